@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(shell find backend kernels -name '*.cpp' -o -name '*.h' -o -name '*.cl')
+
+.PHONY: demo test lint format build system clean
+
+demo: build
+	@tools/install_system.sh dataset
+	$(BIN)/python examples/mnist.py $(ARGS)
+
+test: build lint
+	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
+
+lint: .venv/.requirements
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: .venv/.requirements
+	$(BIN)/ruff check --fix --quiet --exit-zero .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(NATIVE)
+
+build: .venv/.installed | system
+	$(BIN)/python -m tools.build
+
+system:
+	@tools/install_system.sh compiler opencl driver
+
+# Built first, since pip would hide the compiler's progress.
+.venv/.installed: .venv/.requirements pyproject.toml | system
+	$(BIN)/python -m tools.build
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
+	@touch $@
+
+.venv/.requirements: requirements-dev.txt
+	@PYTHON=$(PYTHON) tools/install_system.sh python
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@echo "Installing into .venv:" $$(grep '^[a-z]' $<)
+	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
+clean:
+	rm -rf build torch_ocl/*.so

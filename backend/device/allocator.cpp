@@ -1,0 +1,89 @@
+// PyTorch's allocator interface, over one BlockPool for each device.
+#include <ATen/ops/from_blob.h>
+
+#include <deque>
+
+#include "device/block_pool.h"
+#include "device/streams.h"
+
+namespace ocl {
+namespace {
+
+using c10::CachingAllocator::Stat;
+
+BlockPool& pool_of(const Device& owner) {
+  static auto* pools = [] {
+    auto all = std::make_unique<std::deque<BlockPool>>();
+    for (int index = 0; index < device_count(); ++index) all->emplace_back(device(index));
+    return all.release();
+  }();
+  return (*pools)[owner.index];
+}
+
+BlockPool& pool_of(c10::DeviceIndex index) { return pool_of(device_or_current(index)); }
+
+void free_block(void* context) {
+  if (auto* block = static_cast<Block*>(context)) block->pool->free(block);
+}
+
+struct Allocator final : c10::DeviceAllocator {
+  c10::DataPtr allocate(size_t size) override {
+    api();  // refuses a forked child
+    Device& device = current_device();
+    Block* block = size ? pool_of(device).allocate(size, current_queue(device)) : nullptr;
+    return {block ? block->address : nullptr, block, free_block,
+            c10::Device(kDeviceType, device.index)};
+  }
+
+  // A block is its own context, and not the data's address.
+  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
+    return data.get_deleter() == free_block;
+  }
+
+  void copy_data(void* target, const void* source, size_t size) const override {
+    if (!size) return;
+    auto bytes = [&](const void* address) {
+      c10::Device device(kDeviceType, locate(address).buffer->device.index);
+      return at::from_blob(const_cast<void*>(address), {static_cast<int64_t>(size)},
+                           at::device(device).dtype(at::kByte));
+    };
+    bytes(target).copy_(bytes(source));
+  }
+
+  bool initialized() override { return started() && device_count() > 0; }
+
+  void emptyCache(c10::MempoolId_t /*pool*/) override {
+    if (!initialized()) return;
+    for (int index = 0; index < device_count(); ++index) pool_of(index).release_cache();
+  }
+
+  void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
+    if (auto* block = data.cast_context<Block>(free_block)) {
+      block->pool->record_use(block, queue_of(stream));
+    }
+  }
+
+  BlockPool::Stats getDeviceStats(c10::DeviceIndex index) override {
+    return pool_of(index).stats();
+  }
+
+  void resetAccumulatedStats(c10::DeviceIndex index) override {
+    pool_of(index).reset_stats(&Stat::reset_accumulated);
+    pool_of(index).reset_counters();
+  }
+
+  void resetPeakStats(c10::DeviceIndex index) override {
+    pool_of(index).reset_stats(&Stat::reset_peak);
+  }
+
+  // OpenCL does not say what other processes hold.
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    size_t total = device_or_current(index).properties.total_memory;
+    return {total - getDeviceStats(index).reserved_bytes[0].current, total};
+  }
+};
+
+REGISTER_ALLOCATOR(kDeviceType, new Allocator)
+
+}  // namespace
+}  // namespace ocl

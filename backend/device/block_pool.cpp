@@ -1,0 +1,222 @@
+#include "device/block_pool.h"
+
+#include <algorithm>
+
+#include "runtime/settings.h"
+
+namespace ocl {
+namespace {
+
+using c10::CachingAllocator::format_size;
+using c10::CachingAllocator::StatArray;
+using c10::CachingAllocator::StatType;
+
+constexpr size_t kMiB = 1 << 20;
+constexpr size_t kAlignment = 512;
+// Small blocks keep to buffers of their own, so that they never pin a large one.
+constexpr size_t kLargestSmall = kMiB, kSmallBuffer = 2 * kMiB;
+constexpr size_t kLargestMedium = 10 * kMiB, kMediumBuffer = 20 * kMiB;
+
+size_t round_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
+size_t buffer_size_for(size_t size) {
+  if (size <= kLargestSmall) return kSmallBuffer;
+  return size < kLargestMedium ? kMediumBuffer : round_up(size, 2 * kMiB);
+}
+
+void count(StatArray& stats, const Block& block, int64_t change) {
+  for (auto type :
+       {StatType::AGGREGATE, block.small ? StatType::SMALL_POOL : StatType::LARGE_POOL}) {
+    auto& stat = stats[static_cast<size_t>(type)];
+    change < 0 ? stat.decrease(-change) : stat.increase(change);
+  }
+}
+
+// Adds a block to, or with a sign of -1 removes it from, a number of blocks and their bytes.
+void count(StatArray& blocks, StatArray& bytes, const Block& block, int sign) {
+  count(blocks, block, sign);
+  count(bytes, block, sign * static_cast<int64_t>(block.size));
+}
+
+bool is_split(const Block& block) { return block.previous || block.next; }
+
+}  // namespace
+
+BlockPool::BlockPool(Device& device)
+    : device_(device),
+      exact_(setting_choice("TORCH_OCL_ALLOCATOR", {"caching", "exact"}) == "exact") {}
+
+Block* BlockPool::allocate(size_t requested, Queue& queue) {
+  const Properties& limits = device_.properties;
+  std::lock_guard lock(mutex_);
+  stats_.num_ooms += requested > limits.max_buffer_size;
+  TORCH_CHECK_WITH(OutOfMemoryError, requested <= limits.max_buffer_size, "Cannot allocate ",
+                   format_size(requested), " on ", device_.label,
+                   ": its driver caps a single buffer at ", format_size(limits.max_buffer_size));
+  size_t size =
+      exact_ ? requested : std::min(round_up(requested, kAlignment), limits.max_buffer_size);
+  recycle_finished();
+  if (exact_) release_unused();
+  Block* block = take_cached(size, queue);
+  if (!block) block = take_new(size, queue);
+  if (!block) {
+    ++stats_.num_alloc_retries;
+    release_unused();
+    block = take_cached(size, queue);
+    if (!block) block = take_new(size, queue);
+  }
+  stats_.num_ooms += !block;
+  TORCH_CHECK_WITH(OutOfMemoryError, block, device_.label, " is out of memory. Tried to allocate ",
+                   format_size(size), " of its ", format_size(limits.total_memory), ", of which ",
+                   format_size(stats_.allocated_bytes[0].current), " is allocated and ",
+                   format_size(reserved()), " is reserved by this process.");
+  split(block, size);
+  block->active = true;
+  block->requested = requested;
+  count(stats_.allocation, stats_.allocated_bytes, *block, 1);
+  count(stats_.active, stats_.active_bytes, *block, 1);
+  count(stats_.requested_bytes, *block, requested);
+  return block;
+}
+
+Block* BlockPool::take_cached(size_t size, Queue& queue) {
+  Block wanted{this, nullptr, &queue, size <= kLargestSmall, nullptr, size};
+  auto found = cached_.lower_bound(&wanted);
+  if (found == cached_.end()) return nullptr;
+  Block* block = *found;
+  if (block->queue != &queue || block->small != wanted.small) return nullptr;
+  uncache(block);
+  return block;
+}
+
+Block* BlockPool::take_new(size_t size, Queue& queue) {
+  // Drivers report their memory without enforcing it, so the budget is kept here.
+  size_t room = device_.properties.total_memory - reserved();
+  if (size > room) return nullptr;
+  size_t bytes =
+      exact_ ? size : std::min({buffer_size_for(size), room, device_.properties.max_buffer_size});
+  std::shared_ptr<Buffer> buffer = Buffer::create(device_, bytes);
+  if (!buffer) return nullptr;
+  auto* block = new Block{this, buffer, &queue, size <= kLargestSmall, buffer->address, bytes};
+  count(stats_.segment, stats_.reserved_bytes, *block, 1);
+  ++stats_.num_device_alloc;
+  return block;
+}
+
+void BlockPool::split(Block* block, size_t size) {
+  size_t spare = block->size - size;
+  if (block->small ? spare < kAlignment : spare <= kLargestSmall) return;
+  auto* rest =
+      new Block{this, block->buffer, block->queue, block->small, block->address + size, spare};
+  rest->previous = block;
+  rest->next = std::exchange(block->next, rest);
+  if (rest->next) rest->next->previous = rest;
+  block->size = size;
+  cache(rest);
+}
+
+void BlockPool::cache(Block* block) {
+  cached_.insert(block);
+  if (is_split(*block)) count(stats_.inactive_split, stats_.inactive_split_bytes, *block, 1);
+}
+
+void BlockPool::uncache(Block* block) {
+  cached_.erase(block);
+  if (is_split(*block)) count(stats_.inactive_split, stats_.inactive_split_bytes, *block, -1);
+}
+
+void BlockPool::free(Block* block) {
+  if (in_bad_fork()) return;  // another thread may have held the lock at the fork
+  std::lock_guard lock(mutex_);
+  count(stats_.allocation, stats_.allocated_bytes, *block, -1);
+  if (block->other_users.empty()) return recycle(block);
+  Waiting& waiting = waiting_.emplace_back(block);
+  for (Queue* queue : std::exchange(block->other_users, {})) {
+    try {
+      waiting.events.push_back(queue->record());
+    } catch (const c10::Error&) {
+      queue->drain();  // a deleter cannot throw; the queue's next use reports the failure
+    }
+  }
+}
+
+void BlockPool::record_use(Block* block, Queue& queue) {
+  std::lock_guard lock(mutex_);
+  auto& users = block->other_users;
+  if (&queue != block->queue && std::ranges::find(users, &queue) == users.end()) {
+    users.push_back(&queue);
+  }
+}
+
+void BlockPool::recycle(Block* block) {
+  count(stats_.active, stats_.active_bytes, *block, -1);
+  count(stats_.requested_bytes, *block, -static_cast<int64_t>(block->requested));
+  block->active = false;
+  auto absorb_next = [](Block* first) {
+    std::unique_ptr<Block> second(first->next);
+    first->size += second->size;
+    first->next = second->next;
+    if (first->next) first->next->previous = first;
+  };
+  if (block->next && !block->next->active) {
+    uncache(block->next);
+    absorb_next(block);
+  }
+  if (block->previous && !block->previous->active) {
+    uncache(block = block->previous);
+    absorb_next(block);
+  }
+  cache(block);
+}
+
+void BlockPool::recycle_finished() {
+  std::erase_if(waiting_, [&](const Waiting& waiting) {
+    if (!std::ranges::all_of(waiting.events, &Event::done)) return false;
+    recycle(waiting.block);
+    return true;
+  });
+}
+
+void BlockPool::release_unused() {
+  // The driver frees a buffer only when the commands that use it are done.
+  for (Queue* queue : Queue::existing(device_)) queue->drain();
+  ++stats_.num_sync_all_streams;
+  recycle_finished();
+  std::erase_if(cached_, [&](Block* block) {
+    if (is_split(*block)) return false;
+    count(stats_.segment, stats_.reserved_bytes, *block, -1);
+    ++stats_.num_device_free;
+    delete block;
+    return true;
+  });
+}
+
+void BlockPool::release_cache() {
+  std::lock_guard lock(mutex_);
+  release_unused();
+}
+
+size_t BlockPool::reserved() const { return stats_.reserved_bytes[0].current; }
+
+BlockPool::Stats BlockPool::stats() {
+  std::lock_guard lock(mutex_);
+  return stats_;
+}
+
+void BlockPool::reset_stats(void (c10::CachingAllocator::Stat::*reset)()) {
+  std::lock_guard lock(mutex_);
+  for (StatArray* stats :
+       {&stats_.allocation, &stats_.segment, &stats_.active, &stats_.inactive_split,
+        &stats_.allocated_bytes, &stats_.reserved_bytes, &stats_.active_bytes,
+        &stats_.inactive_split_bytes, &stats_.requested_bytes}) {
+    for (auto& stat : *stats) (stat.*reset)();
+  }
+}
+
+void BlockPool::reset_counters() {
+  std::lock_guard lock(mutex_);
+  stats_.num_alloc_retries = stats_.num_ooms = stats_.num_sync_all_streams = 0;
+  stats_.num_device_alloc = stats_.num_device_free = 0;
+}
+
+}  // namespace ocl

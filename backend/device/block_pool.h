@@ -1,0 +1,74 @@
+// One device's memory: buffers from the driver, split into blocks and reused.
+#pragma once
+
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <list>
+#include <set>
+
+#include "runtime/queue.h"
+
+namespace ocl {
+
+class BlockPool;
+
+// Part of a buffer. A buffer serves one queue, whose order makes reuse safe without waiting.
+struct Block {
+  BlockPool* pool;
+  std::shared_ptr<Buffer> buffer;
+  Queue* queue;
+  bool small;
+  char* address;
+  size_t size, requested = 0;
+  bool active = false;  // allocated, or freed while other queues still use it
+  Block *previous = nullptr, *next = nullptr;
+  std::vector<Queue*> other_users = {};
+};
+
+class BlockPool {
+ public:
+  using Stats = c10::CachingDeviceAllocator::DeviceStats;
+
+  explicit BlockPool(Device& device);
+
+  Block* allocate(size_t size, Queue& queue);
+  void free(Block* block);
+  void record_use(Block* block, Queue& queue);
+
+  // Hands every buffer with no live block back to the driver.
+  void release_cache();
+
+  Stats stats();
+  void reset_stats(void (c10::CachingAllocator::Stat::*reset)());
+  void reset_counters();
+
+ private : struct BestFit {
+    bool operator()(const Block* a, const Block* b) const {
+      return std::tie(a->queue, a->small, a->size, a->address) <
+             std::tie(b->queue, b->small, b->size, b->address);
+    }
+  };
+  struct Waiting {
+    Block* block;
+    std::vector<Event> events;
+  };
+
+  Block* take_cached(size_t size, Queue& queue);
+  Block* take_new(size_t size, Queue& queue);
+  void split(Block* block, size_t size);
+  void cache(Block* block);
+  void uncache(Block* block);
+  void recycle(Block* block);
+  void recycle_finished();
+  void release_unused();
+  size_t reserved() const;
+
+  Device& device_;
+  const bool exact_;  // one buffer of the exact size for each tensor, for bounds checkers
+  std::mutex mutex_;
+  std::set<Block*, BestFit> cached_;
+  std::list<Waiting> waiting_;
+  Stats stats_;
+};
+
+}  // namespace ocl

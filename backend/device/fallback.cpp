@@ -1,0 +1,127 @@
+#include "device/fallback.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/native/CPUFallback.h>
+#include <torch/library.h>
+
+#include <chrono>
+#include <set>
+
+#include "device/generator.h"
+#include "device/same_device.h"
+#include "device/streams.h"
+#include "runtime/settings.h"
+
+namespace ocl {
+namespace {
+
+std::mutex mutex;
+std::map<std::string, FallbackRecord> records;
+std::set<std::string> announced;
+
+std::string current_reason() {
+  try {
+    if (auto pending = std::current_exception()) std::rethrow_exception(pending);
+  } catch (const Unsupported& unsupported) {
+    return unsupported.what();
+  } catch (...) {
+  }
+  return "has no OpenCL kernel";
+}
+
+// Copying everything to the CPU would hide a mix of devices that a kernel refuses.
+c10::OptionalDeviceGuard guard_common_device(const std::string& name,
+                                             const c10::FunctionSchema& schema,
+                                             c10::ArrayRef<c10::IValue> values) {
+  SameDevice same(name.c_str());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const c10::Argument& argument = schema.arguments()[i];
+    bool written = argument.alias_info() && argument.alias_info()->isWrite();
+    auto see = [&](const at::Tensor& tensor) {
+      // As with CUDA: single numbers, lists of indices and lengths may stay on the CPU.
+      bool exempt = tensor.defined() && tensor.is_cpu() && !written &&
+                    (tensor.dim() == 0 || values[i].isOptionalTensorList() ||
+                     argument.name().ends_with("lengths") || name.starts_with("aten::_ctc_loss"));
+      if (!exempt) same.add(argument.name().c_str(), tensor);
+    };
+    if (values[i].isTensor()) see(values[i].toTensor());
+    if (!values[i].isList()) continue;
+    for (const c10::IValue& item : values[i].toListRef()) {
+      if (item.isTensor()) see(item.toTensor());
+    }
+  }
+  return c10::OptionalDeviceGuard(same.device());
+}
+
+// The device's generator seeds the CPU's, so that seeds and saved states still decide the result.
+at::Generator cpu_generator(const std::optional<at::Generator>& generator) {
+  Philox philox = next_subsequence(generator);
+  uint64_t seed = c10::twang_mix64(c10::twang_mix64(philox.seed) + philox.offset);
+  return at::detail::createCPUGenerator(seed);
+}
+
+void compute_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const auto& arguments = op.schema().arguments();
+  // Batch norm's schemas do not declare that it writes its running statistics.
+  std::vector<std::pair<at::Tensor, at::Tensor>> undeclared;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    c10::IValue& value = torch::jit::peek(*stack, i, arguments.size());
+    if (arguments[i].name() == "generator") {
+      value = cpu_generator(value.toOptional<at::Generator>());
+    } else if (arguments[i].name().starts_with("running_") && !arguments[i].alias_info() &&
+               value.isTensor() && value.toTensor().defined()) {
+      value = undeclared.emplace_back(value.toTensor(), value.toTensor().cpu()).second;
+    }
+  }
+  at::native::cpu_fallback(op, stack, /*error_on_views=*/true);
+  at::AutoDispatchBelowADInplaceOrView unseen_by_autograd;
+  for (auto& [original, copy] : undeclared) original.copy_(copy);
+}
+
+}  // namespace
+
+std::map<std::string, FallbackRecord> fallback_records() {
+  std::lock_guard lock(mutex);
+  return records;
+}
+
+void reset_fallback_records() {
+  std::lock_guard lock(mutex);
+  records.clear();
+}
+
+void count_fallback(const std::string& name, const std::string& reason,
+                    c10::function_ref<void()> compute) {
+  std::string policy = setting_choice("TORCH_OCL_FALLBACK", {"warn", "allow", "error"});
+  TORCH_CHECK_NOT_IMPLEMENTED(policy != "error", name, " ", reason,
+                              ", and TORCH_OCL_FALLBACK=error forbids running it on the CPU");
+  current_queue(current_device()).drain();  // earlier operators' time is not this one's
+  auto begin = std::chrono::steady_clock::now();
+  compute();
+  std::chrono::duration<double> taken = std::chrono::steady_clock::now() - begin;
+  std::unique_lock lock(mutex);
+  ++records[name].calls;
+  records[name].seconds += taken.count();
+  if (policy == "warn" && announced.insert(name).second) {
+    lock.unlock();
+    TORCH_WARN(name, " ", reason,
+               ", so it runs on the CPU. Set TORCH_OCL_FALLBACK=allow to silence this, or =error "
+               "to forbid it.");
+  }
+}
+
+void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  std::string name = c10::toString(op.operator_name());
+  auto guard = guard_common_device(name, op.schema(),
+                                   torch::jit::last(*stack, op.schema().arguments().size()));
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU), name, " ",
+                              current_reason(), ", and no CPU kernel to fall back to");
+  count_fallback(name, current_reason(), [&] { compute_on_cpu(op, stack); });
+}
+
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
+}
+
+}  // namespace ocl

@@ -1,0 +1,29 @@
+// The one route by which the host computes an operator's result: counted, and announced.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/FunctionRef.h>
+
+#include <map>
+
+#include "device/unsupported.h"
+
+namespace ocl {
+
+struct FallbackRecord {
+  int64_t calls = 0;
+  double seconds = 0;
+};
+
+std::map<std::string, FallbackRecord> fallback_records();
+void reset_fallback_records();
+
+// Runs `compute` as the fallback of the operator `name`, if TORCH_OCL_FALLBACK allows it.
+void count_fallback(const std::string& name, const std::string& reason,
+                    c10::function_ref<void()> compute);
+
+// Runs an operator on CPU copies of its arguments. Within a handler of Unsupported, it gives that
+// exception's reason.
+void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack);
+
+}  // namespace ocl

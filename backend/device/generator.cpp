@@ -1,0 +1,110 @@
+#include "device/generator.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/TensorBase.h>
+
+#include <cstring>
+#include <map>
+
+#include "device/streams.h"
+
+namespace ocl {
+namespace {
+
+// What get_rng_state() returns, and so what users keep in checkpoints. Little-endian.
+struct State {
+  char magic[4] = {'O', 'C', 'L', 'R'};
+  uint32_t version = 1;
+  Philox philox = {c10::default_rng_seed_val, 0};
+};
+
+struct PhiloxGenerator final : c10::GeneratorImpl {
+  explicit PhiloxGenerator(c10::DeviceIndex index)
+      : GeneratorImpl({kDeviceType, index}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
+
+  void set_current_seed(uint64_t seed) override { state.philox = {seed, 0}; }
+  uint64_t current_seed() const override { return state.philox.seed; }
+  void set_offset(uint64_t offset) override { state.philox.offset = offset; }
+  uint64_t get_offset() const override { return state.philox.offset; }
+
+  uint64_t seed() override {
+    set_current_seed(c10::detail::getNonDeterministicRandom());
+    return current_seed();
+  }
+
+  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    at::TensorBase bytes = at::detail::empty_cpu({sizeof state}, at::kByte);
+    std::memcpy(bytes.data_ptr(), &state, sizeof state);
+    return bytes.getIntrusivePtr();
+  }
+
+  void set_state(const c10::TensorImpl& bytes) override {
+    at::detail::check_rng_state(bytes);
+    State given;
+    bool fits = bytes.numel() == sizeof given;
+    if (fits) std::memcpy(&given, bytes.data(), sizeof given);
+    TORCH_CHECK(fits && !std::memcmp(given.magic, state.magic, sizeof given.magic),
+                "This is not the RNG state of an ocl generator: expected the ", sizeof given,
+                " bytes from torch.ocl.get_rng_state(), but got ", bytes.numel(), " other bytes");
+    TORCH_CHECK(given.version == state.version, "This RNG state has format version ", given.version,
+                ", and this torch-ocl reads version ", state.version, ". Upgrade torch-ocl.");
+    state = given;
+  }
+
+  PhiloxGenerator* clone_impl() const override {
+    auto* copy = new PhiloxGenerator(device().index());
+    copy->state = state;
+    return copy;
+  }
+
+  State state;
+};
+
+struct Defaults {
+  std::mutex mutex;
+  std::map<int, at::Generator> generators;
+  uint64_t seed = c10::default_rng_seed_val;  // for those not made yet
+};
+
+Defaults& defaults() {
+  static auto* all = new Defaults;
+  return *all;
+}
+
+}  // namespace
+
+at::Generator new_generator(c10::DeviceIndex index) {
+  return at::make_generator<PhiloxGenerator>(device_or_current(index).index);
+}
+
+const at::Generator& default_generator(c10::DeviceIndex index) {
+  index = device_or_current(index).index;
+  std::lock_guard lock(defaults().mutex);
+  at::Generator& generator = defaults().generators[index];
+  if (!generator.defined()) {
+    generator = new_generator(index);
+    generator.set_current_seed(defaults().seed);
+  }
+  return generator;
+}
+
+void seed_default_generators(uint64_t seed) {
+  std::lock_guard lock(defaults().mutex);
+  defaults().seed = seed;
+  for (auto& [index, generator] : defaults().generators) {
+    std::lock_guard own(generator.mutex());
+    generator.set_current_seed(seed);
+  }
+}
+
+Philox next_subsequence(const std::optional<at::Generator>& given) {
+  at::Generator generator = given && given->defined() ? *given : default_generator(-1);
+  TORCH_CHECK(generator.device().type() == kDeviceType,
+              "Expected an 'ocl' device type for generator but found '", generator.device().type(),
+              "'");
+  std::lock_guard lock(generator.mutex());
+  Philox& philox = generator.get<PhiloxGenerator>()->state.philox;
+  return {philox.seed, philox.offset++};
+}
+
+}  // namespace ocl

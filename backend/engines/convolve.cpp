@@ -1,0 +1,136 @@
+// Convolution as an implicit product: no unfolded copy of the image is ever stored.
+#include "engines/convolve.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engines/gemm.h"
+
+namespace ocl {
+namespace {
+
+using Dim = Product::Dim;
+using Step = Product::Step;
+
+// `amount` pixels along spatial dimension d of an image.
+Step pixels(const at::Tensor& image, size_t d, int64_t amount) {
+  Step step{amount * image.stride(d + 2)};
+  step[d + 1] = amount;
+  return step;
+}
+
+void move_origin(Product::Operand& image, size_t d, int64_t amount) {
+  image.origin[0] += amount * image.tensor.stride(d + 2);
+  image.origin[d + 1] = amount;
+  image.limit[d + 1] = image.tensor.size(d + 2);
+}
+
+// Orders dimensions as one operand stores them.
+void follow(Product::Dims& dims, Step Dim::* operand) {
+  std::ranges::stable_sort(dims, {}, [&](const Dim& dim) { return std::abs((dim.*operand)[0]); });
+}
+
+int64_t bias_stride(const at::Tensor& bias) { return bias.defined() ? bias.stride(0) : 0; }
+
+// The pixels of x at `phase` modulo the stride, which only some of the taps reach.
+void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArrayRef phase) {
+  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+  int64_t inputs = w.size(1), outputs = w.size(0) / groups;
+  Product product{.a = {w}, .b = {y}, .out = x, .addend = bias};
+  product.m = {
+      {.size = inputs, .a = {w.stride(1)}, .out = x.stride(1), .addend = bias_stride(bias)}};
+  product.n = {{.size = x.size(0), .b = {y.stride(0)}, .out = x.stride(0)}};
+  product.k = {{.size = outputs, .a = {w.stride(0)}, .b = {y.stride(1)}}};
+  product.batch = {groups,
+                   {outputs * w.stride(0)},
+                   {outputs * y.stride(1)},
+                   inputs * x.stride(1),
+                   inputs * bias_stride(bias)};
+  for (size_t d = 0; d < phase.size(); ++d) {
+    int64_t taps = w.size(d + 2), first = 0, period = stride[d] / std::gcd(stride[d], dilation[d]);
+    auto reach = [&] { return phase[d] + padding[d] - first * dilation[d]; };
+    while (first < taps && reach() % stride[d] != 0) ++first;
+    if (first == taps) return;
+    product.a.origin[0] += first * w.stride(d + 2);
+    move_origin(product.b, d, reach() / stride[d]);
+    product.out_origin += phase[d] * x.stride(d + 2);
+    product.n.push_back({.size = ceil_div(x.size(d + 2) - phase[d], stride[d]),
+                         .b = pixels(y, d, 1),
+                         .out = stride[d] * x.stride(d + 2)});
+    product.k.push_back({.size = ceil_div(taps - first, period),
+                         .a = {period * w.stride(d + 2)},
+                         .b = pixels(y, d, -period * dilation[d] / stride[d])});
+  }
+  follow(product.n, &Dim::b);
+  follow(product.k, &Dim::b);
+  multiply(std::move(product));
+}
+
+}  // namespace
+
+void compute_y(const Convolution& conv, const at::Tensor& bias) {
+  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+  int64_t inputs = w.size(1), outputs = w.size(0) / groups;
+  Product product{.a = {w}, .b = {x}, .out = y, .addend = bias};
+  product.m = {
+      {.size = outputs, .a = {w.stride(0)}, .out = y.stride(1), .addend = bias_stride(bias)}};
+  product.n = {{.size = x.size(0), .b = {x.stride(0)}, .out = y.stride(0)}};
+  product.k = {{.size = inputs, .a = {w.stride(1)}, .b = {x.stride(1)}}};
+  product.batch = {groups,
+                   {outputs * w.stride(0)},
+                   {inputs * x.stride(1)},
+                   outputs * y.stride(1),
+                   outputs * bias_stride(bias)};
+  for (size_t d = 0; d < stride.size(); ++d) {
+    move_origin(product.b, d, -padding[d]);
+    product.n.push_back(
+        {.size = y.size(d + 2), .b = pixels(x, d, stride[d]), .out = y.stride(d + 2)});
+    product.k.push_back(
+        {.size = w.size(d + 2), .a = {w.stride(d + 2)}, .b = pixels(x, d, dilation[d])});
+  }
+  follow(product.n, &Dim::b);
+  follow(product.k, &Dim::b);
+  multiply(std::move(product));
+}
+
+void compute_x(const Convolution& conv, const at::Tensor& bias) {
+  size_t rank = conv.stride.size();
+  bool has_gaps = false;  // pixels that no tap reaches
+  for (size_t d = 0; d < rank; ++d) {
+    has_gaps |=
+        conv.w.size(d + 2) < conv.stride[d] || std::gcd(conv.stride[d], conv.dilation[d]) > 1;
+  }
+  if (has_gaps) {
+    at::DimVector shape(rank + 1, 1);
+    shape[0] = -1;
+    bias.defined() ? conv.x.copy_(bias.view(shape)) : conv.x.zero_();
+  }
+  at::DimVector phase(rank, 0);
+  for (size_t d = 0; d < rank;) {
+    compute_phase(conv, bias, phase);
+    for (d = 0; d < rank && ++phase[d] == std::min(conv.stride[d], conv.x.size(d + 2)); ++d)
+      phase[d] = 0;
+  }
+}
+
+void compute_w(const Convolution& conv) {
+  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+  int64_t inputs = w.size(1), outputs = w.size(0) / groups;
+  Product product{.a = {y}, .b = {x}, .out = w};
+  product.m = {{.size = outputs, .a = {y.stride(1)}, .out = w.stride(0)}};
+  product.n = {{.size = inputs, .b = {x.stride(1)}, .out = w.stride(1)}};
+  product.k = {{.size = x.size(0), .a = {y.stride(0)}, .b = {x.stride(0)}}};
+  product.batch = {groups, {outputs * y.stride(1)}, {inputs * x.stride(1)}, outputs * w.stride(0)};
+  for (size_t d = 0; d < stride.size(); ++d) {
+    move_origin(product.b, d, -padding[d]);
+    product.n.push_back(
+        {.size = w.size(d + 2), .b = pixels(x, d, dilation[d]), .out = w.stride(d + 2)});
+    product.k.push_back(
+        {.size = y.size(d + 2), .a = {y.stride(d + 2)}, .b = pixels(x, d, stride[d])});
+  }
+  std::ranges::stable_sort(product.n, {}, &Dim::out);
+  follow(product.k, &Dim::a);
+  multiply(std::move(product));
+}
+
+}  // namespace ocl

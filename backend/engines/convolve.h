@@ -1,0 +1,21 @@
+// The three passes of a convolution over one to three dimensions, for any strides.
+#pragma once
+
+#include "engines/variant.h"
+
+namespace ocl {
+
+// y[n, k, p] = sum over c and taps t of x[n, c, p * stride - padding + t * dilation] * w[k, c, t].
+// Each pass computes one of the three tensors, or its gradient, from the other two. A transposed
+// convolution is the same relation with the roles of x and y exchanged. None of them is empty.
+struct Convolution {
+  at::Tensor x, w, y;
+  at::DimVector stride, padding, dilation;
+  int64_t groups;
+};
+
+void compute_y(const Convolution& conv, const at::Tensor& bias);
+void compute_x(const Convolution& conv, const at::Tensor& bias);
+void compute_w(const Convolution& conv);
+
+}  // namespace ocl

@@ -1,0 +1,175 @@
+#include "engines/pointwise.h"
+
+#include <c10/core/DynamicCast.h>
+
+#include <cstring>
+#include <map>
+#include <sstream>
+
+namespace ocl {
+namespace {
+
+// Programs come in two ranks, so that the usual one passes few bytes.
+constexpr int kUsualRank = 6, kHighestRank = 16;
+constexpr int kMostOperands = 12;
+// Elements for one work-item of the cpu schedule.
+constexpr int64_t kCpuRun = 16384;
+
+// Everything that a compiled kernel depends on.
+struct Signature {
+  const Pointwise* op;
+  int device, rank;
+  at::ScalarType compute;
+  std::array<at::ScalarType, kMostOperands> operands;
+
+  auto operator<=>(const Signature&) const = default;
+};
+
+const char* code_for(const Pointwise& op, at::ScalarType dtype) {
+  const char* own = dtype == at::kBool                     ? op.boolean
+                    : at::isFloatingType(math_type(dtype)) ? op.floating
+                                                           : op.integral;
+  if (!own && !op.code) throw Unsupported(dtype);
+  return own ? own : op.code;
+}
+
+Kernel& compile(const Signature& signature) {
+  const Pointwise& op = *signature.op;
+  Variant variant(signature.compute);
+  auto dtype = signature.operands.begin();
+  auto list = [&](const char* names, bool tensors) {
+    std::istringstream words(names);
+    std::string rows;
+    for (std::string name; words >> name; rows += ") ") {
+      rows += "X(" + name;
+      if (!tensors) continue;
+      // PyTorch converts operands to the common dtype, and results from it.
+      bool converts =
+          *dtype != signature.compute && *dtype != at::kBool && signature.compute != variant.math;
+      rows += c10::str(", ", variant.use(*dtype++), ", ", converts ? "T" : "exact");
+    }
+    return rows;
+  };
+  variant.set("OUTPUTS(X)", list(op.outputs, true));
+  variant.set("INPUTS(X)", list(op.inputs, true));
+  variant.set("SCALARS(X)", list(op.scalars, false)).set("DIMS", signature.rank);
+  std::string code = code_for(op, signature.compute);
+  std::ranges::replace(code, '\n', ' ');
+  variant.set("BODY", code.find(';') == code.npos ? "out = (" + code + ")" : "{" + code + "}");
+  return variant.kernel("pointwise.cl", "pointwise");
+}
+
+Kernel& kernel_for(const Signature& signature) {
+  thread_local std::map<Signature, Kernel*> known;
+  Kernel*& kernel = known[signature];
+  if (!kernel) kernel = &compile(signature);
+  return *kernel;
+}
+
+// An input that is a single number on the CPU travels as a kernel argument.
+int64_t cpu_number(const Pointwise& op, at::TensorIteratorBase& iter, int operand,
+                   at::ScalarType dtype) {
+  if (op.bitwise) {
+    int64_t bits = 0;
+    std::memcpy(&bits, iter.data_ptr(operand), iter.element_size(operand));
+    return bits;
+  }
+  if (op.exact_numbers && at::isFloatingType(dtype)) dtype = math_type(dtype);
+  auto as = [&]<class Value>(Value) {
+    return number_bits(c10::fetch_and_cast<Value>(iter.dtype(operand), iter.data_ptr(operand)),
+                       dtype);
+  };
+  switch (dtype) {
+#define OCL_CASE(Value, name) \
+  case at::ScalarType::name:  \
+    return as(Value{});
+    AT_FORALL_SCALAR_TYPES_AND3(Bool, Half, BFloat16, OCL_CASE)
+    OCL_CASE(uint16_t, UInt16)
+    OCL_CASE(uint32_t, UInt32)
+    OCL_CASE(uint64_t, UInt64)
+#undef OCL_CASE
+    default:
+      throw Unsupported(dtype);
+  }
+}
+
+void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Scalar> scalars,
+            at::ScalarType compute) {
+  Device& device = current_device();
+  int rank = std::max(iter.ndim(), 1), room = rank <= kUsualRank ? kUsualRank : kHighestRank;
+  Signature signature{&op, device.index, room, op.bitwise ? bits_type(compute) : compute, {}};
+  for (int i = 0; i < iter.ntensors(); ++i) {
+    at::ScalarType dtype = iter.device(i).is_cpu() ? compute : iter.dtype(i);
+    signature.operands.at(i) = op.bitwise ? bits_type(dtype) : dtype;
+  }
+  Kernel& kernel = kernel_for(signature);
+
+  // Shape in kernels/pointwise.cl: `room` extents, then five counts.
+  bool cpu = device.properties.schedule == Schedule::cpu;
+  int64_t length = iter.ndim() ? iter.shape()[0] : 1, run = cpu ? kCpuRun : 4;
+  int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
+  int64_t slots_per_item = cpu ? ceil_div(kCpuRun, std::max<int64_t>(length, 8)) : 1;
+  std::array<uint32_t, 3 * kHighestRank + 5> shape{};
+  for (int d = 0; d < rank; ++d) {
+    Extent extent(d ? iter.shape()[d] : runs);
+    std::memcpy(&shape[3 * d], &extent, sizeof extent);
+  }
+  std::ranges::copy(std::array{int64_t{rank}, slots, length, run, slots_per_item},
+                    &shape[3 * room]);
+
+  Launch call(kernel);
+  call.bytes(shape.data(), (3 * room + 5) * sizeof(uint32_t));
+  for (int i = 0; i < iter.ntensors(); ++i) {
+    std::array<int32_t, kHighestRank> strides{};
+    if (iter.device(i).is_cpu()) {
+      call.number(cpu_number(op, iter, i, compute));
+    } else {
+      TORCH_CHECK(iter.data_ptr(i), "A tensor with elements has no memory");
+      int64_t size = iter.element_size(i);
+      call.pointer(iter.data_ptr(i), size);
+      for (int d = 0; d < iter.ndim(); ++d) {
+        strides[d] = iter.shape()[d] > 1 ? iter.strides(i)[d] / size : 0;
+      }
+    }
+    call.bytes(strides.data(), room * sizeof(int32_t));
+  }
+  for (const at::Scalar& scalar : scalars) {
+    int64_t bits = number_bits(scalar, signature.compute);
+    call.bytes(&bits, c10::elementSize(math_type(signature.compute)));
+  }
+  int group = cpu ? 1 : device.group_size;
+  call.submit(current_queue(device), ceil_div(ceil_div(slots, slots_per_item), group), group);
+}
+
+void launch_in_pieces(const Pointwise& op, at::TensorIteratorBase& iter,
+                      at::ArrayRef<at::Scalar> scalars, at::ScalarType compute) {
+  bool too_deep = iter.ndim() > kHighestRank;
+  if (!too_deep && iter.can_use_32bit_indexing()) return launch(op, iter, scalars, compute);
+  at::TensorIterator rest(iter);
+  auto first = rest.split(too_deep ? iter.ndim() - 1 : iter.get_dim_to_split());
+  launch_in_pieces(op, *first, scalars, compute);
+  launch_in_pieces(op, rest, scalars, compute);
+}
+
+}  // namespace
+
+void run(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Scalar> scalars,
+         std::optional<at::ScalarType> dtype) {
+  if (iter.numel() == 0) return;
+  if (!dtype) dtype = op.bitwise ? iter.dtype() : iter.common_dtype();
+  launch_in_pieces(op, iter, scalars, *dtype);
+}
+
+void map(const Pointwise& op, at::TensorList outputs, at::TensorList inputs,
+         at::ArrayRef<at::Scalar> scalars, std::optional<at::ScalarType> dtype) {
+  at::TensorIteratorConfig config;
+  config.check_all_same_dtype(false).resize_outputs(false).set_check_mem_overlap(false);
+  config.allow_cpu_scalars(true);
+  for (const at::Tensor& output : outputs) config.add_output(output);
+  for (const at::Tensor& input : inputs) config.add_const_input(input);
+  at::TensorIterator iter = config.build();
+  if (!dtype && !op.bitwise) dtype = math_type(iter.dtype());
+  run(op, iter, scalars, dtype);
+}
+
+}  // namespace ocl

@@ -1,0 +1,220 @@
+#include "engines/reduce.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+
+namespace ocl {
+namespace {
+
+constexpr int kRank = 4, kInputs = 4, kTag = kInputs;
+constexpr int kCpuLanes = 16, kCpuWidestRun = 1024;
+// Rounding errors grow with the terms that one lane adds in a row, so longer sums are split.
+constexpr int64_t kLongestChain = 1024;
+
+using Offsets = std::array<int64_t, kInputs + 1>;
+
+struct Dim {
+  int64_t size;
+  Offsets stride;
+};
+using Dims = c10::SmallVector<Dim, 6>;
+
+// These three are as in kernels/reduce/access.cl.
+enum Stage : uint32_t { kWhole, kSplit, kMerge };
+
+struct Side {
+  Offsets stride[kRank] = {};
+  int64_t length;
+  Extent extent[kRank];
+  uint32_t rank, slots, run, unused = 0;
+
+  Side(const Dims& dims, int64_t run) : length(dims[0].size), rank(dims.size()), run(run) {
+    int64_t count = 1;
+    for (size_t d = 0; d < dims.size(); ++d) {
+      stride[d] = dims[d].stride;
+      extent[d] = d ? dims[d].size : ceil_div(length, run);
+      count *= extent[d].size;
+    }
+    slots = narrow(count);
+  }
+};
+
+struct Plan {
+  Side kept, reduced;
+  int64_t outputs, field_stride = 0;
+  uint32_t across, stage = kWhole, team = 1, slots_per_part = 0;
+  Extent tiles = 1;
+  uint32_t unused = 0;
+
+  int64_t parts() const { return ceil_div(reduced.slots, slots_per_part); }
+};
+
+int64_t elements(const Dims& dims) {
+  int64_t count = 1;
+  for (const Dim& dim : dims) count *= dim.size;
+  return count;
+}
+
+// How far apart the first input's elements lie; a broadcast dimension counts as the farthest.
+uint64_t distance(const Dim& dim) { return dim.stride[0] - 1; }
+
+// Puts the closest elements first, and merges dimensions that continue each other.
+void simplify(Dims& dims) {
+  std::ranges::stable_sort(dims, {}, distance);
+  Dims merged;
+  for (const Dim& dim : dims) {
+    auto continues = [&](int64_t inner, int64_t outer) {
+      return inner * merged.back().size == outer;
+    };
+    if (!merged.empty() && std::ranges::equal(merged.back().stride, dim.stride, continues)) {
+      merged.back().size *= dim.size;
+    } else {
+      merged.push_back(dim);
+    }
+  }
+  dims = merged.empty() ? Dims{{1, {}}} : merged;
+}
+
+Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced, bool may_split) {
+  bool closer = distance(kept[0]) < distance(reduced[0]) && kept[0].size >= 4;
+  bool across = closer || (elements(reduced) < variant.lanes && kept[0].size > elements(reduced));
+  int64_t units = variant.device.properties.compute_units, lanes = variant.lanes;
+  int64_t run = !variant.cpu_schedule ? lanes : across ? kCpuWidestRun : kLongestChain * lanes;
+  Plan plan{.kept = {kept, across ? run : 1},
+            .reduced = {reduced, across ? 1 : run},
+            .outputs = elements(kept),
+            .across = across};
+  int64_t slots = plan.reduced.slots, shortest, longest, wanted_groups;
+  if (variant.cpu_schedule) {
+    int64_t vectors = ceil_div(std::min(run, (across ? kept : reduced)[0].size), lanes);
+    shortest = ceil_div(2048, vectors);
+    longest = across ? kLongestChain : ceil_div(kLongestChain, vectors);
+    wanted_groups = 2 * units;
+  } else {
+    // Across, at least 16 work-items share a row of memory, where there are that many vectors.
+    int64_t beside = across ? std::min<int64_t>(16, power_of_two_from(plan.kept.slots)) : 1;
+    int64_t widest = std::max<int64_t>(variant.group / beside, 1);
+    plan.team = std::min(widest, power_of_two_from(ceil_div(slots, 4)));
+    shortest = 16 * plan.team;
+    longest = kLongestChain * plan.team;
+    wanted_groups = 8 * units;
+  }
+  plan.tiles = ceil_div(plan.kept.slots, variant.group / plan.team);
+  int64_t even = ceil_div(slots, ceil_div(wanted_groups, plan.tiles.size));
+  plan.slots_per_part = may_split ? std::min(std::max(even, shortest), longest) : slots;
+  return plan;
+}
+
+int fields_of(Reduction::Kind kind) {
+  return kind == Reduction::moments ? 3 : kind == Reduction::sum_pair ? 2 : 1;
+}
+
+bool is_indexed(Reduction::Kind kind) {
+  return kind == Reduction::argmax || kind == Reduction::argmin;
+}
+
+Variant make_variant(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
+                     at::ScalarType dtype) {
+  constexpr const char* kKinds[] = {"KIND_SUM",    "KIND_PRODUCT", "KIND_MAX",      "KIND_MIN",
+                                    "KIND_ARGMAX", "KIND_ARGMIN",  "KIND_SUM_PAIR", "KIND_MOMENTS"};
+  Variant variant(math_type(dtype));
+  auto dtype_at = [&](at::TensorList tensors, size_t i) {
+    return i < tensors.size() && tensors[i].defined() ? tensors[i].scalar_type() : variant.math;
+  };
+  for (size_t i = 0; i < kInputs; ++i) variant.type("T" + std::to_string(i), dtype_at(inputs, i));
+  variant.type("OUT0", dtype_at(outputs, 0)).type("OUT1", dtype_at(outputs, 1));
+  variant.set(kKinds[op.kind], 1).set("INPUTS", inputs.size());
+  variant.set("FIELDS", fields_of(op.kind)).set("INDEXED", is_indexed(op.kind));
+  variant.set("TERM", op.term).set("SECOND_TERM", op.second_term).set("FINISH", op.finish);
+  if (variant.cpu_schedule) {
+    variant.lanes = kCpuLanes;
+    variant.set("WIDEST_RUN", kCpuWidestRun);
+  } else {
+    size_t lane = is_indexed(op.kind) ? 16 : fields_of(op.kind) * c10::elementSize(variant.math);
+    size_t room = variant.device.properties.local_memory_size / 2;
+    variant.group = std::min<size_t>(variant.group, std::bit_floor(room / (lane * variant.lanes)));
+  }
+  return variant;
+}
+
+// For layouts that the kernel cannot walk: reduces contiguous copies, kept dimensions first.
+void reduce_copies(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
+                   at::IntArrayRef kept_sizes, at::ScalarType dtype, const at::Scalar& parameter) {
+  at::DimVector order(kept_sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order, [&](int64_t d) { return kept_sizes[d] != 1; });
+  std::vector<at::Tensor> sources, results;
+  for (const at::Tensor& input : inputs) {
+    sources.push_back(input.expand(inputs[0].sizes()).permute(order).contiguous());
+  }
+  for (const at::Tensor& output : outputs) {
+    results.push_back(output.defined() ? output.new_empty(output.permute(order).sizes()) : output);
+  }
+  reduce(op, results, sources, dtype, parameter);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].defined()) outputs[i].permute(order).copy_(results[i]);
+  }
+}
+
+}  // namespace
+
+void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
+            at::ScalarType dtype, const at::Scalar& parameter) {
+  Variant variant = make_variant(op, outputs, inputs, dtype);
+  const at::Tensor& result = outputs[0].defined() ? outputs[0] : outputs[1];
+  const at::Tensor& other = outputs.back().defined() ? outputs.back() : result;
+  Dims kept, reduced;
+  bool same_strides = true;
+  for (int64_t d = inputs[0].dim() - 1, index_stride = 1; d >= 0; --d) {
+    Dim dim{inputs[0].size(d), {}};
+    if (dim.size == 1) continue;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      dim.stride[i] = inputs[i].size(d) == 1 ? 0 : inputs[i].stride(d);
+    }
+    if (result.size(d) == 1) {
+      if (is_indexed(op.kind)) dim.stride[kTag] = index_stride;
+      index_stride *= dim.size;
+      reduced.push_back(dim);
+    } else {
+      dim.stride[kTag] = result.stride(d);
+      same_strides &= other.stride(d) == result.stride(d);
+      kept.push_back(dim);
+    }
+  }
+  simplify(kept);
+  simplify(reduced);
+  if (kept.size() > kRank || reduced.size() > kRank || !same_strides) {
+    return reduce_copies(op, outputs, inputs, result.sizes(), dtype, parameter);
+  }
+
+  at::Tensor partials, indices;
+  auto launch = [&](const Plan& plan) {
+    auto at = [](at::TensorList list, size_t i) {
+      return i < list.size() ? list[i] : at::Tensor();
+    };
+    int64_t groups = narrow(plan.tiles.size * plan.parts());
+    variant.launch(variant.cpu_schedule ? "reduce/cpu.cl" : "reduce/gpu.cl", "reduce",
+                   groups * variant.group, plan, inputs[0], at(inputs, 1), at(inputs, 2),
+                   at(inputs, 3), outputs[0], at(outputs, 1), partials, indices, parameter);
+  };
+  Plan plan = make_plan(variant, kept, reduced, /*may_split=*/true);
+  if (plan.parts() == 1) return launch(plan);
+
+  plan.stage = kSplit;
+  plan.field_stride = plan.parts() * plan.outputs;
+  partials =
+      at::empty({fields_of(op.kind), plan.field_stride}, result.options().dtype(variant.math));
+  if (is_indexed(op.kind))
+    indices = at::empty({plan.field_stride}, result.options().dtype(at::kLong));
+  launch(plan);
+
+  for (int64_t stride = 1; Dim& dim : kept)
+    dim.stride[0] = std::exchange(stride, stride * dim.size);
+  Plan merge = make_plan(variant, kept, {{plan.parts(), {plan.outputs}}}, /*may_split=*/false);
+  merge.stage = kMerge;
+  merge.field_stride = plan.field_stride;
+  launch(merge);
+}
+
+}  // namespace ocl

@@ -1,0 +1,165 @@
+#include "engines/variant.h"
+
+#include <cstring>
+
+namespace ocl {
+namespace {
+
+struct Dtype {
+  at::ScalarType dtype, math;
+  std::string_view name, opencl;
+};
+
+constexpr Dtype kDtypes[] = {
+    {at::kFloat, at::kFloat, "f32", "float"},
+    {at::kLong, at::kLong, "i64", "long"},
+    {at::kInt, at::kInt, "i32", "int"},
+    {at::kHalf, at::kFloat, "f16", ""},
+    {at::kBFloat16, at::kFloat, "bf16", ""},
+    {at::kBool, at::kInt, "b8", ""},
+    {at::kDouble, at::kDouble, "f64", "double"},
+    {at::kByte, at::kInt, "u8", ""},
+    {at::kChar, at::kInt, "i8", ""},
+    {at::kShort, at::kInt, "i16", ""},
+    {at::kUInt16, at::kInt, "u16", ""},
+    {at::kUInt32, at::kLong, "u32", ""},
+    {at::kUInt64, at::kUInt64, "u64", "ulong"},
+};
+
+const Dtype& describe(at::ScalarType dtype) {
+  for (const Dtype& known : kDtypes) {
+    if (known.dtype == dtype) return known;
+  }
+  throw Unsupported(dtype);
+}
+
+template <class Value>
+int64_t bits_of(Value value) {
+  int64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  return bits;
+}
+
+}  // namespace
+
+int32_t narrow(int64_t size) {
+  if (size > INT32_MAX) throw Unsupported("has no OpenCL kernel for tensors this large");
+  return size;
+}
+
+Extent::Extent(int64_t given)
+    : size(narrow(std::max<int64_t>(given, 1))), shift(std::bit_width(size - 1)) {
+  magic = (((uint64_t{1} << shift) - size) << 32) / size + 1;
+}
+
+at::ScalarType math_type(at::ScalarType dtype) { return describe(dtype).math; }
+
+at::ScalarType bits_type(at::ScalarType dtype) {
+  constexpr at::ScalarType by_size[] = {at::kChar, at::kShort, at::kInt, at::kLong};
+  size_t size = c10::elementSize(dtype);
+  if (size > 8) throw Unsupported(dtype);
+  return by_size[std::countr_zero(size)];
+}
+
+int64_t number_bits(const at::Scalar& number, at::ScalarType dtype) {
+  switch (math_type(dtype)) {
+    case at::kFloat:
+      return bits_of(static_cast<float>(number.toDouble()));
+    case at::kDouble:
+      return bits_of(number.toDouble());
+    case at::kUInt64:
+      return bits_of(number.toUInt64());
+    default:
+      return number.toLong();
+  }
+}
+
+at::ScalarType floating(at::ScalarType dtype) {
+  if (!at::isFloatingType(math_type(dtype))) throw Unsupported(dtype);
+  return dtype;
+}
+
+bool on_cpu_schedule() { return current_device().properties.schedule == Schedule::cpu; }
+
+Variant::Variant(at::ScalarType dtype)
+    : device(current_device()),
+      math(math_type(dtype)),
+      cpu_schedule(device.properties.schedule == Schedule::cpu),
+      lanes(cpu_schedule ? 8 : 4),
+      group(cpu_schedule ? 1 : device.group_size) {
+  defines_.reserve(512);
+  type("T", dtype).type("MATH", math);
+}
+
+Variant Variant::scalar(at::ScalarType dtype) {
+  Variant variant(dtype);
+  variant.cpu_schedule = false;
+  variant.lanes = 1;
+  variant.group = variant.device.group_size;
+  return variant;
+}
+
+std::string_view Variant::use(at::ScalarType dtype) {
+  if (dtype == at::kDouble && !device.properties.has_fp64) {
+    throw Unsupported("needs float64, which " + device.label + " lacks");
+  }
+  const Dtype& known = describe(dtype);
+  used_ |= uint64_t{1} << (&known - kDtypes);
+  return known.name;
+}
+
+Variant& Variant::type(std::string_view macro, at::ScalarType dtype) {
+  return set(macro, use(dtype));
+}
+
+Variant& Variant::set(std::string_view macro, std::string_view value) {
+  defines_.append("#define ").append(macro).append(" ").append(value).append("\n");
+  return *this;
+}
+
+int32_t Variant::team_for(int64_t length, int64_t rows) const {
+  // Several vectors for each member, unless there are too few rows to fill the device.
+  int64_t vectors = rows < 16 * static_cast<int64_t>(device.properties.compute_units) ? 1 : 4;
+  return std::min<int64_t>(group, power_of_two_from(ceil_div(length, vectors * lanes)));
+}
+
+Kernel& Variant::kernel(std::string_view file, std::string_view name) {
+  size_t own = defines_.size();
+  std::string dtypes;
+  for (const Dtype& known : kDtypes) {
+    if (!(used_ >> (&known - kDtypes) & 1)) continue;
+    dtypes.append("X(").append(known.name).append(") ");
+    if (known.dtype == at::kDouble) set("USES_DOUBLE", 1);
+  }
+  set("DTYPES(X)", dtypes).set("SCALAR", describe(math).opencl);
+  set("SCALAR_BITS", 8 * c10::elementSize(math)).set("FLOATING", at::isFloatingType(math));
+  set("LANES", lanes).set("GROUP", group).set("CPU_SCHEDULE", cpu_schedule);
+  if (const Properties& p = device.properties; p.has_subgroups && !cpu_schedule) {
+    set("SUBGROUPS", p.language == "CL1.2" ? "cl_intel_subgroups" : "cl_khr_subgroups");
+  }
+  Kernel& found = Kernel::get(device, file, name, defines_);
+  defines_.resize(own);
+  return found;
+}
+
+void Variant::pass(Launch& call, const at::Tensor& tensor) const {
+  if (!tensor.defined() || tensor.numel() == 0) return call.pointer(nullptr, 1);
+  void* address = tensor.data_ptr();
+  TORCH_CHECK(address, "A tensor with elements has no memory; its storage was resized to zero");
+  call.pointer(address, tensor.element_size());
+}
+
+void Variant::pass(Launch& call, const std::optional<at::Tensor>& tensor) const {
+  pass(call, tensor.value_or(at::Tensor()));
+}
+
+void Variant::pass(Launch& call, const at::Scalar& number) const {
+  int64_t bits = number_bits(number, math);
+  call.bytes(&bits, c10::elementSize(math));
+}
+
+void Variant::pass(Launch& call, Faults) const {
+  call.pointer(current_queue(device).fault_address(), sizeof(int64_t));
+}
+
+}  // namespace ocl

@@ -1,0 +1,107 @@
+// One specialisation of a kernel file: its arithmetic type, dtypes and macros. Launches it on the
+// current stream with tensors as arguments.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <bit>
+
+#include "device/streams.h"
+#include "device/unsupported.h"
+#include "runtime/program.h"
+
+namespace ocl {
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
+constexpr int64_t power_of_two_from(int64_t a) { return std::bit_ceil<uint64_t>(a); }
+
+// A size for a kernel's 32-bit index. Larger ones are Unsupported.
+int32_t narrow(int64_t size);
+
+// As in kernels/common/extent.cl.
+struct Extent {
+  Extent(int64_t size = 1);  // NOLINT: a size converts implicitly
+  uint32_t size, magic, shift;
+};
+
+// The type that kernels compute a dtype's values in.
+at::ScalarType math_type(at::ScalarType dtype);
+
+// The integer dtype that moves a dtype's bits unchanged.
+at::ScalarType bits_type(at::ScalarType dtype);
+
+// A number's bits as a value of math_type(dtype), in the low bytes.
+int64_t number_bits(const at::Scalar& number, at::ScalarType dtype);
+
+// Throws Unsupported for any dtype but float16, bfloat16, float32 and float64.
+at::ScalarType floating(at::ScalarType dtype);
+
+bool on_cpu_schedule();
+
+// An argument for a kernel that reports bad indices.
+struct Faults {};
+
+// An argument that gives a kernel so many elements of local memory, of its arithmetic type.
+struct Local {
+  size_t elements;
+};
+
+class Variant {
+ public:
+  // Takes the device's schedule: vectors of 8 in groups of one, or of 4 in full groups.
+  explicit Variant(at::ScalarType dtype);
+
+  // For a kernel with only the gpu schedule, whose work-items compute single elements.
+  static Variant scalar(at::ScalarType dtype);
+
+  // Defines `macro` as a dtype's short name. The constructor defines T and MATH.
+  Variant& type(std::string_view macro, at::ScalarType dtype);
+  Variant& set(std::string_view macro, std::string_view value);
+  Variant& set(std::string_view macro, int64_t value) { return set(macro, std::to_string(value)); }
+
+  // A dtype's short name, whose accessors the program then has. Throws Unsupported.
+  std::string_view use(at::ScalarType dtype);
+
+  // The size of a team (kernels/common/team.cl) for rows of this length.
+  int32_t team_for(int64_t length, int64_t rows) const;
+
+  Kernel& kernel(std::string_view file, std::string_view name);
+
+  // Launches at least `items` work-items. A tensor becomes a buffer and an offset, a Scalar takes
+  // the arithmetic type, and anything else is passed as it is.
+  template <class... Arguments>
+  void launch(std::string_view file, std::string_view name, int64_t items,
+              const Arguments&... arguments) {
+    if (items == 0) return;
+    Launch call(kernel(file, name));
+    (pass(call, arguments), ...);
+    call.submit(current_queue(device), ceil_div(items, group), group);
+  }
+
+  Device& device;
+  const at::ScalarType math;
+  bool cpu_schedule;
+  int lanes, group;
+
+ private : void pass(Launch& call, const at::Tensor& tensor) const;
+  void pass(Launch& call, const std::optional<at::Tensor>& tensor) const;
+  void pass(Launch& call, const at::Scalar& number) const;
+  void pass(Launch& call, Faults) const;
+  void pass(Launch& call, Local memory) const {
+    call.bytes(nullptr, memory.elements * c10::elementSize(math));
+  }
+  void pass(Launch& call, bool flag) const { pass(call, int32_t{flag}); }
+  void pass(Launch& call, double number) const { pass(call, at::Scalar(number)); }
+
+  template <class Plain>
+    requires std::is_trivially_copyable_v<Plain>
+  void pass(Launch& call, const Plain& value) const {
+    call.bytes(&value, sizeof value);
+  }
+
+  std::string defines_;
+  uint64_t used_ = 0;
+};
+
+}  // namespace ocl

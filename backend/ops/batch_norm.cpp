@@ -1,0 +1,166 @@
+// Batch norm, as reductions and pointwise steps, which take any layout as it is.
+#include "generated/batch_norm.h"
+
+#include <ATen/ops/empty_like.h>
+
+#include "engines/reduce.h"
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+using Optional = const std::optional<at::Tensor>&;
+using Three = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
+
+// Checks the tensors that hold one value for each channel, and shapes them to broadcast.
+class Channels {
+ public:
+  Channels(const at::Tensor& input, std::initializer_list<std::optional<at::Tensor>> parameters)
+      : dtype(floating(input.scalar_type())), math(math_type(dtype)), shape_(input.dim(), 1) {
+    TORCH_CHECK(input.dim() >= 2, "batch_norm: expected at least 2 dimensions, but got ",
+                input.dim());
+    count = shape_[1] = input.size(1);
+    samples = count ? input.numel() / count : 0;
+    for (Optional parameter : parameters) {
+      if (!or_undefined(parameter).defined()) continue;
+      TORCH_CHECK(parameter->numel() == count, "batch_norm: expected ", count,
+                  " values, one for each channel, but got ", parameter->numel());
+      if (parameter->scalar_type() == math)
+        dtype = math;
+      else
+        check_same_dtype("batch_norm", "input", input, "parameters", *parameter);
+    }
+  }
+
+  // An absent tensor stands for the number.
+  at::Tensor view(Optional tensor, double absent = 0) const {
+    if (!or_undefined(tensor).defined()) return number(absent);
+    return tensor->view(shape_);
+  }
+
+  at::Tensor make(at::ScalarType type) const { return new_tensor(shape_, type); }
+
+  at::ScalarType dtype;  // of the parameters
+  const at::ScalarType math;
+  int64_t count, samples;
+
+ private : at::DimVector shape_;
+};
+
+at::Tensor like(const at::Tensor& input) {
+  return at::empty_like(input, input.suggest_memory_format());
+}
+
+void check_running(Optional mean, Optional variance, bool training) {
+  bool has_mean = or_undefined(mean).defined();
+  TORCH_CHECK_VALUE(has_mean == or_undefined(variance).defined(),
+                    "running_mean and running_var must either both be None or neither be None");
+  TORCH_CHECK(training || has_mean, "running_mean must be defined in evaluation mode");
+}
+
+}  // namespace
+
+Three native_batch_norm(const at::Tensor& input, Optional weight, Optional bias,
+                        Optional running_mean, Optional running_var, bool training, double momentum,
+                        double eps) {
+  static constexpr Pointwise normalize{.inputs = "x mean scale bias",
+                                       .floating = "(x - mean) * scale + bias"};
+  static constexpr Pointwise from_running{
+      .inputs = "variance weight", .scalars = "eps", .floating = "weight / sqrt(variance + eps)"};
+  static constexpr Pointwise from_batch{
+      .inputs = "mean variance weight",
+      .scalars = "eps",
+      .outputs = "scale saved_mean rstd",
+      .floating = "rstd = 1 / sqrt(variance + eps); scale = weight * rstd; saved_mean = mean;"};
+  static constexpr Pointwise update{
+      .inputs = "mean variance old_mean old_variance",
+      .scalars = "momentum unbias",
+      .outputs = "new_mean new_variance",
+      .floating =
+          "new_mean = momentum * mean + (1 - momentum) * old_mean;"
+          "new_variance = momentum * unbias * variance + (1 - momentum) * old_variance;"};
+
+  Channels channels(input, {weight, bias, running_mean, running_var});
+  check_running(running_mean, running_var, training);
+  at::Tensor out = like(input), scale = channels.make(channels.math), mean;
+  at::Tensor saved_mean = new_tensor({training ? channels.count : 0}, channels.dtype);
+  at::Tensor saved_rstd = new_tensor(saved_mean.sizes(), channels.dtype);
+  if (training) {
+    TORCH_CHECK(
+        input.numel() > 0,
+        "input tensor must have at least one element, but got input_sizes = ", input.sizes());
+    at::Tensor variance = channels.make(channels.math);
+    mean = channels.make(channels.math);
+    reduce({Reduction::moments, "x0", "total / p"}, {variance, mean}, {input}, channels.math,
+           channels.samples);
+    map(from_batch, {scale, channels.view(saved_mean), channels.view(saved_rstd)},
+        {mean, variance, channels.view(weight, 1)}, {eps});
+    if (or_undefined(running_mean).defined()) {
+      at::Tensor means = channels.view(running_mean), variances = channels.view(running_var);
+      map(update, {means, variances}, {mean, variance, means, variances},
+          {momentum, channels.samples / (channels.samples - 1.0)});
+    }
+  } else {
+    mean = channels.view(running_mean);
+    map(from_running, {scale}, {channels.view(running_var), channels.view(weight, 1)}, {eps});
+  }
+  map(normalize, {out}, {input, mean, scale, channels.view(bias)});
+  return {out, saved_mean, saved_rstd};
+}
+
+Three _native_batch_norm_legit(const at::Tensor& input, Optional weight, Optional bias,
+                               at::Tensor& running_mean, at::Tensor& running_var, bool training,
+                               double momentum, double eps) {
+  return ops::native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum,
+                                eps);
+}
+
+Three _native_batch_norm_legit_no_stats(const at::Tensor& input, Optional weight, Optional bias,
+                                        bool training, double momentum, double eps) {
+  return ops::native_batch_norm(input, weight, bias, {}, {}, training, momentum, eps);
+}
+
+Three native_batch_norm_backward(const at::Tensor& grad, const at::Tensor& input, Optional weight,
+                                 Optional running_mean, Optional running_var, Optional saved_mean,
+                                 Optional saved_rstd, bool training, double eps,
+                                 std::array<bool, 3> wanted) {
+  static constexpr Pointwise invert{
+      .inputs = "variance", .scalars = "eps", .floating = "1 / sqrt(variance + eps)"};
+  static constexpr Pointwise frozen{.inputs = "dy rstd weight", .floating = "dy * rstd * weight"};
+  static constexpr Pointwise live{
+      .inputs = "dy x mean rstd weight along_x sum",
+      .scalars = "share",
+      .floating = "(dy - share * (sum + (x - mean) * rstd * along_x)) * (rstd * weight)"};
+
+  Channels channels(input, {weight, running_mean, running_var});
+  check_running(running_mean, running_var, training);
+  TORCH_CHECK(grad.sizes() == input.sizes(), "batch_norm backward: the gradient has shape ",
+              grad.sizes(), " and the input ", input.sizes());
+  TORCH_CHECK(
+      !training || (or_undefined(saved_mean).defined() && or_undefined(saved_rstd).defined()),
+      "batch_norm backward: save_mean and save_invstd must be defined in training mode");
+  at::Tensor mean = channels.view(training ? saved_mean : running_mean);
+  at::Tensor rstd = training ? channels.view(saved_rstd) : channels.make(channels.math);
+  if (!training) map(invert, {rstd}, {channels.view(running_var)}, {eps});
+
+  at::Tensor along_x = channels.make(channels.math), sum = channels.make(channels.math), grad_input;
+  if (input.numel() == 0) {
+    along_x.zero_(), sum.zero_();
+  } else if (training || wanted[1] || wanted[2]) {
+    reduce({.kind = Reduction::sum_pair, .term = "x0 * (x1 - x3) * x2", .second_term = "x0"},
+           {along_x, sum}, {grad, input, rstd, mean}, channels.math);
+  }
+  if (wanted[0]) {
+    grad_input = like(input);
+    at::Tensor scale = channels.view(weight, 1);
+    training ? map(live, {grad_input}, {grad, input, mean, rstd, scale, along_x, sum},
+                   {1.0 / channels.samples})
+             : map(frozen, {grad_input}, {grad, rstd, scale});
+  }
+  auto result = [&](const at::Tensor& sums, bool is_wanted) {
+    return is_wanted ? sums.view(channels.count).to(channels.dtype) : at::Tensor();
+  };
+  return {grad_input, result(along_x, wanted[1]), result(sum, wanted[2])};
+}
+
+}  // namespace ocl::ops

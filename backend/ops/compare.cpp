@@ -1,0 +1,82 @@
+// Clamping, selecting and comparing whole tensors; elementwise comparisons are in table.yaml.
+#include "generated/compare.h"
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/native/TensorCompare.h>
+
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+constexpr Pointwise kWhere{
+    .inputs = "condition a b", .code = "condition != 0 ? a : b", .bitwise = true};
+
+// Raises if the bound does not fit an integer dtype, as PyTorch does.
+at::Scalar bound(const at::Scalar& value, const at::TensorIteratorBase& iter) {
+  if (!at::isIntegralType(iter.common_dtype(), /*includeBool=*/false)) return value;
+  return at::detail::scalar_tensor_static(value, iter.common_dtype(), at::kCPU).item();
+}
+
+void where_kernel(at::TensorIterator& iter) { run(kWhere, iter); }
+
+}  // namespace
+
+void clamp_min_out(at::TensorIteratorBase& iter, const at::Tensor&, const at::Scalar& min,
+                   const at::Tensor&) {
+  static constexpr Pointwise op{.inputs = "x", .scalars = "low", .code = "maximum(x, low)"};
+  run(op, iter, {bound(min, iter)});
+}
+
+void clamp_max_out(at::TensorIteratorBase& iter, const at::Tensor&, const at::Scalar& max,
+                   const at::Tensor&) {
+  static constexpr Pointwise op{.inputs = "x", .scalars = "high", .code = "minimum(x, high)"};
+  run(op, iter, {bound(max, iter)});
+}
+
+void clamp_out(at::TensorIteratorBase& iter, const at::Tensor& self,
+               const std::optional<at::Scalar>& min, const std::optional<at::Scalar>& max,
+               const at::Tensor& out) {
+  static constexpr Pointwise op{
+      .inputs = "x", .scalars = "low high", .code = "minimum(maximum(x, low), high)"};
+  if (!max) return clamp_min_out(iter, self, *min, out);
+  if (!min) return clamp_max_out(iter, self, *max, out);
+  run(op, iter, {bound(*min, iter), bound(*max, iter)});
+}
+
+void clamp_Tensor_out(at::TensorIteratorBase& iter, const at::Tensor&,
+                      const std::optional<at::Tensor>& min, const std::optional<at::Tensor>&,
+                      const at::Tensor&) {
+  static constexpr Pointwise both{.inputs = "x low high", .code = "minimum(maximum(x, low), high)"};
+  static constexpr Pointwise below{.inputs = "x low", .code = "maximum(x, low)"};
+  static constexpr Pointwise above{.inputs = "x high", .code = "minimum(x, high)"};
+  run(iter.ninputs() == 3 ? both : or_undefined(min).defined() ? below : above, iter);
+}
+
+at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const at::Tensor& value) {
+  TORCH_CHECK(value.dim() == 0,
+              "masked_fill_ only supports a 0-dimensional value tensor, but got tensor with ",
+              value.dim(), " dimension(s).");
+  TORCH_CHECK(mask.scalar_type() == at::kBool,
+              "masked_fill_ only supports boolean masks, but got mask with dtype ", mask.dtype());
+  SameDevice("masked_fill_").add("self", self).add("mask", mask);
+  at::assert_no_partial_overlap(self, mask);
+  map(kWhere, {self},
+      {*at::expand_inplace(self, mask, "masked_fill_"), value.to(self.scalar_type()), self});
+  return self;
+}
+
+at::Tensor& masked_fill__Scalar(at::Tensor& self, const at::Tensor& mask, const at::Scalar& value) {
+  return masked_fill__Tensor(self, mask,
+                             at::detail::scalar_tensor_static(value, self.scalar_type(), at::kCPU));
+}
+
+bool equal(const at::Tensor& self, const at::Tensor& other) {
+  return self.sizes() == other.sizes() && self.eq(other).all().item<bool>();
+}
+
+}  // namespace ocl::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(where_kernel, &ocl::ops::where_kernel)
+}

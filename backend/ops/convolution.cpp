@@ -1,0 +1,99 @@
+// Convolution, ordinary and transposed. PyTorch has checked the shapes by the time it calls these.
+#include "generated/convolution.h"
+
+#include <ATen/native/ConvUtils.h>
+#include <ATen/ops/convolution_backward_ops.h>
+#include <ATen/ops/convolution_ops.h>
+
+#include "engines/convolve.h"
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+at::MemoryFormat format_of(const at::Tensor& input, const at::Tensor& weight) {
+  at::MemoryFormat format = input.suggest_memory_format();
+  return format == at::MemoryFormat::Contiguous ? weight.suggest_memory_format() : format;
+}
+
+void check_dtypes(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
+  for (auto [name, tensor] : {std::pair{"weight", &weight}, {"bias", &bias}}) {
+    TORCH_CHECK(!tensor->defined() || tensor->dtype() == input.dtype(), "Input type (",
+                input.dtype(), ") and ", name, " type (", tensor->dtype(), ") should be the same");
+  }
+  if (input.scalar_type() == at::kBool) throw Unsupported(at::kBool);
+}
+
+}  // namespace
+
+at::Tensor convolution_overrideable(const at::Tensor& input, const at::Tensor& weight,
+                                    const std::optional<at::Tensor>& optional_bias,
+                                    at::IntArrayRef stride, at::IntArrayRef padding,
+                                    at::IntArrayRef dilation, bool transposed,
+                                    at::IntArrayRef output_padding, int64_t groups) try {
+  at::Tensor bias = or_undefined(optional_bias);
+  check_dtypes(input, weight, bias);
+  for (size_t d = 0; transposed && d < stride.size(); ++d) {
+    TORCH_CHECK(output_padding[d] < std::max(stride[d], dilation[d]),
+                "output padding must be smaller than either stride or dilation, but got ",
+                "output_padding ", output_padding, ", stride ", stride, " and dilation ", dilation);
+  }
+  auto sizes = transposed ? at::native::conv_input_size(input.sizes(), weight.sizes(), padding,
+                                                        output_padding, stride, dilation, groups)
+                          : at::native::conv_output_size(input.sizes(), weight.sizes(), padding,
+                                                         stride, dilation);
+  TORCH_CHECK(std::ranges::min(sizes) > 0, "Given input size ", input.sizes(),
+              ", the calculated output size ", at::IntArrayRef(sizes), " is too small");
+  at::Tensor out = new_tensor(sizes, input.scalar_type(), format_of(input, weight));
+  Convolution conv{
+      input, weight, out, at::DimVector(stride), at::DimVector(padding), at::DimVector(dilation),
+      groups};
+  if (transposed) std::swap(conv.x, conv.y);
+  transposed ? compute_x(conv, bias) : compute_y(conv, bias);
+  return out;
+} catch (const Unsupported&) {
+  // The CPU has no kernel for this overload, only for the general one.
+  return at::native::call_fallback_fn<&run_on_cpu, at::_ops::convolution>::call(
+      input, weight, optional_bias, stride, padding, dilation, transposed, output_padding, groups);
+}
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor> convolution_backward_overrideable(
+    const at::Tensor& grad_output, const at::Tensor& input, const at::Tensor& weight,
+    at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation, bool transposed,
+    at::IntArrayRef output_padding, int64_t groups, std::array<bool, 3> wanted) try {
+  check_dtypes(input, weight, {});
+  check_same_dtype("convolution_backward", "input", input, "grad_output", grad_output);
+  at::MemoryFormat format = format_of(input, weight);
+  at::Tensor grad =
+      grad_output.is_non_overlapping_and_dense() ? grad_output : grad_output.contiguous(format);
+  auto relate = [&](const at::Tensor& in, const at::Tensor& w) {
+    return Convolution{transposed ? grad : in,
+                       w,
+                       transposed ? in : grad,
+                       at::DimVector(stride),
+                       at::DimVector(padding),
+                       at::DimVector(dilation),
+                       groups};
+  };
+  at::Tensor grad_input, grad_weight, grad_bias;
+  if (wanted[0]) {
+    grad_input = new_tensor(input.sizes(), input.scalar_type(), format);
+    (transposed ? compute_y : compute_x)(relate(grad_input, weight), {});
+  }
+  if (wanted[1]) {
+    grad_weight = new_tensor(weight.sizes(), weight.scalar_type(), weight.suggest_memory_format());
+    compute_w(relate(input, grad_weight));
+  }
+  if (wanted[2]) {
+    at::DimVector dims{0};
+    for (int64_t d = 2; d < grad.dim(); ++d) dims.push_back(d);
+    grad_bias = grad.sum(dims);
+  }
+  return {grad_input, grad_weight, grad_bias};
+} catch (const Unsupported&) {
+  return at::native::call_fallback_fn<&run_on_cpu, at::_ops::convolution_backward>::call(
+      grad_output, input, weight, at::IntArrayRef(grad_output.sizes().slice(1, 1)), stride, padding,
+      dilation, transposed, output_padding, groups, wanted);
+}
+
+}  // namespace ocl::ops

@@ -1,0 +1,121 @@
+// Layer norm and RMS norm, which is layer norm without the mean.
+#include "generated/layer_norm.h"
+
+#include <ATen/native/layer_norm.h>
+
+#include <cfloat>
+
+#include "engines/reduce.h"
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+struct Rows {
+  at::Tensor input, weight, bias;
+  int64_t count, length;
+  at::ScalarType parameter_dtype;
+
+  Rows(const at::Tensor& given, at::IntArrayRef shape, const std::optional<at::Tensor>& scale,
+       const std::optional<at::Tensor>& shift)
+      : input(given.contiguous()), weight(contiguous(scale)), bias(contiguous(shift)) {
+    std::tie(count, length) = at::native::_check_layer_norm_inputs(input, shape, weight, bias);
+    const at::Tensor& typed = weight.defined() ? weight : bias.defined() ? bias : input;
+    parameter_dtype = typed.scalar_type();
+    check_same_dtype("layer_norm", "weight", typed, "bias", bias);
+    if (parameter_dtype != math_type(floating(input.scalar_type()))) {
+      check_same_dtype("layer_norm", "input", input, "weight", typed);
+    }
+  }
+
+  template <class... Arguments>
+  void launch(const char* name, const at::Tensor& mean, const at::Tensor& rstd,
+              const Arguments&... arguments) const {
+    Variant variant(input.scalar_type());
+    variant.type("PARAMETER", parameter_dtype).type("STATISTIC", rstd.scalar_type());
+    int32_t team = variant.team_for(length, count);
+    variant.launch("layer_norm.cl", name, count * team, input, weight, mean, rstd, count, length,
+                   team, arguments...);
+  }
+
+  at::Tensor new_statistic(size_t normalized_dims, at::ScalarType dtype) const {
+    at::DimVector sizes(input.sizes());
+    std::fill(sizes.end() - normalized_dims, sizes.end(), 1);
+    return new_tensor(sizes, dtype);
+  }
+};
+
+// `mean` is undefined for RMS norm.
+std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(
+    const Rows& rows, const at::Tensor& grad_out, at::IntArrayRef shape, const at::Tensor& mean,
+    const at::Tensor& rstd, std::array<bool, 3> wanted) {
+  check_same_dtype("layer_norm backward", "input", rows.input, "grad_out", grad_out);
+  check_same_dtype("layer_norm backward", "rstd", rstd, "mean", mean);
+  TORCH_CHECK(grad_out.sizes() == rows.input.sizes() && rstd.numel() == rows.count &&
+                  (!mean.defined() || mean.numel() == rows.count),
+              "layer_norm backward: the gradient and statistics do not fit an input of shape ",
+              rows.input.sizes());
+  at::Tensor grad = grad_out.contiguous(), grad_input;
+  if (wanted[0]) {
+    grad_input = new_tensor(rows.input.sizes(), rows.input.scalar_type());
+    rows.launch("layer_norm_backward", contiguous(mean), rstd.contiguous(), grad, grad_input);
+  }
+  std::array<at::Tensor, 2> sums, flat;
+  for (int i = 0; i < 2; ++i) {
+    if (!wanted[i + 1]) continue;
+    sums[i] = new_tensor(shape, rows.parameter_dtype);
+    flat[i] = sums[i].view({1, rows.length});
+    if (rows.count == 0) sums[i].zero_();
+  }
+  if ((wanted[1] || wanted[2]) && grad.numel() > 0) {
+    std::vector<at::Tensor> inputs{grad.view({rows.count, -1}), rows.input.view({rows.count, -1}),
+                                   rstd.reshape({-1, 1})};
+    if (mean.defined()) inputs.push_back(mean.reshape({-1, 1}));
+    reduce({.kind = Reduction::sum_pair, .term = "x0 * (x1 - x3) * x2", .second_term = "x0"}, flat,
+           inputs, grad.scalar_type());
+  }
+  return {grad_input, sums[0], sums[1]};
+}
+
+}  // namespace
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor> native_layer_norm(
+    const at::Tensor& input, at::IntArrayRef shape, const std::optional<at::Tensor>& weight,
+    const std::optional<at::Tensor>& bias, double eps) {
+  Rows rows(input, shape, weight, bias);
+  at::Tensor out = new_tensor(input.sizes(), input.scalar_type());
+  at::Tensor mean = rows.new_statistic(shape.size(), rows.parameter_dtype);
+  at::Tensor rstd = rows.new_statistic(shape.size(), rows.parameter_dtype);
+  rows.launch("layer_norm", mean, rstd, rows.bias, out, eps);
+  return {out, mean, rstd};
+}
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor> native_layer_norm_backward(
+    const at::Tensor& grad_out, const at::Tensor& input, at::IntArrayRef shape,
+    const at::Tensor& mean, const at::Tensor& rstd, const std::optional<at::Tensor>& weight,
+    const std::optional<at::Tensor>& bias, std::array<bool, 3> wanted) {
+  return backward(Rows(input, shape, weight, bias), grad_out, shape, mean, rstd, wanted);
+}
+
+std::tuple<at::Tensor, at::Tensor> _fused_rms_norm(const at::Tensor& input, at::IntArrayRef shape,
+                                                   const std::optional<at::Tensor>& weight,
+                                                   std::optional<double> eps) {
+  Rows rows(input, shape, weight, std::nullopt);
+  at::ScalarType math = math_type(input.scalar_type());
+  at::Tensor out = new_tensor(input.sizes(), input.scalar_type());
+  at::Tensor rstd = rows.new_statistic(shape.size(), math);
+  rows.launch("layer_norm", {}, rstd, at::Tensor(), out,
+              eps.value_or(math == at::kDouble ? DBL_EPSILON : FLT_EPSILON));
+  return {out, rstd};
+}
+
+std::tuple<at::Tensor, at::Tensor> _fused_rms_norm_backward(
+    const at::Tensor& grad_out, const at::Tensor& input, at::IntArrayRef shape,
+    const at::Tensor& rstd, const std::optional<at::Tensor>& weight, std::array<bool, 2> wanted) {
+  auto [grad_input, grad_weight, none] =
+      backward(Rows(input, shape, weight, std::nullopt), grad_out, shape, {}, rstd,
+               {wanted[0], wanted[1], false});
+  return {grad_input, grad_weight};
+}
+
+}  // namespace ocl::ops

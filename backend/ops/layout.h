@@ -1,0 +1,60 @@
+// Small helpers for giving kernels the layouts that they expect.
+#pragma once
+
+#include <ATen/MemoryOverlap.h>
+#include <ATen/ScalarOps.h>
+
+#include "ops/wrappers.h"
+
+namespace ocl {
+
+// A tensor as [outer, length, inner] around one dimension.
+struct Around {
+  int64_t outer = 1, length = 1, inner = 1;
+
+  Around(const at::Tensor& tensor, int64_t dim) {
+    dim = c10::maybe_wrap_dim(dim, tensor.dim());
+    for (int64_t d = 0; d < tensor.dim(); ++d) {
+      (d < dim ? outer : d == dim ? length : inner) *= tensor.size(d);
+    }
+  }
+};
+
+// Calls `fill` with `out`, or with a contiguous stand-in that is then copied there.
+void fill_contiguous(const at::Tensor& out, auto fill) {
+  at::assert_no_internal_overlap(out);
+  if (out.numel() == 0) return;
+  if (out.is_contiguous()) return fill(out);
+  at::Tensor dense = new_tensor(out.sizes(), out.scalar_type());
+  fill(dense);
+  out.copy_(dense);
+}
+
+inline at::Tensor or_undefined(const std::optional<at::Tensor>& tensor) {
+  return tensor.value_or(at::Tensor());
+}
+
+// Undefined if the tensor is absent.
+inline at::Tensor contiguous(const std::optional<at::Tensor>& tensor) {
+  return tensor && tensor->defined() ? tensor->contiguous() : at::Tensor();
+}
+
+inline at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::MemoryFormat format) {
+  at::Tensor tensor = new_tensor(sizes, dtype);
+  tensor.unsafeGetTensorImpl()->empty_tensor_restride(format);
+  return tensor;
+}
+
+// A number for an input of map().
+inline at::Tensor number(double value) {
+  return at::detail::scalar_tensor_static(value, at::kDouble, at::kCPU);
+}
+
+inline void check_same_dtype(const char* op, const char* name, const at::Tensor& tensor,
+                             const char* other_name, const at::Tensor& other) {
+  TORCH_CHECK(!other.defined() || tensor.scalar_type() == other.scalar_type(), op, ": expected ",
+              name, " and ", other_name, " to have the same dtype, but got ", tensor.scalar_type(),
+              " and ", other.scalar_type());
+}
+
+}  // namespace ocl

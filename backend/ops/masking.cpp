@@ -1,0 +1,66 @@
+// Selecting elements by a mask, or by their place in a matrix.
+#include "generated/masking.h"
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/ops/arange.h>
+
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+// The places of the true elements, in order. Waits for the device, to learn how many there are.
+at::Tensor true_places(const at::Tensor& mask) {
+  at::Tensor flags = mask.to(at::kBool).contiguous();
+  int64_t count = flags.numel();
+  if (count == 0) return new_tensor({0}, at::kLong);
+  Variant variant = Variant::scalar(at::kLong);
+  int64_t run = std::max<int64_t>(32, ceil_div(count, 256 * variant.group));
+  int64_t runs = ceil_div(count, run);
+  at::Tensor starts = new_tensor({runs + 1}, at::kLong);
+  variant.launch("masking.cl", "list_true", runs, flags, count, run, starts, at::Tensor());
+  variant.launch("masking.cl", "counts_to_starts", variant.group, starts, runs);
+  at::Tensor places = new_tensor({starts[runs].item<int64_t>()}, at::kLong);
+  if (places.numel())
+    variant.launch("masking.cl", "list_true", runs, flags, count, run, starts, places);
+  return places;
+}
+
+void triangle(const at::Tensor& self, int64_t diagonal, bool upper, const at::Tensor& out) {
+  static constexpr Pointwise keep{
+      .inputs = "x wanted", .code = "wanted != 0 ? x : (vec)0", .bitwise = true};
+  auto count = [&](int64_t from, int64_t dim) {
+    return at::arange(from, from + self.size(dim), self.options().dtype(at::kLong));
+  };
+  at::assert_no_internal_overlap(out);
+  at::Tensor edge = count(std::clamp(diagonal, -self.size(-2), self.size(-1)), -2).unsqueeze(1);
+  map(keep, {out}, {self, upper ? count(0, -1).ge(edge) : count(0, -1).le(edge)});
+}
+
+}  // namespace
+
+at::Tensor nonzero(const at::Tensor& self) {
+  at::Tensor places = true_places(self);
+  at::Tensor out = new_tensor({places.numel(), self.dim()}, at::kLong);
+  for (int64_t d = self.dim() - 1; d >= 0 && places.numel(); --d) {
+    out.select(1, d).copy_(d ? places.remainder(self.size(d)) : places);
+    if (d) places = places.div(self.size(d), "trunc");
+  }
+  return out;
+}
+
+at::Tensor masked_select(const at::Tensor& self, const at::Tensor& mask) {
+  TORCH_CHECK(mask.scalar_type() == at::kBool, "masked_select: expected BoolTensor for mask");
+  auto [values, flags] = at::expand_outplace(self, mask);
+  return values->reshape(-1).index_select(0, true_places(*flags));
+}
+
+void tril_out(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
+  triangle(self, diagonal, false, out);
+}
+
+void triu_out(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
+  triangle(self, diagonal, true, out);
+}
+
+}  // namespace ocl::ops

@@ -1,0 +1,133 @@
+// Random fills and dropout. Values depend on the generator alone, not on the device or schedule.
+#include "generated/random.h"
+
+#include <ATen/ExpandUtils.h>
+#include <ATen/native/UnaryOps.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/ones_like.h>
+
+#include "device/generator.h"
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+using Generator = std::optional<at::Generator>;
+
+// Elements in memory order: `out` is dense. See kernels/random.cl for the rest.
+template <class... Arguments>
+void draw(Variant& variant, const char* name, const at::Tensor& out, const Generator& generator,
+          const Arguments&... arguments) {
+  int64_t per_block = c10::elementSize(variant.math) == 8 ? 2 : 4;
+  int64_t vectors = ceil_div(out.numel(), 8 * per_block) * 8 / variant.lanes;
+  int32_t per_item = variant.cpu_schedule ? 256 : 1;
+  variant.launch("random.cl", name, ceil_div(vectors, per_item), out, out.numel(), per_item,
+                 next_subsequence(generator), arguments...);
+}
+
+void fill(const at::TensorBase& base, const char* formula, at::ScalarType math,
+          const Generator& generator, const at::Scalar& a, const at::Scalar& b) {
+  at::Tensor self(base);
+  fill_contiguous(self, [&](const at::Tensor& out) {
+    Variant variant(math);
+    variant.type("RESULT", out.scalar_type()).set(formula, 1);
+    draw(variant, "fill", out, generator, a, b);
+  });
+}
+
+at::ScalarType real_math(const at::TensorBase& self) {
+  return math_type(floating(self.scalar_type()));
+}
+
+void uniform_kernel(at::TensorIteratorBase& iter, double from, double to, Generator generator) {
+  fill(iter.tensor(0), "UNIFORM", real_math(iter.tensor(0)), generator, from, to);
+}
+
+void normal_kernel(const at::TensorBase& self, double mean, double std, Generator generator) {
+  fill(self, "NORMAL", real_math(self), generator, mean, std);
+}
+
+void exponential_kernel(at::TensorIteratorBase& iter, double rate, Generator generator) {
+  TORCH_CHECK(at::isFloatingType(iter.dtype()),
+              "Exponential distribution is a continuous probability distribution. dtype must be a "
+              "floating point but you specified ",
+              iter.dtype());
+  fill(iter.tensor(0), "EXPONENTIAL", real_math(iter.tensor(0)), generator, rate, 0);
+}
+
+void bernoulli_scalar_kernel(const at::TensorBase& self, double p, Generator generator) {
+  fill(self, "BERNOULLI", at::kFloat, generator, p, 0);
+}
+
+void bernoulli_tensor_kernel(const at::TensorBase& base, const at::TensorBase& chances,
+                             Generator generator) {
+  at::Tensor self(base), p = at::Tensor(chances).to(self.device());
+  TORCH_CHECK(p.is_floating_point(), "bernoulli: expected floating-point probabilities, but got ",
+              p.scalar_type());
+  at::Tensor draws = new_tensor(self.sizes(), real_math(p)).uniform_(0, 1, generator);
+  self.copy_(draws.lt(*at::expand_inplace(self, p)));
+}
+
+// A range of 0 stands for all 2^64 values.
+void random_from_to_kernel(at::TensorIteratorBase& iter, uint64_t range, int64_t base,
+                           Generator generator) {
+  fill(iter.tensor(0), "INTEGER", at::kLong, generator, base, static_cast<int64_t>(range));
+}
+
+void random_full_kernel(at::TensorIteratorBase& iter, Generator generator) {
+  TORCH_CHECK(
+      iter.dtype() == at::kLong || iter.dtype() == at::kUInt64 || at::isFloatingType(iter.dtype()),
+      "random_ over all 64 bits handles only int64 and floating-point dtypes");
+  random_from_to_kernel(iter, 0, 0, generator);
+}
+
+// From zero up to the largest integer below which the dtype holds them all.
+void random_kernel(at::TensorIteratorBase& iter, Generator generator) {
+  at::ScalarType dtype = iter.dtype();
+  int bits = dtype == at::kBool
+                 ? 1
+                 : std::min<int>(63, 8 * iter.element_size(0) - c10::isSignedType(dtype));
+  uint64_t range = uint64_t{1} << bits;
+  if (at::isFloatingType(dtype)) {
+    range = 1 + (uint64_t{1} << (dtype == at::kDouble  ? 53
+                                 : dtype == at::kFloat ? 24
+                                 : dtype == at::kHalf  ? 11
+                                                       : 8));
+  }
+  random_from_to_kernel(iter, range, 0, generator);
+}
+
+}  // namespace
+
+std::tuple<at::Tensor, at::Tensor> native_dropout(const at::Tensor& input, double p,
+                                                  std::optional<bool> train) {
+  TORCH_CHECK(p >= 0 && p <= 1, "dropout probability has to be between 0 and 1, but got ", p);
+  if (!train.value_or(true)) return {input.clone(), at::ones_like(input, at::kBool)};
+  Variant variant(floating(input.scalar_type()));
+  at::Tensor source = input.is_non_overlapping_and_dense() ? input : input.contiguous();
+  at::Tensor out = at::empty_like(source), mask = at::empty_like(source, at::kBool);
+  variant.type("RESULT", out.scalar_type()).use(at::kBool);
+  draw(variant, "dropout", out, std::nullopt, source, mask, 1 - p, p < 1 ? 1 / (1 - p) : 0.0);
+  return {out, mask};
+}
+
+at::Tensor native_dropout_backward(const at::Tensor& grad, const at::Tensor& mask, double scale) {
+  static constexpr Pointwise op{
+      .inputs = "grad kept", .scalars = "scale", .floating = "grad * kept * scale"};
+  at::Tensor out = at::empty_like(grad);
+  map(op, {out}, {grad, mask}, {scale});
+  return out;
+}
+
+}  // namespace ocl::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(uniform_stub, &ocl::ops::uniform_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(normal_stub, &ocl::ops::normal_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(exponential_stub, &ocl::ops::exponential_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(bernoulli_scalar_stub, &ocl::ops::bernoulli_scalar_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(bernoulli_tensor_stub, &ocl::ops::bernoulli_tensor_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(random_from_to_stub, &ocl::ops::random_from_to_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(random_full_64_bits_range_stub, &ocl::ops::random_full_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(random_stub, &ocl::ops::random_kernel)
+}  // namespace at::native

@@ -1,0 +1,54 @@
+#include "ops/wrappers.h"
+
+#include <ATen/EmptyTensor.h>
+
+namespace ocl {
+
+at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::IntArrayRef strides) {
+  constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
+  c10::Allocator* allocator = c10::GetAllocator(kDeviceType);
+  if (strides.empty())
+    return at::detail::empty_generic(sizes, allocator, keys, dtype, std::nullopt);
+  return at::detail::empty_strided_generic(sizes, strides, allocator, keys, dtype);
+}
+
+void Output::prepare(Form form, at::IntArrayRef sizes, at::IntArrayRef strides,
+                     const at::TensorOptions& options, bool strides_matter) {
+  auto create = [&] {
+    TORCH_CHECK(
+        options.device().is_privateuseone() && options.device().index() == current_device().index,
+        "Expected all tensors to be on the same device, but found at least two devices, ",
+        options.device(), " and ocl:", current_device().index);
+    own = new_tensor(sizes, options.dtype().toScalarType(), strides);
+    if (strides.empty() && options.has_memory_format()) {
+      own.unsafeGetTensorImpl()->empty_tensor_restride(*options.memory_format_opt());
+    }
+  };
+  if (form == Form::functional) return create();
+
+  const char* role = form == Form::out ? "out" : "the in-place";
+  TORCH_CHECK(given->dtype() == options.dtype(), "Expected ", role, " tensor to have dtype ",
+              options.dtype(), ", but got ", given->dtype(), " instead");
+  TORCH_CHECK(given->device() == options.device(), "Expected ", role, " tensor to have device ",
+              options.device(), ", but got ", given->device(), " instead");
+  if (form == Form::inplace) {
+    TORCH_CHECK(given->sizes() == sizes, "Bad in-place call: input tensor size ", given->sizes(),
+                " and output tensor size ", sizes, " should match");
+  } else if (at::native::resize_output(*given, sizes)) {
+    if (!strides.empty()) {
+      given->as_strided_(sizes, strides);
+    } else if (options.has_memory_format()) {
+      given->unsafeGetTensorImpl()->empty_tensor_restride(*options.memory_format_opt());
+    }
+  }
+  if (strides_matter && given->strides() != strides) create();
+}
+
+at::Tensor& copy_to_outs(const at::Tensor& result, at::Tensor& out) {
+  TORCH_CHECK(out.dtype() == result.dtype(), "Expected out tensor to have dtype ", result.dtype(),
+              ", but got ", out.dtype(), " instead");
+  at::native::resize_output(out, result.sizes());
+  return out.copy_(result);
+}
+
+}  // namespace ocl

@@ -1,0 +1,116 @@
+// What the generated wrappers are made of.
+#pragma once
+
+#include <ATen/native/CPUFallback.h>
+#include <ATen/native/Resize.h>
+#include <c10/core/DeviceGuard.h>
+#include <torch/library.h>
+
+#include "device/fallback.h"
+#include "device/same_device.h"
+#include "engines/pointwise.h"
+
+// Named tensors left PyTorch after 2.11, and this parameter with them.
+#ifdef OCL_NAMED_TENSORS
+#define OCL_AND_NAMES , at::DimnameList
+#define OCL_AND_NO_NAMES \
+  , {}
+#else
+#define OCL_AND_NAMES
+#define OCL_AND_NO_NAMES
+#endif
+
+namespace ocl {
+
+enum class Form { functional, inplace, out };
+
+// One output of a structured operator.
+struct Output {
+  const at::Tensor* given = nullptr;
+  at::Tensor own;  // the result, or a stand-in for a given tensor with other strides
+
+  const at::Tensor& get() const { return own.defined() || !given ? own : *given; }
+  void prepare(Form form, at::IntArrayRef sizes, at::IntArrayRef strides,
+               const at::TensorOptions& options, bool strides_matter);
+};
+
+// Runs PyTorch's own `Meta` function, which checks the arguments and describes the outputs.
+template <class Meta, size_t Count>
+class Structured final : public Meta {
+ public:
+  Structured(Form form, std::array<const at::Tensor*, Count> given) : form_(form) {
+    for (size_t i = 0; i < Count; ++i) outputs_[i].given = given[i];
+  }
+
+  const at::Tensor& output(size_t index) const { return outputs_[index].get(); }
+  at::Tensor take(size_t index) { return std::move(outputs_[index].own); }
+
+  void finish() const {
+    for (const Output& output : outputs_) {
+      if (output.given && output.own.defined()) output.given->copy_(output.own);
+    }
+  }
+
+  const at::Tensor& maybe_get_output(int64_t index) override { return output(index); }
+
+  void set_output_strided(int64_t index, at::IntArrayRef sizes, at::IntArrayRef strides,
+                          at::TensorOptions options OCL_AND_NAMES) override {
+    set(index, sizes, strides, options, true);
+  }
+
+  void set_output_raw_strided(int64_t index, at::IntArrayRef sizes, at::IntArrayRef strides,
+                              at::TensorOptions options OCL_AND_NAMES) override {
+    set(index, sizes, strides, options, false);
+  }
+
+ private : void set(int64_t index, at::IntArrayRef sizes, at::IntArrayRef strides,
+                    const at::TensorOptions& options, bool strides_matter) {
+    outputs_[index].prepare(form_, sizes, strides, options, strides_matter);
+    if constexpr (std::is_base_of_v<at::TensorIteratorBase, Meta>) {
+      Meta::set_output_raw_strided(index, sizes, strides, options OCL_AND_NO_NAMES);
+    }
+  }
+
+  Form form_;
+  std::array<Output, Count> outputs_;
+};
+
+// On the current device, without a trip through the dispatcher. No strides means contiguous.
+at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::IntArrayRef strides = {});
+
+// Serves an out= overload with the functional one's results.
+at::Tensor& copy_to_outs(const at::Tensor& result, at::Tensor& out);
+
+template <class... Results, class... Outs>
+std::tuple<Outs&...> copy_to_outs(const std::tuple<Results...>& results, Outs&... outs) {
+  return std::apply(
+      [&](const auto&... result) { return std::tuple<Outs&...>{copy_to_outs(result, outs)...}; },
+      results);
+}
+
+inline at::OptionalTensorRef tensor_ref(const std::optional<at::Tensor>& tensor) {
+  return tensor && tensor->defined() ? at::OptionalTensorRef(*tensor) : at::OptionalTensorRef();
+}
+
+inline at::OptionalScalarRef scalar_ref(const std::optional<at::Scalar>& scalar) {
+  return scalar ? at::OptionalScalarRef(*scalar) : at::OptionalScalarRef();
+}
+
+inline std::optional<c10::Device> first_device() { return std::nullopt; }
+
+// The device of the first tensor that is on one of ours.
+template <class First, class... Rest>
+std::optional<c10::Device> first_device(const First& first, const Rest&... rest) {
+  if constexpr (std::is_same_v<First, at::Tensor>) {
+    if (first.defined() && first.is_privateuseone()) return first.device();
+  } else if constexpr (std::is_same_v<First, std::optional<at::Tensor>>) {
+    if (first) return first_device(*first, rest...);
+  } else {
+    for (const at::Tensor& tensor : first) {
+      if (auto device = first_device(tensor)) return device;
+    }
+  }
+  return first_device(rest...);
+}
+
+}  // namespace ocl

@@ -1,0 +1,73 @@
+// What Python needs beyond torch.accelerator and the dispatcher.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Generator.h>
+
+#include "device/fallback.h"
+#include "device/generator.h"
+#include "device/streams.h"
+#include "runtime/disk_cache.h"
+#include "runtime/program.h"
+
+namespace py = pybind11;
+
+namespace {
+
+py::dict properties_of(int index) {
+  const ocl::Properties& p = ocl::device(index).properties;
+  using namespace py::literals;
+  return py::dict(
+      "name"_a = p.name, "vendor"_a = p.vendor, "type"_a = p.type, "platform"_a = p.platform,
+      "version"_a = p.version, "driver_version"_a = p.driver_version,
+      "total_memory"_a = p.total_memory, "max_buffer_size"_a = p.max_buffer_size,
+      "local_memory_size"_a = p.local_memory_size, "multi_processor_count"_a = p.compute_units,
+      "max_work_group_size"_a = p.max_work_group_size, "has_fp16"_a = p.has_fp16,
+      "has_fp64"_a = p.has_fp64, "has_subgroups"_a = p.has_subgroups,
+      "schedule"_a = p.schedule == ocl::Schedule::cpu ? "cpu" : "gpu");
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_C, module) {
+  py::register_local_exception_translator([](std::exception_ptr raised) {
+    try {
+      std::rethrow_exception(raised);
+    } catch (const c10::Error& error) {
+      PyErr_SetString(PyExc_RuntimeError, error.what_without_backtrace());
+    }
+  });
+  using Unlocked = py::call_guard<py::gil_scoped_release>;
+
+  module.def("device_count", ocl::device_count);
+  module.def("check_device", [](int index) { ocl::device(index); });
+  module.def("why_no_device", ocl::why_no_device);
+  module.def("started", ocl::started);
+  module.def("in_bad_fork", ocl::in_bad_fork);
+  module.def("properties", properties_of);
+  module.def("drain", ocl::drain_all_queues, Unlocked());
+
+  module.def("default_generator", [](int index) {
+    ocl::device(index);
+    return py::reinterpret_steal<py::object>(THPGenerator_Wrap(ocl::default_generator(index)));
+  });
+  module.def("seed_all", ocl::seed_default_generators);
+
+  module.def("cache_directory", [] { return ocl::cache_directory().string(); });
+  module.def(
+      "kernel_cache_stats",
+      [] {
+        ocl::CacheStats stats = ocl::kernel_cache_stats();
+        return std::tuple(stats.builds, stats.hits, stats.build_seconds);
+      },
+      Unlocked());
+  module.def("used_sources", ocl::used_sources, Unlocked());
+  module.def("launch_count", ocl::launch_count);
+
+  module.def("fallback_records", [] {
+    std::map<std::string, std::pair<int64_t, double>> records;
+    for (auto& [name, record] : ocl::fallback_records())
+      records[name] = {record.calls, record.seconds};
+    return records;
+  });
+  module.def("reset_fallback_records", ocl::reset_fallback_records);
+}

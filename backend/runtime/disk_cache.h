@@ -1,0 +1,17 @@
+// Compiled programs on disk. A cache never fails its caller: a bad entry is a miss.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace ocl {
+
+// Empty when the user has no home directory and names none.
+std::filesystem::path cache_directory();
+
+// `key` holds everything that the binary depends on.
+std::optional<std::string> load_binary(const std::string& key);
+void store_binary(const std::string& key, const std::string& binary);
+
+}  // namespace ocl

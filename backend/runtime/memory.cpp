@@ -1,0 +1,129 @@
+#include "runtime/memory.h"
+
+#include <c10/util/Exception.h>
+#include <sys/mman.h>
+
+#include <map>
+#include <shared_mutex>
+
+namespace ocl {
+namespace {
+
+// Keeps the address one past a buffer's end out of the next buffer.
+constexpr size_t kGap = 4096;
+
+// Values by the address range that each covers. Never destroyed, since tensors can outlive
+// static destructors.
+template <class Value>
+struct Ranges {
+  struct Entry {
+    size_t size;
+    Value value;
+  };
+  std::shared_mutex mutex;
+  std::map<const char*, Entry> entries;
+
+  static Ranges& all() {
+    static auto* ranges = new Ranges;
+    return *ranges;
+  }
+
+  void add(const void* begin, size_t size, Value value) {
+    std::unique_lock lock(mutex);
+    entries.emplace(static_cast<const char*>(begin), Entry{size, std::move(value)});
+  }
+
+  Value remove(const void* begin) {
+    std::unique_lock lock(mutex);
+    return std::move(entries.extract(static_cast<const char*>(begin)).mapped().value);
+  }
+
+  const Value* find(const void* address) {
+    std::shared_lock lock(mutex);
+    auto* byte = static_cast<const char*>(address);
+    auto after = entries.upper_bound(byte);
+    if (after == entries.begin()) return nullptr;
+    auto& [begin, entry] = *std::prev(after);
+    return byte < begin + entry.size ? &entry.value : nullptr;
+  }
+};
+
+struct Pinned {
+  Device* device;
+  Handle<cl_mem> memory;
+};
+
+// Mapping on a stream's own queue would wait for all the work ahead of it.
+Handle<cl_command_queue> spare_queue(Device& device) {
+  return Handle<cl_command_queue>(
+      OCL_CREATE(device.label, clCreateCommandQueue, device.context(), device.id, 0));
+}
+
+}  // namespace
+
+std::unique_ptr<Buffer> Buffer::create(Device& device, size_t size) {
+  // Without the second flag PoCL allocates at first use, and crashes there when it cannot.
+  cl_mem_flags flags =
+      CL_MEM_READ_WRITE | (device.properties.type == "cpu" ? CL_MEM_ALLOC_HOST_PTR : 0);
+  cl_int status = CL_SUCCESS;
+  Handle<cl_mem> memory(api().clCreateBuffer(device.context(), flags, size, nullptr, &status));
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
+      status == CL_OUT_OF_HOST_MEMORY) {
+    return nullptr;
+  }
+  check(status, "clCreateBuffer", device.label);
+  void* address =
+      mmap(nullptr, size + kGap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (address == MAP_FAILED) return nullptr;
+  return std::unique_ptr<Buffer>(
+      new Buffer(device, size, static_cast<char*>(address), std::move(memory)));
+}
+
+Buffer::Buffer(Device& device, size_t size, char* address, Handle<cl_mem> memory)
+    : device(device), size(size), address(address), memory(std::move(memory)) {
+  Ranges<const Buffer*>::all().add(address, size, this);
+}
+
+Buffer::~Buffer() {
+  Ranges<const Buffer*>::all().remove(address);
+  munmap(address, size + kGap);
+}
+
+Location locate(const void* address) {
+  const Buffer* const* found = Ranges<const Buffer*>::all().find(address);
+  if (!found) return {};
+  return {*found, static_cast<size_t>(static_cast<const char*>(address) - (*found)->address)};
+}
+
+Location locate(const void* address, const Device& device) {
+  Location place = locate(address);
+  TORCH_CHECK(place.buffer && &place.buffer->device == &device,
+              "Expected all tensors to be on the same device, but an operator on ocl:",
+              device.index, " was given memory ",
+              place.buffer ? c10::str("on ocl:", place.buffer->device.index)
+                           : "that is on no OpenCL device");
+  return place;
+}
+
+void* allocate_pinned(Device& device, size_t size) {
+  Handle<cl_mem> memory(OCL_CREATE(device.label, clCreateBuffer, device.context(),
+                                   CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr));
+  Handle<cl_command_queue> queue = spare_queue(device);
+  void* pointer = OCL_CREATE(device.label, clEnqueueMapBuffer, queue.get(), memory.get(), CL_TRUE,
+                             CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, nullptr, nullptr);
+  Ranges<Pinned>::all().add(pointer, size, {&device, std::move(memory)});
+  return pointer;
+}
+
+void free_pinned(void* pointer) {
+  auto [device, memory] = Ranges<Pinned>::all().remove(pointer);
+  if (in_bad_fork()) return;
+  Handle<cl_command_queue> queue = spare_queue(*device);
+  OCL_CALL(device->label, clEnqueueUnmapMemObject, queue.get(), memory.get(), pointer, 0, nullptr,
+           nullptr);
+  OCL_CALL(device->label, clFinish, queue.get());
+}
+
+bool is_pinned(const void* pointer) { return Ranges<Pinned>::all().find(pointer); }
+
+}  // namespace ocl

@@ -1,0 +1,39 @@
+// Device buffers, the addresses that stand for them, and page-locked host memory.
+#pragma once
+
+#include "runtime/device.h"
+
+namespace ocl {
+
+// A cl_mem and a range of addresses that the host cannot touch. PyTorch does arithmetic on data
+// pointers, which a handle would not survive, and a stray host access faults.
+class Buffer {
+ public:
+  // Null when the driver has no room.
+  static std::unique_ptr<Buffer> create(Device& device, size_t size);
+  ~Buffer();
+
+  Device& device;
+  const size_t size;
+  char* const address;
+  const Handle<cl_mem> memory;
+
+ private : Buffer(Device& device, size_t size, char* address, Handle<cl_mem> memory);
+};
+
+struct Location {
+  const Buffer* buffer = nullptr;  // null unless the address is a device's
+  size_t offset = 0;
+};
+
+Location locate(const void* address);
+
+// As above, but an error unless the address is on this device.
+Location locate(const void* address, const Device& device);
+
+// Host memory that the driver can transfer without staging.
+void* allocate_pinned(Device& device, size_t size);
+void free_pinned(void* pointer);
+bool is_pinned(const void* pointer);
+
+}  // namespace ocl

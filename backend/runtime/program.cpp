@@ -1,0 +1,184 @@
+#include "runtime/program.h"
+
+#include <c10/util/Exception.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <future>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "runtime/disk_cache.h"
+#include "runtime/sources.h"
+
+namespace ocl {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+constexpr Seconds kPatience{2};
+
+struct Registry {
+  std::shared_mutex lookup;
+  std::unordered_map<std::string, Kernel*> kernels;
+  std::mutex building;  // also guards what follows
+  CacheStats stats;
+  std::vector<std::pair<std::string, std::string>> sources;
+  bool announced = false;
+};
+
+Registry& registry() {
+  static auto* all = new Registry;
+  return *all;
+}
+
+// While it lives, tells a terminal why nothing happens, once compiling has taken long enough.
+class CompileNotice {
+ public:
+  explicit CompileNotice(const Device& device) {
+    Registry& all = registry();
+    if (all.announced || !isatty(STDERR_FILENO)) return;
+    Seconds left = kPatience - Seconds(all.stats.build_seconds);
+    watcher_ = std::async(std::launch::async, [&all, &device, left, end = done_.get_future()] {
+      if (end.wait_for(left) == std::future_status::ready) return;
+      all.announced = true;
+      std::fprintf(stderr, "\ntorch-ocl: compiling kernels for %s; later runs load them from %s\n",
+                   device.label.c_str(), cache_directory().c_str());
+    });
+  }
+  ~CompileNotice() { done_.set_value(); }
+
+ private : std::future<void> watcher_;
+  std::promise<void> done_;
+};
+
+std::string build_options(const Properties& properties) {
+  // -w: some drivers print a count of warnings to the user's terminal.
+  return "-w -cl-std=" + properties.language +
+         (properties.has_rounded_divide ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+Handle<cl_program> from_binary(Device& device, const std::string& binary) {
+  auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  size_t size = binary.size();
+  Handle<cl_program> program(api().clCreateProgramWithBinary(device.context(), 1, &device.id, &size,
+                                                             &bytes, nullptr, nullptr));
+  std::string options = build_options(device.properties);
+  if (program &&
+      api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr)) {
+    return nullptr;
+  }
+  return program;
+}
+
+Handle<cl_program> from_source(Device& device, const std::string& name, const std::string& source) {
+  const char* text = source.c_str();
+  Handle<cl_program> program(
+      OCL_CREATE(device.label, clCreateProgramWithSource, device.context(), 1, &text, nullptr));
+  std::string options = build_options(device.properties);
+  cl_int status =
+      api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr);
+  TORCH_CHECK(
+      status != CL_BUILD_PROGRAM_FAILURE, "The driver of ", device.label,
+      " could not compile the kernel ", name,
+      ". Please report this with the output of `python -m torch_ocl info`. Its log:\n",
+      text_info(api().clGetProgramBuildInfo, program.get(), device.id, CL_PROGRAM_BUILD_LOG));
+  check(status, "clBuildProgram", device.label);
+  return program;
+}
+
+// Empty if the driver offers none.
+std::string binary_of(cl_program program) {
+  size_t size = 0;
+  if (api().clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr)) {
+    return {};
+  }
+  std::string binary(size, '\0');
+  char* bytes = binary.data();
+  if (api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr))
+    return {};
+  return binary;
+}
+
+}  // namespace
+
+Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
+               std::string_view defines)
+    : device(device) {
+  Registry& all = registry();
+  const Properties& p = device.properties;
+  // A file guards each of its kernels with this macro, so that a program holds just one.
+  std::string source = c10::str("#define KERNEL_", name, "\n", defines, expanded_source(file));
+  std::string key = c10::str(p.platform, "\n", p.name, "\n", p.version, "\n", p.driver_version,
+                             "\n", build_options(p), "\n", source);
+  if (auto binary = load_binary(key); binary && (program_ = from_binary(device, *binary))) {
+    kernel_.reset(api().clCreateKernel(program_.get(), name.c_str(), nullptr));
+  }
+  if (kernel_) {
+    ++all.stats.hits;
+  } else {
+    auto begin = std::chrono::steady_clock::now();
+    CompileNotice notice(device);
+    program_ = from_source(device, name, source);
+    kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name.c_str()));
+    // After the kernel exists, because Mali compiles only then.
+    if (std::string binary = binary_of(program_.get()); !binary.empty()) store_binary(key, binary);
+    ++all.stats.builds;
+    all.stats.build_seconds += Seconds(std::chrono::steady_clock::now() - begin).count();
+  }
+  all.sources.emplace_back(name, std::move(source));
+}
+
+Kernel& Kernel::get(Device& device, std::string_view file, std::string_view name,
+                    std::string_view defines) {
+  Registry& all = registry();
+  thread_local std::string key;
+  key.assign(1, device.index).append(file).append(name).append(defines);
+  auto find = [&]() -> Kernel* {
+    std::shared_lock lock(all.lookup);
+    auto found = all.kernels.find(key);
+    return found == all.kernels.end() ? nullptr : found->second;
+  };
+  if (Kernel* known = find()) return *known;
+  std::lock_guard building(all.building);
+  if (Kernel* known = find()) return *known;
+  auto* kernel = new Kernel(device, file, std::string(name), defines);
+  std::unique_lock lock(all.lookup);
+  return *(all.kernels[key] = kernel);
+}
+
+void Launch::bytes(const void* data, size_t size) {
+  OCL_CALL(kernel_.device.label, clSetKernelArg, kernel_.kernel_.get(), next_++, size, data);
+}
+
+void Launch::pointer(const void* address, size_t element_size) {
+  if (!address) return number(0);
+  auto [buffer, offset] = locate(address, kernel_.device);
+  TORCH_CHECK(offset % element_size == 0, "A tensor's data is not aligned to its element size");
+  cl_mem memory = buffer->memory.get();
+  cl_long elements = offset / element_size;
+  bytes(&memory, sizeof memory);
+  bytes(&elements, sizeof elements);
+}
+
+void Launch::number(int64_t bits) {
+  cl_mem none = nullptr;
+  bytes(&none, sizeof none);
+  bytes(&bits, sizeof bits);
+}
+
+void Launch::submit(Queue& queue, size_t groups, size_t group_size) {
+  if (groups) queue.launch(kernel_.kernel_.get(), groups, group_size);
+}
+
+CacheStats kernel_cache_stats() {
+  std::lock_guard lock(registry().building);
+  return registry().stats;
+}
+
+std::vector<std::pair<std::string, std::string>> used_sources() {
+  std::lock_guard lock(registry().building);
+  return registry().sources;
+}
+
+}  // namespace ocl

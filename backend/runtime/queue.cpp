@@ -1,0 +1,201 @@
+#include "runtime/queue.h"
+
+#include <c10/util/Exception.h>
+
+#include <array>
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+namespace ocl {
+namespace {
+
+// GPU drivers hold work back until it is flushed.
+constexpr uint64_t kFlushEvery = 16;
+// The host runs at most twice this many launches ahead of the device.
+constexpr uint64_t kCheckpointEvery = 4096;
+constexpr std::chrono::microseconds kMarkerGrace{200};
+constexpr int kMostDevices = 128;
+
+std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> queues{};
+std::atomic<uint64_t> all_launches = 0;
+
+}  // namespace
+
+bool Event::done() const {
+  cl_int status = CL_COMPLETE;
+  OCL_CALL(queue_->device.label, clGetEventInfo, event_.get(), CL_EVENT_COMMAND_EXECUTION_STATUS,
+           sizeof status, &status, nullptr);
+  if (status < 0) check(status, "A queued command", queue_->device.label);
+  return status == CL_COMPLETE;
+}
+
+void Event::wait() const {
+  cl_event event = event_.get();
+  OCL_CALL(queue_->device.label, clWaitForEvents, 1, &event);
+  queue_->raise_fault();
+}
+
+double Event::milliseconds_since(const Event& earlier) const {
+  TORCH_CHECK(done() && earlier.done(),
+              "Both events must have completed before the time between them is known");
+  auto nanoseconds = [](const Event& point) {
+    cl_ulong time = 0;
+    OCL_CALL(point.queue_->device.label, clGetEventProfilingInfo, point.event_.get(),
+             CL_PROFILING_COMMAND_END, sizeof time, &time, nullptr);
+    return static_cast<int64_t>(time);
+  };
+  return (nanoseconds(*this) - nanoseconds(earlier)) * 1e-6;
+}
+
+Queue::Queue(Device& device)
+    : device(device),
+      queue_(OCL_CREATE(device.label, clCreateCommandQueue, device.context(), device.id,
+                        CL_QUEUE_PROFILING_ENABLE)) {}
+
+Queue& Queue::get(Device& device, int id) {
+  TORCH_CHECK(id >= 0 && id < kPerDevice, device.label, " has no stream ", id);
+  std::atomic<Queue*>& slot = queues.at(device.index)[id];
+  if (Queue* queue = slot.load()) return *queue;
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+  if (!slot.load()) {
+    slot = new Queue(device);
+    // Registered after the driver's own exit handlers, so that it runs before them.
+    std::atexit(drain_all_queues);
+  }
+  return *slot.load();
+}
+
+std::vector<Queue*> Queue::existing(const Device& device) {
+  std::vector<Queue*> found;
+  for (Queue* queue : queues.at(device.index)) {
+    if (queue) found.push_back(queue);
+  }
+  return found;
+}
+
+void Queue::write(void* target, const void* host, size_t size) {
+  auto [buffer, offset] = locate(target, device);
+  OCL_CALL(device.label, clEnqueueWriteBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
+           size, host, 0, nullptr, nullptr);
+  ++queued_;
+}
+
+void Queue::read(void* host, const void* source, size_t size) {
+  auto [buffer, offset] = locate(source, device);
+  OCL_CALL(device.label, clEnqueueReadBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
+           size, host, 0, nullptr, nullptr);
+  ++queued_;
+}
+
+void Queue::launch(cl_kernel kernel, size_t groups, size_t group_size) {
+  size_t items = groups * group_size;
+  OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &items,
+           &group_size, 0, nullptr, nullptr);
+  ++queued_;
+  all_launches.fetch_add(1, std::memory_order_relaxed);
+  uint64_t count = launches_++;
+  if (count % kFlushEvery == 0) OCL_CALL(device.label, clFlush, queue_.get());
+  if (count % kCheckpointEvery == kCheckpointEvery - 1) {
+    auto point = std::make_unique<Event>(marker());
+    {
+      std::lock_guard lock(mutex_);
+      checkpoint_.swap(point);
+    }
+    if (cl_event earlier = point ? point->event_.get() : nullptr) {
+      OCL_CALL(device.label, clWaitForEvents, 1, &earlier);
+    }
+  }
+}
+
+Event Queue::marker() {
+  cl_event event = nullptr;
+  OCL_CALL(device.label, clEnqueueMarkerWithWaitList, queue_.get(), 0, nullptr, &event);
+  Event point(*this, event);
+  OCL_CALL(device.label, clFlush, queue_.get());
+  return point;
+}
+
+// OpenCL cannot ask a queue, and even an idle one takes a moment to pass a new marker.
+bool Queue::idle() {
+  uint64_t queued = queued_;
+  if (finished_ == queued) return true;
+  std::lock_guard lock(mutex_);
+  if (std::exchange(probed_, queued) != queued || !probe_) {
+    probe_ = std::make_unique<Event>(marker());
+    auto deadline = std::chrono::steady_clock::now() + kMarkerGrace;
+    while (!probe_->done() && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::yield();
+    }
+  }
+  return probe_->done();
+}
+
+Event Queue::record() {
+  fetch_fault();
+  return marker();
+}
+
+void Queue::wait_for(const Event& event) {
+  // An event means nothing outside its context, and each device has its own.
+  if (&event.queue_->device != &device) return event.wait();
+  cl_event raw = event.event_.get();
+  OCL_CALL(device.label, clEnqueueBarrierWithWaitList, queue_.get(), 1, &raw, nullptr);
+  ++queued_;
+}
+
+void Queue::synchronize() {
+  fetch_fault();
+  uint64_t queued = queued_;
+  OCL_CALL(device.label, clFinish, queue_.get());
+  finished_ = queued;
+  launches_ = 0;  // so that an idle device gets the next launch at once
+  raise_fault();
+}
+
+void Queue::drain() noexcept {
+  if (!in_bad_fork()) api().clFinish(queue_.get());
+}
+
+const void* Queue::fault_address() {
+  static constexpr Fault kClear;
+  std::lock_guard lock(mutex_);
+  if (!fault_buffer_) {
+    fault_buffer_ = Buffer::create(device, sizeof kClear);
+    TORCH_CHECK_WITH(OutOfMemoryError, fault_buffer_, device.label, " is out of memory");
+    write(fault_buffer_->address, &kClear, sizeof kClear);
+  }
+  fault_unread_ = true;
+  return fault_buffer_->address;
+}
+
+void Queue::fetch_fault() {
+  if (fault_unread_.exchange(false)) read(&fault_, fault_buffer_->address, sizeof fault_);
+}
+
+void Queue::raise_fault() {
+  static constexpr Fault kClear;
+  std::lock_guard lock(mutex_);
+  if (!fault_.raised) return;
+  // Reads that are still queued would bring the same fault back, so they finish first.
+  write(fault_buffer_->address, &kClear, sizeof kClear);
+  OCL_CALL(device.label, clFinish, queue_.get());
+  Fault fault = std::exchange(fault_, kClear);
+  TORCH_CHECK_INDEX(false, "index ", fault.index, " is out of bounds for a dimension of size ",
+                    fault.size, ". An earlier operator on ocl:", device.index,
+                    " met it and skipped it, so that operator's result is not valid.");
+}
+
+uint64_t launch_count() { return all_launches; }
+
+void drain_all_queues() noexcept {
+  for (auto& of_device : queues) {
+    for (Queue* queue : of_device) {
+      if (queue) queue->drain();
+    }
+  }
+}
+
+}  // namespace ocl

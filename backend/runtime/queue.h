@@ -1,0 +1,84 @@
+// In-order command queues, which back PyTorch's streams, and events on them.
+#pragma once
+
+#include <atomic>
+
+#include "runtime/memory.h"
+
+namespace ocl {
+
+class Queue;
+
+// A point in a queue's work.
+class Event {
+ public:
+  Event(Queue& queue, cl_event event) : queue_(&queue), event_(event, Release{}) {}
+
+  bool done() const;
+  void wait() const;
+  double milliseconds_since(const Event& earlier) const;
+
+ private : friend Queue;
+  Queue* queue_;
+  std::shared_ptr<_cl_event> event_;
+};
+
+class Queue {
+ public:
+  static constexpr int kPerDevice = 33;  // the default stream, and a pool
+
+  // Queues are made on first use and last as long as the process.
+  static Queue& get(Device& device, int id);
+  static std::vector<Queue*> existing(const Device& device);
+
+  // Both return at once; the host memory must stay as it is until the queue gets there.
+  void write(void* target, const void* host, size_t size);
+  void read(void* host, const void* source, size_t size);
+
+  void launch(cl_kernel kernel, size_t groups, size_t group_size);
+
+  // Whether all the work so far is done.
+  bool idle();
+
+  Event record();
+  void wait_for(const Event& event);
+
+  // Waits for all the work so far, then raises what its kernels reported.
+  void synchronize();
+
+  // Where a kernel about to be launched reports a bad index; see kernels/common/faults.cl.
+  const void* fault_address();
+
+  // Waits for all the work so far, and reports nothing.
+  void drain() noexcept;
+
+  Device& device;
+
+ private : friend Event;
+  struct Fault {
+    cl_long raised = 0, index = 0, size = 0;
+  };
+
+  explicit Queue(Device& device);
+  Event marker();
+  void fetch_fault();
+  void raise_fault();
+
+  Handle<cl_command_queue> queue_;
+  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> queued_ = 0, finished_ = 0;  // commands; those known to be done
+  std::mutex mutex_;
+  std::unique_ptr<Event> checkpoint_, probe_;
+  uint64_t probed_ = 0;  // the commands ahead of probe_
+  std::unique_ptr<Buffer> fault_buffer_;
+  std::atomic<bool> fault_unread_ = false;
+  Fault fault_;
+};
+
+// Kernels launched by this process so far.
+uint64_t launch_count();
+
+// Exiting with work pending crashes some drivers.
+void drain_all_queues() noexcept;
+
+}  // namespace ocl

@@ -1,0 +1,61 @@
+#include "runtime/settings.h"
+
+#include <c10/util/Exception.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+namespace ocl {
+namespace {
+
+void check_choice(const char* variable, const std::string& value,
+                  std::initializer_list<std::string_view> choices) {
+  TORCH_CHECK_VALUE(std::ranges::find(choices, value) != choices.end(), variable, " is '",
+                    setting(variable), "', but the valid values are: ", c10::Join(", ", choices));
+}
+
+}  // namespace
+
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) letter = std::tolower(static_cast<unsigned char>(letter));
+  return result;
+}
+
+std::string trimmed(std::string_view text) {
+  constexpr std::string_view blank(" \t\r\n\0", 5);
+  size_t first = text.find_first_not_of(blank);
+  if (first == text.npos) return {};
+  return std::string(text.substr(first, text.find_last_not_of(blank) - first + 1));
+}
+
+std::string setting(const char* variable) {
+  const char* value = std::getenv(variable);
+  return trimmed(value ? value : "");
+}
+
+std::vector<std::string> setting_list(const char* variable) {
+  std::vector<std::string> items;
+  std::istringstream text(lowercase(setting(variable)));
+  for (std::string item; std::getline(text, item, ',');) {
+    if (!trimmed(item).empty()) items.push_back(trimmed(item));
+  }
+  return items;
+}
+
+std::string setting_choice(const char* variable, std::initializer_list<std::string_view> choices) {
+  std::string value = lowercase(setting(variable));
+  if (value.empty()) return std::string(*choices.begin());
+  check_choice(variable, value, choices);
+  return value;
+}
+
+std::vector<std::string> setting_choices(const char* variable,
+                                         std::initializer_list<std::string_view> choices) {
+  std::vector<std::string> values = setting_list(variable);
+  for (const std::string& value : values) check_choice(variable, value, choices);
+  return values;
+}
+
+}  // namespace ocl

@@ -1,0 +1,27 @@
+// The TORCH_OCL_* environment variables. Case and surrounding spaces never matter in a choice.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ocl {
+
+std::string lowercase(std::string_view text);
+std::string trimmed(std::string_view text);
+
+// The variable's value, or an empty string.
+std::string setting(const char* variable);
+
+// Its comma-separated items, in lower case.
+std::vector<std::string> setting_list(const char* variable);
+
+// One of `choices`, the first when the variable is unset. Anything else is an error.
+std::string setting_choice(const char* variable, std::initializer_list<std::string_view> choices);
+
+// Any number of `choices`, separated by commas.
+std::vector<std::string> setting_choices(const char* variable,
+                                         std::initializer_list<std::string_view> choices);
+
+}  // namespace ocl

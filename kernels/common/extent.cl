@@ -1,0 +1,14 @@
+// A dimension's size, prepared so that dividing by it is a multiplication and a shift.
+#include "common/types.cl"
+
+typedef struct {
+  uint size, magic, shift;
+} Extent;
+
+// Returns `*index` modulo the size, and leaves the quotient there. The index is below 2^31.
+INLINE uint peel(uint* index, Extent extent) {
+  uint quotient = (mul_hi(*index, extent.magic) + *index) >> extent.shift;
+  uint remainder = *index - quotient * extent.size;
+  *index = quotient;
+  return remainder;
+}

@@ -1,0 +1,88 @@
+// Maths on vecs, for every kernel and for pointwise expressions.
+#include "common/types.cl"
+
+// A comparison as 1 or 0, since on vectors it gives -1.
+#define truth(condition) ((condition) ? (vec)1 : (vec)0)
+
+#if FLOATING
+#define LOWEST (-INFINITY)
+#define HIGHEST INFINITY
+#elif SCALAR_BITS == 64
+#define LOWEST LONG_MIN
+#define HIGHEST LONG_MAX
+#else
+#define LOWEST INT_MIN
+#define HIGHEST INT_MAX
+#endif
+
+// These pass NaN on, as PyTorch's do and OpenCL's do not.
+INLINE vec maximum(vec a, vec b) { return a > b || a != a ? a : b; }
+INLINE vec minimum(vec a, vec b) { return a < b || a != a ? a : b; }
+
+#if !FLOATING
+
+// Dividing by zero gives zero here, where a driver might trap or return anything.
+INLINE vec divide_truncating(vec a, vec b) {
+  vec quotient = a / (b == 0 || b == -1 ? (vec)1 : b);
+  return b == 0 ? (vec)0 : b == -1 ? -a : quotient;
+}
+
+INLINE vec modulo_truncating(vec a, vec b) { return a % (b == 0 || b == -1 ? (vec)1 : b); }
+
+INLINE vec divide_flooring(vec a, vec b) {
+  return divide_truncating(a, b) - truth(modulo_truncating(a, b) != 0 && (a ^ b) < 0);
+}
+
+INLINE vec integer_power(vec base, vec exponent) {
+  vec result = 1, square = base, left = exponent;
+  for (int bit = 0; bit < SCALAR_BITS - 1; ++bit, square *= square, left >>= 1) {
+    result *= (left & 1) != 0 ? square : (vec)1;
+  }
+  return exponent >= 0 || base == 1 || base == -1 ? result : (vec)0;
+}
+
+#else
+
+// A literal in the arithmetic type: an unsuffixed one would need float64.
+#if SCALAR_BITS == 64
+#define K(literal) literal
+#else
+#define K(literal) literal##f
+#endif
+
+#if CPU_SCHEDULE && SCALAR_BITS == 32
+#include "common/math_cpu.cl"
+#endif
+
+INLINE vec divide_truncating(vec a, vec b) { return trunc(a / b); }
+INLINE vec modulo_truncating(vec a, vec b) { return fmod(a, b); }
+
+// Python's floor division, whose quotient agrees with the remainder's sign.
+INLINE vec divide_flooring(vec a, vec b) {
+  vec rest = fmod(a, b);
+  vec quotient = (a - rest) / b - truth(rest != 0 && (rest < 0) != (b < 0));
+  return b == 0 ? a / b : quotient == 0 ? copysign((vec)0, a / b) : rint(quotient);
+}
+
+INLINE vec sigmoid(vec x) { return 1 / (1 + exp(-x)); }
+INLINE vec normal_cdf(vec x) { return K(0.5) + K(0.5) * erf(x * K(0.70710678118654752)); }
+INLINE vec normal_pdf(vec x) { return K(0.39894228040143268) * exp(K(-0.5) * x * x); }
+
+// GELU's tanh approximation is x * sigmoid(gelu_logit(x)).
+INLINE vec gelu_logit(vec x) { return K(1.5957691216057308) * x * (1 + K(0.044715) * x * x); }
+
+INLINE vec gelu_tanh_slope(vec x) {
+  vec s = sigmoid(gelu_logit(x));
+  return s + x * s * (1 - s) * K(1.5957691216057308) * (1 + K(0.134145) * x * x);
+}
+
+INLINE vec linear_blend(vec from, vec to, vec weight) {
+  return fabs(weight) < K(0.5) ? from + weight * (to - from) : to - (to - from) * (1 - weight);
+}
+
+#endif
+
+INLINE vec modulo_flooring(vec a, vec b) {
+  vec rest = modulo_truncating(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}

@@ -1,0 +1,80 @@
+// A team is the work-items that share one row: a power of two of neighbours in a work-group, or a
+// single work-item under the cpu schedule. All of a group must call team_sum and team_max together.
+#include "common/types.cl"
+
+typedef struct {
+  local scalar* scratch;
+  int size, member;
+  long row;
+} Team;
+
+// Declares `team` in a kernel's outermost scope.
+#if CPU_SCHEDULE
+#define JOIN_TEAM(members) Team team = {0, 1, 0, get_global_id(0)}
+#else
+#define JOIN_TEAM(members)                                             \
+  local scalar team_scratch[GROUP];                                    \
+  Team team = {team_scratch, members, get_local_id(0) & (members - 1), \
+               get_global_id(0) >> (31 - clz(members))}
+#endif
+
+#ifdef SUBGROUPS
+#pragma OPENCL EXTENSION SUBGROUPS : enable
+#endif
+
+INLINE scalar larger(scalar a, scalar b) { return a > b ? a : b; }
+
+// The branch on `is_sum` is resolved at compile time.
+INLINE scalar across_team(Team team, scalar x, bool is_sum) {
+#if CPU_SCHEDULE
+  return x;
+#else
+  int id = get_local_id(0);
+  barrier(CLK_LOCAL_MEM_FENCE);  // the scratch may still be read for an earlier total
+#ifdef SUBGROUPS
+  if (team.size == GROUP) {
+    x = is_sum ? sub_group_reduce_add(x) : sub_group_reduce_max(x);
+    if (get_sub_group_local_id() == 0) team.scratch[get_sub_group_id()] = x;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    x = team.scratch[0];
+    for (uint i = 1; i < get_num_sub_groups(); ++i) {
+      x = is_sum ? x + team.scratch[i] : larger(x, team.scratch[i]);
+    }
+    return x;
+  }
+#endif
+  team.scratch[id] = x;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int step = team.size / 2; step > 0; step /= 2) {
+    if (team.member < step) {
+      x = is_sum ? x + team.scratch[id + step] : larger(x, team.scratch[id + step]);
+      team.scratch[id] = x;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  return team.scratch[id - team.member];
+#endif
+}
+
+// The total of every lane of every member.
+INLINE scalar team_sum(Team team, vec x) {
+#define ADD(rotation) x += x.rotation;
+  ROTATIONS(ADD)
+#undef ADD
+  return across_team(team, FIRST(x), true);
+}
+
+// The largest of them; NaNs may be passed over.
+INLINE scalar team_max(Team team, vec x) {
+#define KEEP_LARGER(rotation) x = x > x.rotation ? x : x.rotation;
+  ROTATIONS(KEEP_LARGER)
+#undef KEEP_LARGER
+  return across_team(team, FIRST(x), false);
+}
+
+// A member's share of a row of `length` elements, a vector at a time.
+#define EACH_VECTOR(i, length) \
+  for (long i = team.member * LANES; i < (length); i += team.size * LANES)
+
+// Zero in the lanes from `count` on.
+INLINE vec only_first(long count, vec x) { return count >= LANES ? x : BELOW(count) ? x : (vec)0; }

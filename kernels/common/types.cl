@@ -1,0 +1,246 @@
+// Dtypes, and loads and stores that convert between a dtype and the program's arithmetic type.
+//
+// The host defines SCALAR (the arithmetic type), LANES (the width of a vec), GROUP (the work-group
+// size), CPU_SCHEDULE, and DTYPES(X), which lists the dtypes in use by their short names.
+
+#ifdef USES_DOUBLE
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define JOIN_(a, b) a##b
+#define JOIN(a, b) JOIN_(a, b)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NOINLINE static __attribute__((noinline))
+// For code off the fast path. A GPU needs it unrolled to keep arrays in registers, while a CPU
+// driver's compile time grows with every copy.
+#if CPU_SCHEDULE
+#define COLD NOINLINE
+#define COLD_LOOP _Pragma("nounroll")
+#else
+#define COLD INLINE
+#define COLD_LOOP UNROLL
+#endif
+#define ENTRY kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+#if LANES == 1
+#define WIDE(name) name
+#define IOTA 0
+#define FIRST(v) (v)
+#define LOAD_LANES(p) (*(p))
+#define STORE_LANES(v, p) (*(p) = (v))
+#else
+#define WIDE(name) JOIN(name, LANES)
+#define FIRST(v) (v).s0
+#define LOAD_LANES(p) WIDE(vload)(0, p)
+#define STORE_LANES(v, p) WIDE(vstore)(v, 0, p)
+#endif
+
+// Combining a vector with each of these swizzles of itself leaves the total in every lane.
+#if LANES == 1
+#define ROTATIONS(X)
+#elif LANES == 4
+#define IOTA ((int4)(0, 1, 2, 3))
+#define ROTATIONS(X) X(s2301) X(s1032)
+#elif LANES == 8
+#define IOTA ((int8)(0, 1, 2, 3, 4, 5, 6, 7))
+#define ROTATIONS(X) X(s45670123) X(s23016745) X(s10325476)
+#elif LANES == 16
+#define IOTA ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
+#define ROTATIONS(X) \
+  X(s89abcdef01234567) X(s45670123cdef89ab) X(s23016745ab89efcd) X(s1032547698badcfe)
+#endif
+
+typedef SCALAR scalar;
+typedef WIDE(SCALAR) vec;
+typedef WIDE(int) ints;
+typedef WIDE(long) longs;
+#define TO_VEC(v) WIDE(JOIN(convert_, SCALAR))(v)
+
+// A comparison of vecs gives a `mask`, which is as wide as they are.
+#if SCALAR_BITS == 64
+typedef longs mask;
+#define TO_MASK(v) WIDE(convert_long)(v)
+#else
+typedef ints mask;
+#define TO_MASK(v) WIDE(convert_int)(v)
+#endif
+
+// The lanes below `count`.
+#define BELOW(count) TO_MASK((ints)IOTA < (int)min((long)(count), (long)LANES))
+
+// How each dtype is stored.
+#define BITS(T) JOIN(T, _bits)
+#define b8_bits uchar
+#define u8_bits uchar
+#define i8_bits char
+#define u16_bits ushort
+#define i16_bits short
+#define u32_bits uint
+#define i32_bits int
+#define u64_bits ulong
+#define i64_bits long
+#define f16_bits ushort
+#define bf16_bits ushort
+#define f32_bits float
+#define f64_bits double
+
+// A kernel takes a tensor as a buffer and an offset into it, and OPENs it before use. An absent
+// optional tensor is a null pointer.
+#define IN(T, name) global const BITS(T) * name, long name##_offset
+#define OUT(T, name) global BITS(T) * name, long name##_offset
+#define OPEN(name) name += name##_offset
+
+// Stored bits to numbers and back, for a width N that is empty for one lane. Neither half type
+// needs any support from the device.
+#define HALF_CODECS(N, LOAD, STORE)                                                            \
+  INLINE float##N f16_widen##N(ushort##N bits) { return LOAD(0, (private const half*)&bits); } \
+  INLINE ushort##N f16_narrow##N(float##N x) {                                                 \
+    ushort##N bits;                                                                            \
+    STORE(x, 0, (private half*)&bits);                                                         \
+    return bits;                                                                               \
+  }                                                                                            \
+  INLINE ushort##N bf16_narrow##N(float##N x) {                                                \
+    uint##N word = as_uint##N(x);                                                              \
+    uint##N nearest_even = (word + 0x7fffu + ((word >> 16) & 1u)) >> 16;                       \
+    return convert_ushort##N(x != x ? (uint##N)0x7fc0u : nearest_even);                        \
+  }
+#define HALF_CODECS_OF(N) HALF_CODECS(N, vload_half##N, vstore_half##N##_rte)
+#define HALF_CODECS_OF_(N) HALF_CODECS_OF(N)
+HALF_CODECS(, vload_half, vstore_half_rte)
+#if LANES > 1
+HALF_CODECS_OF_(LANES)
+#endif
+
+// W is WIDE for a vector and ONE for a scalar.
+#define ONE(name) name
+#define b8_decode(W, bits) (W(convert_int)((bits) != (uchar)0) & 1)
+#define u8_decode(W, bits) (bits)
+#define i8_decode(W, bits) (bits)
+#define u16_decode(W, bits) (bits)
+#define i16_decode(W, bits) (bits)
+#define u32_decode(W, bits) (bits)
+#define i32_decode(W, bits) (bits)
+#define u64_decode(W, bits) (bits)
+#define i64_decode(W, bits) (bits)
+#define f16_decode(W, bits) W(f16_widen)(bits)
+#define bf16_decode(W, bits) W(as_float)(W(convert_uint)(bits) << 16)
+#define f32_decode(W, bits) (bits)
+#define f64_decode(W, bits) (bits)
+
+// Narrow integers wrap, which a direct conversion from a float does not promise.
+#define b8_encode(W, x) (W(convert_uchar)((x) != (scalar)0) & (uchar)1)
+#define u8_encode(W, x) W(convert_uchar)(W(convert_int)(x))
+#define i8_encode(W, x) W(convert_char)(W(convert_int)(x))
+#define u16_encode(W, x) W(convert_ushort)(W(convert_int)(x))
+#define i16_encode(W, x) W(convert_short)(W(convert_int)(x))
+#define u32_encode(W, x) W(convert_uint)(W(convert_long)(x))
+#define i32_encode(W, x) W(convert_int)(x)
+#define u64_encode(W, x) W(convert_ulong)(x)
+#define i64_encode(W, x) W(convert_long)(x)
+#define f16_encode(W, x) W(f16_narrow)(W(convert_float)(x))
+#define bf16_encode(W, x) W(bf16_narrow)(W(convert_float)(x))
+#define f32_encode(W, x) W(convert_float)(x)
+#define f64_encode(W, x) W(convert_double)(x)
+
+// GPUs move a vector in one instruction only if they know that it is aligned.
+#if CPU_SCHEDULE || LANES == 1
+#define CAN_VECTORIZE(p) true
+#define LOAD_VECTOR(T, p) LOAD_LANES(p)
+#define STORE_VECTOR(T, v, p) STORE_LANES(v, p)
+#else
+#define CAN_VECTORIZE(p) ((size_t)(p) % (LANES * sizeof *(p)) == 0)
+#define LOAD_VECTOR(T, p) (*(global const WIDE(BITS(T))*)(p))
+#define STORE_VECTOR(T, v, p) (*(global WIDE(BITS(T))*)(p) = (v))
+#endif
+
+// The lanes of a vector as an array.
+#define LANES_OF(type) \
+  union {              \
+    WIDE(type) all;    \
+    type lane[LANES];  \
+  }
+
+#define ACCESSORS(T)                                                                            \
+  INLINE scalar get_##T(global const BITS(T) * p) { return T##_decode(ONE, *p); }               \
+  INLINE void put_##T(global BITS(T) * p, scalar x) { *p = T##_encode(ONE, x); }                \
+  INLINE vec round_##T(vec x) { return TO_VEC(T##_decode(WIDE, T##_encode(WIDE, x))); }         \
+  INLINE vec load_##T(global const BITS(T) * p) {                                               \
+    return TO_VEC(T##_decode(WIDE, LOAD_VECTOR(T, p)));                                         \
+  }                                                                                             \
+  INLINE void store_##T(global BITS(T) * p, vec x) { STORE_VECTOR(T, T##_encode(WIDE, x), p); } \
+  COLD vec read_lanes_##T(global const BITS(T) * p, long stride, long count) {                  \
+    LANES_OF(BITS(T)) bits;                                                                     \
+    UNROLL for (int i = 0; i < LANES; ++i) {                                                    \
+      bits.lane[i] = *p;                                                                        \
+      p += i + 1 < count ? stride : 0;                                                          \
+    }                                                                                           \
+    return TO_VEC(T##_decode(WIDE, bits.all));                                                  \
+  }                                                                                             \
+  INLINE vec read_##T(global const BITS(T) * p, long stride, long count) {                      \
+    if (stride == 1 && count >= LANES && CAN_VECTORIZE(p)) return load_##T(p);                  \
+    return stride == 0 ? (vec)get_##T(p) : read_lanes_##T(p, stride, count);                    \
+  }                                                                                             \
+  COLD void write_lanes_##T(global BITS(T) * p, long stride, long count, vec x) {               \
+    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
+    COLD_LOOP for (int i = 0; i < LANES; ++i) {                                                 \
+      if (i >= count) break;                                                                    \
+      p[i * stride] = bits.lane[i];                                                             \
+    }                                                                                           \
+  }                                                                                             \
+  INLINE void write_##T(global BITS(T) * p, long stride, long count, vec x) {                   \
+    if (stride == 1 && count >= LANES && CAN_VECTORIZE(p)) {                                    \
+      store_##T(p, x);                                                                          \
+    } else {                                                                                    \
+      write_lanes_##T(p, stride, count, x);                                                     \
+    }                                                                                           \
+  }                                                                                             \
+  INLINE vec gather_##T(global const BITS(T) * p, ints offsets) {                               \
+    LANES_OF(int) at = {offsets};                                                               \
+    LANES_OF(BITS(T)) bits;                                                                     \
+    UNROLL for (int i = 0; i < LANES; ++i) bits.lane[i] = p[at.lane[i]];                        \
+    return TO_VEC(T##_decode(WIDE, bits.all));                                                  \
+  }                                                                                             \
+  COLD void scatter_##T(global BITS(T) * p, ints offsets, int count, vec x) {                   \
+    LANES_OF(int) at = {offsets};                                                               \
+    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
+    COLD_LOOP for (int i = 0; i < LANES; ++i) {                                                 \
+      if (i >= count) break;                                                                    \
+      p[at.lane[i]] = bits.lane[i];                                                             \
+    }                                                                                           \
+  }
+DTYPES(ACCESSORS)
+
+// One element.
+#define GET(T, p) JOIN(get_, T)(p)
+#define PUT(T, p, x) JOIN(put_, T)(p, x)
+// A whole contiguous vector, where CAN_VECTORIZE(p).
+#define LOAD(T, p) JOIN(load_, T)(p)
+#define STORE(T, p, x) JOIN(store_, T)(p, x)
+// The first `count` lanes, `stride` apart. READ repeats the last of them in the other lanes.
+#define READ(T, p, stride, count) JOIN(read_, T)(p, stride, count)
+#define WRITE(T, p, stride, count, x) JOIN(write_, T)(p, stride, count, x)
+// Lanes at any offsets.
+#define GATHER(T, p, offsets) JOIN(gather_, T)(p, offsets)
+#define SCATTER(T, p, offsets, count, x) JOIN(scatter_, T)(p, offsets, count, x)
+// What a value becomes when it is stored as T.
+#define ROUND(T, x) JOIN(round_, T)(x)
+#define round_exact(x) (x)
+
+// READ and WRITE for indices, which stay integers whatever the arithmetic type.
+COLD longs read_indices(global const long* from, long stride, int count) {
+  LANES_OF(long) index;
+  COLD_LOOP for (int i = 0; i < LANES; ++i) index.lane[i] = from[min(i, count - 1) * stride];
+  return index.all;
+}
+
+INLINE void write_indices(global long* to, long stride, int count, longs values) {
+  if (stride == 1 && count >= LANES) {
+    STORE_LANES(values, to);
+    return;
+  }
+  LANES_OF(long) index = {values};
+  COLD_LOOP for (int i = 0; i < LANES; ++i) {
+    if (i < count) to[i * stride] = index.lane[i];
+  }
+}

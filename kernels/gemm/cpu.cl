@@ -1,0 +1,160 @@
+// A work-item computes one tile of up to BLOCK_M by BLOCK_N results. For each BLOCK_K of the depth
+// it packs b's block, then a strip of a at a time, into local memory, which a CPU driver keeps for
+// each thread and so in its L2 cache.
+#include "common/micro_tile.cl"
+#include "common/transpose.cl"
+#include "gemm/problem.cl"
+
+#define PANELS (BLOCK_N / TILE_COLUMNS)
+#define TABLE (LONGEST_BLOCK + 16)
+
+// The places of consecutive indices, by component. Indices past the axis repeat its last.
+typedef struct {
+  int offset[TABLE], position[3][TABLE];
+} Table;
+
+NOINLINE void tabulate(Table* table, const Axis* axis, const int4* steps, int4 origin, int first,
+                       int count) {
+  for (int i = 0; i < count; i += 8) {
+    int8 rest = min(first + i + IOTA, axis->size - 1);
+    int8 x = origin.x, y = origin.y, z = origin.z, w = origin.w;
+    for (int d = 0; d < axis->rank; ++d) {
+      Extent extent = axis->extent[d];
+      ulong8 wide = convert_ulong8(as_uint8(rest));
+      int8 quotient = convert_int8(((wide * extent.magic >> 32) + wide) >> extent.shift);
+      int8 index = rest - quotient * (int)extent.size;
+      rest = quotient;
+      x += index * steps[d].x, y += index * steps[d].y;
+      z += index * steps[d].z, w += index * steps[d].w;
+    }
+    vstore8(x, 0, table->offset + i);
+    vstore8(y, 0, table->position[0] + i);
+    vstore8(z, 0, table->position[1] + i);
+    vstore8(w, 0, table->position[2] + i);
+  }
+}
+
+// Eight vectors: entries `lane` onwards of one table, at eight entries of the other.
+INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* operand,
+                        const Table* lanes, int lane, const Table* rows, int row) {
+  int8 offsets = vload8(0, lanes->offset + lane);
+  bool dense = all(offsets - offsets.s0 == IOTA);
+  if (!operand->bounded) {
+    if (dense) {
+      UNROLL for (int i = 0; i < 8; ++i) v[i] = LOAD(T, data + offsets.s0 + rows->offset[row + i]);
+    } else {
+      UNROLL for (int i = 0; i < 8; ++i) v[i] = GATHER(T, data + rows->offset[row + i], offsets);
+    }
+    return;
+  }
+  int8 y = vload8(0, lanes->position[0] + lane), z = vload8(0, lanes->position[1] + lane);
+  int8 w = vload8(0, lanes->position[2] + lane);
+  uint4 limit = as_uint4(operand->limit);
+  UNROLL for (int i = 0; i < 8; ++i) {
+    int8 inside = as_uint8(y + rows->position[0][row + i]) < limit.y &
+                  as_uint8(z + rows->position[1][row + i]) < limit.z &
+                  as_uint8(w + rows->position[2][row + i]) < limit.w;
+    int shift = rows->offset[row + i], first = offsets.s0 + shift;
+    vec x = dense && first >= operand->lowest && first + 7 <= operand->highest
+                ? LOAD(T, data + first)
+                : GATHER(T, data, inside ? offsets + shift : (int8)operand->lowest);
+    v[i] = TO_MASK(inside) ? x : (vec)0;
+  }
+}
+
+// Packs `groups` vectors of the outer index, `apart` entries from one to the next, for every k.
+// `paired` vectors lie side by side, and then the following k. Memory is walked in its own order.
+NOINLINE void pack(local vec* packed, int paired, global const BITS(T) * data,
+                   const Operand* operand, const Table* outer, int first, int apart, int groups,
+                   const Table* depth, int k_count) {
+  int blocks = (k_count + 7) / 8, shift = paired - 1;
+  bool along_depth = operand->along_depth;
+  for (int slow = 0; slow < (along_depth ? groups : blocks); ++slow) {
+    for (int fast = 0; fast < (along_depth ? blocks : groups); ++fast) {
+      int group = along_depth ? slow : fast, k = 8 * (along_depth ? fast : slow);
+      int entry = first + group * apart;
+      vec v[8];
+      load_square(v, data, operand, along_depth ? depth : outer, along_depth ? k : entry,
+                  along_depth ? outer : depth, along_depth ? entry : k);
+      if (along_depth) transpose8(v);
+      local vec* to = packed + ((group >> shift) * BLOCK_K + k) * paired + (group & shift);
+      UNROLL for (int i = 0; i < 8; ++i) to[i * paired] = v[i];
+    }
+  }
+}
+
+INLINE void multiply_rows(local vec* sums, int rows, local const vec* a, local const vec* b,
+                          int panels, int k_count, bool fresh) {
+  for (int panel = 0; panel < panels; ++panel, sums += 2, b += 2 * BLOCK_K) {
+    vec tile[TILE_ROWS][2];
+    UNROLL for (int i = 0; i < 2 * TILE_ROWS; ++i) {
+      if (i < 2 * rows) tile[i / 2][i % 2] = fresh ? (vec)0 : sums[i / 2 * 2 * PANELS + i % 2];
+    }
+    multiply_tile(tile, rows, (local const scalar*)a, 8, 1, b, 2, k_count);
+    UNROLL for (int i = 0; i < 2 * TILE_ROWS; ++i) {
+      if (i < 2 * rows) sums[i / 2 * 2 * PANELS + i % 2] = tile[i / 2][i % 2];
+    }
+  }
+}
+
+NOINLINE void multiply(local vec* sums, int rows, local const vec* a, local const vec* b,
+                       int panels, int k_count, bool fresh) {
+  if (rows > 4) {
+    multiply_rows(sums, 6, a, b, panels, k_count, fresh);
+  } else if (rows > 2) {
+    multiply_rows(sums, 4, a, b, panels, k_count, fresh);
+  } else {
+    multiply_rows(sums, 2, a, b, panels, k_count, fresh);
+  }
+}
+
+// The local memory is an argument because PoCL loses track of a local array that is passed to a
+// function which is not inlined.
+ENTRY gemm(PARAMETERS, local vec* packed_a) {
+  local vec *packed_b = packed_a + STRIP * BLOCK_K, *sums = packed_b + 2 * PANELS * BLOCK_K;
+  Tile tile = tile_of(&problem, get_global_id(0));
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+  OPEN_RESULT(tile.batch);
+  int rows = min(problem.tile_m, problem.m.size - tile.m);
+  int vectors = (min(problem.tile_n, problem.n.size - tile.n) + 7) / 8, panels = (vectors + 1) / 2;
+
+  Table a_outer, b_outer, a_depth, b_depth;
+  Columns columns[2 * PANELS];
+  tabulate(&a_outer, &problem.m, problem.a.outer, problem.a.origin, tile.m, rows + 8);
+  tabulate(&b_outer, &problem.n, problem.result_n, 0, tile.n, 8 * vectors);
+  for (int v = 0; v < vectors; ++v) {
+    columns[v] = columns_from(vload8(v, b_outer.offset), vload8(v, b_outer.position[0]),
+                              problem.n.size - tile.n - 8 * v);
+  }
+  tabulate(&b_outer, &problem.n, problem.b.outer, problem.b.origin, tile.n, 16 * panels);
+
+  int blocks = (tile.k_end - tile.k + BLOCK_K - 1) / BLOCK_K;
+  int block = ((tile.k_end - tile.k + blocks - 1) / blocks + 7) / 8 * 8;
+  for (int k = tile.k; k < tile.k_end; k += block) {
+    int k_count = min(block, tile.k_end - k);
+    tabulate(&a_depth, &problem.k, problem.a.depth, 0, k, k_count);
+    tabulate(&b_depth, &problem.k, problem.b.depth, 0, k, k_count);
+    pack(packed_b, 2, b, &problem.b, &b_outer, 0, 8, 2 * panels, &b_depth, k_count);
+    for (int m = 0, group = 0; m < rows; m += TILE_ROWS, group = (group + 1) % STRIP) {
+      if (group == 0) {
+        int groups = min(STRIP, (rows - m + TILE_ROWS - 1) / TILE_ROWS);
+        pack(packed_a, 1, a, &problem.a, &a_outer, m, TILE_ROWS, groups, &a_depth, k_count);
+      }
+      local vec* line = sums + (blocks > 1 ? m : 0) * 2 * PANELS;
+      multiply(line, rows - m, packed_a + group * BLOCK_K, packed_b, panels, k_count, k == tile.k);
+      if (k + block < tile.k_end) continue;
+      for (int i = m; i < min(m + TILE_ROWS, rows); ++i, line += 2 * PANELS) {
+        if (partials) {
+          long at = partials_offset + partial_at(&problem, tile.slice, tile.m + i, tile.n);
+          for (int v = 0; v < vectors; ++v) STORE(MATH, partials + at + 8 * v, line[v]);
+          continue;
+        }
+        int4 row = place_of(&problem.m, problem.result_m, tile.m + i);
+        for (int v = 0; v < vectors; ++v) {
+          store_result(out + row.x, addend + row.y, columns[v], line[v], alpha, beta);
+        }
+      }
+    }
+  }
+}

@@ -1,0 +1,16 @@
+// A work-item adds up the splits of k for one vector of the result.
+#include "gemm/problem.cl"
+
+ENTRY gemm_merge(PARAMETERS, Extent vectors, Extent rows, uint items) {
+  uint batch = get_global_id(0), splits = problem.splits.size;
+  if (batch >= items) return;
+  int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
+  OPEN(partials);
+  OPEN_RESULT(batch);
+  vec sum = 0;
+  for (uint split = 0; split < splits; ++split) {
+    sum += LOAD(MATH, partials + partial_at(&problem, batch * splits + split, m, n));
+  }
+  int4 row = place_of(&problem.m, problem.result_m, m);
+  store_result(out + row.x, addend + row.y, columns_at(&problem, n), sum, alpha, beta);
+}

@@ -1,0 +1,113 @@
+// A product out[m, n] = alpha * sum over k of a[m, k] * b[k, n] + beta * addend[m, n], where each
+// of m, n and k counts through up to RANK dimensions. A convolution is such a product, in which
+// the indices also move a position in an image, and elements outside the image are zero.
+#include "common/extent.cl"
+
+typedef struct {
+  Extent extent[4];
+  int size, rank, unused[2];
+} Axis;
+
+// A place is an element's offset (x) and its position in the image (y, z and w).
+typedef struct {
+  int4 outer[4], depth[4];  // the step of each dimension of m or n, and of k
+  int4 origin, limit;
+  long base, batch_stride;
+  int lowest, highest;       // the offsets that lie within the tensor
+  int along_depth, bounded;  // whether k is the contiguous index; whether there is an image
+} Operand;
+
+typedef struct {
+  Axis m, n, k;
+  Operand a, b;
+  int4 result_m[4], result_n[4];  // steps in out (x) and in the addend (y)
+  long out_base, out_batch_stride, addend_base, addend_batch_stride;
+  Extent tiles_m, tiles_n, splits;
+  int tile_m, tile_n, split_k;
+} Problem;
+
+#define PARAMETERS                                                                                \
+  Problem problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
+      scalar alpha, scalar beta
+
+INLINE int4 place_of(const Axis* axis, const int4* steps, uint index) {
+  int4 place = 0;
+  UNROLL for (int d = 0; d < RANK - 1; ++d) {
+    if (d < axis->rank) place += (int)peel(&index, axis->extent[d]) * steps[d];
+  }
+  return place + (int)index * steps[RANK - 1];
+}
+
+// The part of the problem that one work-group computes. Neighbours share their columns of b.
+typedef struct {
+  int m, n, k, k_end;
+  uint batch, slice;  // slice: the batch and the split of k together
+} Tile;
+
+INLINE Tile tile_of(const Problem* problem, uint group) {
+  Tile tile;
+  tile.m = peel(&group, problem->tiles_m) * problem->tile_m;
+  tile.n = peel(&group, problem->tiles_n) * problem->tile_n;
+  tile.slice = group;
+  tile.k = peel(&group, problem->splits) * problem->split_k;
+  tile.k_end = min(tile.k + problem->split_k, problem->k.size);
+  tile.batch = group;
+  return tile;
+}
+
+// Where a vector of neighbouring columns lies in the result.
+typedef struct {
+  ints out, addend;
+  int count;
+  bool out_is_dense, addend_is_dense, addend_is_constant;
+} Columns;
+
+INLINE Columns columns_from(ints out, ints addend, int count) {
+  Columns columns = {out,
+                     addend,
+                     count,
+                     all(out - out.s0 == IOTA),
+                     all(addend - addend.s0 == IOTA),
+                     all(addend == addend.s0)};
+  return columns;
+}
+
+INLINE Columns columns_at(const Problem* problem, int n) {
+  LANES_OF(int) out, addend;
+  UNROLL for (int i = 0; i < LANES; ++i) {
+    int4 place = place_of(&problem->n, problem->result_n, min(n + i, problem->n.size - 1));
+    out.lane[i] = place.x;
+    addend.lane[i] = place.y;
+  }
+  return columns_from(out.all, addend.all, problem->n.size - n);
+}
+
+// `out` and `addend` point at the row.
+INLINE void store_result(global BITS(RESULT) * out, global const BITS(RESULT) * addend,
+                         Columns columns, vec sum, scalar alpha, scalar beta) {
+  sum *= alpha;
+  if (beta != 0) {
+    global const BITS(RESULT)* first = addend + columns.addend.s0;
+    if (columns.addend_is_constant) {
+      sum += beta * GET(RESULT, first);
+    } else if (columns.addend_is_dense && CAN_VECTORIZE(first)) {
+      sum += beta * LOAD(RESULT, first);
+    } else {
+      sum += beta * GATHER(RESULT, addend, columns.addend);
+    }
+  }
+  if (columns.out_is_dense && CAN_VECTORIZE(out + columns.out.s0)) {
+    STORE(RESULT, out + columns.out.s0, sum);
+  } else {
+    SCATTER(RESULT, out, columns.out, columns.count, sum);
+  }
+}
+
+#define OPEN_RESULT(batch)                                                 \
+  out += out_offset + problem.out_base + batch * problem.out_batch_stride; \
+  addend += addend_offset + problem.addend_base + batch * problem.addend_batch_stride
+
+// When k is split, each split leaves its sums in a matrix of whole vectors, for gemm/merge.cl.
+INLINE long partial_at(const Problem* problem, uint slice, int m, int n) {
+  return ((long)slice * problem->m.size + m) * ((problem->n.size + LANES - 1) / LANES * LANES) + n;
+}

@@ -1,0 +1,116 @@
+// Pooling of contiguous [planes, height, width, depth] images. A vector's lanes lie along the depth
+// if there is any, and else along the width. A work-item computes one vector (gpu) or a plane
+// (cpu).
+#include "common/extent.cl"
+#include "common/math.cl"
+
+typedef struct {
+  int in[2], out[2], window[2], stride[2], padding[2], dilation[2];
+  int depth, items;
+  Extent vectors, columns, rows;
+} Pooling;
+
+typedef struct {
+  long plane;
+  int y, x, channel, count;
+  ints xs;  // each lane's x; the lanes from `count` on repeat the last
+} Spot;
+
+INLINE Spot spot_of(const Pooling* p, uint item, int width) {
+  Spot spot;
+  int first = peel(&item, p->vectors) * LANES;
+  spot.x = p->depth > 1 ? peel(&item, p->columns) : first;
+  spot.y = peel(&item, p->rows);
+  spot.plane = item;
+  spot.channel = p->depth > 1 ? first : 0;
+  spot.count = (p->depth > 1 ? p->depth : width) - first;
+  spot.xs = spot.x + min(IOTA, p->depth > 1 ? 0 : spot.count - 1);
+  return spot;
+}
+
+INLINE long offset_of(const Pooling* p, const int* size, Spot spot, int y, int x) {
+  return ((spot.plane * size[0] + y) * size[1] + x) * p->depth + spot.channel;
+}
+
+#if CPU_SCHEDULE
+#define EACH_ITEM(item)                                                  \
+  for (uint per_plane = p.vectors.size * p.columns.size * p.rows.size,   \
+            item = get_global_id(0) * per_plane, end = item + per_plane; \
+       item < end; ++item)
+#else
+#define EACH_ITEM(item) for (uint item = get_global_id(0); item < p.items; item = p.items)
+#endif
+
+// The pixels of one row at each lane's x, which must be within it.
+INLINE vec read_row(const Pooling* p, global const BITS(T) * row, ints xs, int count) {
+  return p->depth > 1 ? READ(T, row + xs.s0 * p->depth, 1, count) : GATHER(T, row, xs);
+}
+
+#ifdef KERNEL_max_pool
+// An index is a place within the plane. The first maximum wins, and the last NaN.
+ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
+  OPEN(in), OPEN(out), OPEN(indices);
+  EACH_ITEM(item) {
+    Spot spot = spot_of(&p, item, p.out[1]);
+    vec best = LOWEST;
+    ints place = -1;
+    for (int i = 0; i < p.window[0]; ++i) {
+      int y = spot.y * p.stride[0] - p.padding[0] + i * p.dilation[0];
+      if (y < 0 || y >= p.in[0]) continue;
+      global const BITS(T)* row = in + offset_of(&p, p.in, spot, y, 0);
+      for (int j = 0; j < p.window[1]; ++j) {
+        ints xs = spot.xs * p.stride[1] - p.padding[1] + j * p.dilation[1];
+        ints inside = xs >= 0 && xs < p.in[1];
+        vec x = read_row(&p, row, inside ? xs : 0, spot.count);
+        ints better = inside && (WIDE(convert_int)(x > best || x != x) || place < 0);
+        best = TO_MASK(better) ? x : best;
+        place = better ? y * p.in[1] + xs : place;
+      }
+    }
+    long at = offset_of(&p, p.out, spot, spot.y, spot.x);
+    WRITE(T, out + at, 1, spot.count, best);
+    write_indices(indices + at, 1, spot.count, WIDE(convert_long)(place));
+  }
+}
+#endif
+
+#ifdef KERNEL_max_pool_backward
+ENTRY max_pool_backward(Pooling p, OUT(T, dx), IN(T, dy), IN(i64, indices)) {
+  OPEN(dx), OPEN(dy), OPEN(indices);
+#if CPU_SCHEDULE
+  // One work-item owns the plane, so it can add straight into it.
+  long pixels = p.in[0] * p.in[1], size = pixels * p.depth, windows = p.out[0] * p.out[1];
+  dx += get_global_id(0) * size;
+  dy += get_global_id(0) * windows * p.depth;
+  indices += get_global_id(0) * windows * p.depth;
+  for (long i = 0; i < size; i += LANES) WRITE(T, dx + i, 1, size - i, (vec)0);
+  for (long i = 0, channel = 0; i < windows * p.depth; ++i) {
+    global BITS(T)* to = dx + indices[i] * p.depth + channel;
+    if ((ulong)indices[i] < pixels) PUT(T, to, GET(T, to) + GET(T, dy + i));
+    channel = channel + 1 < p.depth ? channel + 1 : 0;
+  }
+#else
+  // Each pixel collects from the windows that chose it, so no atomics are needed.
+  EACH_ITEM(item) {
+    Spot spot = spot_of(&p, item, p.in[1]);
+    int from[2], to[2], low[2] = {spot.y, spot.x}, high[2] = {spot.y, spot.xs.w};
+    UNROLL for (int d = 0; d < 2; ++d) {
+      int beyond = low[d] + p.padding[d] - (p.window[d] - 1) * p.dilation[d];
+      from[d] = beyond > 0 ? (beyond + p.stride[d] - 1) / p.stride[d] : 0;
+      to[d] = min((high[d] + p.padding[d]) / p.stride[d] + 1, p.out[d]);
+    }
+    vec sum = 0;
+    int step = p.depth > 1;
+    for (int y = from[0]; y < to[0]; ++y) {
+      for (int x = from[1]; x < to[1]; ++x) {
+        long at = offset_of(&p, p.out, spot, y, x);
+        ints chosen = WIDE(convert_int)(read_indices(indices + at, step, spot.count));
+        vec grad = READ(T, dy + at, step, spot.count);
+        sum += TO_MASK(chosen == spot.y * p.in[1] + spot.xs) ? grad : (vec)0;
+      }
+    }
+    WRITE(T, dx + offset_of(&p, p.in, spot, spot.y, spot.x), 1, spot.count, sum);
+  }
+#endif
+}
+#endif

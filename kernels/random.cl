@@ -1,0 +1,80 @@
+// A work-item turns `per_item` vectors of Philox blocks into elements of a dense tensor. A block
+// gives DRAWS numbers, which lie 8 elements apart, so that every vector width fills alike.
+#include "common/math.cl"
+#include "common/philox.cl"
+
+#define DRAWS (128 / SCALAR_BITS)
+
+#define PARAMETERS OUT(RESULT, out), long count, int per_item, Philox state
+
+// Runs its body with a `block`, whose draw d belongs at element `at + 8 * d`.
+#define EACH_BLOCK                                                                             \
+  for (long number = get_global_id(0) * per_item * LANES, end = number + per_item * LANES, at; \
+       number < end && (at = number / 8 * 8 * DRAWS + number % 8) < count; number += LANES)
+
+#if SCALAR_BITS == 64
+INLINE WIDE(ulong) bits_of(Block block, int draw) {
+  return WIDE(convert_ulong)(block.word[2 * draw]) << 32 |
+         WIDE(convert_ulong)(block.word[2 * draw + 1]);
+}
+#endif
+
+#if FLOATING
+// In [0, 1).
+INLINE vec unit(Block block, int draw) {
+#if SCALAR_BITS == 64
+  return TO_VEC(bits_of(block, draw) >> 11) * 0x1p-53;
+#else
+  return unit_float(block.word[draw]);
+#endif
+}
+#endif
+
+#ifdef KERNEL_fill
+INLINE vec sample(Block block, int draw, scalar a, scalar b) {
+#if defined(UNIFORM)
+  // Rounding can reach the upper bound, which the range excludes.
+  vec x = ROUND(RESULT, a + unit(block, draw) * (b - a));
+  return x == ROUND(RESULT, (vec)b) ? (vec)a : x;
+#elif defined(NORMAL)
+  // Box and Muller's transform, of a pair of draws.
+  vec radius = sqrt(-2 * log(1 - unit(block, draw & ~1)));
+  vec angle = K(6.283185307179586) * unit(block, draw | 1);
+  return a + b * radius * (draw & 1 ? sin(angle) : cos(angle));
+#elif defined(EXPONENTIAL)
+  // Never zero, since callers divide by it.
+  vec u = unit(block, draw);
+  return -log1p(u > 0 ? -u : (vec)-0x1p-24f * (SCALAR_BITS == 64 ? 0x1p-30f : 0.5f)) / a;
+#elif defined(BERNOULLI)
+  return truth(unit(block, draw) < a);
+#elif defined(INTEGER)
+  return a + WIDE(as_long)(b ? bits_of(block, draw) % (ulong)b : bits_of(block, draw));
+#endif
+}
+
+ENTRY fill(PARAMETERS, scalar a, scalar b) {
+  OPEN(out);
+  EACH_BLOCK {
+    Block block = philox(state, number + WIDE(convert_long)(IOTA));
+    UNROLL for (int draw = 0; draw < DRAWS; ++draw, at += 8) {
+      WRITE(RESULT, out + at, 1, count - at, sample(block, draw, a, b));
+    }
+  }
+}
+#endif
+
+#ifdef KERNEL_dropout
+ENTRY dropout(PARAMETERS, IN(T, x), OUT(b8, kept), scalar keep, scalar scale) {
+  OPEN(out), OPEN(x), OPEN(kept);
+  EACH_BLOCK {
+    Block block = philox(state, number + WIDE(convert_long)(IOTA));
+    UNROLL for (int draw = 0; draw < DRAWS; ++draw, at += 8) {
+      if (at < count) {
+        vec stays = truth(unit(block, draw) < keep);
+        WRITE(b8, kept + at, 1, count - at, stays);
+        WRITE(T, out + at, 1, count - at, READ(T, x + at, 1, count - at) * stays * scale);
+      }
+    }
+  }
+}
+#endif

@@ -1,0 +1,157 @@
+// How both schedules of the reduction engine find their inputs and deliver their results.
+//
+// A vector's lanes lie `across` neighbouring outputs, or else along the reduced elements. The
+// innermost dimension on that side is cut into runs; a slot is one run, or on the other side one
+// element. A long reduction is split into parts, and a second launch merges their partial results.
+#include "common/extent.cl"
+#include "reduce/kinds.cl"
+
+#define DIMS 4
+#define TAG 4  // the output's offset on the kept side, the element's index on the reduced side
+#define WHOLE 0
+#define SPLIT 1
+#define MERGE 2
+
+typedef struct {
+  long of[5];  // the four inputs, and the tag
+} Offsets;
+
+typedef struct {
+  Offsets stride[DIMS];
+  long length;  // of the innermost dimension
+  Extent extent[DIMS];
+  uint rank, slots, run, unused;
+} Side;
+
+typedef struct {
+  Side kept, reduced;
+  long outputs, field_stride;
+  uint across, stage, team, slots_per_part;
+  Extent tiles;  // work-groups for each part
+  uint unused;
+} Plan;
+
+typedef struct {
+  global const BITS(T0) * x0;
+  global const BITS(T1) * x1;
+  global const BITS(T2) * x2;
+  global const BITS(T3) * x3;
+  global BITS(OUT0) * out0;
+  global BITS(OUT1) * out1;
+  global scalar* partials;
+  global long* partial_indices;
+  scalar p;
+} Tensors;
+
+#define PARAMETERS                                                                             \
+  Plan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0), OUT(OUT1, out1), \
+      OUT(MATH, partials), OUT(i64, partial_indices), scalar p
+#define TENSORS                              \
+  {x0 + x0_offset,                           \
+   x1 + x1_offset,                           \
+   x2 + x2_offset,                           \
+   x3 + x3_offset,                           \
+   out0 + out0_offset,                       \
+   out1 + out1_offset,                       \
+   partials + partials_offset,               \
+   partial_indices + partial_indices_offset, \
+   p}
+
+INLINE Offsets moved(Offsets at, Offsets stride, long steps) {
+  UNROLL for (int i = 0; i < 5; ++i) at.of[i] += steps * stride.of[i];
+  return at;
+}
+
+typedef struct {
+  Offsets at;
+  long first;  // its first element's place among the side's elements
+  int count;
+} Slot;
+
+INLINE Slot find_slot(const Side* side, uint slot) {
+  long start = (long)(side->rank > 1 ? peel(&slot, side->extent[0]) : slot) * side->run;
+  Slot found = {{{0}}, start, min((long)side->run, side->length - start)};
+  found.at = moved(found.at, side->stride[0], start);
+  if (side->rank > 1) found.first += slot * side->length;
+  COLD_LOOP for (int d = 1; d < DIMS; ++d) {
+    if (d >= side->rank) break;
+    found.at = moved(found.at, side->stride[d], peel(&slot, side->extent[d]));
+  }
+  return found;
+}
+
+// Where a reduced slot lies for one kept slot, with the index as its tag.
+INLINE Offsets within(Slot kept, Slot reduced) {
+  kept.at.of[TAG] = 0;
+  return moved(kept.at, reduced.at, 1);
+}
+
+// The step from one lane to the next.
+INLINE Offsets lane_stride(const Plan* plan) {
+  Offsets stride = plan->reduced.stride[0];
+  if (plan->across) {
+    stride = plan->kept.stride[0];
+    stride.of[TAG] = 0;
+  }
+  return stride;
+}
+
+// A vector of elements as accumulators; the lanes from `count` on hold the identity.
+INLINE Accumulator fetch(const Plan* plan, Tensors t, Offsets at, Offsets stride, int count) {
+  Accumulator a;
+  if (plan->stage == MERGE) {
+    UNROLL for (int f = 0; f < FIELDS; ++f) {
+      a.field[f] = READ(MATH, t.partials + f * plan->field_stride + at.of[0], stride.of[0], count);
+    }
+#if INDEXED
+    a.index = read_indices(t.partial_indices + at.of[0], stride.of[0], count);
+#endif
+  } else {
+#define INPUT(i) (i < INPUTS ? READ(T##i, t.x##i + at.of[i], stride.of[i], count) : (vec)0)
+    a = single(INPUT(0), INPUT(1), INPUT(2), INPUT(3), t.p,
+               at.of[TAG] + WIDE(convert_long)(IOTA) * stride.of[TAG]);
+  }
+  if (count < LANES) {
+    UNROLL for (int f = 0; f < FIELDS; ++f) a.field[f] = BELOW(count) ? a.field[f] : (vec)START;
+#if INDEXED
+    a.index = WIDE(convert_long)(BELOW(count)) ? a.index : (longs)LONG_MAX;
+#endif
+  }
+  return a;
+}
+
+INLINE Accumulator combine_lanes(Accumulator a) {
+  Accumulator b;
+#if INDEXED
+#define ROTATE_INDEX(rotation) b.index = a.index.rotation;
+#else
+#define ROTATE_INDEX(rotation)
+#endif
+#define COMBINE_ROTATED(rotation)                                           \
+  UNROLL for (int f = 0; f < FIELDS; ++f) b.field[f] = a.field[f].rotation; \
+  ROTATE_INDEX(rotation) a = combine(a, b);
+  ROTATIONS(COMBINE_ROTATED)
+  return a;
+}
+
+// Stores the results for a vector of outputs, `skip` into a kept slot.
+INLINE void deliver(const Plan* plan, Tensors t, Slot kept, int skip, uint part, Accumulator a) {
+  int count = kept.count - skip;
+  if (plan->stage == SPLIT) {
+    long at = part * plan->outputs + kept.first + skip;
+    UNROLL for (int f = 0; f < FIELDS; ++f) {
+      WRITE(MATH, t.partials + f * plan->field_stride + at, 1, count, a.field[f]);
+    }
+#if INDEXED
+    write_indices(t.partial_indices + at, 1, count, a.index);
+#endif
+    return;
+  }
+  long stride = plan->kept.stride[0].of[TAG], at = kept.at.of[TAG] + skip * stride;
+  if (t.out0) WRITE(OUT0, t.out0 + at, stride, count, finish(a, t.p));
+#if INDEXED
+  write_indices(t.out1 + at, stride, count, a.index);
+#elif defined(SECOND_OUTPUT)
+  if (t.out1) WRITE(OUT1, t.out1 + at, stride, count, SECOND_OUTPUT(a));
+#endif
+}

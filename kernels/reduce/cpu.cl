@@ -1,0 +1,33 @@
+// A work-item reduces one part for one output, or for a run of up to WIDEST_RUN neighbouring ones.
+#include "reduce/access.cl"
+
+ENTRY reduce(PARAMETERS) {
+  Tensors t = TENSORS;
+  uint part = get_global_id(0);
+  Slot kept = find_slot(&plan.kept, peel(&part, plan.tiles));
+  uint begin = part * plan.slots_per_part;
+  uint end = min(begin + plan.slots_per_part, plan.reduced.slots);
+  Offsets stride = lane_stride(&plan);
+  Accumulator totals[WIDEST_RUN / LANES];
+  if (plan.across) {
+    for (int i = 0; i < kept.count; i += LANES) totals[i / LANES] = identity();
+    for (uint slot = begin; slot < end; ++slot) {
+      Offsets at = within(kept, find_slot(&plan.reduced, slot));
+      for (int i = 0; i < kept.count; i += LANES) {
+        Accumulator next = fetch(&plan, t, moved(at, stride, i), stride, kept.count - i);
+        totals[i / LANES] = combine(totals[i / LANES], next);
+      }
+    }
+  } else {
+    Accumulator total = identity();
+    for (uint slot = begin; slot < end; ++slot) {
+      Slot run = find_slot(&plan.reduced, slot);
+      Offsets at = within(kept, run);
+      for (int i = 0; i < run.count; i += LANES) {
+        total = combine(total, fetch(&plan, t, moved(at, stride, i), stride, run.count - i));
+      }
+    }
+    totals[0] = combine_lanes(total);
+  }
+  for (int i = 0; i < kept.count; i += LANES) deliver(&plan, t, kept, i, part, totals[i / LANES]);
+}

@@ -1,0 +1,86 @@
+// What a reduction computes: an identity, a combine and a finish over an accumulator of FIELDS
+// vectors. The host names one kind, and defines TERM (and SECOND_TERM for a pair) over the inputs
+// x0 to x3, and FINISH over `total` and the parameter `p`.
+#include "common/math.cl"
+
+typedef struct {
+  vec field[FIELDS];
+#if INDEXED
+  longs index;
+#endif
+} Accumulator;
+
+// NaN wins, as does the earlier of two equal values.
+#if defined(KIND_MAX) || defined(KIND_ARGMAX)
+#define START LOWEST
+#define BEATS(a, b) ((a) > (b) || ((a) != (a) && (b) == (b)))
+#elif defined(KIND_MIN) || defined(KIND_ARGMIN)
+#define START HIGHEST
+#define BEATS(a, b) ((a) < (b) || ((a) != (a) && (b) == (b)))
+#elif defined(KIND_PRODUCT)
+#define START 1
+#else
+#define START 0
+#endif
+
+INLINE Accumulator identity(void) {
+  Accumulator a;
+  UNROLL for (int f = 0; f < FIELDS; ++f) a.field[f] = START;
+#if INDEXED
+  a.index = LONG_MAX;
+#endif
+  return a;
+}
+
+// The accumulator of single elements.
+INLINE Accumulator single(vec x0, vec x1, vec x2, vec x3, vec p, longs index) {
+  Accumulator a;
+  a.field[0] = TERM;
+#if defined(KIND_SUM_PAIR)
+  a.field[1] = SECOND_TERM;
+#elif defined(KIND_MOMENTS)
+  a.field[1] = a.field[0] - a.field[0];  // NaN for an infinity
+  a.field[2] = 1;
+#elif INDEXED
+  a.index = index;
+#endif
+  return a;
+}
+
+INLINE Accumulator combine(Accumulator a, Accumulator b) {
+  vec x = a.field[0], y = b.field[0];
+#if defined(KIND_SUM) || defined(KIND_SUM_PAIR)
+  UNROLL for (int f = 0; f < FIELDS; ++f) a.field[f] += b.field[f];
+#elif defined(KIND_PRODUCT)
+  a.field[0] = x * y;
+#elif defined(KIND_MOMENTS)
+  // The mean, the sum of squared deviations and the count, merged as Chan et al. do.
+  vec count = a.field[2] + b.field[2], share = b.field[2] / (count > 0 ? count : (vec)1);
+  a.field[0] = x + (y - x) * share;
+  a.field[1] += b.field[1] + (y - x) * a.field[2] * share * (y - x);
+  a.field[2] = count;
+#elif INDEXED
+  mask replace = BEATS(y, x) || (!BEATS(x, y) && TO_MASK(b.index < a.index));
+  a.field[0] = replace ? y : x;
+  a.index = WIDE(convert_long)(replace) ? b.index : a.index;
+#else
+  a.field[0] = BEATS(y, x) ? y : x;
+#endif
+  return a;
+}
+
+// The first output; a second one is the accumulator's other field, or its index.
+INLINE vec finish(Accumulator a, vec p) {
+#ifdef KIND_MOMENTS
+  vec total = a.field[1];
+#else
+  vec total = a.field[0];
+#endif
+  return FINISH;
+}
+
+#if defined(KIND_MOMENTS)
+#define SECOND_OUTPUT(a) (a).field[0]
+#elif defined(KIND_SUM_PAIR)
+#define SECOND_OUTPUT(a) (a).field[1]
+#endif

@@ -1,0 +1,90 @@
+// Softmax along the middle of a contiguous [outer, length, inner] tensor. Where inner is 1, a team
+// computes one row. Otherwise a work-item computes a vector of neighbouring columns.
+#include "common/math.cl"
+#include "common/team.cl"
+
+// A work-item's share: vectors from `first` to `end`, `step` apart, with COUNT(i) lanes in use.
+typedef struct {
+  long first, end, step, columns;
+} Walk;
+
+INLINE Walk walk_of(Team team, long rows, long length, long inner) {
+  Walk walk;
+  if (inner == 1) {
+    walk.first = team.row * length + team.member * LANES;
+    walk.end = (team.row + 1) * length;
+    walk.step = team.size * LANES;
+  } else {
+    long vectors = (inner + LANES - 1) / LANES, column = team.row % vectors * LANES;
+    walk.first = team.row / vectors * length * inner + column;
+    walk.end = walk.first + length * inner;
+    walk.step = inner;
+    walk.columns = inner - column;
+  }
+  if (team.row >= rows) walk.end = 0;
+  return walk;
+}
+
+#define WALK(i) for (long i = walk.first; i < walk.end; i += walk.step)
+#define COUNT(i) (inner == 1 ? walk.end - (i) : walk.columns)
+
+// Every work-item joins in, as a barrier under a condition trips some compilers.
+#define ROW_TOTAL(total, x)           \
+  {                                   \
+    scalar of_row = total(team, x);   \
+    x = inner == 1 ? (vec)of_row : x; \
+  }
+
+#define PARAMETERS \
+  OUT(RESULT, out), IN(T, a), IN(T, b), long rows, long length, long inner, int members
+
+#ifdef KERNEL_softmax
+// A CPU's cache holds the row, so storing exponentials beats computing them twice.
+#define STORES_TERMS (CPU_SCHEDULE && RESULT_IS_EXACT && !LOGARITHM)
+
+ENTRY softmax(PARAMETERS) {
+  JOIN_TEAM(members);
+  OPEN(out), OPEN(a);
+  Walk walk = walk_of(team, rows, length, inner);
+  vec top = LOWEST, sum = 0;
+  WALK(i) {
+    vec x = READ(T, a + i, 1, COUNT(i));
+    top = top > x ? top : x;
+  }
+  ROW_TOTAL(team_max, top)
+  WALK(i) {
+    vec term = exp(READ(T, a + i, 1, COUNT(i)) - top);
+    if (STORES_TERMS) WRITE(RESULT, out + i, 1, COUNT(i), term);
+    sum += only_first(COUNT(i), term);
+  }
+  ROW_TOTAL(team_sum, sum)
+  vec factor = LOGARITHM ? log(sum) : 1 / sum;
+  WALK(i) {
+#if STORES_TERMS
+    vec y = READ(RESULT, out + i, 1, COUNT(i)) * factor;
+#else
+    vec x = READ(T, a + i, 1, COUNT(i)) - top, y = LOGARITHM ? x - factor : exp(x) * factor;
+#endif
+    WRITE(RESULT, out + i, 1, COUNT(i), y);
+  }
+}
+#endif
+
+#ifdef KERNEL_softmax_backward
+// `a` is the gradient, and `b` the forward pass's result.
+ENTRY softmax_backward(PARAMETERS) {
+  JOIN_TEAM(members);
+  OPEN(out), OPEN(a), OPEN(b);
+  Walk walk = walk_of(team, rows, length, inner);
+  vec sum = 0;
+  WALK(i) {
+    vec dy = READ(T, a + i, 1, COUNT(i));
+    sum += only_first(COUNT(i), LOGARITHM ? dy : dy * READ(T, b + i, 1, COUNT(i)));
+  }
+  ROW_TOTAL(team_sum, sum)
+  WALK(i) {
+    vec dy = READ(T, a + i, 1, COUNT(i)), y = READ(T, b + i, 1, COUNT(i));
+    WRITE(RESULT, out + i, 1, COUNT(i), LOGARITHM ? dy - exp(y) * sum : y * (dy - sum));
+  }
+}
+#endif

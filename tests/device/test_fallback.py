@@ -1,0 +1,70 @@
+import pytest
+import torch
+from expecttest import assert_expected_inline
+from helpers import message_of, python, run_code
+
+
+def test_is_counted_and_right(allow_fallback):
+    x = torch.diag(torch.tensor([2.0, 3.0]))
+    for _ in range(2):
+        values = torch.linalg.eig(x.to("ocl")).eigenvalues
+    assert values.is_ocl
+    assert values.cpu().equal(torch.linalg.eig(x).eigenvalues)
+    assert torch.ocl.fallback_counts() == {"aten::linalg_eig": 2}
+
+
+def test_warns_once_by_default():
+    code = "import torch, torch_ocl\nfor _ in 'ab':\n  torch.linalg.eig(torch.eye(2).to('ocl'))\n"
+    warnings = python("-Walways", "-c", code, TORCH_OCL_FALLBACK=None).stderr
+    assert warnings.count("aten::linalg_eig has no OpenCL kernel, so it runs on the CPU") == 1
+
+
+def test_can_be_forbidden():
+    x = torch.eye(2).to("ocl")
+    assert_expected_inline(message_of(NotImplementedError, torch.linalg.eig, x), """""")
+
+
+def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
+    z = torch.randn(3, 4, dtype=torch.complex64)
+    moved = z.to("ocl")
+    moved[:, ::2].mul_(moved[:, 1::2])
+    z[:, ::2].mul_(z[:, 1::2])
+    assert moved.cpu().equal(z)
+    assert (
+        z.real.to("ocl")
+        .to(torch.float8_e5m2)
+        .cpu()
+        .float()
+        .equal(z.real.to(torch.float8_e5m2).float())
+    )
+    assert torch.ocl.fallback_counts() == {"aten::mul_.Tensor": 1, "aten::copy_": 1}
+
+
+def test_a_dtype_that_the_cpu_refuses_too(allow_fallback):
+    with pytest.raises(RuntimeError, match="not implemented for 'Long'"):
+        torch.ones(3, dtype=torch.long, device="ocl").softmax(0)
+    assert not torch.ocl.fallback_counts()
+
+
+def test_follows_the_devices_generator(allow_fallback):
+    def draw(**how):
+        return torch.poisson(torch.full((50,), 9.0, device="ocl"), **how).tolist()
+
+    host = torch.get_rng_state()
+    torch.ocl.manual_seed(3)
+    assert draw() == draw(generator=torch.Generator("ocl").manual_seed(3)) != draw()
+    assert torch.get_rng_state().equal(host)
+
+
+def test_float64_without_fp64_is_announced_and_keeps_side_effects():
+    code = """
+        net = torch.nn.Sequential(torch.nn.Conv1d(2, 2, 2), torch.nn.BatchNorm1d(2)).double()
+        x = torch.randn(3, 2, 5).double()
+        results = []
+        for model in (net, __import__("copy").deepcopy(net).to("ocl")):
+            model(x.to(model[0].bias.device)).sin().sum().backward()
+            results.append([model[1].running_var, model[0].weight.grad])
+        torch.testing.assert_close(*results, check_device=False)
+        print({"aten::convolution", "aten::native_batch_norm"} <= torch.ocl.fallback_counts().keys())
+    """
+    assert run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow") == "True\n"

@@ -1,0 +1,57 @@
+import copy
+import io
+import pickle
+
+import pytest
+import torch
+from expecttest import assert_expected_inline
+from torch import nn
+
+
+def test_printing():
+    x = torch.tensor([[1.5, -2, torch.nan], [0, 1e-2, torch.inf]], device="ocl")
+    assert_expected_inline(f"{x}\n{x[0, :2].long()}", """""")
+    assert "..." in str(torch.zeros(2000, device="ocl"))
+
+
+@pytest.mark.parametrize("location", [None, "cpu", "ocl:0"])
+def test_save_and_load_keep_shared_storage(location):
+    base, file = torch.arange(30.0).view(6, 5).to("ocl"), io.BytesIO()
+    torch.save([base, base[2:, 1]], file)
+    whole, part = torch.load(io.BytesIO(file.getvalue()), map_location=location)
+    assert whole.device == torch.device(location or "ocl:0")
+    assert whole.cpu().equal(base.cpu())
+    part.zero_()
+    assert whole[:, 1].tolist() == [1, 6, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), torch._lazy_clone]
+)
+def test_copies_are_independent(duplicate):
+    x = torch.arange(4.0, device="ocl")
+    twin = duplicate(x).neg_()
+    assert twin.device == x.device
+    assert (x.tolist(), twin.tolist()) == ([0, 1, 2, 3], [0, -1, -2, -3])
+
+
+def test_tied_weights_stay_tied():
+    net = nn.Sequential(nn.Embedding(7, 4), nn.Linear(4, 7, bias=False))
+    weight = net[1].weight = net[0].weight
+    for device in ("ocl:0", "cpu"):
+        net.to(device)
+        assert net[0].weight is net[1].weight is weight
+        assert weight.device == torch.device(device)
+
+
+def test_device_methods():
+    assert torch.ones(1).ocl().is_ocl
+    assert nn.Linear(1, 1).ocl().weight.is_ocl
+
+
+def test_a_tensor_whose_storage_is_gone_is_refused():
+    x = torch.ones(4, device="ocl")
+    x.untyped_storage().resize_(0)
+    for use in (torch.neg, torch.sum, torch.Tensor.cpu):
+        with pytest.raises(RuntimeError):
+            use(x)

@@ -1,0 +1,122 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import strategies as st
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+ROOT = Path(__file__).parents[1]
+FLOATS = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+DTYPES = [*FLOATS, *INTEGERS, torch.bool]
+# Relative to each value, and to the result's typical magnitude.
+TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+
+
+def need(dtype):
+    if dtype == torch.float64 and not torch.ocl.get_device_properties().has_fp64:
+        pytest.skip("the device has no float64")
+
+
+def random(*shape, dtype=torch.float32):
+    need(dtype)
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.randn(shape, dtype=dtype)
+    return torch.randint(-9 * dtype.is_signed, 2 if dtype == torch.bool else 10, shape).to(dtype)
+
+
+def to_device(tensor):
+    """With the same strides and storage offset."""
+    storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).to("ocl")
+    return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def assert_matches(got, want, dtype=None):
+    """`want` is a CPU result, which may be more precise than `got`, of `dtype`."""
+    assert got.device.type == "ocl"
+    assert got.dtype == (dtype or want.dtype)
+    rtol = TOLERANCE.get(got.dtype, 0)
+    want = want.detach()
+    finite = want[want.isfinite()].double() if rtol else torch.zeros(0)
+    atol = rtol * finite.square().mean().sqrt().item() if finite.numel() else 0
+    torch.testing.assert_close(
+        got.detach().cpu().to(want.dtype), want, rtol=rtol, atol=atol, equal_nan=True
+    )
+
+
+def _evaluate(function, arguments, grad):
+    if not grad:
+        return tree_leaves(function(*arguments))
+    inputs = [t.requires_grad_() for t in tree_leaves(arguments) if t.is_floating_point()]
+    outputs = tree_leaves(function(*arguments))
+    first = outputs[0]
+    # Quarters are exact in every dtype.
+    seed = torch.Generator().manual_seed(1)
+    weights = torch.randint(-8, 9, first.shape, generator=seed).div(4).to(first)
+    return [*outputs, *torch.autograd.grad(first, inputs, weights)]
+
+
+def check(function, *arguments, grad=False, exact=False):
+    """Compares a function of CPU tensors on the device with the CPU's result in float64.
+
+    With `exact`, the CPU computes in the tensors' own dtypes, which also checks type promotion.
+    """
+
+    def run(convert):
+        return _evaluate(function, tree_map_only(torch.Tensor, convert, arguments), grad)
+
+    floats = [t.dtype for t in tree_leaves(arguments) if t.is_floating_point()]
+    widen = floats and not exact
+    wanted = run(
+        lambda t: t.to(torch.float64 if widen and t.is_floating_point() else t.dtype, copy=True)
+    )
+    for got, want in zip(run(to_device), wanted, strict=True):
+        assert_matches(got, want, floats[0] if widen and want.is_floating_point() else None)
+
+
+@st.composite
+def laid_out(draw, shape, dtype=torch.float32):
+    """A random tensor of this shape, permuted, with gaps, and at an offset."""
+    order = draw(st.permutations(range(len(shape))))
+    steps = [draw(st.sampled_from([1, 1, 1, 2])) for _ in shape]
+    skips = [draw(st.sampled_from([0, 0, 1])) for _ in shape]
+    torch.manual_seed(draw(st.integers(0, 999)))
+    whole = random(*(shape[d] * steps[d] + skips[d] for d in order), dtype=dtype)
+    view = whole.permute([order.index(d) for d in range(len(shape))])
+    return view[tuple(slice(skip, None, step) for skip, step in zip(skips, steps, strict=True))]
+
+
+def shapes(largest=200_000):
+    sizes = st.sampled_from([1, 2, 3, 5, 8, 17, 33, 64, 257, 1030, 17_000])
+    return st.lists(sizes, max_size=5).filter(lambda shape: torch.Size(shape).numel() <= largest)
+
+
+def python(*arguments, status=0, **environment):
+    """Runs a new interpreter. A variable given as None is removed."""
+    merged = {**os.environ, **environment}
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env={name: str(value) for name, value in merged.items() if value is not None},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def run_code(code, **options):
+    """What a program prints, in a process of its own."""
+    return python("-c", "import torch, torch_ocl\n" + textwrap.dedent(code), **options).stdout
+
+
+def message_of(kind, function, *arguments, **named):
+    with pytest.raises(kind) as raised:
+        function(*arguments, **named)
+    return str(raised.value).replace(torch.ocl.get_device_name(), "NAME")

@@ -1,0 +1,36 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import FLOATS, assert_matches, check, random
+
+
+@pytest.mark.parametrize("shape", [(64, 10), (8, 40, 2, 2), (5, 3, 70, 71), (2, 6, 3, 4, 5)])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_training_without_running_statistics(shape, channels_last):
+    x = random(*shape) + 2
+    if channels_last:
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    parameters = random(shape[1]), random(shape[1])
+    check(lambda x, w, b: F.batch_norm(x, None, None, w, b, True), x, *parameters, grad=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_running_statistics_are_updated_then_used(dtype):
+    norm, reference = torch.nn.BatchNorm2d(4).to("ocl", dtype), torch.nn.BatchNorm2d(4).double()
+    for training in (True, True, False):
+        x = random(3, 4, 9, 9, dtype=dtype) * 2 + 1
+        assert_matches(
+            norm.train(training)(x.to("ocl")), reference.train(training)(x.double()), dtype
+        )
+    assert_matches(norm.running_mean, reference.running_mean, dtype)
+    assert_matches(norm.running_var, reference.running_var, dtype)
+    assert norm.num_batches_tracked.item() == 2
+
+
+def test_backward_with_frozen_statistics():
+    mean, variance = random(6), random(6).abs() + 0.1
+
+    def frozen(x, weight, bias):
+        return F.batch_norm(x, mean.to(x), variance.to(x), weight, bias)
+
+    check(frozen, random(4, 6, 50), random(6), random(6), grad=True)

@@ -1,0 +1,136 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from expecttest import assert_expected_inline
+from helpers import DTYPES, FLOATS, check, laid_out, message_of, need, random, shapes, to_device
+from hypothesis import given
+from hypothesis import strategies as st
+
+EXTREMES = [
+    0.0,
+    -0.0,
+    1e-30,
+    -1e-30,
+    0.5,
+    20,
+    -20,
+    88.5,
+    -95,
+    700,
+    -700,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
+
+
+@given(st.data(), shapes())
+def test_any_layout_and_broadcast(data, shape):
+    narrower = [data.draw(st.sampled_from([size, 1])) for size in shape]
+    a, b, out = (data.draw(laid_out(s)) for s in (shape, narrower, shape))
+    check(lambda a, b, out: torch.sub(a, b, alpha=3, out=out), a, b, out)
+
+
+def test_more_dimensions_than_a_kernel_takes():
+    x = random(*[2] * 18)
+    check(lambda x: x + x.permute(*reversed(range(18))), x)
+
+
+def test_output_with_gaps_leaves_them_alone():
+    def update(base):
+        base[1::2, 3:40:3].t().mul_(2)
+        return base
+
+    check(update, random(50, 70))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_dtype(dtype):
+    a, b = random(3, 1001, dtype=dtype), random(1001, dtype=dtype)
+    check(lambda a, b: (a + b, a < b), a, b, exact=True)
+
+
+@pytest.mark.parametrize(
+    "left, right",
+    [
+        (torch.int64, torch.float16),
+        (torch.uint8, torch.int8),
+        (torch.bool, torch.float32),
+        (torch.bfloat16, torch.float16),
+    ],
+)
+def test_type_promotion(left, right):
+    check(torch.mul, random(99, dtype=left), random(99, dtype=right), exact=True)
+
+
+def test_operands_are_rounded_to_the_common_dtype():
+    check(torch.eq, torch.tensor([2049, 3]), torch.tensor([2048, 3]).half(), exact=True)
+    check(lambda x: x == 0.1, torch.tensor([0.1, 0.2]).half(), exact=True)
+
+
+def test_numbers_on_either_side():
+    def forms(t):
+        return 1.0 - t, t - 2, 3 / t, 2**t, torch.rsub(t, 1, alpha=2), torch.tensor(3) * t, 5 % t
+
+    check(forms, random(77).abs() + 0.5, exact=True)
+
+
+def test_a_number_keeps_its_precision_beside_half():
+    check(lambda t: t * 65536.0, torch.tensor([2.0**-10]).half(), exact=True)
+
+
+def test_wide_integers_are_exact():
+    x = torch.tensor([2**55 + 9, -(7**20), 20_000_001, -5, 0])
+    check(lambda x: (x + 3**25, x // -7, x % -7, x.fmod(7), x.abs(), x.clamp(max=2**55 + 8)), x)
+
+
+def test_integer_division_by_zero_does_not_crash():
+    x = to_device(torch.tensor([7, -(2**63)]))
+    assert x.div(to_device(torch.tensor([0, -1])), rounding_mode="trunc").tolist() == [0, -(2**63)]
+
+
+@pytest.mark.parametrize("function", [torch.exp, torch.erf, torch.tanh, torch.sigmoid])
+def test_functions_are_accurate(function):
+    x = torch.cat(
+        [torch.linspace(-87, 88, 200_001), torch.randn(200_000), torch.logspace(-30, 0, 999)]
+    )
+    torch.testing.assert_close(
+        function(x.to("ocl")).cpu().double(), function(x.double()), rtol=2e-6, atol=1e-37
+    )
+    extremes = torch.tensor(EXTREMES)
+    torch.testing.assert_close(
+        function(extremes.to("ocl")).cpu(),
+        function(extremes),
+        rtol=2e-6,
+        atol=1e-37,
+        equal_nan=True,
+    )
+
+
+@pytest.mark.parametrize("function", [F.silu, F.gelu, lambda x: F.gelu(x, approximate="tanh")])
+def test_activations_and_gradients_stay_finite(function):
+    check(function, torch.tensor([0.3, -0.3, 11, -11, 91, -91, 30_000, -30_000]), grad=True)
+
+
+def test_nan_passes_through_clamps():
+    x, y = torch.tensor(EXTREMES), torch.tensor(EXTREMES[::-1])
+    check(lambda x, y: (x.relu(), x.clamp(-1, 1), x.maximum(y), x.minimum(y)), x, y, exact=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_arange_is_as_precise_as_on_the_cpu(dtype):
+    need(dtype)
+    got = torch.arange(-300, 300, 0.1, dtype=dtype, device="ocl").cpu()
+    want = torch.arange(-300, 300, 0.1, dtype=torch.float64)
+    torch.testing.assert_close(got.double(), want, rtol=torch.finfo(dtype).eps, atol=1e-12)
+
+
+def test_errors_name_their_cause():
+    x = torch.ones(3, device="ocl")
+    assert_expected_inline(message_of(RuntimeError, torch.add, x, x[:2]), """""")
+    assert_expected_inline(message_of(RuntimeError, torch.add, x, torch.ones(3)), """""")
+    assert_expected_inline(message_of(RuntimeError, x.long().add_, x), """""")
+    assert_expected_inline(message_of(RuntimeError, x[:1].expand(3).add_, x), """""")
+    assert_expected_inline(message_of(RuntimeError, torch.bitwise_and, x, x), """""")

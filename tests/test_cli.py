@@ -1,0 +1,101 @@
+import json
+import re
+import sys
+
+import pytest
+import torch
+from expecttest import assert_expected_inline
+from helpers import python
+
+from torch_ocl import __main__, _coverage, _declarations
+from torch_ocl._cli import info
+
+
+@pytest.fixture
+def coverage(monkeypatch, capsys):
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["torch_ocl", "coverage", *arguments])
+        assert __main__.main() == status
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+def test_lists_every_overload_that_needs_a_backend(coverage):
+    header = _declarations.torch_folder() / "include/ATen/RegistrationDeclarations.h"
+    needed = header.read_text().count('"dispatch": "True", "default": "False"')
+    report = json.loads(coverage("--json"))
+    assert len(report["operators"]) == sum(report["summary"].values()) == needed
+    status = {entry["name"]: entry["status"] for entry in report["operators"]}
+    examples = [
+        "mm.out",
+        "rsub.Tensor",
+        "linalg_eig",
+        "_scaled_dot_product_efficient_attention",
+        "cudnn_convolution",
+    ]
+    assert [status[name] for name in examples] == list(_coverage.STATUSES)
+    assert all(e["reason"] for e in report["operators"] if e["status"] == "not applicable")
+
+
+def test_formats_and_filters(coverage):
+    assert_expected_inline(coverage("aten::addmm"), """""")
+    assert_expected_inline(coverage("linalg_eigv", "--missing", "--markdown"), """""")
+    assert_expected_inline(coverage("--summary", "miopen_rnn"), """""")
+    assert_expected_inline(coverage("conv2d.padding", status=1), """""")
+    assert "1 composed" in coverage("conv2d.padding", "--all")
+
+
+def test_reads_the_live_dispatcher(coverage):
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("_linalg_eigvals", torch.clone, "PrivateUse1")
+        assert "1 composed" in coverage("_linalg_eigvals")
+    assert "1 CPU fallback" in coverage("_linalg_eigvals")
+
+
+def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, torch\n"
+        "torch.poisson(torch.ones(2).to('ocl'))\n"
+        "for _ in range(3): torch.linalg.eig(torch.randn(300, 300).to('ocl'))\n"
+        "print(__name__, sys.argv[1:])\n"
+        "sys.exit(3)\n"
+    )
+    report = python("-m", "torch_ocl", "coverage", script, "--json", "x", status=3).stdout
+    assert_expected_inline(re.sub(r"\d+\.\d{3}", "TIME", report), """""")
+
+
+def test_info_lists_devices():
+    assert f"ocl:0  {torch.ocl.get_device_name()}" in python("-m", "torch_ocl", "info").stdout
+    device = torch.ocl.DeviceProperties(
+        "Card",
+        "Maker",
+        "gpu",
+        "Platform",
+        "OpenCL 3.0",
+        "1.2",
+        2**34,
+        2**32,
+        2**16,
+        32,
+        1024,
+        True,
+        False,
+        True,
+        "gpu",
+    )
+    assert_expected_inline(info.describe(1, device), """""")
+
+
+def test_info_diagnoses_a_missing_driver(tmp_path):
+    done = python(
+        "-m", "torch_ocl", "info", status=1, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None
+    )
+    assert "no OpenCL driver is installed" in done.stdout
+    assert "holds no .icd file" in done.stdout
+    (tmp_path / "gone.icd").write_text("libgone.so\n")
+    (tmp_path / "renderD999/device").mkdir(parents=True)
+    (tmp_path / "renderD999/device/vendor").write_text("0x8086\n")
+    findings = "\n".join(info.diagnose(tmp_path, tmp_path)).replace(str(tmp_path), "")
+    assert_expected_inline(findings, """""")

@@ -1,0 +1,24 @@
+"""Writes the operators' declarations, wrappers and registrations, and embeds the kernels."""
+
+from pathlib import Path
+
+from . import emit, schemas, table
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Leaves an unchanged file's time alone, so that ninja does not rebuild from it."""
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def generate(root: Path, target: Path) -> list[Path]:
+    """Writes into `target`, and returns the files to compile."""
+    operators = schemas.load()
+    files = {"kernel_sources.cpp": emit.kernel_sources(root / "kernels")}
+    for family in table.load((root / "backend/ops/table.yaml").read_text(), operators):
+        files[f"{family.name}.h"] = emit.declarations(family)
+        files[f"register_{family.name}.cpp"] = emit.registrations(family)
+    for name, text in files.items():
+        write_if_changed(target / name, text)
+    return [target / name for name in files if name.endswith(".cpp")]

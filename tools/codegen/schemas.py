@@ -1,0 +1,73 @@
+"""The installed torch's operators: C++ signatures from its header, the rest from torchgen."""
+
+import runpy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torchgen
+from torchgen.gen import get_grouped_native_functions, parse_native_yaml
+from torchgen.model import DispatchKey, NativeFunction, NativeFunctionsGroup
+
+# Run by path, since importing the package needs the library that is about to be built.
+_reader = runpy.run_path(str(Path(__file__).parents[2] / "torch_ocl/_declarations.py"))
+TORCH: Path = _reader["torch_folder"]()
+
+# Kernels see concrete sizes only, and the dispatcher converts for them.
+_CONCRETE = {
+    "at::OptionalSymIntArrayRef": "at::OptionalIntArrayRef",
+    "c10::SymIntArrayRef": "at::IntArrayRef",
+    "c10::SymInt": "int64_t",
+}
+
+
+@dataclass
+class Operator:
+    name: str
+    returns: str
+    parameters: list[tuple[str, str]]  # C++ type and name
+    needs_backend: bool
+    native: NativeFunction
+    shared_kernel: str | None  # the at::native function that serves both the CPU and CUDA
+    forms: dict[str, "Operator"] = field(default_factory=dict, repr=False)
+
+    @property
+    def identifier(self) -> str:
+        return self.name.replace(".", "_")
+
+    @property
+    def outs(self) -> list[str]:
+        return [argument.name for argument in self.native.func.arguments.out]
+
+
+def _concrete(kind: str) -> str:
+    for symbolic, concrete in _CONCRETE.items():
+        kind = kind.replace(symbolic, concrete)
+    return kind
+
+
+def load() -> dict[str, Operator]:
+    data = Path(torchgen.__file__).parent / "packaged/ATen/native"
+    parsed = parse_native_yaml(str(data / "native_functions.yaml"), str(data / "tags.yaml"))
+    natives = {str(native.func.name): native for native in parsed.native_functions}
+    operators = {}
+    for declaration in _reader["read_declarations"]():
+        native = natives[declaration.name]
+        cpu, cuda = (
+            parsed.backend_indices[key].get_kernel(native)
+            for key in (DispatchKey.CPU, DispatchKey.CUDA)
+        )
+        operators[declaration.name] = Operator(
+            declaration.name,
+            declaration.returns,  # the dispatcher does not convert a symbolic result
+            [(_concrete(kind), name) for kind, name in declaration.parameters],
+            declaration.needs_backend,
+            native,
+            cpu.kernel if cpu and cuda and cpu.kernel == cuda.kernel else None,
+        )
+    for group in get_grouped_native_functions(parsed.native_functions):
+        if isinstance(group, NativeFunctionsGroup):
+            members = {"functional": group.functional, "inplace": group.inplace, "out": group.out}
+            forms = {form: operators[str(f.func.name)] for form, f in members.items() if f}
+            for operator in forms.values():
+                operator.forms = forms
+    return operators

@@ -1,0 +1,24 @@
+"""`python -m torch_ocl COMMAND`."""
+
+import argparse
+import signal
+import sys
+
+from ._cli import coverage, info
+
+
+def main() -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends a listing quietly
+    parser = argparse.ArgumentParser(prog="python -m torch_ocl", description="PyTorch on OpenCL.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (info, coverage):
+        name = command.__name__.rpartition(".")[2]
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(own)
+        own.set_defaults(run=command.run, parser=own)
+    args = parser.parse_args()
+    return args.run(args)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

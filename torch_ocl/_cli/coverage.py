@@ -1,0 +1,107 @@
+"""Show how each aten operator runs on the device, or which ones a script falls back on."""
+
+import argparse
+import json
+import os
+import runpy
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from .. import _C
+from .._coverage import STATUSES, Entry, entries
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]], markdown: bool) -> str:
+    cells = [[str(cell) for cell in row] for row in (header, *rows)]
+    if markdown:
+        cells.insert(1, ["---"] * len(header))
+        return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def format_operators(listed: list[Entry], counted: list[Entry], form: str) -> str:
+    """A table of `listed`, and a summary of `counted`."""
+    counts = Counter(entry.status for entry in counted)
+    summary = {status: counts[status] for status in STATUSES}
+    if form == "json":
+        return json.dumps({"summary": summary, "operators": list(map(asdict, listed))}, indent=1)
+    parts = ", ".join(f"{count} {status}" for status, count in summary.items())
+    closing = f"{len(counted)} overloads: {parts}"
+    if not listed:
+        return closing
+    if form == "markdown":
+        rows = [(f"`{entry.signature}`", entry.status, entry.reason) for entry in listed]
+        return f"{closing}\n\n{_table(('Operator', 'Status', 'Reason'), rows, markdown=True)}"
+    lines = [(e.status, e.signature + (f"  # {e.reason}" if e.reason else "")) for e in listed]
+    return f"{_table(('status', 'operator'), lines, markdown=False)}\n\n{closing}"
+
+
+def format_fallbacks(records: dict[str, tuple[int, float]], form: str) -> str:
+    """The costliest first."""
+    ranked = sorted(records.items(), key=lambda item: item[1][::-1], reverse=True)
+    if form == "json":
+        found = [{"name": name, "calls": calls, "seconds": time} for name, (calls, time) in ranked]
+        return json.dumps({"fallbacks": found}, indent=1)
+    if not ranked:
+        return "No operator fell back to the CPU."
+    rows = [(name, calls, f"{time:.3f}") for name, (calls, time) in ranked]
+    return _table(("CPU fallback", "calls", "seconds"), rows, markdown=form == "markdown")
+
+
+def _run_script(script: str, arguments: list[str]) -> int:
+    """Runs it as `python` would, and returns its exit status."""
+    sys.argv = [script, *arguments]
+    sys.path[0] = str(Path(script).resolve().parent)
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+    except (Exception, KeyboardInterrupt):
+        traceback.print_exc()
+    else:
+        return 0
+    return 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("target", nargs="?", metavar="NAME | SCRIPT.py", help="part of a name, or a script to run")
+    add("arguments", nargs=argparse.REMAINDER, metavar="ARGS", help="passed to the script")
+    add("--missing", action="store_true", help="list only what falls back or is unavailable")
+    add("--summary", action="store_true", help="print only the totals")
+    add("--all", action="store_true", help="include overloads that need no backend kernel")
+    add("--format", choices=("text", "json", "markdown"), default="text")
+    for form in ("json", "markdown"):
+        add(f"--{form}", dest="format", action="store_const", const=form, help=f"--format {form}")
+
+
+def run(args: argparse.Namespace) -> int:
+    target = args.target or ""
+    if target.endswith(".py") or os.sep in target:
+        if not Path(target).is_file():
+            args.parser.error(f"there is no script {target}")
+        os.environ["TORCH_OCL_FALLBACK"] = "allow"
+        status = _run_script(target, args.arguments)
+        print(format_fallbacks(_C.fallback_records(), args.format))
+        return status
+
+    # What follows a name is ours, not a script's.
+    if args.arguments and args.parser.parse_args(args.arguments, args).target:
+        args.parser.error("give one name to look for")
+    wanted = target.lower().removeprefix("aten::")
+    counted = [entry for entry in entries(args.all) if wanted in entry.name.lower()]
+    if not counted:
+        hint = "" if args.all else " among those that need a backend; --all lists the others too"
+        print(f"No operator has '{target}' in its name{hint}.", file=sys.stderr)
+        return 1
+    shown = ("CPU fallback", "unavailable") if args.missing else STATUSES
+    listed = [entry for entry in counted if entry.status in shown and not args.summary]
+    print(format_operators(listed, counted, args.format))
+    return 0

@@ -1,0 +1,90 @@
+"""List the devices with their features and limits, or say why there is none."""
+
+import argparse
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from .. import _C, __version__, _ocl
+
+_GPU_DRIVERS = {
+    "0x1002": ("AMD", "rocm-opencl-icd, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi"),
+    "0x8086": ("Intel", "intel-opencl-icd"),
+    "0x10de": ("NVIDIA", "nvidia-opencl-icd"),
+}
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count // 1024} KiB"
+
+
+def describe(index: int, device: _ocl.DeviceProperties) -> str:
+    features = {
+        "fp16": device.has_fp16,
+        "fp64": device.has_fp64,
+        "sub-groups": device.has_subgroups,
+    }
+    rows = {
+        "type": f"{device.type}, with the {device.schedule} schedule",
+        "vendor": device.vendor,
+        "driver": f"{device.platform} {device.driver_version}",
+        "version": device.version,
+        "memory": f"{_size(device.total_memory)}, {_size(device.max_buffer_size)} in one buffer",
+        "compute units": device.multi_processor_count,
+        "work-group": f"{device.max_work_group_size} work-items, "
+        f"{_size(device.local_memory_size)} of local memory",
+        "features": ", ".join(f"{name} {'yes' if has else 'no'}" for name, has in features.items()),
+    }
+    return "\n".join([f"ocl:{index}  {device.name}", *(f"  {k:15}{v}" for k, v in rows.items())])
+
+
+def _load_error(library: str) -> str | None:
+    try:
+        ctypes.CDLL(library)
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def diagnose(vendors: Path, graphics: Path = Path("/sys/class/drm")) -> Iterator[str]:
+    """What might keep a GPU from being listed."""
+    entries = sorted(vendors.glob("*.icd")) if vendors.is_dir() else []
+    if not entries:
+        yield f"No driver is registered: {vendors} holds no .icd file."
+    for entry in entries:
+        library = entry.read_text(errors="replace").strip()
+        if error := _load_error(library):
+            yield f"{entry} names a driver that does not load: {error}"
+        elif "rusticl" in library.lower() and not os.environ.get("RUSTICL_ENABLE"):
+            yield "Mesa's rusticl lists no device until RUSTICL_ENABLE is set (radeonsi or iris)."
+    for node in sorted(graphics.glob("renderD*")):
+        maker = node / "device/vendor"
+        if maker.exists() and (known := _GPU_DRIVERS.get(maker.read_text().strip())):
+            yield f"This machine has a GPU by {known[0]}. Its OpenCL driver is {known[1]}."
+        file = Path("/dev/dri", node.name)
+        if file.exists() and not os.access(file, os.R_OK | os.W_OK):
+            yield f"You may not open {file}: join the group that owns it, usually 'render'."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """This command has none."""
+
+
+def run(args: argparse.Namespace) -> int:
+    print(f"torch-ocl {__version__}, torch {torch.__version__}, Python {sys.version.split()[0]}")
+    print(f"kernel cache: {_C.cache_directory()}")
+    for name, value in sorted(os.environ.items()):
+        if name.startswith(("TORCH_OCL_", "OCL_ICD_", "RUSTICL_")):
+            print(f"{name}={value}")
+    devices = [_ocl.get_device_properties(index) for index in range(_ocl.device_count())]
+    for index, device in enumerate(devices):
+        print(f"\n{describe(index, device)}")
+    if not any(device.type == "gpu" for device in devices):
+        print(f"\n{_C.why_no_device() or 'No GPU is listed, so kernels run on the CPU.'}")
+        for finding in diagnose(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))):
+            print(f"- {finding}")
+    return 0 if devices else 1

@@ -1,0 +1,101 @@
+"""`torch.ocl`: for OpenCL devices, what `torch.cuda` is for CUDA ones."""
+
+import torch
+
+from .. import _C
+from ._devices import (
+    DeviceProperties,
+    current_device,
+    device,
+    device_count,
+    device_of,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_available,
+    is_bf16_supported,
+    is_initialized,
+    set_device,
+    synchronize,
+)
+from ._memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    memory_summary,
+    reset_accumulated_memory_stats,
+    reset_peak_memory_stats,
+)
+from ._random import (
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from ._reports import fallback_counts, kernel_cache_stats, reset_fallback_counts
+from ._streams import Event, Stream, current_stream, default_stream, set_stream, stream
+
+__all__ = [
+    "DeviceProperties",
+    "Event",
+    "Stream",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_count",
+    "device_of",
+    "empty_cache",
+    "fallback_counts",
+    "get_device_name",
+    "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
+    "init",
+    "initial_seed",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "kernel_cache_stats",
+    "manual_seed",
+    "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "memory_summary",
+    "reset_accumulated_memory_stats",
+    "reset_fallback_counts",
+    "reset_peak_memory_stats",
+    "seed",
+    "seed_all",
+    "set_device",
+    "set_rng_state",
+    "set_rng_state_all",
+    "set_stream",
+    "stream",
+    "synchronize",
+]
+
+# PyTorch looks these up on a device's module.
+_lazy_init = init
+_is_in_bad_fork = _C.in_bad_fork
+
+
+def __getattr__(name: str) -> bool | tuple[torch.Generator, ...]:
+    if name == "_initialized":
+        return is_initialized()
+    if name == "default_generators":
+        return tuple(_C.default_generator(index) for index in range(device_count()))
+    raise AttributeError(f"module 'torch.ocl' has no attribute '{name}'")

@@ -1,0 +1,60 @@
+"""The caching allocator's statistics, under the names that `torch.cuda` gives them."""
+
+from typing import Any
+
+import torch
+
+from ._devices import Device, index_of
+
+
+def empty_cache() -> None:
+    """Returns unused cached memory to the driver."""
+    torch.accelerator.empty_cache()
+
+
+def memory_stats(device: Device = None) -> dict[str, Any]:
+    return torch.accelerator.memory_stats(index_of(device))
+
+
+def memory_allocated(device: Device = None) -> int:
+    """Bytes that tensors occupy."""
+    return torch.accelerator.memory_allocated(index_of(device))
+
+
+def max_memory_allocated(device: Device = None) -> int:
+    return torch.accelerator.max_memory_allocated(index_of(device))
+
+
+def memory_reserved(device: Device = None) -> int:
+    """Bytes held from the driver, cached ones included."""
+    return torch.accelerator.memory_reserved(index_of(device))
+
+
+def max_memory_reserved(device: Device = None) -> int:
+    return torch.accelerator.max_memory_reserved(index_of(device))
+
+
+def reset_peak_memory_stats(device: Device = None) -> None:
+    torch.accelerator.reset_peak_memory_stats(index_of(device))
+
+
+def reset_accumulated_memory_stats(device: Device = None) -> None:
+    torch.accelerator.reset_accumulated_memory_stats(index_of(device))
+
+
+def mem_get_info(device: Device = None) -> tuple[int, int]:
+    """Free and total bytes. OpenCL does not tell what other processes hold, so that counts as free."""
+    return torch.accelerator.get_memory_info(index_of(device))
+
+
+def memory_summary(device: Device = None, abbreviated: bool = False) -> str:
+    """The statistics as a table; unless abbreviated, with a row for each pool."""
+    stats = memory_stats(device)
+    columns = ("current", "peak", "allocated", "freed")
+    pools = ["all"] if abbreviated else ["all", "large_pool", "small_pool"]
+    lines = [f"{f'ocl:{index_of(device)}':28}" + "".join(f"{column:>16}" for column in columns)]
+    for metric in ("allocated_bytes", "reserved_bytes", "allocation", "segment"):
+        for pool in pools:
+            values = "".join(f"{stats[f'{metric}.{pool}.{column}']:16,}" for column in columns)
+            lines.append(f"{metric if pool == 'all' else '  ' + pool:28}{values}")
+    return "\n".join(lines)
