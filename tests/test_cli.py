@@ -39,10 +39,45 @@ def test_lists_every_overload_that_needs_a_backend(coverage):
 
 
 def test_formats_and_filters(coverage):
-    assert_expected_inline(coverage("aten::addmm"), """""")
-    assert_expected_inline(coverage("linalg_eigv", "--missing", "--markdown"), """""")
-    assert_expected_inline(coverage("--summary", "miopen_rnn"), """""")
-    assert_expected_inline(coverage("conv2d.padding", status=1), """""")
+    assert_expected_inline(
+        coverage("aten::addmm"),
+        """\
+status          operator
+unavailable     aten::addmm.dtype(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1) -> Tensor  # no OpenCL kernel, and no CPU kernel to fall back to
+unavailable     aten::addmm.dtype_out(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)  # no OpenCL kernel, and no CPU kernel to fall back to
+kernel          aten::addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)
+CPU fallback    aten::_addmm_activation.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, bool use_gelu=False, Tensor(a!) out) -> Tensor(a!)
+not applicable  aten::sparse_sampled_addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor  # only for sparse tensors
+not applicable  aten::sparse_sampled_addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)  # only for sparse tensors
+unavailable     aten::_sparse_semi_structured_addmm(Tensor input, Tensor mat1, Tensor mat1_meta, Tensor mat2, *, Scalar alpha=1, Scalar beta=1, ScalarType? out_dtype=None) -> Tensor  # no OpenCL kernel, and no CPU kernel to fall back to
+CPU fallback    aten::sspaddmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)
+
+8 overloads: 1 kernel, 0 composed, 2 CPU fallback, 3 unavailable, 2 not applicable
+""",
+    )
+    assert_expected_inline(
+        coverage("linalg_eigv", "--missing", "--markdown"),
+        """\
+2 overloads: 0 kernel, 0 composed, 2 CPU fallback, 0 unavailable, 0 not applicable
+
+| Operator | Status | Reason |
+| --- | --- | --- |
+| `aten::_linalg_eigvals(Tensor self) -> Tensor` | CPU fallback |  |
+| `aten::linalg_eigvals.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)` | CPU fallback |  |
+""",
+    )
+    assert_expected_inline(
+        coverage("--summary", "miopen_rnn"),
+        """\
+2 overloads: 0 kernel, 0 composed, 0 CPU fallback, 0 unavailable, 2 not applicable
+""",
+    )
+    assert_expected_inline(
+        coverage("conv2d.padding", status=1),
+        """\
+No operator has 'conv2d.padding' in its name among those that need a backend; --all lists the others too.
+""",
+    )
     assert "1 composed" in coverage("conv2d.padding", "--all")
 
 
@@ -63,7 +98,15 @@ def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
         "sys.exit(3)\n"
     )
     report = python("-m", "torch_ocl", "coverage", script, "--json", "x", status=3).stdout
-    assert_expected_inline(re.sub(r"\d+\.\d{3}", "TIME", report), """""")
+    assert_expected_inline(
+        re.sub(r"\d+\.\d{3}", "TIME", report),
+        """\
+__main__ ['--json', 'x']
+CPU fallback      calls  seconds
+aten::linalg_eig  3      TIME
+aten::poisson     1      TIME
+""",
+    )
 
 
 def test_info_lists_devices():
@@ -85,7 +128,19 @@ def test_info_lists_devices():
         True,
         "gpu",
     )
-    assert_expected_inline(info.describe(1, device), """""")
+    assert_expected_inline(
+        info.describe(1, device),
+        """\
+ocl:1  Card
+  type           gpu, with the gpu schedule
+  vendor         Maker
+  driver         Platform 1.2
+  version        OpenCL 3.0
+  memory         16.0 GiB, 4.0 GiB in one buffer
+  compute units  32
+  work-group     1024 work-items, 64 KiB of local memory
+  features       fp16 yes, fp64 no, sub-groups yes""",
+    )
 
 
 def test_info_diagnoses_a_missing_driver(tmp_path):
@@ -98,4 +153,9 @@ def test_info_diagnoses_a_missing_driver(tmp_path):
     (tmp_path / "renderD999/device").mkdir(parents=True)
     (tmp_path / "renderD999/device/vendor").write_text("0x8086\n")
     findings = "\n".join(info.diagnose(tmp_path, tmp_path)).replace(str(tmp_path), "")
-    assert_expected_inline(findings, """""")
+    assert_expected_inline(
+        findings,
+        """\
+/gone.icd names a driver that does not load: libgone.so: cannot open shared object file: No such file or directory
+This machine has a GPU by Intel. Its OpenCL driver is intel-opencl-icd.""",
+    )

@@ -60,7 +60,8 @@ def _ninja_file(generated: list[Path]) -> str:
         f"build precompiled.h.gch: compile {_escaped(backend / 'precompiled.h')}",
         "  extra = -x c++-header",
     ]
-    core, bindings = [], []
+    core: list[str] = []
+    bindings: list[str] = []
     for source in generated + sorted(backend.rglob("*.cpp")):
         folder = source.parent.name
         target = f"objects/{folder}/{source.stem}.o"

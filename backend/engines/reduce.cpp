@@ -10,7 +10,7 @@ namespace {
 constexpr int kRank = 4, kInputs = 4, kTag = kInputs;
 constexpr int kCpuLanes = 16, kCpuWidestRun = 1024;
 // Rounding errors grow with the terms that one lane adds in a row, so longer sums are split.
-constexpr int64_t kLongestChain = 1024;
+constexpr int64_t kLongestChain = 512;
 
 using Offsets = std::array<int64_t, kInputs + 1>;
 
@@ -20,9 +20,7 @@ struct Dim {
 };
 using Dims = c10::SmallVector<Dim, 6>;
 
-// These three are as in kernels/reduce/access.cl.
-enum Stage : uint32_t { kWhole, kSplit, kMerge };
-
+// These two are as in kernels/reduce/access.cl.
 struct Side {
   Offsets stride[kRank] = {};
   int64_t length;
@@ -42,10 +40,9 @@ struct Side {
 
 struct Plan {
   Side kept, reduced;
-  int64_t outputs, field_stride = 0;
-  uint32_t across, stage = kWhole, team = 1, slots_per_part = 0;
+  int64_t outputs, field_stride = 0, read_at = -1, write_at = -1;
+  uint32_t across, team = 1, slots_per_part = 0;
   Extent tiles = 1;
-  uint32_t unused = 0;
 
   int64_t parts() const { return ceil_div(reduced.slots, slots_per_part); }
 };
@@ -76,7 +73,7 @@ void simplify(Dims& dims) {
   dims = merged.empty() ? Dims{{1, {}}} : merged;
 }
 
-Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced, bool may_split) {
+Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced) {
   bool closer = distance(kept[0]) < distance(reduced[0]) && kept[0].size >= 4;
   bool across = closer || (elements(reduced) < variant.lanes && kept[0].size > elements(reduced));
   int64_t units = variant.device.properties.compute_units, lanes = variant.lanes;
@@ -102,7 +99,7 @@ Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced, bo
   }
   plan.tiles = ceil_div(plan.kept.slots, variant.group / plan.team);
   int64_t even = ceil_div(slots, ceil_div(wanted_groups, plan.tiles.size));
-  plan.slots_per_part = may_split ? std::min(std::max(even, shortest), longest) : slots;
+  plan.slots_per_part = std::min(std::max(even, shortest), longest);
   return plan;
 }
 
@@ -188,33 +185,32 @@ void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
     return reduce_copies(op, outputs, inputs, result.sizes(), dtype, parameter);
   }
 
-  at::Tensor partials, indices;
-  auto launch = [&](const Plan& plan) {
-    auto at = [](at::TensorList list, size_t i) {
-      return i < list.size() ? list[i] : at::Tensor();
-    };
-    int64_t groups = narrow(plan.tiles.size * plan.parts());
-    variant.launch(variant.cpu_schedule ? "reduce/cpu.cl" : "reduce/gpu.cl", "reduce",
-                   groups * variant.group, plan, inputs[0], at(inputs, 1), at(inputs, 2),
-                   at(inputs, 3), outputs[0], at(outputs, 1), partials, indices, parameter);
-  };
-  Plan plan = make_plan(variant, kept, reduced, /*may_split=*/true);
-  if (plan.parts() == 1) return launch(plan);
-
-  plan.stage = kSplit;
-  plan.field_stride = plan.parts() * plan.outputs;
-  partials =
-      at::empty({fields_of(op.kind), plan.field_stride}, result.options().dtype(variant.math));
-  if (is_indexed(op.kind))
-    indices = at::empty({plan.field_stride}, result.options().dtype(at::kLong));
-  launch(plan);
-
+  // Each launch but the last leaves partial results, which the next one reduces.
+  c10::SmallVector<Plan, 2> plans{make_plan(variant, kept, reduced)};
   for (int64_t stride = 1; Dim& dim : kept)
     dim.stride[0] = std::exchange(stride, stride * dim.size);
-  Plan merge = make_plan(variant, kept, {{plan.parts(), {plan.outputs}}}, /*may_split=*/false);
-  merge.stage = kMerge;
-  merge.field_stride = plan.field_stride;
-  launch(merge);
+  int64_t partial_count = 0;
+  while (plans.back().parts() > 1) {
+    Plan& last = plans.back();
+    Plan next = make_plan(variant, kept, {{last.parts(), {last.outputs}}});
+    next.read_at = last.write_at = partial_count;
+    partial_count += round_up(last.parts() * last.outputs, variant.lanes);
+    plans.push_back(next);
+  }
+  at::Tensor partials, indices;
+  if (partial_count) {
+    partials = at::empty({fields_of(op.kind), partial_count}, result.options().dtype(variant.math));
+    if (is_indexed(op.kind))
+      indices = at::empty({partial_count}, result.options().dtype(at::kLong));
+  }
+  auto nth = [](at::TensorList list, size_t i) { return i < list.size() ? list[i] : at::Tensor(); };
+  for (Plan& plan : plans) {
+    plan.field_stride = partial_count;
+    int64_t groups = narrow(plan.tiles.size * plan.parts());
+    variant.launch(variant.cpu_schedule ? "reduce/cpu.cl" : "reduce/gpu.cl", "reduce",
+                   groups * variant.group, plan, inputs[0], nth(inputs, 1), nth(inputs, 2),
+                   nth(inputs, 3), outputs[0], nth(outputs, 1), partials, indices, parameter);
+  }
 }
 
 }  // namespace ocl

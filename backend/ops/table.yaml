@@ -6,18 +6,21 @@
 # kernels, composed:   functions in the family's .cpp file, which launch kernels or only call other
 #                      operators. Listing the out= overload of a structured operator brings its
 #                      functional and in-place forms; listing another operator brings its out=.
+# across_devices:      as kernels, but their tensors may be on different devices.
 # inherited(_composed): PyTorch's own function, the one that serves both the CPU and CUDA.
 
 tensor:
   kernels:
     [empty.memory_format, empty_strided, resize_, set_, set_.source_Storage_storage_offset,
      record_stream]
+  across_devices: [_has_compatible_shallow_copy_type]
   inherited:
     [as_strided, view, _reshape_alias, unfold, view_as_real, view_as_complex, is_set_to,
      set_.source_Storage, set_.source_Tensor]
 
 copy:
-  kernels: [copy_, _copy_from, _copy_from_and_resize, _local_scalar_dense, cat.out]
+  kernels: [_local_scalar_dense, cat.out]
+  across_devices: [copy_, _copy_from, _copy_from_and_resize]
   inherited: [fill_.Scalar, fill_.Tensor, zero_]
 
 arithmetic:

@@ -37,21 +37,6 @@ void reshape_in_place(const at::Tensor& self, at::IntArrayRef sizes, at::IntArra
   impl->set_storage_offset(offset);
 }
 
-// PyTorch's own answer leaves PrivateUse1 out. Module.to() would then replace its parameters
-// instead of moving them, and silently untie shared weights.
-bool can_share_metadata(const at::Tensor& self, const at::Tensor& from) {
-  auto is_dense = [](const at::Tensor& tensor) {
-    return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested() &&
-           (tensor.is_cpu() || tensor.is_cuda() || tensor.is_privateuseone());
-  };
-  return self.key_set() == from.key_set() || (is_dense(self) && is_dense(from));
-}
-
-// Not in the table, whose wrappers would refuse the two devices.
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  library.impl("_has_compatible_shallow_copy_type", TORCH_FN(can_share_metadata));
-}
-
 }  // namespace
 
 at::Tensor empty_memory_format(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
@@ -95,6 +80,16 @@ at::Tensor& set_(at::Tensor& self) {
 
 void record_stream(at::Tensor& self, at::Stream stream) {
   c10::getDeviceAllocator(kDeviceType)->recordStream(self.storage().data_ptr(), stream);
+}
+
+// PyTorch's own answer leaves PrivateUse1 out. Module.to() would then replace its parameters
+// instead of moving them, and silently untie shared weights.
+bool _has_compatible_shallow_copy_type(const at::Tensor& self, const at::Tensor& from) {
+  auto is_dense = [](const at::Tensor& tensor) {
+    return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested() &&
+           (tensor.is_cpu() || tensor.is_cuda() || tensor.is_privateuseone());
+  };
+  return self.key_set() == from.key_set() || (is_dense(self) && is_dense(from));
 }
 
 }  // namespace ocl::ops

@@ -18,8 +18,7 @@ INLINE Block philox(Philox state, longs number) {
   uint low = state.seed, high = state.seed >> 32;
   UNROLL for (int round = 0; round < 10; ++round) {
     WIDE(ulong)
-    p = WIDE(convert_ulong)(a) * 0xD2511F53ul,
-    q = WIDE(convert_ulong)(c) * 0xCD9E8D57ul;
+    p = WIDE(convert_ulong)(a) * 0xD2511F53ul, q = WIDE(convert_ulong)(c) * 0xCD9E8D57ul;
     a = WIDE(convert_uint)(q >> 32) ^ b ^ low;
     b = WIDE(convert_uint)(q);
     c = WIDE(convert_uint)(p >> 32) ^ d ^ high;

@@ -2,15 +2,12 @@
 //
 // A vector's lanes lie `across` neighbouring outputs, or else along the reduced elements. The
 // innermost dimension on that side is cut into runs; a slot is one run, or on the other side one
-// element. A long reduction is split into parts, and a second launch merges their partial results.
+// element. A long reduction is split into parts, and further launches merge their partial results.
 #include "common/extent.cl"
 #include "reduce/kinds.cl"
 
 #define DIMS 4
 #define TAG 4  // the output's offset on the kept side, the element's index on the reduced side
-#define WHOLE 0
-#define SPLIT 1
-#define MERGE 2
 
 typedef struct {
   long of[5];  // the four inputs, and the tag
@@ -26,9 +23,9 @@ typedef struct {
 typedef struct {
   Side kept, reduced;
   long outputs, field_stride;
-  uint across, stage, team, slots_per_part;
+  long read_at, write_at;  // among the partial results; negative for the inputs and the outputs
+  uint across, team, slots_per_part;
   Extent tiles;  // work-groups for each part
-  uint unused;
 } Plan;
 
 typedef struct {
@@ -99,7 +96,8 @@ INLINE Offsets lane_stride(const Plan* plan) {
 // A vector of elements as accumulators; the lanes from `count` on hold the identity.
 INLINE Accumulator fetch(const Plan* plan, Tensors t, Offsets at, Offsets stride, int count) {
   Accumulator a;
-  if (plan->stage == MERGE) {
+  if (plan->read_at >= 0) {
+    at.of[0] += plan->read_at;
     UNROLL for (int f = 0; f < FIELDS; ++f) {
       a.field[f] = READ(MATH, t.partials + f * plan->field_stride + at.of[0], stride.of[0], count);
     }
@@ -137,8 +135,8 @@ INLINE Accumulator combine_lanes(Accumulator a) {
 // Stores the results for a vector of outputs, `skip` into a kept slot.
 INLINE void deliver(const Plan* plan, Tensors t, Slot kept, int skip, uint part, Accumulator a) {
   int count = kept.count - skip;
-  if (plan->stage == SPLIT) {
-    long at = part * plan->outputs + kept.first + skip;
+  if (plan->write_at >= 0) {
+    long at = plan->write_at + part * plan->outputs + kept.first + skip;
     UNROLL for (int f = 0; f < FIELDS; ++f) {
       WRITE(MATH, t.partials + f * plan->field_stride + at, 1, count, a.field[f]);
     }

@@ -22,7 +22,13 @@ def test_without_a_driver(tmp_path):
         except RuntimeError as error:
             print(error)
     """
-    assert_expected_inline(run_code(code, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None), """""")
+    assert_expected_inline(
+        run_code(code, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None),
+        """\
+False 0 False
+No OpenCL device: no OpenCL driver is installed. Install intel-opencl-icd for Intel GPUs, rocm-opencl-icd or mesa-opencl-icd (with RUSTICL_ENABLE=radeonsi) for AMD GPUs, or pocl-opencl-icd to run on the CPU.
+""",
+    )
 
 
 def test_devices_setting_picks_and_orders():
@@ -83,8 +89,14 @@ def test_current_device(second_device):
 
 def test_two_devices_in_one_operator(second_device, allow_fallback):
     a, b = torch.ones(2, 2, device="ocl:0"), torch.ones(2, 2, device=second_device)
-    assert_expected_inline(message_of(RuntimeError, torch.add, a, b), """""")
-    assert_expected_inline(message_of(RuntimeError, torch.mm, a, b), """""")
+    assert_expected_inline(
+        message_of(RuntimeError, torch.add, a, b),
+        """Expected all tensors to be on the same device, but found at least two devices, ocl:0 and ocl:1!""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, torch.mm, a, b),
+        """Expected all tensors to be on the same device, but mm got self on ocl:0 and mat2 on ocl:1""",
+    )
     for use in (
         lambda: torch.cat([a, b]),
         lambda: torch.sum(a, 0, out=b[0]),
@@ -103,7 +115,10 @@ def test_properties():
     assert 0 < properties.max_buffer_size <= properties.total_memory
     assert torch.accelerator.current_accelerator() == torch.device("ocl")
     assert torch.accelerator.device_count() == torch.ocl.device_count()
-    assert_expected_inline(message_of(ValueError, torch.ocl.synchronize, "cpu"), """""")
+    assert_expected_inline(
+        message_of(ValueError, torch.ocl.synchronize, "cpu"),
+        """Expected an ocl device, but got: cpu""",
+    )
 
 
 def test_a_forked_child_gets_an_error_and_not_a_hang():
@@ -120,7 +135,13 @@ def test_a_forked_child_gets_an_error_and_not_a_hang():
         os.wait()
         print(x.tolist())
     """
-    assert_expected_inline(run_code(code), """""")
+    assert_expected_inline(
+        run_code(code),
+        """\
+Cannot use OpenCL in a process forked after its parent started it. Use the 'spawn' start method of multiprocessing.
+[1.0, 1.0, 1.0]
+""",
+    )
 
 
 def test_signal_handlers_survive_the_driver():

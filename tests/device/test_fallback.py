@@ -21,7 +21,10 @@ def test_warns_once_by_default():
 
 def test_can_be_forbidden():
     x = torch.eye(2).to("ocl")
-    assert_expected_inline(message_of(NotImplementedError, torch.linalg.eig, x), """""")
+    assert_expected_inline(
+        message_of(NotImplementedError, torch.linalg.eig, x),
+        """aten::linalg_eig has no OpenCL kernel, and TORCH_OCL_FALLBACK=error forbids running it on the CPU""",
+    )
 
 
 def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):

@@ -38,8 +38,14 @@ def test_a_foreign_state_is_refused_and_changes_nothing():
     before = torch.ocl.get_rng_state()
     newer = before.clone()
     newer[4] = 9
-    assert_expected_inline(message_of(RuntimeError, torch.ocl.set_rng_state, newer), """""")
-    assert_expected_inline(message_of(RuntimeError, torch.ocl.set_rng_state, before[:16]), """""")
+    assert_expected_inline(
+        message_of(RuntimeError, torch.ocl.set_rng_state, newer),
+        """This RNG state has format version 9, and this torch-ocl reads version 1. Upgrade torch-ocl.""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, torch.ocl.set_rng_state, before[:16]),
+        """This is not the RNG state of an ocl generator: expected the 24 bytes from torch.ocl.get_rng_state(), but got 16 other bytes""",
+    )
     assert torch.ocl.get_rng_state().equal(before)
 
 

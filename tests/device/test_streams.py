@@ -41,6 +41,7 @@ def test_one_stream_waits_for_another():
 
 def test_events():
     start, end = (torch.ocl.Event(enable_timing=True) for _ in range(2))
+    assert isinstance(end, torch.ocl.Event)
     assert end.query()
     start.record()
     slow_ones()

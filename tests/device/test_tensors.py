@@ -10,7 +10,13 @@ from torch import nn
 
 def test_printing():
     x = torch.tensor([[1.5, -2, torch.nan], [0, 1e-2, torch.inf]], device="ocl")
-    assert_expected_inline(f"{x}\n{x[0, :2].long()}", """""")
+    assert_expected_inline(
+        f"{x}\n{x[0, :2].long()}",
+        """\
+tensor([[ 1.5000, -2.0000,     nan],
+        [ 0.0000,  0.0100,     inf]], device='ocl:0')
+tensor([ 1, -2], device='ocl:0')""",
+    )
     assert "..." in str(torch.zeros(2000, device="ocl"))
 
 

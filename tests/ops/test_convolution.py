@@ -52,6 +52,15 @@ def test_empty_batch():
 
 def test_errors_name_their_cause():
     x, w = torch.ones(1, 2, 5, 5, device="ocl"), torch.ones(3, 2, 3, 3, device="ocl")
-    assert_expected_inline(message_of(RuntimeError, F.conv2d, x[:, :1], w), """""")
-    assert_expected_inline(message_of(RuntimeError, F.conv2d, x, w.half()), """""")
-    assert_expected_inline(message_of(RuntimeError, F.conv2d, x, w.cpu()), """""")
+    assert_expected_inline(
+        message_of(RuntimeError, F.conv2d, x[:, :1], w),
+        """Given groups=1, weight of size [3, 2, 3, 3], expected input[1, 1, 5, 5] to have 2 channels, but got 1 channels instead""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, F.conv2d, x, w.half()),
+        """Input type (float) and weight type (c10::Half) should be the same""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, F.conv2d, x, w.cpu()),
+        """Expected all tensors to be on the same device, but convolution_overrideable got input on ocl:0 and weight on cpu""",
+    )

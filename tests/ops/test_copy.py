@@ -108,5 +108,11 @@ def test_resize_keeps_the_leading_values():
 
 def test_errors_name_their_cause():
     x = torch.ones(6, device="ocl")
-    assert_expected_inline(message_of(RuntimeError, x.copy_, torch.ones(4)), """""")
-    assert_expected_inline(message_of(RuntimeError, x[1:].copy_, x[:-1]), """""")
+    assert_expected_inline(
+        message_of(RuntimeError, x.copy_, torch.ones(4)),
+        """copy_: a source of shape [4] does not broadcast to the shape [6]""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, x[1:].copy_, x[:-1]),
+        """unsupported operation: some elements of the input tensor and the written-to tensor refer to a single memory location. Please clone() the tensor before performing the operation.""",
+    )

@@ -50,4 +50,7 @@ def test_bad_index_raises_and_the_device_carries_on(use, bad):
 def test_bad_index_reaches_an_event():
     torch.ones(3, device="ocl").index_select(0, torch.tensor([3], device="ocl"))
     event = torch.ocl.current_stream().record_event()
-    assert_expected_inline(message_of(IndexError, event.synchronize), """""")
+    assert_expected_inline(
+        message_of(IndexError, event.synchronize),
+        """index 3 is out of bounds for a dimension of size 3. An earlier operator on ocl:0 met it and skipped it, so that operator's result is not valid.""",
+    )

@@ -63,6 +63,15 @@ def test_empty():
 
 def test_errors_name_their_cause():
     a = torch.ones(2, 3, device="ocl")
-    assert_expected_inline(message_of(RuntimeError, torch.mm, a, a), """""")
-    assert_expected_inline(message_of(RuntimeError, torch.mm, a, a.t().half()), """""")
-    assert_expected_inline(message_of(RuntimeError, torch.mm, a, torch.ones(3, 2)), """""")
+    assert_expected_inline(
+        message_of(RuntimeError, torch.mm, a, a),
+        """mat1 and mat2 shapes cannot be multiplied (2x3 and 2x3)""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, torch.mm, a, a.t().half()),
+        """mm: expected mat1 and mat2 to have the same dtype, but got Float and Half""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, torch.mm, a, torch.ones(3, 2)),
+        """Expected all tensors to be on the same device, but mm got self on ocl:0 and mat2 on cpu""",
+    )

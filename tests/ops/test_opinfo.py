@@ -19,7 +19,7 @@ WITH_BACKWARD = """
 FORWARD = """
     eq ne lt le gt ge any all argmax argmin max min prod fill pow reciprocal sign ceil floor trunc
     remainder fmod floor_divide expm1 log2 log10 log1p sin cos erf logical_not logical_and
-    logical_or logical_xor isnan isposinf isneginf equal gather scatter nonzero masked_select
+    logical_or logical_xor isnan isposinf isneginf equal gather nonzero masked_select
     linalg.vector_norm nn.functional.cross_entropy
 """.split()  # noqa: SIM905
 ON_INTEGERS = "bitwise_not bitwise_and bitwise_or bitwise_xor pow div remainder".split()  # noqa: SIM905

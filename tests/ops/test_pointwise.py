@@ -129,8 +129,23 @@ def test_arange_is_as_precise_as_on_the_cpu(dtype):
 
 def test_errors_name_their_cause():
     x = torch.ones(3, device="ocl")
-    assert_expected_inline(message_of(RuntimeError, torch.add, x, x[:2]), """""")
-    assert_expected_inline(message_of(RuntimeError, torch.add, x, torch.ones(3)), """""")
-    assert_expected_inline(message_of(RuntimeError, x.long().add_, x), """""")
-    assert_expected_inline(message_of(RuntimeError, x[:1].expand(3).add_, x), """""")
-    assert_expected_inline(message_of(RuntimeError, torch.bitwise_and, x, x), """""")
+    assert_expected_inline(
+        message_of(RuntimeError, torch.add, x, x[:2]),
+        """The size of tensor a (3) must match the size of tensor b (2) at non-singleton dimension 0""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, torch.add, x, torch.ones(3)),
+        """Expected all tensors to be on the same device, but found at least two devices, ocl:0 and cpu!""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, x.long().add_, x),
+        """result type Float can't be cast to the desired output type Long""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, x[:1].expand(3).add_, x),
+        """unsupported operation: more than one element of the written-to tensor refers to a single memory location. Please clone() the tensor before performing the operation.""",
+    )
+    assert_expected_inline(
+        message_of(RuntimeError, torch.bitwise_and, x, x),
+        """aten::bitwise_and.Tensor has no OpenCL kernel for float32, and TORCH_OCL_FALLBACK=error forbids running it on the CPU""",
+    )

@@ -45,7 +45,7 @@ def _declaration(operator: Operator) -> str:
 
 def declarations(family: Family) -> str:
     lines = [_BANNER, "#pragma once", '#include "ops/wrappers.h"', "", "namespace ocl::ops {"]
-    lines += map(_declaration, family.kernels + family.composed)
+    lines += map(_declaration, family.kernels + family.across_devices + family.composed)
     return "\n".join([*lines, "}", ""])
 
 
@@ -114,10 +114,10 @@ def _guard(operator: Operator) -> Iterator[str]:
         yield f"c10::OptionalDeviceGuard guard({same}.device());"
 
 
-def _wrapper(operator: Operator, body: list[str]) -> Iterator[str]:
+def _wrapper(operator: Operator, body: list[str], guarded: bool) -> Iterator[str]:
     fallback = f"at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::{operator.identifier}>"
     yield f"{operator.returns} wrap_{operator.identifier}({_parameters(operator)}) try {{"
-    yield from (f"  {line}" for line in (*_guard(operator), *body))
+    yield from (f"  {line}" for line in (*(_guard(operator) if guarded else ()), *body))
     yield "} catch (const ocl::Unsupported&) {"
     yield f"  return {fallback}::call({_arguments(operator)});"
     yield "}"
@@ -137,7 +137,7 @@ def _headers(family: Family, operators: list[Operator]) -> list[str]:
 def registrations(family: Family) -> str:
     # The tier is the registration's label in the dispatcher, where the coverage report reads it.
     sources = [("kernel", _pointwise(row)) for row in family.pointwise]
-    sources += [("kernel", _own(operator)) for operator in family.kernels]
+    sources += [("kernel", _own(operator)) for operator in family.kernels + family.across_devices]
     sources += [("kernel", _inherited(operator)) for operator in family.inherited]
     sources += [("composed", _own(operator)) for operator in family.composed]
     sources += [("composed", _inherited(operator)) for operator in family.inherited_composed]
@@ -149,7 +149,7 @@ def registrations(family: Family) -> str:
     for row in family.pointwise:
         lines += _row_definition(row)
     for _, operator, body in wrappers:
-        lines += ["", *_wrapper(operator, body)]
+        lines += ["", *_wrapper(operator, body, operator not in family.across_devices)]
     lines += ["", "TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {"]
     for tier, operator, _ in wrappers:
         function = f"torch::CppFunction(TORCH_FN(wrap_{operator.identifier}))"

@@ -20,7 +20,7 @@ _CONCRETE = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Operator:
     name: str
     returns: str

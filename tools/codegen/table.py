@@ -35,6 +35,7 @@ class Family:
     name: str
     pointwise: list[Row] = field(default_factory=list)
     kernels: list[Operator] = field(default_factory=list)
+    across_devices: list[Operator] = field(default_factory=list)
     composed: list[Operator] = field(default_factory=list)
     inherited: list[Operator] = field(default_factory=list)
     inherited_composed: list[Operator] = field(default_factory=list)

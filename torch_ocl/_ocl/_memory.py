@@ -43,7 +43,7 @@ def reset_accumulated_memory_stats(device: Device = None) -> None:
 
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
-    """Free and total bytes. OpenCL does not tell what other processes hold, so that counts as free."""
+    """Free and total bytes. What other processes hold counts as free: OpenCL does not tell."""
     return torch.accelerator.get_memory_info(index_of(device))
 
 

@@ -9,8 +9,6 @@ import torch
 from ._devices import Device, index_of
 from ._devices import device as device_context
 
-_DEVICE_TYPE = int(torch._C._autograd.DeviceType.PrivateUse1)
-
 
 class Stream(torch.Stream):
     """An in-order queue of work on one device. OpenCL has no priorities, so that one is ignored."""
@@ -20,28 +18,35 @@ class Stream(torch.Stream):
         return super().__new__(cls, **arguments)
 
 
-class Event(torch.Event):
+class _EventType(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch.Event) and instance.device.type == "ocl"
+
+
+class Event(torch.Event, metaclass=_EventType):
     """A point in a stream's work."""
 
-    def __new__(
+    def __new__(  # type: ignore[misc]
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
-    ) -> "Event":
+    ) -> torch.Event:
         if interprocess:
             raise ValueError("OpenCL events cannot be shared between processes")
-        return super().__new__(cls, "ocl", enable_timing=enable_timing, blocking=blocking)
+        # PyTorch's own class, since elapsed_time() refuses a subclass.
+        return torch.Event("ocl", enable_timing=enable_timing, blocking=blocking)
 
 
-def _stream(index: int, stream_id: int) -> Stream:
-    return Stream(stream_id=stream_id, device_index=index, device_type=_DEVICE_TYPE)
+def _stream(device: Device, stream_id: int | None = None) -> Stream:
+    now = torch.accelerator.current_stream(index_of(device))
+    chosen = now.stream_id if stream_id is None else stream_id
+    return Stream(stream_id=chosen, device_index=now.device_index, device_type=now.device_type)
 
 
 def current_stream(device: Device = None) -> Stream:
-    index = index_of(device)
-    return _stream(index, torch.accelerator.current_stream(index).stream_id)
+    return _stream(device)
 
 
 def default_stream(device: Device = None) -> Stream:
-    return _stream(index_of(device), 0)
+    return _stream(device, 0)
 
 
 def set_stream(stream: torch.Stream | None) -> None:
@@ -53,7 +58,7 @@ def set_stream(stream: torch.Stream | None) -> None:
 @contextlib.contextmanager
 def stream(stream: torch.Stream | None) -> Iterator[None]:
     """Makes a stream, and its device, current inside a `with` block. None changes nothing."""
-    with device_context(stream and stream.device):
+    with device_context(None if stream is None else stream.device):
         before = current_stream()
         set_stream(stream)
         try:
