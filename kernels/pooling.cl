@@ -6,7 +6,7 @@
 
 typedef struct {
   int in[2], out[2], window[2], stride[2], padding[2], dilation[2];
-  int depth, items;
+  int depth, adaptive, items;
   Extent vectors, columns, rows;
 } Pooling;
 
@@ -44,6 +44,22 @@ INLINE long offset_of(const Pooling* p, const int* size, Spot spot, int y, int x
 // The pixels of one row at each lane's x, which must be within it.
 INLINE vec read_row(const Pooling* p, global const BITS(T) * row, ints xs, int count) {
   return p->depth > 1 ? READ(T, row + xs.s0 * p->depth, 1, count) : GATHER(T, row, xs);
+}
+
+// The windows, from and to in each dimension, that may hold a vector of the input's pixels.
+INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
+  int low[2] = {spot.y, spot.x},
+      high[2] = {spot.y, p->depth > 1 ? spot.x : spot.x + min(spot.count, LANES) - 1};
+  UNROLL for (int d = 0; d < 2; ++d) {
+    if (p->adaptive) {
+      from[d] = (long)low[d] * p->out[d] / p->in[d];
+      to[d] = ((high[d] + 1L) * p->out[d] + p->in[d] - 1) / p->in[d];
+    } else {
+      int beyond = low[d] + p->padding[d] - (p->window[d] - 1) * max(p->dilation[d], 1);
+      from[d] = beyond > 0 ? (beyond + p->stride[d] - 1) / p->stride[d] : 0;
+      to[d] = min((high[d] + p->padding[d]) / p->stride[d] + 1, p->out[d]);
+    }
+  }
 }
 
 #ifdef KERNEL_max_pool
@@ -93,12 +109,8 @@ ENTRY max_pool_backward(Pooling p, OUT(T, dx), IN(T, dy), IN(i64, indices)) {
   // Each pixel collects from the windows that chose it, so no atomics are needed.
   EACH_ITEM(item) {
     Spot spot = spot_of(&p, item, p.in[1]);
-    int from[2], to[2], low[2] = {spot.y, spot.x}, high[2] = {spot.y, spot.xs.w};
-    UNROLL for (int d = 0; d < 2; ++d) {
-      int beyond = low[d] + p.padding[d] - (p.window[d] - 1) * p.dilation[d];
-      from[d] = beyond > 0 ? (beyond + p.stride[d] - 1) / p.stride[d] : 0;
-      to[d] = min((high[d] + p.padding[d]) / p.stride[d] + 1, p.out[d]);
-    }
+    int from[2], to[2];
+    covering(&p, spot, from, to);
     vec sum = 0;
     int step = p.depth > 1;
     for (int y = from[0]; y < to[0]; ++y) {
@@ -112,5 +124,73 @@ ENTRY max_pool_backward(Pooling p, OUT(T, dx), IN(T, dy), IN(i64, indices)) {
     WRITE(T, dx + offset_of(&p, p.in, spot, spot.y, spot.x), 1, spot.count, sum);
   }
 #endif
+}
+#endif
+
+// Windows along one dimension: their pixels within the image, and what each counts as.
+typedef struct {
+  ints begin, end, size;
+} Span;
+
+INLINE Span span_of(const Pooling* p, int d, ints window, bool count_padding) {
+  Span span;
+  if (p->adaptive) {
+    longs wide = WIDE(convert_long)(window);
+    span.begin = WIDE(convert_int)(wide * p->in[d] / p->out[d]);
+    span.end = WIDE(convert_int)(((wide + 1) * p->in[d] + p->out[d] - 1) / p->out[d]);
+  } else {
+    span.begin = window * p->stride[d] - p->padding[d];
+    span.end = min(span.begin + p->window[d], p->in[d] + p->padding[d]);
+  }
+  ints padded = span.end - span.begin;
+  span.begin = max(span.begin, 0), span.end = min(span.end, p->in[d]);
+  span.size = count_padding ? padded : span.end - span.begin;
+  return span;
+}
+
+#define AVERAGE_PARAMETERS Pooling p, IN(T, from), OUT(T, to), int count_padding, int divisor
+#define DIVISOR (divisor ? (vec)divisor : TO_VEC(rows.size * columns.size))
+
+#ifdef KERNEL_average_pool
+ENTRY average_pool(AVERAGE_PARAMETERS) {
+  OPEN(from), OPEN(to);
+  int widest = p.adaptive ? (p.in[1] + p.out[1] - 1) / p.out[1] + 1 : p.window[1];
+  EACH_ITEM(item) {
+    Spot spot = spot_of(&p, item, p.out[1]);
+    Span rows = span_of(&p, 0, spot.y, count_padding),
+         columns = span_of(&p, 1, spot.xs, count_padding);
+    vec sum = 0;
+    for (int y = rows.begin.s0; y < rows.end.s0; ++y) {
+      global const BITS(T)* row = from + offset_of(&p, p.in, spot, y, 0);
+      for (int j = 0; j < widest; ++j) {
+        ints inside = columns.begin + j < columns.end;
+        sum += TO_MASK(inside) ? read_row(&p, row, inside ? columns.begin + j : 0, spot.count)
+                               : (vec)0;
+      }
+    }
+    WRITE(T, to + offset_of(&p, p.out, spot, spot.y, spot.x), 1, spot.count, sum / DIVISOR);
+  }
+}
+#endif
+
+#ifdef KERNEL_average_pool_backward
+ENTRY average_pool_backward(AVERAGE_PARAMETERS) {
+  OPEN(from), OPEN(to);
+  EACH_ITEM(item) {
+    Spot spot = spot_of(&p, item, p.in[1]);
+    int first[2], last[2];
+    covering(&p, spot, first, last);
+    vec sum = 0;
+    for (int y = first[0]; y < last[0]; ++y) {
+      Span rows = span_of(&p, 0, y, count_padding);
+      for (int x = first[1]; x < last[1]; ++x) {
+        Span columns = span_of(&p, 1, x, count_padding);
+        vec share =
+            READ(T, from + offset_of(&p, p.out, spot, y, x), p.depth > 1, spot.count) / DIVISOR;
+        sum += TO_MASK(spot.xs >= columns.begin && spot.xs < columns.end) ? share : (vec)0;
+      }
+    }
+    WRITE(T, to + offset_of(&p, p.in, spot, spot.y, spot.x), 1, spot.count, sum);
+  }
 }
 #endif

@@ -49,11 +49,11 @@ ENTRY softmax(PARAMETERS) {
   vec top = LOWEST, sum = 0;
   WALK(i) {
     vec x = READ(T, a + i, 1, COUNT(i));
-    top = top > x ? top : x;
+    top = larger(top, x);
   }
   ROW_TOTAL(team_max, top)
   WALK(i) {
-    vec term = exp(READ(T, a + i, 1, COUNT(i)) - top);
+    vec term = exp_of_negative(READ(T, a + i, 1, COUNT(i)) - top);
     if (STORES_TERMS) WRITE(RESULT, out + i, 1, COUNT(i), term);
     sum += only_first(COUNT(i), term);
   }
@@ -63,7 +63,8 @@ ENTRY softmax(PARAMETERS) {
 #if STORES_TERMS
     vec y = READ(RESULT, out + i, 1, COUNT(i)) * factor;
 #else
-    vec x = READ(T, a + i, 1, COUNT(i)) - top, y = LOGARITHM ? x - factor : exp(x) * factor;
+    vec x = READ(T, a + i, 1, COUNT(i)) - top,
+        y = LOGARITHM ? x - factor : exp_of_negative(x) * factor;
 #endif
     WRITE(RESULT, out + i, 1, COUNT(i), y);
   }

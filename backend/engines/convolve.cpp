@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "engines/gemm.h"
+#include "engines/winograd.h"
 
 namespace ocl {
 namespace {
@@ -31,6 +32,14 @@ void follow(Product::Dims& dims, Step Dim::* operand) {
 }
 
 int64_t bias_stride(const at::Tensor& bias) { return bias.defined() ? bias.stride(0) : 0; }
+
+// A depthwise kernel reads its weights in the order of the image's channels.
+Convolution with_weights_like(Convolution conv, const at::Tensor& image) {
+  if (conv.groups > 1 && conv.w.size(1) == 1 && image.stride(1) == 1) {
+    conv.w = conv.w.movedim(0, -1).contiguous().movedim(-1, 0);
+  }
+  return conv;
+}
 
 // The pixels of x at `phase` modulo the stride, which only some of the taps reach.
 void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArrayRef phase) {
@@ -68,8 +77,9 @@ void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArray
 
 }  // namespace
 
-void compute_y(const Convolution& conv, const at::Tensor& bias) {
-  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+void compute_y(const Convolution& given, const at::Tensor& bias) {
+  if (winograd::suits(given, winograd::Pass::y)) return winograd::compute_y(given, bias);
+  const auto [x, w, y, stride, padding, dilation, groups] = with_weights_like(given, given.x);
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   Product product{.a = {w}, .b = {x}, .out = y, .addend = bias};
   product.m = {
@@ -93,7 +103,9 @@ void compute_y(const Convolution& conv, const at::Tensor& bias) {
   multiply(std::move(product));
 }
 
-void compute_x(const Convolution& conv, const at::Tensor& bias) {
+void compute_x(const Convolution& given, const at::Tensor& bias) {
+  if (winograd::suits(given, winograd::Pass::x)) return winograd::compute_x(given, bias);
+  Convolution conv = with_weights_like(given, given.y);
   size_t rank = conv.stride.size();
   bool has_gaps = false;  // pixels that no tap reaches
   for (size_t d = 0; d < rank; ++d) {
@@ -114,6 +126,7 @@ void compute_x(const Convolution& conv, const at::Tensor& bias) {
 }
 
 void compute_w(const Convolution& conv) {
+  if (winograd::suits(conv, winograd::Pass::w)) return winograd::compute_w(conv);
   const auto& [x, w, y, stride, padding, dilation, groups] = conv;
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   Product product{.a = {y}, .b = {x}, .out = w};

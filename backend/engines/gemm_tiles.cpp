@@ -1,93 +1,142 @@
-#include "engines/gemm_tiles.h"
+// Products in tiles: which size of tile, and how far to split k.
+#include "engines/gemm_problem.h"
+#include "runtime/tuning.h"
 
-namespace ocl {
+namespace ocl::gemm {
 namespace {
 
+using Dim = Product::Dim;
+using Dims = Product::Dims;
+using Step = Product::Step;
+
+// See kernels/gemm/cpu.cl.
 struct CpuBlocks {
   int64_t m, n, k, strip;
 
   size_t local_elements() const { return 8 * strip * k + n * k + m * n; }
 };
 
-constexpr CpuBlocks kCpuBlocks[] = {
-    {264, 192, 256, 4}, {132, 128, 256, 4}, {96, 64, 128, 2}, {48, 48, 64, 1}, {12, 32, 32, 1}};
+// The best first.
+constexpr CpuBlocks kCpuBlocks[] = {{264, 192, 256, 4}, {132, 128, 256, 4}, {264, 256, 128, 4},
+                                    {96, 64, 128, 2},   {48, 48, 64, 1},    {12, 32, 32, 1}};
 
+// See kernels/gemm/gpu.cl.
 struct GpuTile {
   int64_t m, n, k, item_m, item_n;
-  double speed;  // relative, from the multiplications for each read of local and global memory
+  double speed;  // an estimate, from the multiplications for each read of local and global memory
 
   int64_t group() const { return m / item_m * (n / item_n); }
   size_t local_elements() const { return 2 * k * (m + n + 8); }
 };
 
 constexpr GpuTile kGpuTiles[] = {
-    {128, 128, 8, 8, 8, 1.0}, {64, 128, 8, 8, 8, 0.9},  {128, 64, 8, 8, 8, 0.9},
-    {64, 64, 8, 8, 8, 0.6},   {64, 64, 16, 4, 4, 0.62}, {32, 32, 8, 4, 4, 0.4},
-    {16, 32, 8, 4, 4, 0.2},
+    {128, 128, 8, 8, 8, 1.0}, {128, 128, 16, 8, 8, 0.95}, {64, 128, 8, 8, 8, 0.9},
+    {128, 64, 8, 8, 8, 0.9},  {64, 64, 8, 8, 8, 0.6},     {64, 64, 16, 4, 4, 0.62},
+    {32, 32, 8, 4, 4, 0.4},   {16, 32, 8, 4, 4, 0.2},
 };
-
-int64_t tile_count(GemmShape shape, int64_t m, int64_t n) {
-  return shape.batch * ceil_div(shape.m, m) * ceil_div(shape.n, n);
-}
 
 // The size of each of `pieces` equal pieces, in whole steps.
 int64_t piece(int64_t size, int64_t pieces, int64_t step) {
   return round_up(ceil_div(size, pieces), step);
 }
 
-}  // namespace
+std::string kind_of(const Call& call) {
+  return std::string(call.is_plain() ? "matmul " : "convolution ")
+      .append(c10::getDtypeNames(call.product.a.tensor.scalar_type()).first);
+}
 
-GemmTiles cpu_tiles(Variant& variant, GemmShape shape) {
-  size_t room = variant.device.properties.local_memory_size / c10::elementSize(variant.math);
-  const CpuBlocks* blocks = kCpuBlocks;
-  while (blocks->local_elements() > room && blocks + 1 != std::end(kCpuBlocks)) ++blocks;
-  variant.set("BLOCK_M", blocks->m).set("BLOCK_N", blocks->n).set("BLOCK_K", blocks->k);
-  variant.set("STRIP", blocks->strip);
-  variant.set("LONGEST_BLOCK", std::max({blocks->m, blocks->n, blocks->k}));
+void multiply_on_cpu(Call& call) {
+  Variant variant = call.variant(4);
+  const Properties& properties = variant.device.properties;
+  std::vector<CpuBlocks> fitting;
+  std::vector<std::string> names;
+  for (const CpuBlocks& blocks : kCpuBlocks) {
+    if (blocks.local_elements() * c10::elementSize(variant.math) > properties.local_memory_size)
+      continue;
+    fitting.push_back(blocks);
+    names.push_back(size_name({blocks.m, blocks.n, blocks.k}));
+  }
+  if (fitting.empty())
+    throw Unsupported("needs more local memory than " + variant.device.label + " has");
+  CpuBlocks blocks = fitting[choose(variant.device, kind_of(call), names, 0)];
+  variant.set("BLOCK_M", blocks.m).set("BLOCK_N", blocks.n).set("BLOCK_K", blocks.k);
+  variant.set("STRIP", blocks.strip).set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
 
   // Cuts further until the cores have even shares, or a share is too small to be worth it.
-  int64_t units = variant.device.properties.compute_units;
-  int64_t down = ceil_div(shape.m, blocks->m), across = ceil_div(shape.n, blocks->n), splits = 1;
+  const Problem& p = call.problem;
+  int64_t down = ceil_div(p.m.size, blocks.m), across = ceil_div(p.n.size, blocks.n), splits = 1,
+          tiles;
   for (;;) {
-    GemmTiles tiles{piece(shape.m, down, 6), piece(shape.n, across, 16), piece(shape.k, splits, 8),
-                    blocks->local_elements()};
-    int64_t count = tile_count(shape, tiles.m, tiles.n) * ceil_div(shape.k, tiles.k);
-    bool even = 10 * count >= 9 * round_up(count, units);
-    if (even || tiles.m * tiles.n * tiles.k < (1 << 19)) return tiles;
-    if (tiles.k > 8 * std::max(tiles.m, tiles.n)) {
-      ++splits;
-    } else {
-      ++(tiles.m > tiles.n ? down : across);
-    }
+    tiles =
+        call.cut(piece(p.m.size, down, 6), piece(p.n.size, across, 16), piece(p.k.size, splits, 8));
+    bool even = 10 * tiles >= 9 * round_up(tiles, properties.compute_units);
+    if (even || int64_t{p.tile_m} * p.tile_n * p.split_k < (1 << 19)) break;
+    ++(p.split_k > 8 * std::max(p.tile_m, p.tile_n) ? splits : p.tile_m > p.tile_n ? down : across);
   }
+  call.with_splits(
+      [&] { call.launch(variant, "gemm/cpu.cl", "gemm", tiles, Local{blocks.local_elements()}); });
 }
 
-GemmTiles gpu_tiles(Variant& variant, GemmShape shape) {
+// The gpu schedule loads four elements at once where they are always neighbours in memory.
+void set_style(Variant& variant, std::string name, const Operand& operand, const Dims& outer,
+               const Dims& depth, Step Dim::* step) {
+  const Dims& dims = operand.along_depth ? depth : outer;
+  bool fours = dims[0].*step == Step{1} && (dims.size() == 1 || dims[0].size % 4 == 0);
+  variant.set(name + "_WIDTH", fours ? 4 : 1).set(name + "_ALONG_DEPTH", operand.along_depth);
+  variant.set(name + "_BOUNDED", operand.bounded);
+}
+
+void multiply_on_gpu(Call& call) {
+  Variant variant = call.variant(call.is_plain() ? 1 : 4);
   const Properties& properties = variant.device.properties;
-  size_t element = c10::elementSize(variant.math);
+  const Problem& p = call.problem;
+  int64_t batch = call.product.batch.size, element = c10::elementSize(variant.math);
   // Work-items that keep the device busy: a few waves on each compute unit.
   int64_t filling = 512 * properties.compute_units;
-  const GpuTile* best = nullptr;
-  int64_t best_splits = 1;
-  double best_time = 0;
+  struct Option {
+    GpuTile tile;
+    int64_t splits;
+    double time;
+  };
+  std::vector<Option> options;
+  std::vector<std::string> names;
   for (const GpuTile& tile : kGpuTiles) {
     bool fits = tile.group() <= variant.device.group_size &&
-                tile.local_elements() * element <= properties.local_memory_size &&
-                tile.item_m * tile.item_n * element <= 256;
+                tile.item_m * tile.item_n * element <= 256 &&
+                tile.local_elements() * element <= properties.local_memory_size;
     if (!fits) continue;
-    int64_t items = tile_count(shape, tile.m, tile.n) * tile.group();
-    int64_t splits = std::max<int64_t>(1, std::min(filling / items, shape.k / 256));
+    int64_t items = batch * ceil_div(p.m.size, tile.m) * ceil_div(p.n.size, tile.n) * tile.group();
+    int64_t splits = std::max<int64_t>(1, std::min<int64_t>(filling / items, p.k.size / 256));
     // A split pays for writing and merging its partial sums, as if it were this much deeper.
-    int64_t depth = ceil_div(shape.k, splits) + (splits > 1 ? 64 : 16);
-    double time = static_cast<double>(std::max(items * splits, filling)) * depth * tile.item_m *
-                  tile.item_n / tile.speed;
-    if (!best || time < best_time) best = &tile, best_splits = splits, best_time = time;
+    double depth = ceil_div(p.k.size, splits) + (splits > 1 ? 64 : 16);
+    options.push_back(
+        {tile, splits,
+         depth * std::max(items * splits, filling) * tile.item_m * tile.item_n / tile.speed});
+    names.push_back(size_name({tile.m, tile.n, tile.k, tile.item_m, tile.item_n}));
   }
-  if (!best) throw Unsupported("needs larger work-groups than " + variant.device.label + " has");
-  variant.group = best->group();
-  variant.set("TILE_M", best->m).set("TILE_N", best->n).set("TILE_K", best->k);
-  variant.set("ITEM_M", best->item_m).set("ITEM_N", best->item_n);
-  return {best->m, best->n, piece(shape.k, best_splits, best->k)};
+  if (options.empty())
+    throw Unsupported("needs larger work-groups than " + variant.device.label + " has");
+  std::string key = kind_of(call) + " m" + size_class(p.m.size, {64, 512}) + " n" +
+                    size_class(batch * p.n.size, {64, 512, 8192});
+  size_t quickest = std::ranges::min_element(options, {}, &Option::time) - options.begin();
+  const Option& option = options[choose(variant.device, key, names, quickest)];
+  const GpuTile& tile = option.tile;
+
+  variant.group = tile.group();
+  variant.set("TILE_M", tile.m).set("TILE_N", tile.n).set("TILE_K", tile.k);
+  variant.set("ITEM_M", tile.item_m).set("ITEM_N", tile.item_n);
+  variant.set("STAGES_HALVES",
+              properties.has_fp16 && call.product.a.tensor.scalar_type() == at::kHalf);
+  set_style(variant, "A", p.a, call.product.m, call.product.k, &Dim::a);
+  set_style(variant, "B", p.b, call.product.n, call.product.k, &Dim::b);
+  int64_t tiles = call.cut(tile.m, tile.n, piece(p.k.size, option.splits, tile.k));
+  call.with_splits([&] { call.launch(variant, "gemm/gpu.cl", "gemm", tiles * variant.group); });
 }
 
-}  // namespace ocl
+}  // namespace
+
+void multiply_tiles(Call& call) {
+  on_cpu_schedule() ? multiply_on_cpu(call) : multiply_on_gpu(call);
+}
+
+}  // namespace ocl::gemm

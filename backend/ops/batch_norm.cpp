@@ -3,8 +3,8 @@
 
 #include <ATen/ops/empty_like.h>
 
-#include "engines/reduce.h"
 #include "ops/layout.h"
+#include "ops/normalization.h"
 
 namespace ocl::ops {
 namespace {
@@ -63,8 +63,6 @@ void check_running(Optional mean, Optional variance, bool training) {
 Three native_batch_norm(const at::Tensor& input, Optional weight, Optional bias,
                         Optional running_mean, Optional running_var, bool training, double momentum,
                         double eps) {
-  static constexpr Pointwise normalize{.inputs = "x mean scale bias",
-                                       .floating = "(x - mean) * scale + bias"};
   static constexpr Pointwise from_running{
       .inputs = "variance weight", .scalars = "eps", .floating = "weight / sqrt(variance + eps)"};
   static constexpr Pointwise from_batch{
@@ -104,7 +102,7 @@ Three native_batch_norm(const at::Tensor& input, Optional weight, Optional bias,
     mean = channels.view(running_mean);
     map(from_running, {scale}, {channels.view(running_var), channels.view(weight, 1)}, {eps});
   }
-  map(normalize, {out}, {input, mean, scale, channels.view(bias)});
+  map(kNormalize, {out}, {input, mean, scale, channels.view(bias)});
   return {out, saved_mean, saved_rstd};
 }
 
@@ -124,8 +122,6 @@ Three native_batch_norm_backward(const at::Tensor& grad, const at::Tensor& input
                                  Optional running_mean, Optional running_var, Optional saved_mean,
                                  Optional saved_rstd, bool training, double eps,
                                  std::array<bool, 3> wanted) {
-  static constexpr Pointwise invert{
-      .inputs = "variance", .scalars = "eps", .floating = "1 / sqrt(variance + eps)"};
   static constexpr Pointwise frozen{.inputs = "dy rstd weight", .floating = "dy * rstd * weight"};
   static constexpr Pointwise live{
       .inputs = "dy x mean rstd weight along_x sum",
@@ -141,14 +137,13 @@ Three native_batch_norm_backward(const at::Tensor& grad, const at::Tensor& input
       "batch_norm backward: save_mean and save_invstd must be defined in training mode");
   at::Tensor mean = channels.view(training ? saved_mean : running_mean);
   at::Tensor rstd = training ? channels.view(saved_rstd) : channels.make(channels.math);
-  if (!training) map(invert, {rstd}, {channels.view(running_var)}, {eps});
+  if (!training) map(kInvertDeviation, {rstd}, {channels.view(running_var)}, {eps});
 
   at::Tensor along_x = channels.make(channels.math), sum = channels.make(channels.math), grad_input;
   if (input.numel() == 0) {
     along_x.zero_(), sum.zero_();
   } else if (training || wanted[1] || wanted[2]) {
-    reduce({.kind = Reduction::sum_pair, .term = "x0 * (x1 - x3) * x2", .second_term = "x0"},
-           {along_x, sum}, {grad, input, rstd, mean}, channels.math);
+    reduce(kNormSums, {along_x, sum}, {grad, input, rstd, mean}, channels.math);
   }
   if (wanted[0]) {
     grad_input = like(input);

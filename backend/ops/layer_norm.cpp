@@ -5,8 +5,8 @@
 
 #include <cfloat>
 
-#include "engines/reduce.h"
 #include "ops/layout.h"
+#include "ops/normalization.h"
 
 namespace ocl::ops {
 namespace {
@@ -71,8 +71,7 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(
     std::vector<at::Tensor> inputs{grad.view({rows.count, -1}), rows.input.view({rows.count, -1}),
                                    rstd.reshape({-1, 1})};
     if (mean.defined()) inputs.push_back(mean.reshape({-1, 1}));
-    reduce({.kind = Reduction::sum_pair, .term = "x0 * (x1 - x3) * x2", .second_term = "x0"}, flat,
-           inputs, grad.scalar_type());
+    reduce(kNormSums, flat, inputs, grad.scalar_type());
   }
   return {grad_input, sums[0], sums[1]};
 }

@@ -3,6 +3,8 @@
 # pointwise:           rows for the pointwise engine, with the fields of ocl::Pointwise. Inputs and
 #                      scalars default to the schema's. An operator that is not structured names
 #                      the dispatch stub that PyTorch's own function calls, as Header::stub.
+# foreach:             code over the arguments a, b, c and d, and the _foreach_ operators that it
+#                      serves, with their in-place forms.
 # kernels, composed:   functions in the family's .cpp file, which launch kernels or only call other
 #                      operators. Listing the out= overload of a structured operator brings its
 #                      functional and in-place forms; listing another operator brings its out=.
@@ -137,7 +139,14 @@ convolution:
   kernels: [convolution_overrideable, convolution_backward_overrideable]
 
 pooling:
-  kernels: [max_pool2d_with_indices.out, max_pool2d_with_indices_backward.grad_input]
+  kernels:
+    [max_pool2d_with_indices.out, max_pool2d_with_indices_backward.grad_input, avg_pool2d.out,
+     avg_pool2d_backward.grad_input, _adaptive_avg_pool2d, _adaptive_avg_pool2d_backward]
+
+attention:
+  kernels:
+    [_fused_sdp_choice, _scaled_dot_product_fused_attention_overrideable,
+     _scaled_dot_product_fused_attention_overrideable_backward]
 
 softmax:
   kernels:
@@ -150,6 +159,9 @@ batch_norm:
   kernels:
     [native_batch_norm, native_batch_norm_backward, _native_batch_norm_legit,
      _native_batch_norm_legit.no_stats]
+
+group_norm:
+  kernels: [native_group_norm, native_group_norm_backward]
 
 loss:
   pointwise:
@@ -180,3 +192,38 @@ random:
   inherited_composed:
     [normal.Tensor_float, normal.Tensor_float_out, normal.float_Tensor, normal.float_Tensor_out,
      normal.Tensor_Tensor, normal.Tensor_Tensor_out]
+
+foreach:
+  foreach:
+    a + b: [_foreach_add.Scalar, _foreach_add.ScalarList]
+    a + c * b: [_foreach_add.List, _foreach_add.Tensor]
+    a - b: [_foreach_sub.Scalar, _foreach_sub.ScalarList]
+    a - c * b: [_foreach_sub.List]
+    a * b: [_foreach_mul.Scalar, _foreach_mul.ScalarList, _foreach_mul.List, _foreach_mul.Tensor]
+    a / b: [_foreach_div.Scalar, _foreach_div.ScalarList, _foreach_div.List, _foreach_div.Tensor]
+    a + d * b * c: [_foreach_addcmul.Scalar, _foreach_addcmul.ScalarList]
+    a + d * b / c: [_foreach_addcdiv.Scalar, _foreach_addcdiv.ScalarList]
+    linear_blend(a, b, c): [_foreach_lerp.Scalar, _foreach_lerp.ScalarList, _foreach_lerp.List]
+    maximum(a, b):
+      [_foreach_maximum.Scalar, _foreach_maximum.ScalarList, _foreach_maximum.List,
+       _foreach_clamp_min.Scalar, _foreach_clamp_min.ScalarList, _foreach_clamp_min.List]
+    minimum(a, b):
+      [_foreach_minimum.Scalar, _foreach_minimum.ScalarList, _foreach_minimum.List,
+       _foreach_clamp_max.Scalar, _foreach_clamp_max.ScalarList, _foreach_clamp_max.List]
+    pow(a, b): [_foreach_pow.Scalar, _foreach_pow.ScalarList, _foreach_pow.List]
+    -a: [_foreach_neg]
+    fabs(a): [_foreach_abs]
+    truth(a > 0) - truth(a < 0): [_foreach_sign]
+    1 / a: [_foreach_reciprocal]
+    sqrt(a): [_foreach_sqrt]
+    1 / sqrt(a): [_foreach_rsqrt]
+    exp(a): [_foreach_exp]
+    log(a): [_foreach_log]
+    (vec)0: [_foreach_zero_]
+    b: [_foreach_copy_]
+  kernels: [_foreach_norm.Scalar]
+
+optimizers:
+  kernels:
+    [_fused_sgd_, _fused_sgd_.tensor_lr, _fused_adam_, _fused_adam_.tensor_lr, _fused_adamw_,
+     _fused_adamw_.tensor_lr]

@@ -8,6 +8,7 @@
 #include "device/streams.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program.h"
+#include "runtime/tuning.h"
 
 namespace py = pybind11;
 
@@ -61,7 +62,18 @@ PYBIND11_MODULE(_C, module) {
       },
       Unlocked());
   module.def("used_sources", ocl::used_sources, Unlocked());
-  module.def("launch_count", ocl::launch_count);
+  module.def("activity", [] {
+    return std::map<std::string, uint64_t>{{"launches", ocl::activity.launches},
+                                           {"transfers", ocl::activity.transfers},
+                                           {"waits", ocl::activity.waits}};
+  });
+
+  module.def("tuning_path", [] { return ocl::tuning_path(ocl::current_device()).string(); });
+  module.def("tuning", [] { return ocl::current_tuning(ocl::current_device()); });
+  module.def("set_tuning",
+             [](ocl::Tuning tuning) { ocl::set_tuning(ocl::current_device(), tuning); });
+  module.def("save_tuning", [] { ocl::save_tuning(ocl::current_device()); });
+  module.def("take_choices", ocl::take_choices);
 
   module.def("fallback_records", [] {
     std::map<std::string, std::pair<int64_t, double>> records;

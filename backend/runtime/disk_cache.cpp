@@ -27,6 +27,8 @@ fs::path entry_path(const std::string& key) {
   return cache_directory() / (c10::sha1(key).str() + ".bin");
 }
 
+}  // namespace
+
 bool write_atomically(const fs::path& path, const std::string& bytes) {
   std::error_code error;
   if (fs::create_directories(path.parent_path(), error)) {
@@ -42,8 +44,6 @@ bool write_atomically(const fs::path& path, const std::string& bytes) {
   fs::remove(temporary, error);
   return false;
 }
-
-}  // namespace
 
 fs::path cache_directory() {
   if (std::string chosen = setting("TORCH_OCL_CACHE_DIR"); !chosen.empty()) return chosen;

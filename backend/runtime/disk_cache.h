@@ -10,6 +10,9 @@ namespace ocl {
 // Empty when the user has no home directory and names none.
 std::filesystem::path cache_directory();
 
+// A reader sees the old file or the new one, never a part. Returns false on failure.
+bool write_atomically(const std::filesystem::path& path, const std::string& bytes);
+
 // `key` holds everything that the binary depends on.
 std::optional<std::string> load_binary(const std::string& key);
 void store_binary(const std::string& key, const std::string& binary);

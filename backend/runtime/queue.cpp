@@ -19,9 +19,10 @@ constexpr std::chrono::microseconds kMarkerGrace{200};
 constexpr int kMostDevices = 128;
 
 std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> queues{};
-std::atomic<uint64_t> all_launches = 0;
 
 }  // namespace
+
+Activity activity;
 
 bool Event::done() const {
   cl_int status = CL_COMPLETE;
@@ -32,6 +33,7 @@ bool Event::done() const {
 }
 
 void Event::wait() const {
+  ++activity.waits;
   cl_event event = event_.get();
   OCL_CALL(queue_->device.label, clWaitForEvents, 1, &event);
   queue_->raise_fault();
@@ -77,6 +79,7 @@ std::vector<Queue*> Queue::existing(const Device& device) {
 }
 
 void Queue::write(void* target, const void* host, size_t size) {
+  ++activity.transfers;
   auto [buffer, offset] = locate(target, device);
   OCL_CALL(device.label, clEnqueueWriteBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
            size, host, 0, nullptr, nullptr);
@@ -84,6 +87,7 @@ void Queue::write(void* target, const void* host, size_t size) {
 }
 
 void Queue::read(void* host, const void* source, size_t size) {
+  ++activity.transfers;
   auto [buffer, offset] = locate(source, device);
   OCL_CALL(device.label, clEnqueueReadBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
            size, host, 0, nullptr, nullptr);
@@ -95,7 +99,7 @@ void Queue::launch(cl_kernel kernel, size_t groups, size_t group_size) {
   OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &items,
            &group_size, 0, nullptr, nullptr);
   ++queued_;
-  all_launches.fetch_add(1, std::memory_order_relaxed);
+  ++activity.launches;
   uint64_t count = launches_++;
   if (count % kFlushEvery == 0) OCL_CALL(device.label, clFlush, queue_.get());
   if (count % kCheckpointEvery == kCheckpointEvery - 1) {
@@ -147,6 +151,7 @@ void Queue::wait_for(const Event& event) {
 }
 
 void Queue::synchronize() {
+  ++activity.waits;
   fetch_fault();
   uint64_t queued = queued_;
   OCL_CALL(device.label, clFinish, queue_.get());
@@ -187,8 +192,6 @@ void Queue::raise_fault() {
                     fault.size, ". An earlier operator on ocl:", device.index,
                     " met it and skipped it, so that operator's result is not valid.");
 }
-
-uint64_t launch_count() { return all_launches; }
 
 void drain_all_queues() noexcept {
   for (auto& of_device : queues) {

@@ -75,8 +75,11 @@ class Queue {
   Fault fault_;
 };
 
-// Kernels launched by this process so far.
-uint64_t launch_count();
+// What this process has asked of its devices so far.
+struct Activity {
+  std::atomic<uint64_t> launches, transfers, waits;
+};
+extern Activity activity;
 
 // Exiting with work pending crashes some drivers.
 void drain_all_queues() noexcept;

@@ -52,6 +52,8 @@ INLINE vec integer_power(vec base, vec exponent) {
 
 #if CPU_SCHEDULE && SCALAR_BITS == 32
 #include "common/math_cpu.cl"
+#else
+#define exp_of_negative exp
 #endif
 
 INLINE vec divide_truncating(vec a, vec b) { return trunc(a / b); }

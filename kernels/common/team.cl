@@ -22,8 +22,6 @@ typedef struct {
 #pragma OPENCL EXTENSION SUBGROUPS : enable
 #endif
 
-INLINE scalar larger(scalar a, scalar b) { return a > b ? a : b; }
-
 // The branch on `is_sum` is resolved at compile time.
 INLINE scalar across_team(Team team, scalar x, bool is_sum) {
 #if CPU_SCHEDULE
@@ -56,17 +54,33 @@ INLINE scalar across_team(Team team, scalar x, bool is_sum) {
 #endif
 }
 
-// The total of every lane of every member.
-INLINE scalar team_sum(Team team, vec x) {
+INLINE scalar lane_sum(vec x) {
 #define ADD(rotation) x += x.rotation;
   ROTATIONS(ADD)
 #undef ADD
-  return across_team(team, FIRST(x), true);
+  return FIRST(x);
+}
+
+// The total of every lane of every member.
+INLINE scalar team_sum(Team team, vec x) { return across_team(team, lane_sum(x), true); }
+
+// Each lane's own total, for the first member only. `scratch` holds GROUP vectors.
+INLINE vec team_lane_sums(Team team, vec x, local vec* scratch) {
+#if !CPU_SCHEDULE
+  int id = get_local_id(0);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int step = team.size / 2; step > 0; step /= 2) {
+    if (team.member >= step && team.member < 2 * step) scratch[id] = x;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (team.member < step) x += scratch[id + step];
+  }
+#endif
+  return x;
 }
 
 // The largest of them; NaNs may be passed over.
 INLINE scalar team_max(Team team, vec x) {
-#define KEEP_LARGER(rotation) x = x > x.rotation ? x : x.rotation;
+#define KEEP_LARGER(rotation) x = larger(x, x.rotation);
   ROTATIONS(KEEP_LARGER)
 #undef KEEP_LARGER
   return across_team(team, FIRST(x), false);

@@ -66,6 +66,18 @@ typedef ints mask;
 #define TO_MASK(v) WIDE(convert_int)(v)
 #endif
 
+// Of scalars or of vecs. A NaN in `a` is passed over.
+#define larger(a, b) ((a) > (b) ? (a) : (b))
+
+// Whether the lanes are consecutive offsets.
+INLINE bool is_dense(ints offsets) {
+#if LANES == 1
+  return true;
+#else
+  return all(offsets - offsets.s0 == IOTA);
+#endif
+}
+
 // The lanes below `count`.
 #define BELOW(count) TO_MASK((ints)IOTA < (int)min((long)(count), (long)LANES))
 

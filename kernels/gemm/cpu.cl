@@ -16,21 +16,11 @@ typedef struct {
 NOINLINE void tabulate(Table* table, const Axis* axis, const int4* steps, int4 origin, int first,
                        int count) {
   for (int i = 0; i < count; i += 8) {
-    int8 rest = min(first + i + IOTA, axis->size - 1);
-    int8 x = origin.x, y = origin.y, z = origin.z, w = origin.w;
-    for (int d = 0; d < axis->rank; ++d) {
-      Extent extent = axis->extent[d];
-      ulong8 wide = convert_ulong8(as_uint8(rest));
-      int8 quotient = convert_int8(((wide * extent.magic >> 32) + wide) >> extent.shift);
-      int8 index = rest - quotient * (int)extent.size;
-      rest = quotient;
-      x += index * steps[d].x, y += index * steps[d].y;
-      z += index * steps[d].z, w += index * steps[d].w;
-    }
-    vstore8(x, 0, table->offset + i);
-    vstore8(y, 0, table->position[0] + i);
-    vstore8(z, 0, table->position[1] + i);
-    vstore8(w, 0, table->position[2] + i);
+    Places places = places_of(axis, steps, origin, min(first + i + IOTA, axis->size - 1));
+    vstore8(places.x, 0, table->offset + i);
+    vstore8(places.y, 0, table->position[0] + i);
+    vstore8(places.z, 0, table->position[1] + i);
+    vstore8(places.w, 0, table->position[2] + i);
   }
 }
 
@@ -38,7 +28,7 @@ NOINLINE void tabulate(Table* table, const Axis* axis, const int4* steps, int4 o
 INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* operand,
                         const Table* lanes, int lane, const Table* rows, int row) {
   int8 offsets = vload8(0, lanes->offset + lane);
-  bool dense = all(offsets - offsets.s0 == IOTA);
+  bool dense = is_dense(offsets);
   if (!operand->bounded) {
     if (dense) {
       UNROLL for (int i = 0; i < 8; ++i) v[i] = LOAD(T, data + offsets.s0 + rows->offset[row + i]);
@@ -47,13 +37,12 @@ INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* op
     }
     return;
   }
-  int8 y = vload8(0, lanes->position[0] + lane), z = vload8(0, lanes->position[1] + lane);
-  int8 w = vload8(0, lanes->position[2] + lane);
-  uint4 limit = as_uint4(operand->limit);
+  Places places = {offsets, vload8(0, lanes->position[0] + lane),
+                   vload8(0, lanes->position[1] + lane), vload8(0, lanes->position[2] + lane)};
   UNROLL for (int i = 0; i < 8; ++i) {
-    int8 inside = as_uint8(y + rows->position[0][row + i]) < limit.y &
-                  as_uint8(z + rows->position[1][row + i]) < limit.z &
-                  as_uint8(w + rows->position[2][row + i]) < limit.w;
+    int4 moved = (int4)(0, rows->position[0][row + i], rows->position[1][row + i],
+                        rows->position[2][row + i]);
+    int8 inside = inside_image(operand, places, moved);
     int shift = rows->offset[row + i], first = offsets.s0 + shift;
     vec x = dense && first >= operand->lowest && first + 7 <= operand->highest
                 ? LOAD(T, data + first)

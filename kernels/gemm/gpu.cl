@@ -8,6 +8,19 @@
 #define ITEMS_N (TILE_N / ITEM_N)
 #define PAD 4  // keeps transposing stores on different banks, and rows aligned
 
+// With native fp16 the slices stay half precision, which halves the traffic of local memory. The
+// sums never do: such GPUs multiply halves into a float in one instruction.
+#if STAGES_HALVES
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+typedef half staged;
+typedef half4 staged4;
+#define TO_STAGED convert_half4
+#else
+typedef scalar staged;
+typedef vec staged4;
+#define TO_STAGED
+#endif
+
 // How a work-item fetches its share of an operand's slice: COUNT loads of WIDTH elements, all at
 // one k, with neighbouring work-items at neighbouring addresses.
 typedef struct {
@@ -43,15 +56,16 @@ INLINE vec fetch(Style style, global const BITS(T) * data, const Operand* operan
   return BELOW(count) ? x : (vec)0;
 }
 
-INLINE void stash(Style style, local scalar* slice, int load, vec x) {
+INLINE void stash(Style style, local staged* slice, int load, vec value) {
+  staged4 x = TO_STAGED(value);
   int row = style.tile + PAD;
-  local scalar* to = slice + own_k(style) * row + own_outer(style, load);
+  local staged* to = slice + own_k(style) * row + own_outer(style, load);
   if (style.width == 1) {
     *to = x.x;
   } else if (style.along_depth) {
     to[0] = x.x, to[row] = x.y, to[2 * row] = x.z, to[3 * row] = x.w;
   } else {
-    *(local vec*)to = x;
+    *(local staged4*)to = x;
   }
 }
 
@@ -80,10 +94,10 @@ INLINE void stash(Style style, local scalar* slice, int load, vec x) {
   }
 
 #define STASH(x, buffer) \
-  EACH_LOAD(x) stash(x##_style, (local scalar*)x##_slices[buffer], load, x##_next[load]);
+  EACH_LOAD(x) stash(x##_style, (local staged*)x##_slices[buffer], load, x##_next[load]);
 
 ENTRY gemm(PARAMETERS) {
-  local vec a_slices[2][TILE_K][(TILE_M + PAD) / 4], b_slices[2][TILE_K][(TILE_N + PAD) / 4];
+  local staged4 a_slices[2][TILE_K][(TILE_M + PAD) / 4], b_slices[2][TILE_K][(TILE_N + PAD) / 4];
   const Style a_style = {TILE_M, A_WIDTH, A_ALONG_DEPTH, A_BOUNDED};
   const Style b_style = {TILE_N, B_WIDTH, B_ALONG_DEPTH, B_BOUNDED};
   Tile tile = tile_of(&problem, get_group_id(0));
@@ -106,10 +120,10 @@ ENTRY gemm(PARAMETERS) {
     UNROLL for (int step = 0; step < TILE_K; ++step) {
       vec right[ITEM_N / 4];
       UNROLL for (int j = 0; j < ITEM_N / 4; ++j) {
-        right[j] = b_slices[buffer][step][j * ITEMS_N + across];
+        right[j] = TO_VEC(b_slices[buffer][step][j * ITEMS_N + across]);
       }
       UNROLL for (int i = 0; i < ITEM_M; i += 4) {
-        vec left = a_slices[buffer][step][i / 4 * ITEMS_M + down];
+        vec left = TO_VEC(a_slices[buffer][step][i / 4 * ITEMS_M + down]);
         UNROLL for (int j = 0; j < ITEM_N / 4; ++j) {
           sums[i][j] += left.x * right[j];
           sums[i + 1][j] += left.y * right[j];
@@ -123,7 +137,7 @@ ENTRY gemm(PARAMETERS) {
   OPEN_RESULT(tile.batch);
   UNROLL for (int j = 0; j < ITEM_N / 4; ++j) {
     int n = tile.n + 4 * (j * ITEMS_N + across);
-    Columns columns = columns_at(&problem, n);
+    Columns columns = columns_at(&problem, min(n, problem.n.size - 1), LANES);
     UNROLL for (int i = 0; i < ITEM_M; ++i) {
       int m = tile.m + 4 * (i / 4 * ITEMS_M + down) + i % 4;
       if (m >= problem.m.size || n >= problem.n.size) continue;
@@ -131,8 +145,7 @@ ENTRY gemm(PARAMETERS) {
         STORE(MATH, partials + partials_offset + partial_at(&problem, tile.slice, m, n),
               sums[i][j]);
       } else {
-        int4 row = place_of(&problem.m, problem.result_m, m);
-        store_result(out + row.x, addend + row.y, columns, sums[i][j], alpha, beta);
+        store_row(&problem, out, addend, m, columns, sums[i][j], alpha, beta);
       }
     }
   }

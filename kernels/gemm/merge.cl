@@ -11,6 +11,5 @@ ENTRY gemm_merge(PARAMETERS, Extent vectors, Extent rows, uint items) {
   for (uint split = 0; split < splits; ++split) {
     sum += LOAD(MATH, partials + partial_at(&problem, batch * splits + split, m, n));
   }
-  int4 row = place_of(&problem.m, problem.result_m, m);
-  store_result(out + row.x, addend + row.y, columns_at(&problem, n), sum, alpha, beta);
+  store_row(&problem, out, addend, m, columns_at(&problem, n, LANES), sum, alpha, beta);
 }

@@ -38,6 +38,36 @@ INLINE int4 place_of(const Axis* axis, const int4* steps, uint index) {
   return place + (int)index * steps[RANK - 1];
 }
 
+// The places of a vector of indices, by component.
+typedef struct {
+  ints x, y, z, w;
+} Places;
+
+INLINE Places places_of(const Axis* axis, const int4* steps, int4 origin, ints rest) {
+  Places places = {(ints)origin.x, (ints)origin.y, (ints)origin.z, (ints)origin.w};
+  COLD_LOOP for (int d = 0; d < RANK; ++d) {
+    if (d >= axis->rank) break;
+    ints index = rest;
+    if (d + 1 < axis->rank) {
+      Extent extent = axis->extent[d];
+      WIDE(ulong) wide = WIDE(convert_ulong)(WIDE(as_uint)(rest));
+      rest = WIDE(convert_int)(((wide * extent.magic >> 32) + wide) >> extent.shift);
+      index -= rest * (int)extent.size;
+    }
+    places.x += index * steps[d].x, places.y += index * steps[d].y;
+    places.z += index * steps[d].z, places.w += index * steps[d].w;
+  }
+  return places;
+}
+
+// Which of the places, moved by `shift`, lie within the operand's image.
+INLINE ints inside_image(const Operand* operand, Places places, int4 shift) {
+  uint4 limit = as_uint4(operand->limit);
+  return (WIDE(as_uint)(places.y + shift.y) < limit.y) &
+         (WIDE(as_uint)(places.z + shift.z) < limit.z) &
+         (WIDE(as_uint)(places.w + shift.w) < limit.w);
+}
+
 // The part of the problem that one work-group computes. Neighbours share their columns of b.
 typedef struct {
   int m, n, k, k_end;
@@ -62,24 +92,16 @@ typedef struct {
   bool out_is_dense, addend_is_dense, addend_is_constant;
 } Columns;
 
+// The columns from `count` on must repeat the last one before them.
 INLINE Columns columns_from(ints out, ints addend, int count) {
-  Columns columns = {out,
-                     addend,
-                     count,
-                     all(out - out.s0 == IOTA),
-                     all(addend - addend.s0 == IOTA),
-                     all(addend == addend.s0)};
+  Columns columns = {out, addend, count, is_dense(out), is_dense(addend), is_dense(addend + IOTA)};
   return columns;
 }
 
-INLINE Columns columns_at(const Problem* problem, int n) {
-  LANES_OF(int) out, addend;
-  UNROLL for (int i = 0; i < LANES; ++i) {
-    int4 place = place_of(&problem->n, problem->result_n, min(n + i, problem->n.size - 1));
-    out.lane[i] = place.x;
-    addend.lane[i] = place.y;
-  }
-  return columns_from(out.all, addend.all, problem->n.size - n);
+INLINE Columns columns_at(const Problem* problem, int n, int most) {
+  int count = min(most, problem->n.size - n);
+  Places places = places_of(&problem->n, problem->result_n, 0, n + min((ints)IOTA, count - 1));
+  return columns_from(places.x, places.y, count);
 }
 
 // `out` and `addend` point at the row.
@@ -87,7 +109,7 @@ INLINE void store_result(global BITS(RESULT) * out, global const BITS(RESULT) * 
                          Columns columns, vec sum, scalar alpha, scalar beta) {
   sum *= alpha;
   if (beta != 0) {
-    global const BITS(RESULT)* first = addend + columns.addend.s0;
+    global const BITS(RESULT)* first = addend + FIRST(columns.addend);
     if (columns.addend_is_constant) {
       sum += beta * GET(RESULT, first);
     } else if (columns.addend_is_dense && CAN_VECTORIZE(first)) {
@@ -96,11 +118,18 @@ INLINE void store_result(global BITS(RESULT) * out, global const BITS(RESULT) * 
       sum += beta * GATHER(RESULT, addend, columns.addend);
     }
   }
-  if (columns.out_is_dense && CAN_VECTORIZE(out + columns.out.s0)) {
-    STORE(RESULT, out + columns.out.s0, sum);
+  if (columns.out_is_dense && CAN_VECTORIZE(out + FIRST(columns.out))) {
+    STORE(RESULT, out + FIRST(columns.out), sum);
   } else {
     SCATTER(RESULT, out, columns.out, columns.count, sum);
   }
+}
+
+INLINE void store_row(const Problem* problem, global BITS(RESULT) * out,
+                      global const BITS(RESULT) * addend, int m, Columns columns, vec sum,
+                      scalar alpha, scalar beta) {
+  int4 row = place_of(&problem->m, problem->result_m, m);
+  store_result(out + row.x, addend + row.y, columns, sum, alpha, beta);
 }
 
 #define OPEN_RESULT(batch)                                                 \

@@ -6,6 +6,8 @@ from helpers import FLOATS, check, laid_out, message_of, random
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from torch_ocl import _C
+
 
 @settings(max_examples=30)
 @given(st.data(), st.integers(1, 3), st.booleans(), st.integers(1, 3))
@@ -63,4 +65,56 @@ def test_errors_name_their_cause():
     assert_expected_inline(
         message_of(RuntimeError, F.conv2d, x, w.cpu()),
         """Expected all tensors to be on the same device, but convolution_overrideable got input on ocl:0 and weight on cpu""",
+    )
+
+
+@pytest.fixture
+def winograd():
+    """Runs a function with every 3x3 convolution that it makes tuned to Winograd's algorithm."""
+    before = _C.tuning()
+
+    def run(function):
+        _C.take_choices()
+        function()
+        keys = [key for key in _C.take_choices() if key.startswith("conv3x3")]
+        assert len(keys) == 3
+        _C.set_tuning(dict.fromkeys(keys, "winograd"))
+        function()
+
+    yield run
+    _C.set_tuning(before)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(
+    "shape, padding",
+    [((2, 19, 13, 18), 1), ((3, 16, 3, 5), 0), ((1, 8, 9, 9), (3, 2)), ((9, 64, 40, 40), 1)],
+)
+def test_winograd(winograd, layout, shape, padding):
+    x, w = (random(*s).contiguous(memory_format=layout) for s in [shape, (27, shape[1], 3, 3)])
+    winograd(lambda: check(lambda *a: F.conv2d(*a, padding=padding), x, w, random(27), grad=True))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[1:3])
+def test_winograd_in_half_precision(winograd, dtype):
+    x, w = random(2, 24, 20, 20, dtype=dtype), random(24, 16, 3, 3, dtype=dtype)
+    winograd(lambda: check(F.conv_transpose2d, x, w, grad=True))
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    "size, taps, stride", [((45, 50), 3, 1), ((45, 50), 5, 2), ((999,), 4, 1), ((7, 8, 9), 3, 1)]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_depthwise(channels_last, size, taps, stride, dtype):
+    x, w = random(3, 75, *size, dtype=dtype), random(75, 1, *[taps] * len(size), dtype=dtype)
+    if channels_last:
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    convolve = getattr(F, f"conv{len(size)}d")
+    check(
+        lambda *a: convolve(*a, stride, taps // 2, groups=75),
+        x,
+        w,
+        random(75, dtype=dtype),
+        grad=True,
     )

@@ -26,3 +26,19 @@ def test_max_pool_with_ties_and_nan():
     x = random(1, 3, 20, 20).relu()
     x[0, 0, 3, 3], x[0, 1] = math.nan, -math.inf
     check(lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True), x)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: F.avg_pool2d(x, 2),
+        lambda x: F.avg_pool2d(x, (3, 4), 2, 1, ceil_mode=True),
+        lambda x: F.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+        lambda x: F.avg_pool2d(x, 2, 3, divisor_override=5),
+        lambda x: F.adaptive_avg_pool2d(x, (7, 10)),
+        lambda x: F.adaptive_avg_pool2d(x, (50, 61)),
+    ],
+)
+def test_average_pool(layout, pool):
+    check(pool, random(3, 11, 37, 45).contiguous(memory_format=layout), grad=True)

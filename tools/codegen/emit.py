@@ -145,15 +145,21 @@ def registrations(family: Family) -> str:
 
     lines = [_BANNER, f'#include "generated/{family.name}.h"']
     lines += _headers(family, [operator for _, operator, _ in wrappers])
+    lines += ['#include "ops/foreach.h"'] * bool(family.foreach)
     lines += ["", "namespace at::native {", "namespace {"]
+    lines += (f'constexpr char code{i}[] = "{code}";' for i, code in enumerate(family.foreach))
     for row in family.pointwise:
         lines += _row_definition(row)
     for _, operator, body in wrappers:
         lines += ["", *_wrapper(operator, body, operator not in family.across_devices)]
     lines += ["", "TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {"]
-    for tier, operator, _ in wrappers:
-        function = f"torch::CppFunction(TORCH_FN(wrap_{operator.identifier}))"
-        lines.append(f'  library.impl("{operator.name}", {function}.debug("ocl {tier}"));')
+    functions = [(tier, op, f"(TORCH_FN(wrap_{op.identifier}))") for tier, op, _ in wrappers]
+    for i, operators in enumerate(family.foreach.values()):
+        boxed = f"::makeFromBoxedFunction<&ocl::as_foreach<code{i}>>()"
+        functions += [("kernel", operator, boxed) for operator in operators]
+    for tier, operator, function in functions:
+        labelled = f'torch::CppFunction{function}.debug("ocl {tier}")'
+        lines.append(f'  library.impl("{operator.name}", {labelled});')
     return "\n".join([*lines, "}", "}", "}", ""])
 
 

@@ -34,6 +34,7 @@ class Row:
 class Family:
     name: str
     pointwise: list[Row] = field(default_factory=list)
+    foreach: dict[str, list[Operator]] = field(default_factory=dict)
     kernels: list[Operator] = field(default_factory=list)
     across_devices: list[Operator] = field(default_factory=list)
     composed: list[Operator] = field(default_factory=list)
@@ -82,6 +83,11 @@ def load(text: str, operators: dict[str, Operator]) -> list[Family]:
                 family.pointwise = [
                     _row(find(op, "stub" in row), row) for op, row in entries.items()
                 ]
+            elif section == "foreach":
+                for code, names in entries.items():
+                    listed = [find(op, False) for op in names]
+                    in_place = [op.forms["inplace"] for op in listed if op.returns != "void"]
+                    family.foreach[code] = listed + in_place
             elif section != "name" and hasattr(family, section):
                 inherited = section.startswith("inherited")
                 setattr(family, section, [find(op, inherited) for op in entries])

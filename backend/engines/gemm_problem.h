@@ -1,0 +1,71 @@
+// A Product as its kernels take it, and the kernels for products of special shapes.
+#pragma once
+
+#include "engines/gemm.h"
+
+namespace ocl::gemm {
+
+// Kernels index one member of the batch with 32 bits.
+constexpr int64_t kWidestSpan = int64_t{1} << 30;
+
+int64_t elements(const Product::Dims& dims);
+
+// These three are as in kernels/gemm/problem.cl.
+struct Axis {
+  Extent extent[4];
+  int32_t size = 1, rank = 0, unused[2] = {};
+};
+
+struct Operand {
+  cl_int4 outer[4], depth[4], origin, limit;
+  int64_t base, batch_stride;
+  int32_t lowest, highest, along_depth, bounded;
+};
+
+struct Problem {
+  Axis m, n, k;
+  Operand a, b;
+  cl_int4 result_m[4], result_n[4];
+  int64_t out_base, out_batch_stride, addend_base, addend_batch_stride;
+  Extent tiles_m, tiles_n, splits;
+  int32_t tile_m, tile_n, split_k;
+};
+
+// One product on its way to a kernel.
+class Call {
+ public:
+  explicit Call(const Product& product);
+
+  // Whether each axis has a single dimension, and no image.
+  bool is_plain() const;
+
+  Variant variant(int rank) const;
+
+  // Cuts the product into tiles, and returns how many.
+  int32_t cut(int64_t tile_m, int64_t tile_n, int64_t split_k);
+
+  template <class... Arguments>
+  void launch(Variant& kernel, const char* file, const char* name, int64_t items,
+              const Arguments&... arguments) const {
+    kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
+                  product.addend, partials, product.alpha,
+                  product.addend.defined() ? product.beta : 0, arguments...);
+  }
+
+  // Calls `compute`, with room for partial sums if k is split, and then merges those.
+  void with_splits(c10::function_ref<void()> compute);
+
+  const Product& product;
+  Problem problem;
+  at::Tensor partials;
+};
+
+inline bool has_few_rows(int64_t m, int64_t n, int64_t k) { return m <= 8 && m < n && k >= 32; }
+
+// Each returns false, having done nothing, for a product that is not its kind.
+bool try_few_rows(Call& call);
+bool try_depthwise(Call& call);
+
+void multiply_tiles(Call& call);
+
+}  // namespace ocl::gemm

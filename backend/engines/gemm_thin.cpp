@@ -1,0 +1,103 @@
+// Products with too few rows for tiles to pay: decoding, and depthwise convolution.
+#include <ATen/ops/empty.h>
+
+#include "engines/gemm_problem.h"
+#include "engines/reduce.h"
+
+namespace ocl::gemm {
+namespace {
+
+constexpr int kSums = 8, kTapSums = 9;  // that a work-item of a depthwise kernel keeps
+constexpr int64_t kMostTaps = 1024;
+
+int64_t items_to_fill(const Variant& variant) {
+  return variant.device.properties.compute_units * (variant.cpu_schedule ? 4 : 1024);
+}
+
+// Adds up [splits, taps, channels] into the product's result.
+void merge_taps(const Product& product, const at::Tensor& partials) {
+  at::DimVector sizes{1}, strides{0};
+  for (auto dim = product.n.rbegin(); dim != product.n.rend(); ++dim) {
+    sizes.push_back(dim->size);
+    strides.push_back(dim->out);
+  }
+  sizes.push_back(product.batch.size);
+  strides.push_back(product.batch.out);
+  at::Tensor out =
+      product.out.as_strided(sizes, strides, product.out.storage_offset() + product.out_origin);
+  sizes[0] = partials.size(0);
+  reduce({Reduction::sum}, {out}, {partials.view(sizes)}, partials.scalar_type());
+}
+
+}  // namespace
+
+bool try_few_rows(Call& call) {
+  const Problem& p = call.problem;
+  bool dots = p.b.depth[0].s[0] == 1;
+  if (!call.is_plain() || !has_few_rows(p.m.size, p.n.size, p.k.size) ||
+      !(dots || p.b.outer[0].s[0] == 1))
+    return false;
+  Variant variant = call.variant(1);
+  int64_t rows = p.m.size == 1 ? 1 : 4;
+  variant.set("ROWS", rows);
+  if (dots) {
+    int64_t columns = variant.cpu_schedule && rows > 1 ? 2 : 4;
+    int32_t tiles = call.cut(rows, columns, p.k.size), team = variant.team_for(p.k.size, tiles);
+    // Small teams spend less of their time on the totals.
+    while (team > 32 && int64_t{tiles} * team > 2 * items_to_fill(variant)) team /= 2;
+    call.launch(variant.set("COLUMNS", columns), "gemm/few_rows.cl", "dot_rows",
+                int64_t{tiles} * team, tiles, team);
+    return true;
+  }
+  int64_t run = variant.cpu_schedule ? 1024 : variant.lanes;
+  int64_t splits = std::min(ceil_div(items_to_fill(variant), call.cut(rows, run, p.k.size)),
+                            ceil_div(p.k.size, 64));
+  int32_t tiles = call.cut(rows, run, round_up(ceil_div(p.k.size, splits), 4));
+  call.with_splits([&] {
+    call.launch(variant.set("RUN", run), "gemm/few_rows.cl", "add_rows_of_b", tiles, tiles);
+  });
+  return true;
+}
+
+bool try_depthwise(Call& call) {
+  const Problem& p = call.problem;
+  const Product& product = call.product;
+  if (call.is_plain() || p.m.size != 1 || p.a.bounded || product.batch.size < 4 ||
+      std::min(p.n.size, p.k.size) > kMostTaps || !product.alpha.equal(1)) {
+    return false;
+  }
+  Variant variant = call.variant(4);
+  if (!variant.cpu_schedule) variant.lanes = 1;
+  bool across = p.b.batch_stride == 1;
+  int32_t channels = narrow(product.batch.size);
+  int64_t vectors = ceil_div(channels, across ? variant.lanes : 1),
+          pixels = across ? 1 : variant.lanes;
+  variant.set("ACROSS", across);
+
+  if (p.k.size <= p.n.size || product.addend.defined()) {
+    if (p.k.rank > 3 || std::ranges::any_of(product.n, &Product::Dim::addend) ||
+        !product.beta.equal(1))
+      return false;
+    int32_t run = variant.cpu_schedule ? 64 * pixels : 1;
+    Extent blocks(ceil_div(vectors, kSums)), runs(ceil_div(p.n.size, run));
+    int32_t items = narrow(int64_t{blocks.size} * runs.size);
+    call.launch(variant.set("SUMS", kSums), "gemm/depthwise.cl", "depthwise", items, channels,
+                blocks, runs, run, items);
+    return true;
+  }
+  int32_t team = across ? 1 : variant.group;
+  int64_t tap_groups = ceil_div(p.n.size, kTapSums);
+  int64_t wanted = ceil_div(items_to_fill(variant), vectors * tap_groups * team);
+  call.cut(
+      1, p.n.size,
+      team * pixels * std::clamp<int64_t>(ceil_div(p.k.size, wanted * team * pixels), 16, 512));
+  call.partials =
+      at::empty({p.splits.size, p.n.size, channels}, product.out.options().dtype(variant.math));
+  int32_t teams = narrow(p.splits.size * tap_groups * vectors);
+  call.launch(variant.set("SUMS", kTapSums), "gemm/depthwise.cl", "depthwise_taps",
+              int64_t{teams} * team, channels, Extent(vectors), Extent(tap_groups), teams, team);
+  merge_taps(product, call.partials);
+  return true;
+}
+
+}  // namespace ocl::gemm

@@ -1,0 +1,177 @@
+#include "engines/winograd.h"
+
+#include <ATen/ops/empty.h>
+
+#include "engines/gemm.h"
+#include "runtime/tuning.h"
+
+namespace ocl::winograd {
+namespace {
+
+constexpr int64_t kCoefficients = 36;
+// Bytes of coefficients for one batch of tiles: what a CPU's last cache holds, or enough work to
+// fill a GPU.
+constexpr int64_t kCpuWorkspace = 6 << 20, kGpuWorkspace = 16 << 20;
+
+// As in kernels/winograd.cl.
+struct Layout {
+  int64_t batch_stride, channel_stride;
+  int64_t coefficient_stride, tile_step, channel_step;
+  int32_t row_stride, stride, height, width, top, left, channels, first_tile, channels_first;
+  int32_t items;
+  Extent tiles, vectors, across, down;
+};
+
+// The 4x4 tiles that cover a convolution's result.
+struct Grid {
+  int64_t images, down, across;
+
+  explicit Grid(const at::Tensor& image)
+      : images(image.size(0)),
+        down(ceil_div(image.size(2), 4)),
+        across(ceil_div(image.size(3), 4)) {}
+  int64_t count() const { return images * down * across; }
+};
+
+// An image cut into tiles of `side` pixels, which start `top` and `left` of the grid's.
+struct Tiled {
+  const at::Tensor& image;
+  int side;
+  Grid grid;
+  int64_t top = 0, left = 0;
+  bool flipped = false;
+
+  // Uninitialised [36, tiles, channels], in the order that lets the transforms coalesce.
+  at::Tensor new_coefficients(int64_t tiles) const {
+    int64_t channels = image.size(1);
+    bool tiles_last = !on_cpu_schedule() && image.stride(1) != 1;
+    int64_t pitch = round_up(tiles_last ? tiles : channels, 8),
+            lines = tiles_last ? channels : tiles;
+    // The spare cache line keeps the 36 matrices out of each other's cache sets.
+    int64_t matrix = (ceil_div(pitch * lines, 16) | 1) * 16;
+    return at::empty({kCoefficients * matrix}, image.options().dtype(at::kFloat))
+        .as_strided({kCoefficients, tiles, channels},
+                    {matrix, tiles_last ? 1 : pitch, tiles_last ? pitch : 1});
+  }
+
+  template <class... Arguments>
+  void launch(const char* name, const at::Tensor& coefficients, int64_t first_tile,
+              const Arguments&... arguments) const {
+    Variant variant =
+        on_cpu_schedule() ? Variant(image.scalar_type()) : Variant::scalar(image.scalar_type());
+    int64_t vectors = ceil_div(image.size(1), variant.lanes), tiles = coefficients.size(1);
+    Layout layout{image.stride(0),
+                  image.stride(1),
+                  coefficients.stride(0),
+                  coefficients.stride(1),
+                  coefficients.stride(2),
+                  narrow(image.stride(2)),
+                  narrow(image.stride(3)),
+                  narrow(image.size(2)),
+                  narrow(image.size(3)),
+                  narrow(top),
+                  narrow(left),
+                  narrow(image.size(1)),
+                  narrow(first_tile),
+                  coefficients.stride(2) == 1,
+                  narrow(tiles * vectors),
+                  tiles,
+                  vectors,
+                  grid.across,
+                  grid.down};
+    variant.set("SIDE", side)
+        .launch("winograd.cl", name, layout.items, layout, image, coefficients, arguments...);
+  }
+
+  at::Tensor expand(int64_t first_tile, int64_t tiles) const {
+    at::Tensor coefficients = new_coefficients(tiles);
+    int64_t span = 1;
+    for (int64_t d = 0; d < 4; ++d) span += (image.size(d) - 1) * image.stride(d);
+    launch("expand", coefficients, first_tile, span, flipped);
+    return coefficients;
+  }
+
+  void contract(const at::Tensor& coefficients, int64_t first_tile, const at::Tensor& bias) const {
+    launch("contract", coefficients, first_tile, bias, bias.defined() ? bias.stride(0) : 0);
+  }
+};
+
+// Calls `step(first, count)` for even batches of tiles whose coefficients fit the workspace.
+void in_batches(const Convolution& conv, const Grid& grid, auto step) {
+  int64_t room = on_cpu_schedule()
+                     ? kCpuWorkspace
+                     : std::max<int64_t>(kGpuWorkspace, conv.x.nbytes() + conv.y.nbytes());
+  int64_t per_tile = kCoefficients * sizeof(float) * (conv.x.size(1) + conv.y.size(1));
+  int64_t batches = ceil_div(grid.count(), std::max<int64_t>(room / per_tile, 128));
+  int64_t size = round_up(ceil_div(grid.count(), batches), on_cpu_schedule() ? 6 : 64);
+  for (int64_t first = 0; first < grid.count(); first += size) {
+    step(first, std::min(size, grid.count() - first));
+  }
+}
+
+// `weights` is [36, channels of `from`, channels of `to`].
+void convolve(const Convolution& conv, const Tiled& from, const at::Tensor& weights,
+              const at::Tensor& to, const at::Tensor& bias) {
+  Tiled result{to, 4, from.grid};
+  in_batches(conv, from.grid, [&](int64_t first, int64_t count) {
+    at::Tensor products = result.new_coefficients(count);
+    multiply(products, from.expand(first, count), weights);
+    result.contract(products, first, bias);
+  });
+}
+
+// Each filter is an image of one tile.
+at::Tensor expand_weights(const at::Tensor& w, bool flipped) {
+  return Tiled{.image = w, .side = 3, .grid = Grid(w), .flipped = flipped}.expand(0, w.size(0));
+}
+
+// Time in multiplications of the product engine, where moving a float costs `move` of them.
+bool is_faster(const Convolution& conv, const at::Tensor& result) {
+  double inputs = conv.w.size(1), outputs = conv.w.size(0), tiles = Grid(result).count();
+  double move = on_cpu_schedule() ? 10 : 30, launches = on_cpu_schedule() ? 2e6 : 4e7;
+  double direct = 9 * inputs * outputs * result.numel() / result.size(1);
+  double moved = tiles * (inputs + outputs) + inputs * outputs;
+  return kCoefficients * (tiles * inputs * outputs + 2 * move * moved) + launches < direct;
+}
+
+}  // namespace
+
+bool suits(const Convolution& conv, Pass pass) {
+  auto ones = [](at::IntArrayRef values) { return values == at::IntArrayRef{1, 1}; };
+  at::ScalarType dtype = conv.x.scalar_type();
+  if (!ones(conv.stride) || !ones(conv.dilation) || conv.groups != 1 || conv.w.size(2) != 3 ||
+      conv.w.size(3) != 3 || math_type(dtype) != at::kFloat ||
+      std::min(conv.w.size(0), conv.w.size(1)) < 8) {
+    return false;
+  }
+  const at::Tensor& result = pass == Pass::x ? conv.x : conv.y;
+  std::string key = c10::str("conv3x3 ", "yxw"[static_cast<int>(pass)], " channels",
+                             size_class(std::min(conv.w.size(0), conv.w.size(1)), {32, 128}),
+                             " tiles", size_class(Grid(result).count(), {64, 1024}));
+  return choose(current_device(), key, {"direct", "winograd"}, is_faster(conv, result)) == 1;
+}
+
+void compute_y(const Convolution& conv, const at::Tensor& bias) {
+  Tiled input{conv.x, 6, Grid(conv.y), -conv.padding[0], -conv.padding[1]};
+  convolve(conv, input, expand_weights(conv.w, false).mT(), conv.y, bias);
+}
+
+// The same convolution, of y with the filters turned half a circle.
+void compute_x(const Convolution& conv, const at::Tensor& bias) {
+  Tiled input{conv.y, 6, Grid(conv.x), conv.padding[0] - 2, conv.padding[1] - 2};
+  convolve(conv, input, expand_weights(conv.w, true), conv.x, bias);
+}
+
+void compute_w(const Convolution& conv) {
+  Grid grid(conv.y);
+  Tiled input{conv.x, 6, grid, -conv.padding[0], -conv.padding[1]}, output{conv.y, 4, grid};
+  Tiled filters{conv.w, 3, Grid(conv.w)};
+  at::Tensor sums = filters.new_coefficients(conv.w.size(0));
+  in_batches(conv, grid, [&](int64_t first, int64_t count) {
+    multiply(sums, output.expand(first, count).mT(), input.expand(first, count), sums, 1,
+             first > 0);
+  });
+  filters.contract(sums, 0, {});
+}
+
+}  // namespace ocl::winograd

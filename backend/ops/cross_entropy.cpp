@@ -1,0 +1,107 @@
+// Cross-entropy in one pass each way, which keeps no tensor of log-probabilities. It has no
+// operator of its own beneath autograd, so it replaces PyTorch's composition above it.
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/core/Reduction.h>
+#include <ATen/ops/cross_entropy_loss_native.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+struct Rows {
+  at::Tensor scores, target, weight;
+  int64_t reduction, ignored;
+
+  template <class... Arguments>
+  void launch(const char* name, const Arguments&... arguments) const {
+    Variant variant(scores.scalar_type());
+    int32_t team = variant.team_for(scores.size(1), scores.size(0));
+    variant.launch("cross_entropy.cl", name, scores.size(0) * team, scores.contiguous(),
+                   target.contiguous(), contiguous(weight), scores.size(0), scores.size(1), ignored,
+                   team, arguments...);
+  }
+};
+
+struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& scores,
+                            const at::Tensor& target, const std::optional<at::Tensor>& weight,
+                            int64_t reduction, int64_t ignored) {
+    static constexpr Pointwise ratio{.inputs = "a b", .floating = "a / b"};
+    c10::DeviceGuard guard(scores.device());
+    Rows rows{scores, target, or_undefined(weight), reduction, ignored};
+    at::Tensor terms = new_tensor({4, scores.size(0)}, math_type(scores.scalar_type())), total;
+    rows.launch("cross_entropy", terms, Faults{});
+    at::Tensor loss =
+        new_tensor(reduction == at::Reduction::None ? target.sizes() : at::IntArrayRef(),
+                   scores.scalar_type());
+    at::Tensor sums = reduction == at::Reduction::None ? terms : terms.narrow(0, 0, 2).sum(1);
+    if (reduction == at::Reduction::Mean) total = sums[1];
+    map(ratio, {loss}, {sums[0], total.defined() ? total : number(1)});
+    context->save_for_backward({scores, target, rows.weight, terms, total});
+    context->saved_data["reduction"] = reduction;
+    context->saved_data["ignored"] = ignored;
+    return loss;
+  }
+
+  static variable_list backward(AutogradContext* context, variable_list grads) {
+    variable_list saved = context->get_saved_variables(), results(5);
+    Rows rows{saved[0], saved[1], saved[2], context->saved_data["reduction"].toInt(),
+              context->saved_data["ignored"].toInt()};
+    if (at::GradMode::is_enabled() || at::isTensorSubclassLike(grads[0])) {
+      // Higher derivatives and batched gradients come from the composition.
+      bool differentiable = at::GradMode::is_enabled();
+      at::AutoGradMode recording(true);
+      at::Tensor loss = at::native::cross_entropy_loss_symint(rows.scores, rows.target, rows.weight,
+                                                              rows.reduction, rows.ignored, 0);
+      results[0] =
+          torch::autograd::grad({loss}, {rows.scores}, grads, differentiable, differentiable)[0];
+      return results;
+    }
+    c10::DeviceGuard guard(rows.scores.device());
+    results[0] = new_tensor(rows.scores.sizes(), rows.scores.scalar_type());
+    rows.launch("cross_entropy_backward", saved[3], saved[4], grads[0],
+                grads[0].dim() ? grads[0].stride(0) : 0, results[0]);
+    return results;
+  }
+};
+
+// Plain tensors, of rows of scores and their classes. The composition reports anything invalid.
+bool can_fuse(const at::Tensor& scores, const at::Tensor& target, const at::Tensor& weight) {
+  for (const at::Tensor* tensor : {&scores, &target, &weight}) {
+    if (!tensor->defined()) continue;
+    if (at::isTensorSubclassLike(*tensor) || tensor->device() != scores.device() ||
+        tensor->is_neg() || tensor->_fw_grad(0).defined()) {
+      return false;
+    }
+  }
+  at::ScalarType dtype = scores.scalar_type();
+  return (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) &&
+         scores.dim() == 2 && scores.numel() > 0 && target.scalar_type() == at::kLong &&
+         target.sizes() == scores.sizes().slice(0, 1) &&
+         (!weight.defined() || (weight.scalar_type() == dtype && !weight.requires_grad() &&
+                                weight.sizes() == scores.sizes().slice(1)));
+}
+
+at::Tensor cross_entropy_loss(const at::Tensor& scores, const at::Tensor& target,
+                              const std::optional<at::Tensor>& weight, int64_t reduction,
+                              c10::SymInt ignored, double smoothing) {
+  if (smoothing != 0 || !can_fuse(scores, target, or_undefined(weight))) {
+    return at::native::cross_entropy_loss_symint(scores, target, weight, reduction, ignored,
+                                                 smoothing);
+  }
+  std::optional<at::Tensor> given = or_undefined(weight).defined() ? weight : std::nullopt;
+  return CrossEntropy::apply(scores, target, given, reduction, ignored.expect_int());
+}
+
+TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
+  library.impl("cross_entropy_loss", TORCH_FN(cross_entropy_loss));
+}
+
+}  // namespace
+}  // namespace ocl::ops

@@ -1,0 +1,64 @@
+// softmax(scale * q k^T + bias) v over [batch, heads, tokens, width] tensors whose last dimension
+// is contiguous. Several query heads may share a key head.
+#include "common/extent.cl"
+#include "common/math.cl"
+#include "common/philox.cl"
+
+typedef struct {
+  long batch, head, token;
+} Strides;
+
+typedef struct {
+  Strides q, k, v, out, bias;
+  long bias_key;
+  int queries, keys, causal, unused;
+  Extent heads, group;  // query heads: all of them, and those for one key head
+} Attention;
+
+// A pair numbers a batch and a query head together.
+INLINE long start_of(const Attention* problem, Strides strides, uint pair, bool is_shared) {
+  uint head = peel(&pair, problem->heads);
+  if (is_shared) peel(&head, problem->group);
+  return pair * strides.batch + head * strides.head;
+}
+
+#define FORWARD_PARAMETERS                                                      \
+  Attention problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias), OUT(T, out), \
+      OUT(MATH, logsumexp), scalar scale
+
+#define OPEN_PAIR(pair)                                             \
+  q += q_offset + start_of(&problem, problem.q, pair, false);       \
+  k += k_offset + start_of(&problem, problem.k, pair, true);        \
+  v += v_offset + start_of(&problem, problem.v, pair, true);        \
+  out += out_offset + start_of(&problem, problem.out, pair, false); \
+  logsumexp += logsumexp_offset + (long)pair * problem.queries;     \
+  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false)
+
+// One key's scaled scores for a vector of queries, with the bias added and hidden ones at LOWEST.
+INLINE vec masked(const Attention* problem, global const BITS(BIAS) * bias, vec scores, int query,
+                  int key) {
+  if (key >= problem->keys) return LOWEST;
+  if (bias && query < problem->queries) {
+    scores += READ(BIAS, bias + query * problem->bias.token + key * problem->bias_key,
+                   problem->bias.token, problem->queries - query);
+  }
+  return problem->causal && key > query ? TO_MASK(key > query + (ints)IOTA) ? (vec)LOWEST : scores
+                                        : scores;
+}
+
+// What to subtract before exp(). A query that sees no key gets weights of zero, not NaN.
+INLINE vec offset_for(vec top) { return top == LOWEST ? (vec)0 : top; }
+
+// Applies dropout to a vector of queries' weights for four keys, from a multiple of four.
+INLINE void drop(vec weights[4], const Attention* problem, Philox state, scalar keep, uint pair,
+                 int query, int key) {
+  longs row = (long)pair * problem->queries + query + WIDE(convert_long)((ints)IOTA);
+  Block block = philox(state, row * ((problem->keys + 3) / 4) + key / 4);
+  UNROLL for (int i = 0; i < 4; ++i) weights[i] *=
+      unit_float(block.word[i]) < keep ? (vec)(1 / keep) : (vec)0;
+}
+
+// The backward pass reads the generator's state from a tensor.
+INLINE void remember(Philox state, global long* saved) {
+  if (get_global_id(0) == 0) saved[0] = state.seed, saved[1] = state.offset;
+}

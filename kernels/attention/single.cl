@@ -1,0 +1,94 @@
+// Attention for one or a few queries, as in decoding, which is bound by reading the keys and
+// values. To fill the device the keys are cut into parts of KEYS, and a second kernel merges them.
+#include "attention/problem.cl"
+#include "common/team.cl"
+
+#define VECTORS ((VALUE_WIDTH + LANES - 1) / LANES)
+// A part's result: its weighted values, then its largest score and the sum of its weights.
+#define RESULT_SIZE ((VECTORS + 1) * LANES)
+
+#ifdef KERNEL_attend_to_part
+// A work-group serves one query and one part. Members first score a key each; then they share out
+// the vectors of the value's width, and as many slices of the keys as there are members for.
+#define SLICES (GROUP > VECTORS ? GROUP / VECTORS : 1)
+
+ENTRY attend_to_part(FORWARD_PARAMETERS, Extent rows, Extent parts, OUT(MATH, results)) {
+  JOIN_TEAM(GROUP);
+  local scalar weights[KEYS];
+  local vec sums[SLICES * VECTORS];
+  // Queries that share keys are neighbours, so that they find them in the cache.
+  uint rest = get_group_id(0), row = peel(&rest, rows), part = peel(&rest, parts);
+  uint query = row % problem.queries, pair = rest * problem.group.size + row / problem.queries;
+  OPEN_PAIR(pair);
+  q += query * problem.q.token;
+  k += part * KEYS * problem.k.token;
+  v += part * KEYS * problem.v.token;
+  results +=
+      results_offset + (((long)pair * problem.queries + query) * parts.size + part) * RESULT_SIZE;
+  int count = min(
+      KEYS, (problem.causal ? min(problem.keys, (int)query + 1) : problem.keys) - (int)part * KEYS);
+
+  scalar top = LOWEST, total = 0;
+  for (int key = team.member; key < count; key += GROUP) {
+    vec sum = 0;
+    for (int d = 0; d < WIDTH; d += LANES) {
+      sum += only_first(WIDTH - d, READ(T, q + d, 1, WIDTH - d) *
+                                       READ(T, k + key * problem.k.token + d, 1, WIDTH - d));
+    }
+    scalar score = scale * lane_sum(sum);
+    if (bias)
+      score +=
+          GET(BIAS, bias + query * problem.bias.token + (part * KEYS + key) * problem.bias_key);
+    weights[key] = score;
+    top = larger(top, score);
+  }
+  top = team_max(team, top);
+  for (int key = team.member; key < count; key += GROUP) {
+    total += weights[key] = FIRST(exp_of_negative(weights[key] - offset_for(top)));
+  }
+  total = across_team(team, total, true);
+
+  for (int i = team.member; i < SLICES * VECTORS; i += GROUP) sums[i] = 0;
+#define ADD_VALUE(i, key)                                                               \
+  sums[i] += weights[key] * READ(T, v + key * problem.v.token + i % VECTORS * LANES, 1, \
+                                 VALUE_WIDTH - i % VECTORS * LANES)
+#if CPU_SCHEDULE
+  for (int key = 0; key < count; ++key) {
+    for (int i = 0; i < VECTORS; ++i) ADD_VALUE(i, key);
+  }
+#else
+  for (int i = team.member; i < SLICES * VECTORS; i += GROUP) {
+    for (int key = i / VECTORS; key < count; key += SLICES) ADD_VALUE(i, key);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+  for (int i = team.member; i < VECTORS; i += GROUP) {
+    vec sum = 0;
+    for (int slice = 0; slice < SLICES; ++slice) sum += sums[slice * VECTORS + i];
+    STORE(MATH, results + i * LANES, sum);
+  }
+  if (team.member == 0) results[VECTORS * LANES] = top, results[VECTORS * LANES + 1] = total;
+}
+#endif
+
+#ifdef KERNEL_merge_parts
+// A work-item merges one vector of one query's result.
+ENTRY merge_parts(FORWARD_PARAMETERS, int parts, IN(MATH, results), uint items) {
+  uint id = get_global_id(0), row = id / VECTORS, d = id % VECTORS * LANES;
+  if (id >= items) return;
+  uint query = row % problem.queries, pair = row / problem.queries;
+  OPEN_PAIR(pair);
+  results += results_offset + (long)row * parts * RESULT_SIZE;
+  vec top = LOWEST, total = 0, sum = 0;
+  for (int part = 0; part < parts; ++part)
+    top = larger(top, (vec)results[part * RESULT_SIZE + VECTORS * LANES]);
+  for (int part = 0; part < parts; ++part, results += RESULT_SIZE) {
+    vec share = exp_of_negative(results[VECTORS * LANES] - offset_for(top));
+    total += share * results[VECTORS * LANES + 1];
+    sum += share * LOAD(MATH, results + d);
+  }
+  WRITE(T, out + query * problem.out.token + d, 1, VALUE_WIDTH - d,
+        total == 0 ? (vec)0 : sum / total);
+  if (d == 0) logsumexp[query] = FIRST(top + log(total));
+}
+#endif

@@ -1,0 +1,94 @@
+// Products with one or a few ROWS, which read b once and are bound by memory. Each axis has a
+// single dimension.
+#include "common/team.cl"
+#include "gemm/problem.cl"
+
+// Row i of a; rows past the last repeat it, and are not stored.
+#define A_ROW(i) (a + (long)min(tile.m + (i), problem.m.size - 1) * problem.a.outer[0].x)
+
+#define OPEN_OPERANDS                                                   \
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride; \
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride; \
+  OPEN_RESULT(tile.batch)
+
+#ifdef KERNEL_dot_rows
+// For b contiguous along k: a team computes the dot products of COLUMNS columns.
+ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
+  JOIN_TEAM(members);
+  local vec scratch[GROUP];
+  Tile tile = tile_of(&problem, min((uint)team.row, tiles - 1));
+  OPEN_OPERANDS;
+  int length = team.row < tiles ? problem.k.size : 0, a_step = problem.a.depth[0].x;
+  vec sums[ROWS][COLUMNS];
+  UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) sums[i / COLUMNS][i % COLUMNS] = 0;
+  EACH_VECTOR(k, length) {
+    vec left[ROWS];
+    UNROLL for (int i = 0; i < ROWS; ++i) {
+      left[i] = only_first(length - k, READ(T, A_ROW(i) + k * a_step, a_step, length - k));
+    }
+    UNROLL for (int j = 0; j < COLUMNS; ++j) {
+      long column = (long)min(tile.n + j, problem.n.size - 1) * problem.b.outer[0].x;
+      vec right = only_first(length - k, READ(T, b + column + k, 1, length - k));
+      UNROLL for (int i = 0; i < ROWS; ++i) sums[i][j] += left[i] * right;
+    }
+  }
+  // One team total serves a vector of results.
+  UNROLL for (int i = 0; i < ROWS; ++i) {
+    LANES_OF(SCALAR) row = {(vec)0};
+    UNROLL for (int j = 0; j < COLUMNS; ++j) row.lane[j] = lane_sum(sums[i][j]);
+    vec totals = team_lane_sums(team, row.all, scratch);
+    if (team.member == 0 && length && tile.m + i < problem.m.size) {
+      Columns columns = columns_at(&problem, tile.n, COLUMNS);
+      store_row(&problem, out, addend, tile.m + i, columns, totals, alpha, beta);
+    }
+  }
+}
+#endif
+
+#ifdef KERNEL_add_rows_of_b
+// For b contiguous along n: a work-item sums a run of up to RUN columns over one split of k.
+ENTRY add_rows_of_b(PARAMETERS, uint tiles) {
+  if (get_global_id(0) >= tiles) return;
+  Tile tile = tile_of(&problem, get_global_id(0));
+  OPEN_OPERANDS;
+  int count = min(RUN, problem.n.size - tile.n), b_step = problem.b.depth[0].x;
+  b += tile.n;
+  vec sums[RUN / LANES][ROWS];
+#define EACH_COLUMN(n) for (int n = 0; n < RUN && n < count; n += LANES)
+  EACH_COLUMN(n) {
+    UNROLL for (int i = 0; i < ROWS; ++i) sums[n / LANES][i] = 0;
+  }
+  // Four rows of b at a time keep that many loads in flight.
+  for (int k = tile.k; k < tile.k_end; k += 4) {
+    scalar left[4][ROWS];
+    UNROLL for (int step = 0; step < 4; ++step) {
+      int at = min(k + step, tile.k_end - 1) * problem.a.depth[0].x;
+      UNROLL for (int i = 0; i < ROWS; ++i) left[step][i] =
+          k + step < tile.k_end ? GET(T, A_ROW(i) + at) : 0;
+    }
+    EACH_COLUMN(n) {
+      vec right[4];
+      UNROLL for (int step = 0; step < 4; ++step) {
+        right[step] =
+            k + step < tile.k_end ? READ(T, b + (k + step) * b_step + n, 1, count - n) : (vec)0;
+      }
+      UNROLL for (int i = 0; i < ROWS; ++i) {
+        sums[n / LANES][i] += left[0][i] * right[0] + left[1][i] * right[1] +
+                              left[2][i] * right[2] + left[3][i] * right[3];
+      }
+    }
+  }
+  EACH_COLUMN(n) {
+    UNROLL for (int i = 0; i < ROWS; ++i) {
+      if (tile.m + i >= problem.m.size) continue;
+      if (partials) {
+        long at = partials_offset + partial_at(&problem, tile.slice, tile.m + i, tile.n + n);
+        STORE(MATH, partials + at, sums[n / LANES][i]);
+      } else {
+        Columns columns = columns_at(&problem, tile.n + n, LANES);
+        store_row(&problem, out, addend, tile.m + i, columns, sums[n / LANES][i], alpha, beta);
+      }
+    }
+  }
+}
+#endif

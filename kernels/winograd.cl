@@ -1,0 +1,165 @@
+// The transforms of Winograd's F(4x4, 3x3), with the points 0, +-A, +-B and infinity. A work-item
+// transforms one tile for a vector of neighbouring channels. `expand` turns SIDE by SIDE pixels
+// into 36 coefficients, and `contract` turns 36 into SIDE by SIDE pixels. A SIDE of 6 is the
+// input, 4 the output and 3 the weights; gradients take the transposed transforms.
+#include "common/extent.cl"
+#if CPU_SCHEDULE
+#include "common/transpose.cl"
+#endif
+
+// These points lose about half as many digits as the usual 1 and 2.
+#define A 0.70710678118654752f
+#define B 1.41421356237309505f
+
+typedef struct {
+  long batch_stride, channel_stride;  // of the image
+  long coefficient_stride, tile_step, channel_step;
+  int row_stride, stride, height, width, top, left, channels, first_tile, channels_first;
+  uint items;
+  Extent tiles, vectors, across, down;
+} Layout;
+
+typedef struct {
+  long pixel, coefficient;
+  int y, x, channels;
+} Tile;
+
+INLINE Tile tile_of(const Layout* layout, uint item) {
+  uint fast = peel(&item, layout->channels_first ? layout->vectors : layout->tiles);
+  uint own = layout->channels_first ? item : fast, image = own + layout->first_tile;
+  int channel = (layout->channels_first ? fast : item) * LANES;
+  Tile tile;
+  tile.x = layout->left + 4 * peel(&image, layout->across);
+  tile.y = layout->top + 4 * peel(&image, layout->down);
+  tile.pixel = image * layout->batch_stride + channel * layout->channel_stride +
+               (long)tile.y * layout->row_stride + (long)tile.x * layout->stride;
+  tile.coefficient = own * layout->tile_step + channel * layout->channel_step;
+  tile.channels = layout->channels - channel;
+  return tile;
+}
+
+#define ROW_INSIDE(i) ((uint)(tile.y + (i)) < layout.height)
+#define COLUMN_INSIDE(j) ((uint)(tile.x + (j)) < layout.width)
+
+#ifdef KERNEL_expand
+// In place: SIDE values become six.
+INLINE void expand_line(vec* v) {
+  vec d0 = v[0], d1 = v[1], d2 = v[2];
+#if SIDE == 6
+  vec d3 = v[3], d4 = v[4];
+  vec even_a = d4 - 2 * d2, odd_a = d3 - 2 * d1, even_b = d4 - 0.5f * d2, odd_b = d3 - 0.5f * d1;
+  v[0] = d0 - 2.5f * d2 + d4;
+  v[5] += d1 - 2.5f * d3;
+#elif SIDE == 4
+  vec d3 = v[5] = v[3];
+  vec even_a = d0 + 0.5f * d2, odd_a = d1 + 0.5f * d3, even_b = d0 + 2 * d2, odd_b = d1 + 2 * d3;
+#else
+  vec even_a = (d0 + 0.5f * d2) * (-2.0f / 3), odd_a = d1 * (-2.0f / 3);
+  vec even_b = (d0 + 2 * d2) * (1.0f / 6), odd_b = d1 * (1.0f / 6);
+  v[5] = d2;
+#endif
+  v[1] = even_a + A * odd_a;
+  v[2] = even_a - A * odd_a;
+  v[3] = even_b + B * odd_b;
+  v[4] = even_b - B * odd_b;
+}
+
+// `size` is the number of elements that the image spans. Only weights are ever flipped.
+ENTRY expand(Layout layout, IN(T, image), OUT(MATH, coefficients), long size, int flipped) {
+  if (get_global_id(0) >= layout.items) return;
+  Tile tile = tile_of(&layout, get_global_id(0));
+  OPEN(image);
+  vec v[36];
+  COLD_LOOP for (int i = 0; i < SIDE; ++i) {
+    long row = tile.pixel + (long)i * layout.row_stride;
+    vec pixels[8];
+#if CPU_SCHEDULE
+    // Eight rows of pixels transpose into vectors of channels faster than those can be gathered.
+    if (ROW_INSIDE(i) && layout.stride == 1 && tile.channels >= 8 && row >= 0 &&
+        row + 7 * layout.channel_stride + 8 <= size) {
+      UNROLL for (int c = 0; c < 8; ++c) pixels[c] =
+          LOAD(T, image + row + c * layout.channel_stride);
+      transpose8(pixels);
+      UNROLL for (int j = 0; j < SIDE; ++j) pixels[j] = COLUMN_INSIDE(j) ? pixels[j] : (vec)0;
+    } else
+#endif
+    {
+      UNROLL for (int j = 0; j < SIDE; ++j) {
+        pixels[j] = ROW_INSIDE(i) && COLUMN_INSIDE(j) ? READ(T, image + row + j * layout.stride,
+                                                             layout.channel_stride, tile.channels)
+                                                      : (vec)0;
+      }
+    }
+    if (SIDE == 3 && flipped) pixels[3] = pixels[0], pixels[0] = pixels[2], pixels[2] = pixels[3];
+    expand_line(pixels);
+    UNROLL for (int j = 0; j < 6; ++j) v[6 * i + j] = pixels[j];
+  }
+  coefficients += coefficients_offset + tile.coefficient;
+  COLD_LOOP for (int j = 0; j < 6; ++j) {
+    vec column[6];
+    UNROLL for (int i = 0; i < SIDE; ++i) column[i] = v[6 * i + j];
+    if (SIDE == 3 && flipped) column[3] = column[0], column[0] = column[2], column[2] = column[3];
+    expand_line(column);
+    UNROLL for (int i = 0; i < 6; ++i)
+        STORE(MATH, coefficients + (6 * i + j) * layout.coefficient_stride, column[i]);
+  }
+}
+#endif
+
+#ifdef KERNEL_contract
+// In place: six values become SIDE.
+INLINE void contract_line(vec v[6]) {
+  vec even_a = v[1] + v[2], odd_a = A * (v[1] - v[2]), even_b = v[3] + v[4],
+      odd_b = B * (v[3] - v[4]);
+#if SIDE == 3
+  even_a *= -2.0f / 3, odd_a *= -2.0f / 3, even_b *= 1.0f / 6, odd_b *= 1.0f / 6;
+#endif
+  v[0] += even_a + even_b;
+  v[1] = odd_a + odd_b;
+  v[2] = 0.5f * even_a + 2 * even_b;
+  v[3] = 0.5f * odd_a + 2 * odd_b;
+  v[SIDE - 1] += v[5];
+}
+
+ENTRY contract(Layout layout, OUT(T, image), IN(MATH, coefficients), IN(T, bias),
+               long bias_stride) {
+  if (get_global_id(0) >= layout.items) return;
+  Tile tile = tile_of(&layout, get_global_id(0));
+  image += image_offset + tile.pixel;
+  coefficients += coefficients_offset + tile.coefficient;
+  long channel = layout.channels - tile.channels;
+  vec shift = bias ? READ(T, bias + bias_offset + channel * bias_stride, bias_stride, tile.channels)
+                   : (vec)0;
+  vec v[SIDE][6];
+  COLD_LOOP for (int j = 0; j < 6; ++j) {
+    vec column[6];
+    UNROLL for (int i = 0; i < 6; ++i) column[i] =
+        LOAD(MATH, coefficients + (6 * i + j) * layout.coefficient_stride);
+    contract_line(column);
+    UNROLL for (int i = 0; i < SIDE; ++i) v[i][j] = column[i];
+  }
+  UNROLL for (int i = 0; i < SIDE; ++i) contract_line(v[i]);
+#if CPU_SCHEDULE && SIDE == 4
+  if (layout.stride == 1 && tile.channels >= 8 && ROW_INSIDE(3) && COLUMN_INSIDE(3)) {
+    UNROLL for (int i = 0; i < 4; i += 2) {
+      vec rows[8];  // two rows of four pixels, for each channel once transposed
+      UNROLL for (int j = 0; j < 8; ++j) rows[j] = v[i + j / 4][j % 4] + shift;
+      transpose8(rows);
+      UNROLL for (int c = 0; c < 8; ++c) {
+        WIDE(BITS(T)) bits = JOIN(T, _encode)(WIDE, rows[c]);
+        vstore4(bits.lo, 0, image + c * layout.channel_stride + i * layout.row_stride);
+        vstore4(bits.hi, 0, image + c * layout.channel_stride + (i + 1) * layout.row_stride);
+      }
+    }
+    return;
+  }
+#endif
+  COLD_LOOP for (int i = 0; i < SIDE; ++i) {
+    UNROLL for (int j = 0; j < SIDE; ++j) {
+      if (!ROW_INSIDE(i) || !COLUMN_INSIDE(j)) continue;
+      WRITE(T, image + i * layout.row_stride + j * layout.stride, layout.channel_stride,
+            tile.channels, v[i][j] + shift);
+    }
+  }
+}
+#endif

@@ -1,0 +1,36 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import FLOATS, check, random
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3])
+@pytest.mark.parametrize("rows, classes", [(300, 10), (5, 50_257)])
+def test_fused(dtype, rows, classes):
+    x, target = random(rows, classes, dtype=dtype), torch.randint(classes, (rows,))
+    check(lambda x, target: F.cross_entropy(x, target, reduction="sum"), x, target, grad=True)
+
+
+def test_extreme_scores_and_ignored_rows():
+    x = random(4, 9) + 1e4
+    x[0, :5] = -math.inf
+    check(F.cross_entropy, x, torch.tensor([8, -100, 2, 0]), grad=True)
+    check(F.cross_entropy, x, torch.full((4,), -100), grad=True)
+
+
+def test_second_derivative():
+    def slope(x, target):
+        return torch.autograd.grad(F.cross_entropy(x, target), x, create_graph=True)[0]
+
+    check(slope, random(6, 5), torch.randint(5, (6,)), grad=True)
+
+
+def test_function_transforms():
+    check(torch.func.grad(F.cross_entropy), random(6, 5), torch.randint(5, (6,)))
+
+
+def test_a_bad_class_raises():
+    with pytest.raises(IndexError, match="index 5 is out of bounds"):
+        F.cross_entropy(torch.ones(2, 5, device="ocl"), torch.tensor([1, 5], device="ocl")).item()

@@ -1,0 +1,62 @@
+"""The benchmark's networks, with random weights."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv1, self.norm1 = (
+            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
+        self.conv2, self.norm2 = (
+            nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+        )
+        self.shortcut = nn.Sequential()
+        if stride > 1:
+            self.shortcut.extend(
+                [nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)]
+            )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        y = self.norm2(self.conv2(self.norm1(self.conv1(x)).relu_()))
+        return y.add_(self.shortcut(x)).relu_()
+
+
+def resnet18() -> nn.Module:
+    net = nn.Sequential(nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(True))
+    net.append(nn.MaxPool2d(3, 2, 1))
+    for width in (64, 128, 256, 512):
+        stride = 1 if width == 64 else 2
+        net.extend([BasicBlock(width // stride, width, stride), BasicBlock(width, width, 1)])
+    return net.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)])
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.qkv, self.merge = (
+            nn.LayerNorm(width),
+            nn.Linear(width, 3 * width),
+            nn.Linear(width, width),
+        )
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        q, k, v = self.qkv(self.norm(x)).unflatten(2, (3, -1, 64)).permute(2, 0, 3, 1, 4)
+        x = x + self.merge(
+            F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)
+        )
+        return x + self.feed_forward(x)
+
+
+def gpt(vocabulary: int = 4096, width: int = 384, depth: int = 3) -> nn.Module:
+    blocks = [TransformerBlock(width) for _ in range(depth)]
+    head = [nn.LayerNorm(width), nn.Linear(width, vocabulary), nn.Flatten(0, 1)]
+    return nn.Sequential(nn.Embedding(vocabulary, width), *blocks, *head)
