@@ -2,14 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find backend kernels -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
-.PHONY: demo test lint format build system clean
+.PHONY: demo test bench gpu-report lint format build system clean
 
 demo: build
 	@tools/install_system.sh dataset
 	$(BIN)/python examples/mnist.py $(ARGS)
 
 test: build lint
+	@tools/install_system.sh oclgrind
 	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
+
+bench: build
+	$(BIN)/python -m tools.bench $(ARGS)
+
+gpu-report: build
+	@tools/install_system.sh gpu-compilers
+	$(BIN)/python -m tools.gpu_report $(ARGS)
 
 lint: .venv/.requirements
 	$(BIN)/ruff check .

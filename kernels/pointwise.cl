@@ -6,71 +6,76 @@
 #include "common/math.cl"
 
 typedef struct {
-  Extent extent[DIMS];  // the first counts runs
-  uint rank, slots, length, run, slots_per_item;
-} Shape;
+  long offset;
+  int stride[DIMS];
+} Operand;
 
+// Drivers spend time on each argument, so all but the buffers travel as one.
+#define OPERAND_FIELD(name, T, THROUGH) Operand name##_is;
+#define SCALAR_FIELD(name) long name##_bits;
 typedef struct {
-  int of[DIMS];
-} Strides;
+  OUTPUTS(OPERAND_FIELD)
+  INPUTS(OPERAND_FIELD)
+  SCALARS(SCALAR_FIELD)
+  Extent extent[DIMS];  // the first counts runs
+  uint rank, slots, length, run, slots_per_item, unused;
+} Plan;
 
-// An input with no buffer is a number, whose bits come in place of the offset.
-INLINE scalar number_in(long offset) {
+// An input with no buffer is a number too, whose bits come in place of the offset.
+INLINE scalar number_in(long bits) {
   union {
     long bits;
     scalar value;
-  } word = {offset};
+  } word = {bits};
   return word.value;
 }
 
-#define INPUT_PARAMETERS(name, T, THROUGH) , IN(T, name##_data), Strides name##_strides
-#define OUTPUT_PARAMETERS(name, T, THROUGH) , OUT(T, name##_data), Strides name##_strides
-#define SCALAR_PARAMETER(name) , scalar name##_value
+#define INPUT_PARAMETER(name, T, THROUGH) , global const BITS(T) * name##_data
+#define OUTPUT_PARAMETER(name, T, THROUGH) , global BITS(T) * name##_data
 
-#define START_AT(name, T, THROUGH) int name##_at = start * name##_strides.of[0];
-#define MOVE_ALONG(name, T, THROUGH) name##_at += position * name##_strides.of[d];
-#define ADDRESS(name, step) (name##_data + name##_data_offset + (name##_at + i * (step)))
+#define START_AT(name, T, THROUGH) int name##_at = start * plan.name##_is.stride[0];
+#define MOVE_ALONG(name, T, THROUGH) name##_at += position * plan.name##_is.stride[d];
+#define ADDRESS(name, step) (name##_data + plan.name##_is.offset + (name##_at + i * (step)))
 
-#define READ_INPUT(name, T, THROUGH)                                                         \
-  const vec name = name##_data ? ROUND(THROUGH, READ(T, ADDRESS(name, name##_strides.of[0]), \
-                                                     name##_strides.of[0], count - i))       \
-                               : (vec)number_in(name##_data_offset);
-#define WRITE_OUTPUT(name, T, THROUGH)                                           \
-  WRITE(T, ADDRESS(name, name##_strides.of[0]), name##_strides.of[0], count - i, \
+#define READ_INPUT(name, T, THROUGH)                                                             \
+  const vec name = name##_data ? ROUND(THROUGH, READ(T, ADDRESS(name, plan.name##_is.stride[0]), \
+                                                     plan.name##_is.stride[0], count - i))       \
+                               : (vec)number_in(plan.name##_is.offset);
+#define WRITE_OUTPUT(name, T, THROUGH)                                                   \
+  WRITE(T, ADDRESS(name, plan.name##_is.stride[0]), plan.name##_is.stride[0], count - i, \
         ROUND(THROUGH, name));
 #define DECLARE_OUTPUT(name, T, THROUGH) vec name;
-#define DECLARE_SCALAR(name) const vec name = name##_value;
+#define DECLARE_SCALAR(name) const vec name = number_in(plan.name##_bits);
 
 // The cpu schedule's inner loop, for inputs that are contiguous or constant along a run.
-#define INPUT_IS_DENSE(name, T, THROUGH) &&name##_strides.of[0] <= 1
-#define OUTPUT_IS_DENSE(name, T, THROUGH) &&name##_strides.of[0] == 1
+#define INPUT_IS_DENSE(name, T, THROUGH) &&plan.name##_is.stride[0] <= 1
+#define OUTPUT_IS_DENSE(name, T, THROUGH) &&plan.name##_is.stride[0] == 1
 #define READ_CONSTANT(name, T, THROUGH)                                                   \
   const vec name##_constant = name##_data ? ROUND(THROUGH, (vec)GET(T, ADDRESS(name, 0))) \
-                                          : (vec)number_in(name##_data_offset);
+                                          : (vec)number_in(plan.name##_is.offset);
 #define LOAD_INPUT(name, T, THROUGH) \
   const vec name =                   \
-      name##_strides.of[0] ? ROUND(THROUGH, LOAD(T, ADDRESS(name, 1L))) : name##_constant;
+      plan.name##_is.stride[0] ? ROUND(THROUGH, LOAD(T, ADDRESS(name, 1L))) : name##_constant;
 #define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, name));
 
-ENTRY pointwise(Shape shape OUTPUTS(OUTPUT_PARAMETERS) INPUTS(INPUT_PARAMETERS)
-                    SCALARS(SCALAR_PARAMETER)) {
+ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
   SCALARS(DECLARE_SCALAR)
   OUTPUTS(DECLARE_OUTPUT)
 #if CPU_SCHEDULE
-  uint first_slot = get_global_id(0) * shape.slots_per_item;
-  for (uint slot = first_slot; slot < min(first_slot + shape.slots_per_item, shape.slots); ++slot) {
+  uint first_slot = get_global_id(0) * plan.slots_per_item;
+  for (uint slot = first_slot; slot < min(first_slot + plan.slots_per_item, plan.slots); ++slot) {
 #else
   uint slot = get_global_id(0);
-  if (slot < shape.slots) {
+  if (slot < plan.slots) {
 #endif
     uint rest = slot;
-    int start = (shape.rank > 1 ? peel(&rest, shape.extent[0]) : rest) * shape.run;
-    int count = min(shape.run, shape.length - start);
+    int start = (plan.rank > 1 ? peel(&rest, plan.extent[0]) : rest) * plan.run;
+    int count = min(plan.run, plan.length - start);
     INPUTS(START_AT)
     OUTPUTS(START_AT)
     COLD_LOOP for (int d = 1; d < DIMS; ++d) {
-      if (d >= shape.rank) break;
-      int position = peel(&rest, shape.extent[d]);
+      if (d >= plan.rank) break;
+      int position = peel(&rest, plan.extent[d]);
       INPUTS(MOVE_ALONG)
       OUTPUTS(MOVE_ALONG)
     }

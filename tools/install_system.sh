@@ -26,6 +26,11 @@ for wanted in "$@"; do
     driver) has_driver || need pocl-opencl-icd ;;
     dataset) [ -d /usr/share/datasets/fashion-mnist ] || missing+=(dataset-fashion-mnist) ;;
     oclgrind) command -v oclgrind >/dev/null || missing+=(oclgrind) ;;
+    gpu-compilers)
+      command -v clang-15 >/dev/null || need clang-15
+      compgen -G '/usr/lib/*/amdgcn/bitcode' >/dev/null || need rocm-device-libs
+      command -v ocloc >/dev/null || need intel-opencl-icd
+      ;;
     *) echo "$0: unknown need '$wanted'" >&2 && exit 2 ;;
   esac
 done

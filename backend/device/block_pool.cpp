@@ -178,7 +178,7 @@ void BlockPool::recycle_finished() {
 }
 
 void BlockPool::release_unused() {
-  // The driver frees a buffer only when the commands that use it are done.
+  // A buffer must outlive the commands that use it.
   for (Queue* queue : Queue::existing(device_)) queue->drain();
   ++stats_.num_sync_all_streams;
   recycle_finished();

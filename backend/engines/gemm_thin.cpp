@@ -8,7 +8,7 @@ namespace ocl::gemm {
 namespace {
 
 constexpr int kSums = 8, kTapSums = 9;  // that a work-item of a depthwise kernel keeps
-constexpr int64_t kMostTaps = 1024;
+constexpr int kMostTaps = 256, kMostMasks = 4 * kMostTaps, kLongestRun = 112;
 
 int64_t items_to_fill(const Variant& variant) {
   return variant.device.properties.compute_units * (variant.cpu_schedule ? 4 : 1024);
@@ -75,14 +75,21 @@ bool try_depthwise(Call& call) {
   variant.set("ACROSS", across);
 
   if (p.k.size <= p.n.size || product.addend.defined()) {
-    if (p.k.rank > 3 || std::ranges::any_of(product.n, &Product::Dim::addend) ||
-        !product.beta.equal(1))
+    if (p.k.size > kMostTaps || p.k.rank > 3 ||
+        std::ranges::any_of(product.n, &Product::Dim::addend) || !product.beta.equal(1))
       return false;
-    int32_t run = variant.cpu_schedule ? 64 * pixels : 1;
-    Extent blocks(ceil_div(vectors, kSums)), runs(ceil_div(p.n.size, run));
-    int32_t items = narrow(int64_t{blocks.size} * runs.size);
-    call.launch(variant.set("SUMS", kSums), "gemm/depthwise.cl", "depthwise", items, channels,
-                blocks, runs, run, items);
+    if (pixels > 1) {
+      int32_t run = std::min(kLongestRun, kMostMasks / p.k.size / 4 * 4), block = 64;
+      Extent runs(ceil_div(p.n.size, run * pixels));
+      variant.set("MOST_MASKS", kMostMasks).set("LONGEST_RUN", kLongestRun);
+      call.launch(variant, "gemm/depthwise.cl", "depthwise_planes",
+                  narrow(ceil_div(channels, block) * runs.size), channels, block, runs, run);
+    } else {
+      Extent blocks(ceil_div(vectors, kSums));
+      int32_t items = narrow(int64_t{blocks.size} * p.n.size);
+      call.launch(variant.set("SUMS", kSums), "gemm/depthwise.cl", "depthwise", items, channels,
+                  blocks, Extent(p.n.size), items);
+    }
     return true;
   }
   int32_t team = across ? 1 : variant.group;

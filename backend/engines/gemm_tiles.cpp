@@ -11,14 +11,14 @@ using Step = Product::Step;
 
 // See kernels/gemm/cpu.cl.
 struct CpuBlocks {
-  int64_t m, n, k, strip;
+  int64_t m, n, k;
 
-  size_t local_elements() const { return 8 * strip * k + n * k + m * n; }
+  size_t local_elements() const { return 24 * k + n * k + m * n; }
 };
 
 // The best first.
-constexpr CpuBlocks kCpuBlocks[] = {{264, 192, 256, 4}, {132, 128, 256, 4}, {264, 256, 128, 4},
-                                    {96, 64, 128, 2},   {48, 48, 64, 1},    {12, 32, 32, 1}};
+constexpr CpuBlocks kCpuBlocks[] = {{264, 192, 256}, {132, 128, 256}, {264, 256, 128},
+                                    {96, 64, 128},   {48, 48, 64},    {24, 16, 32}};
 
 // See kernels/gemm/gpu.cl.
 struct GpuTile {
@@ -60,7 +60,7 @@ void multiply_on_cpu(Call& call) {
     throw Unsupported("needs more local memory than " + variant.device.label + " has");
   CpuBlocks blocks = fitting[choose(variant.device, kind_of(call), names, 0)];
   variant.set("BLOCK_M", blocks.m).set("BLOCK_N", blocks.n).set("BLOCK_K", blocks.k);
-  variant.set("STRIP", blocks.strip).set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
+  variant.set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
 
   // Cuts further until the cores have even shares, or a share is too small to be worth it.
   const Problem& p = call.problem;

@@ -104,39 +104,40 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
   }
   Kernel& kernel = kernel_for(signature);
 
-  // Shape in kernels/pointwise.cl: `room` extents, then five counts.
+  // Plan in kernels/pointwise.cl.
+  c10::SmallVector<uint32_t, 256> plan;
+  auto append = [&](const auto& value) {
+    plan.resize(plan.size() + sizeof value / 4);
+    std::memcpy(plan.end() - sizeof value / 4, &value, sizeof value);
+  };
+  std::array<cl_mem, kMostOperands> buffers{};
+  for (int i = 0; i < iter.ntensors(); ++i) {
+    int64_t size = iter.element_size(i);
+    if (iter.device(i).is_cpu()) {
+      append(cpu_number(op, iter, i, compute));
+    } else {
+      TORCH_CHECK(iter.data_ptr(i), "A tensor with elements has no memory");
+      auto [buffer, offset] = locate(iter.data_ptr(i), device);
+      buffers[i] = buffer->memory.get();
+      append(offset / size);
+    }
+    for (int d = 0; d < room; ++d) {
+      plan.push_back(d < iter.ndim() && iter.shape()[d] > 1 ? iter.strides(i)[d] / size : 0);
+    }
+  }
+  for (const at::Scalar& scalar : scalars) append(number_bits(scalar, signature.compute));
   bool cpu = device.properties.schedule == Schedule::cpu;
   int64_t length = iter.ndim() ? iter.shape()[0] : 1, run = cpu ? kCpuRun : 4;
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t slots_per_item = cpu ? ceil_div(kCpuRun, std::max<int64_t>(length, 8)) : 1;
-  std::array<uint32_t, 3 * kHighestRank + 5> shape{};
-  for (int d = 0; d < rank; ++d) {
-    Extent extent(d ? iter.shape()[d] : runs);
-    std::memcpy(&shape[3 * d], &extent, sizeof extent);
-  }
-  std::ranges::copy(std::array{int64_t{rank}, slots, length, run, slots_per_item},
-                    &shape[3 * room]);
+  for (int d = 0; d < rank; ++d) append(Extent(d ? iter.shape()[d] : runs));
+  plan.resize(plan.size() + 3 * (room - rank));
+  for (int64_t count : {int64_t{rank}, slots, length, run, slots_per_item, int64_t{0}})
+    plan.push_back(count);
 
   Launch call(kernel);
-  call.bytes(shape.data(), (3 * room + 5) * sizeof(uint32_t));
-  for (int i = 0; i < iter.ntensors(); ++i) {
-    std::array<int32_t, kHighestRank> strides{};
-    if (iter.device(i).is_cpu()) {
-      call.number(cpu_number(op, iter, i, compute));
-    } else {
-      TORCH_CHECK(iter.data_ptr(i), "A tensor with elements has no memory");
-      int64_t size = iter.element_size(i);
-      call.pointer(iter.data_ptr(i), size);
-      for (int d = 0; d < iter.ndim(); ++d) {
-        strides[d] = iter.shape()[d] > 1 ? iter.strides(i)[d] / size : 0;
-      }
-    }
-    call.bytes(strides.data(), room * sizeof(int32_t));
-  }
-  for (const at::Scalar& scalar : scalars) {
-    int64_t bits = number_bits(scalar, signature.compute);
-    call.bytes(&bits, c10::elementSize(math_type(signature.compute)));
-  }
+  call.bytes(plan.data(), plan.size() * sizeof(uint32_t));
+  for (int i = 0; i < iter.ntensors(); ++i) call.bytes(&buffers[i], sizeof(cl_mem));
   int group = cpu ? 1 : device.group_size;
   call.submit(current_queue(device), ceil_div(ceil_div(slots, slots_per_item), group), group);
 }

@@ -11,6 +11,12 @@ namespace {
 
 // Keeps the address one past a buffer's end out of the next buffer.
 constexpr size_t kGap = 4096;
+constexpr size_t kHugePage = 2 << 20;
+
+Mapping map(size_t size, int protection) {
+  void* address = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return Mapping(address == MAP_FAILED ? nullptr : static_cast<char*>(address), {size});
+}
 
 // Values by the address range that each covers. Never destroyed, since tensors can outlive
 // static destructors.
@@ -61,33 +67,44 @@ Handle<cl_command_queue> spare_queue(Device& device) {
 
 }  // namespace
 
+void Unmap::operator()(char* address) const { munmap(address, size); }
+
 std::unique_ptr<Buffer> Buffer::create(Device& device, size_t size) {
-  // Without the second flag PoCL allocates at first use, and crashes there when it cannot.
-  cl_mem_flags flags =
-      CL_MEM_READ_WRITE | (device.properties.type == "cpu" ? CL_MEM_ALLOC_HOST_PTR : 0);
+  Mapping addresses = map(size + kGap, PROT_NONE), pages;
+  if (!addresses) return nullptr;
+  void* storage = nullptr;
+  if (device.properties.type == "cpu") {
+    // PoCL would allocate at first use, and crash there if it could not. Huge pages also spare
+    // strided kernels most of their TLB misses.
+    size_t room = size + kHugePage;
+    if (!(pages = map(room, PROT_READ | PROT_WRITE))) return nullptr;
+    std::align(kHugePage, size, storage = pages.get(), room);
+    madvise(storage, size, MADV_HUGEPAGE);
+  }
   cl_int status = CL_SUCCESS;
-  Handle<cl_mem> memory(api().clCreateBuffer(device.context(), flags, size, nullptr, &status));
+  Handle<cl_mem> memory(api().clCreateBuffer(
+      device.context(), CL_MEM_READ_WRITE | (storage ? CL_MEM_USE_HOST_PTR : 0), size, storage,
+      &status));
   if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
       status == CL_OUT_OF_HOST_MEMORY) {
     return nullptr;
   }
   check(status, "clCreateBuffer", device.label);
-  void* address =
-      mmap(nullptr, size + kGap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (address == MAP_FAILED) return nullptr;
   return std::unique_ptr<Buffer>(
-      new Buffer(device, size, static_cast<char*>(address), std::move(memory)));
+      new Buffer(device, size, std::move(addresses), std::move(pages), std::move(memory)));
 }
 
-Buffer::Buffer(Device& device, size_t size, char* address, Handle<cl_mem> memory)
-    : device(device), size(size), address(address), memory(std::move(memory)) {
+Buffer::Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Handle<cl_mem> memory)
+    : addresses_(std::move(addresses)),
+      pages_(std::move(pages)),
+      device(device),
+      size(size),
+      address(addresses_.get()),
+      memory(std::move(memory)) {
   Ranges<const Buffer*>::all().add(address, size, this);
 }
 
-Buffer::~Buffer() {
-  Ranges<const Buffer*>::all().remove(address);
-  munmap(address, size + kGap);
-}
+Buffer::~Buffer() { Ranges<const Buffer*>::all().remove(address); }
 
 Location locate(const void* address) {
   const Buffer* const* found = Ranges<const Buffer*>::all().find(address);

@@ -5,20 +5,29 @@
 
 namespace ocl {
 
+struct Unmap {
+  size_t size;
+  void operator()(char* address) const;
+};
+using Mapping = std::unique_ptr<char, Unmap>;
+
 // A cl_mem and a range of addresses that the host cannot touch. PyTorch does arithmetic on data
 // pointers, which a handle would not survive, and a stray host access faults.
 class Buffer {
+  Mapping addresses_, pages_;  // the latter hold a CPU device's data, and outlive the handle
+
  public:
   // Null when the driver has no room.
   static std::unique_ptr<Buffer> create(Device& device, size_t size);
-  ~Buffer();
+  ~Buffer();  // no queued command may still use it
 
   Device& device;
   const size_t size;
   char* const address;
   const Handle<cl_mem> memory;
 
- private : Buffer(Device& device, size_t size, char* address, Handle<cl_mem> memory);
+ private
+     : Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Handle<cl_mem> memory);
 };
 
 struct Location {

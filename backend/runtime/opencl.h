@@ -18,6 +18,7 @@ namespace ocl {
   X(clCreateKernel)               \
   X(clCreateProgramWithBinary)    \
   X(clCreateProgramWithSource)    \
+  X(clCreateUserEvent)            \
   X(clEnqueueBarrierWithWaitList) \
   X(clEnqueueMapBuffer)           \
   X(clEnqueueMarkerWithWaitList)  \
@@ -42,6 +43,7 @@ namespace ocl {
   X(clReleaseMemObject)           \
   X(clReleaseProgram)             \
   X(clSetKernelArg)               \
+  X(clSetUserEventStatus)         \
   X(clWaitForEvents)
 
 struct Api {

@@ -152,19 +152,12 @@ void Launch::bytes(const void* data, size_t size) {
 }
 
 void Launch::pointer(const void* address, size_t element_size) {
-  if (!address) return number(0);
-  auto [buffer, offset] = locate(address, kernel_.device);
+  auto [buffer, offset] = address ? locate(address, kernel_.device) : Location{};
   TORCH_CHECK(offset % element_size == 0, "A tensor's data is not aligned to its element size");
-  cl_mem memory = buffer->memory.get();
+  cl_mem memory = buffer ? buffer->memory.get() : nullptr;
   cl_long elements = offset / element_size;
   bytes(&memory, sizeof memory);
   bytes(&elements, sizeof elements);
-}
-
-void Launch::number(int64_t bits) {
-  cl_mem none = nullptr;
-  bytes(&none, sizeof none);
-  bytes(&bits, sizeof bits);
 }
 
 void Launch::submit(Queue& queue, size_t groups, size_t group_size) {

@@ -33,9 +33,6 @@ class Launch {
   // Two arguments: the buffer that holds `address`, and its offset there in elements.
   void pointer(const void* address, size_t element_size);
 
-  // In place of a pointer: no buffer, and these bits as the offset.
-  void number(int64_t bits);
-
   void submit(Queue& queue, size_t groups, size_t group_size);
 
  private : Kernel& kernel_;

@@ -54,7 +54,9 @@ double Event::milliseconds_since(const Event& earlier) const {
 Queue::Queue(Device& device)
     : device(device),
       queue_(OCL_CREATE(device.label, clCreateCommandQueue, device.context(), device.id,
-                        CL_QUEUE_PROFILING_ENABLE)) {}
+                        CL_QUEUE_PROFILING_ENABLE)),
+      batches_tiny_launches_(device.properties.type == "cpu" &&
+                             device.properties.platform == "Portable Computing Language") {}
 
 Queue& Queue::get(Device& device, int id) {
   TORCH_CHECK(id >= 0 && id < kPerDevice, device.label, " has no stream ", id);
@@ -96,12 +98,20 @@ void Queue::read(void* host, const void* source, size_t size) {
 
 void Queue::launch(cl_kernel kernel, size_t groups, size_t group_size) {
   size_t items = groups * group_size;
-  OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &items,
-           &group_size, 0, nullptr, nullptr);
+  uint64_t count = launches_++;
+  bool is_tiny = groups == 1 && batches_tiny_launches_, flushes = count % kFlushEvery == 0;
+  {
+    std::lock_guard lock(gate_mutex_);
+    bool closes = is_tiny && !flushes && !gate_;
+    if (closes) gate_.reset(OCL_CREATE(device.label, clCreateUserEvent, device.context()));
+    cl_event gate = gate_.get();
+    OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &items,
+             &group_size, closes, closes ? &gate : nullptr, nullptr);
+  }
   ++queued_;
   ++activity.launches;
-  uint64_t count = launches_++;
-  if (count % kFlushEvery == 0) OCL_CALL(device.label, clFlush, queue_.get());
+  if (flushes || !is_tiny) open_gate();
+  if (flushes) OCL_CALL(device.label, clFlush, queue_.get());
   if (count % kCheckpointEvery == kCheckpointEvery - 1) {
     auto point = std::make_unique<Event>(marker());
     {
@@ -114,10 +124,23 @@ void Queue::launch(cl_kernel kernel, size_t groups, size_t group_size) {
   }
 }
 
+void Queue::open_gate() noexcept {
+  std::lock_guard lock(gate_mutex_);
+  if (auto gate = std::move(gate_)) api().clSetUserEventStatus(gate.get(), CL_COMPLETE);
+}
+
+// Not clFinish, which would also wait for whatever another thread puts behind a new gate.
+void Queue::finish() {
+  Event point = marker();
+  cl_event event = point.event_.get();
+  OCL_CALL(device.label, clWaitForEvents, 1, &event);
+}
+
 Event Queue::marker() {
   cl_event event = nullptr;
   OCL_CALL(device.label, clEnqueueMarkerWithWaitList, queue_.get(), 0, nullptr, &event);
   Event point(*this, event);
+  open_gate();
   OCL_CALL(device.label, clFlush, queue_.get());
   return point;
 }
@@ -154,14 +177,18 @@ void Queue::synchronize() {
   ++activity.waits;
   fetch_fault();
   uint64_t queued = queued_;
-  OCL_CALL(device.label, clFinish, queue_.get());
+  finish();
   finished_ = queued;
   launches_ = 0;  // so that an idle device gets the next launch at once
   raise_fault();
 }
 
 void Queue::drain() noexcept {
-  if (!in_bad_fork()) api().clFinish(queue_.get());
+  try {
+    finish();
+  } catch (const c10::Error&) {
+    // A forked child has nothing to wait for, and the queue's next use reports any other failure.
+  }
 }
 
 const void* Queue::fault_address() {
@@ -186,7 +213,7 @@ void Queue::raise_fault() {
   if (!fault_.raised) return;
   // Reads that are still queued would bring the same fault back, so they finish first.
   write(fault_buffer_->address, &kClear, sizeof kClear);
-  OCL_CALL(device.label, clFinish, queue_.get());
+  finish();
   Fault fault = std::exchange(fault_, kClear);
   TORCH_CHECK_INDEX(false, "index ", fault.index, " is out of bounds for a dimension of size ",
                     fault.size, ". An earlier operator on ocl:", device.index,

@@ -61,10 +61,17 @@ class Queue {
 
   explicit Queue(Device& device);
   Event marker();
+  void finish();
+  void open_gate() noexcept;
   void fetch_fault();
   void raise_fault();
 
   Handle<cl_command_queue> queue_;
+  // PoCL wakes its threads for each launch, which costs more than a tiny kernel. So a run of those
+  // waits behind a gate until the next flush, as it would in a GPU's driver.
+  const bool batches_tiny_launches_;
+  std::mutex gate_mutex_;
+  Handle<cl_event> gate_;
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> queued_ = 0, finished_ = 0;  // commands; those known to be done
   std::mutex mutex_;

@@ -61,21 +61,30 @@ typedef WIDE(long) longs;
 #if SCALAR_BITS == 64
 typedef longs mask;
 #define TO_MASK(v) WIDE(convert_long)(v)
+#define AS_MASK(v) WIDE(as_long)(v)
 #else
 typedef ints mask;
 #define TO_MASK(v) WIDE(convert_int)(v)
+#define AS_MASK(v) WIDE(as_int)(v)
 #endif
 
 // Of scalars or of vecs. A NaN in `a` is passed over.
 #define larger(a, b) ((a) > (b) ? (a) : (b))
 
+// The lanes of a vector as an array.
+#define LANES_OF(type) \
+  union {              \
+    WIDE(type) all;    \
+    type lane[LANES];  \
+  }
+
 // Whether the lanes are consecutive offsets.
 INLINE bool is_dense(ints offsets) {
-#if LANES == 1
-  return true;
-#else
-  return all(offsets - offsets.s0 == IOTA);
-#endif
+  // PoCL's all() is a chain of branches.
+  LANES_OF(int) gaps = {offsets - FIRST(offsets) - IOTA};
+  int any = 0;
+  UNROLL for (int i = 0; i < LANES; ++i) any |= gaps.lane[i];
+  return any == 0;
 }
 
 // The lanes below `count`.
@@ -166,13 +175,6 @@ HALF_CODECS_OF_(LANES)
 #define STORE_VECTOR(T, v, p) (*(global WIDE(BITS(T))*)(p) = (v))
 #endif
 
-// The lanes of a vector as an array.
-#define LANES_OF(type) \
-  union {              \
-    WIDE(type) all;    \
-    type lane[LANES];  \
-  }
-
 #define ACCESSORS(T)                                                                            \
   INLINE scalar get_##T(global const BITS(T) * p) { return T##_decode(ONE, *p); }               \
   INLINE void put_##T(global BITS(T) * p, scalar x) { *p = T##_encode(ONE, x); }                \
@@ -190,7 +192,7 @@ HALF_CODECS_OF_(LANES)
     return TO_VEC(T##_decode(WIDE, bits.all));                                                  \
   }                                                                                             \
   INLINE vec read_##T(global const BITS(T) * p, long stride, long count) {                      \
-    if (stride == 1 && count >= LANES && CAN_VECTORIZE(p)) return load_##T(p);                  \
+    if (LANES == 1 || (stride == 1 && count >= LANES && CAN_VECTORIZE(p))) return load_##T(p);  \
     return stride == 0 ? (vec)get_##T(p) : read_lanes_##T(p, stride, count);                    \
   }                                                                                             \
   COLD void write_lanes_##T(global BITS(T) * p, long stride, long count, vec x) {               \

@@ -3,11 +3,11 @@
 // chunk.
 #include "common/types.cl"
 
-#define BUFFERS(X)                                                                              \
-  X(0)                                                                                          \
-  X(1)                                                                                          \
-  X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17) X(18) \
-      X(19)
+#define BUFFERS(X) \
+  X(0)             \
+  X(1)             \
+  X(2)             \
+  X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17) X(18) X(19)
 #define BUFFER_PARAMETER(i) , global char* buffer##i
 #define CHOOSE_BUFFER(i) slot == i ? buffer##i:
 

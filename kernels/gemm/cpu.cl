@@ -6,6 +6,7 @@
 #include "gemm/problem.cl"
 
 #define PANELS (BLOCK_N / TILE_COLUMNS)
+#define STRIP 24  // rows of a: whole tiles, and whole groups of eight
 #define TABLE (LONGEST_BLOCK + 16)
 
 // The places of consecutive indices, by component. Indices past the axis repeat its last.
@@ -37,6 +38,7 @@ INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* op
     }
     return;
   }
+  bool alternate = is_dense(offsets - IOTA);  // as under a stride of 2
   Places places = {offsets, vload8(0, lanes->position[0] + lane),
                    vload8(0, lanes->position[1] + lane), vload8(0, lanes->position[2] + lane)};
   UNROLL for (int i = 0; i < 8; ++i) {
@@ -44,30 +46,36 @@ INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* op
                         rows->position[2][row + i]);
     int8 inside = inside_image(operand, places, moved);
     int shift = rows->offset[row + i], first = offsets.s0 + shift;
-    vec x = dense && first >= operand->lowest && first + 7 <= operand->highest
-                ? LOAD(T, data + first)
-                : GATHER(T, data, inside ? offsets + shift : (int8)operand->lowest);
+    vec x;
+    if (dense && first >= operand->lowest && first + 7 <= operand->highest) {
+      x = LOAD(T, data + first);
+    } else if (alternate && first >= operand->lowest && first + 15 <= operand->highest) {
+      x = (vec)(LOAD(T, data + first).even, LOAD(T, data + first + 8).even);
+    } else {
+      x = GATHER(T, data, inside ? offsets + shift : (int8)operand->lowest);
+    }
     v[i] = TO_MASK(inside) ? x : (vec)0;
   }
 }
 
-// Packs `groups` vectors of the outer index, `apart` entries from one to the next, for every k.
-// `paired` vectors lie side by side, and then the following k. Memory is walked in its own order.
-NOINLINE void pack(local vec* packed, int paired, global const BITS(T) * data,
-                   const Operand* operand, const Table* outer, int first, int apart, int groups,
+// Packs `groups` of eight entries of the outer index, for every k, walking memory in its own order.
+// a becomes rows of BLOCK_K; b becomes panels that hold two vectors for each k.
+NOINLINE void pack(local vec* packed, bool in_rows, global const BITS(T) * data,
+                   const Operand* operand, const Table* outer, int first, int groups,
                    const Table* depth, int k_count) {
-  int blocks = (k_count + 7) / 8, shift = paired - 1;
+  int blocks = (k_count + 7) / 8, step = in_rows ? BLOCK_K / 8 : 2;
   bool along_depth = operand->along_depth;
+  const Table *lanes = along_depth ? depth : outer, *rows = along_depth ? outer : depth;
   for (int slow = 0; slow < (along_depth ? groups : blocks); ++slow) {
     for (int fast = 0; fast < (along_depth ? blocks : groups); ++fast) {
-      int group = along_depth ? slow : fast, k = 8 * (along_depth ? fast : slow);
-      int entry = first + group * apart;
+      uint group = along_depth ? slow : fast, block = along_depth ? fast : slow;
       vec v[8];
-      load_square(v, data, operand, along_depth ? depth : outer, along_depth ? k : entry,
-                  along_depth ? outer : depth, along_depth ? entry : k);
-      if (along_depth) transpose8(v);
-      local vec* to = packed + ((group >> shift) * BLOCK_K + k) * paired + (group & shift);
-      UNROLL for (int i = 0; i < 8; ++i) to[i * paired] = v[i];
+      load_square(v, data, operand, lanes, 8 * fast + (along_depth ? 0 : first), rows,
+                  8 * slow + (along_depth ? first : 0));
+      if (along_depth != in_rows) transpose8(v);
+      local vec* to = packed + (in_rows ? group * BLOCK_K + block
+                                        : group / 2 * 2 * BLOCK_K + 16 * block + group % 2);
+      UNROLL for (int i = 0; i < 8; ++i) to[i * step] = v[i];
     }
   }
 }
@@ -79,7 +87,7 @@ INLINE void multiply_rows(local vec* sums, int rows, local const vec* a, local c
     UNROLL for (int i = 0; i < 2 * TILE_ROWS; ++i) {
       if (i < 2 * rows) tile[i / 2][i % 2] = fresh ? (vec)0 : sums[i / 2 * 2 * PANELS + i % 2];
     }
-    multiply_tile(tile, rows, (local const scalar*)a, 8, 1, b, 2, k_count);
+    multiply_tile(tile, rows, (local const scalar*)a, 1, BLOCK_K, b, 2, k_count);
     UNROLL for (int i = 0; i < 2 * TILE_ROWS; ++i) {
       if (i < 2 * rows) sums[i / 2 * 2 * PANELS + i % 2] = tile[i / 2][i % 2];
     }
@@ -100,7 +108,7 @@ NOINLINE void multiply(local vec* sums, int rows, local const vec* a, local cons
 // The local memory is an argument because PoCL loses track of a local array that is passed to a
 // function which is not inlined.
 ENTRY gemm(PARAMETERS, local vec* packed_a) {
-  local vec *packed_b = packed_a + STRIP * BLOCK_K, *sums = packed_b + 2 * PANELS * BLOCK_K;
+  local vec *packed_b = packed_a + STRIP * BLOCK_K / 8, *sums = packed_b + 2 * PANELS * BLOCK_K;
   Tile tile = tile_of(&problem, get_global_id(0));
   a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
   b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
@@ -110,7 +118,7 @@ ENTRY gemm(PARAMETERS, local vec* packed_a) {
 
   Table a_outer, b_outer, a_depth, b_depth;
   Columns columns[2 * PANELS];
-  tabulate(&a_outer, &problem.m, problem.a.outer, problem.a.origin, tile.m, rows + 8);
+  tabulate(&a_outer, &problem.m, problem.a.outer, problem.a.origin, tile.m, rows);
   tabulate(&b_outer, &problem.n, problem.result_n, 0, tile.n, 8 * vectors);
   for (int v = 0; v < vectors; ++v) {
     columns[v] = columns_from(vload8(v, b_outer.offset), vload8(v, b_outer.position[0]),
@@ -124,14 +132,15 @@ ENTRY gemm(PARAMETERS, local vec* packed_a) {
     int k_count = min(block, tile.k_end - k);
     tabulate(&a_depth, &problem.k, problem.a.depth, 0, k, k_count);
     tabulate(&b_depth, &problem.k, problem.b.depth, 0, k, k_count);
-    pack(packed_b, 2, b, &problem.b, &b_outer, 0, 8, 2 * panels, &b_depth, k_count);
-    for (int m = 0, group = 0; m < rows; m += TILE_ROWS, group = (group + 1) % STRIP) {
-      if (group == 0) {
-        int groups = min(STRIP, (rows - m + TILE_ROWS - 1) / TILE_ROWS);
-        pack(packed_a, 1, a, &problem.a, &a_outer, m, TILE_ROWS, groups, &a_depth, k_count);
+    pack(packed_b, false, b, &problem.b, &b_outer, 0, 2 * panels, &b_depth, k_count);
+    for (int m = 0; m < rows; m += TILE_ROWS) {
+      if (m % STRIP == 0) {
+        pack(packed_a, true, a, &problem.a, &a_outer, m, (min(STRIP, rows - m) + 7) / 8, &a_depth,
+             k_count);
       }
       local vec* line = sums + (blocks > 1 ? m : 0) * 2 * PANELS;
-      multiply(line, rows - m, packed_a + group * BLOCK_K, packed_b, panels, k_count, k == tile.k);
+      multiply(line, rows - m, packed_a + m % STRIP * BLOCK_K / 8, packed_b, panels, k_count,
+               k == tile.k);
       if (k + block < tile.k_end) continue;
       for (int i = m; i < min(m + TILE_ROWS, rows); ++i, line += 2 * PANELS) {
         if (partials) {

@@ -14,79 +14,117 @@ INLINE Places places_from(const Axis* axis, const int4* steps, int4 origin, int 
   return places_of(axis, steps, origin, min(first + (ints)IOTA * !ACROSS, end - 1));
 }
 
-// Where one vector of an operand lies, apart from its channel.
-typedef struct {
-  ints offsets;
-  mask inside;
-  bool dense;
-} Spot;
-
-INLINE Spot spot_at(const Operand* operand, Places places, int4 shift) {
-  ints inside = inside_image(operand, places, shift), offsets = places.x + shift.x;
-  bool dense = !ACROSS && LANES > 1 && is_dense(offsets) && FIRST(offsets) >= operand->lowest &&
-               FIRST(offsets) + LANES - 1 <= operand->highest;
-  Spot spot = {dense ? offsets : inside ? offsets : (ints)operand->lowest, TO_MASK(inside), dense};
-  return spot;
-}
-
-// `channels` is how many there are from this one on.
-INLINE vec read_spot(global const BITS(T) * data, const Operand* operand, Spot spot, int channels) {
-  vec x = ACROSS       ? READ(T, data + FIRST(spot.offsets), operand->batch_stride, channels)
-          : spot.dense ? LOAD(T, data + FIRST(spot.offsets))
-                       : GATHER(T, data, spot.offsets);
-  return spot.inside ? x : (vec)0;
-}
+#define OPEN_OPERANDS             \
+  a += a_offset + problem.a.base; \
+  b += b_offset + problem.b.base; \
+  OPEN_RESULT(0)
+#define BIAS(channel, left)                                                   \
+  (beta == 0 ? (vec)0                                                         \
+             : READ(RESULT, addend + (channel) * problem.addend_batch_stride, \
+                    ACROSS * problem.addend_batch_stride, left))
 
 #ifdef KERNEL_depthwise
 #define EACH_TAP(d) for (int tap##d = 0; tap##d < problem.k.extent[d].size; ++tap##d)
 #define TAP(steps) (tap0 * steps[0] + tap1 * steps[1] + tap2 * steps[2])
+#define ADD_TAPS(term)                                              \
+  EACH_TAP(2)                                                       \
+    EACH_TAP(1)                                                     \
+      EACH_TAP(0) {                                                 \
+        int4 place = pixel + TAP(problem.b.depth);                  \
+        global const BITS(T)* weights = a + TAP(problem.a.depth).x; \
+        if (!is_inside(&problem.b, place)) continue;                \
+        UNROLL for (int i = 0; i < SUMS; ++i) sums[i] += term;      \
+      }
 
 // k is short: the taps, in up to three dimensions. A work-item computes SUMS vectors of channels
-// for `run` pixels in turn.
-ENTRY depthwise(PARAMETERS, int channels, Extent blocks, Extent runs, int run, uint items) {
+// for one pixel.
+ENTRY depthwise(PARAMETERS, int channels, Extent blocks, Extent pixels, uint items) {
   uint rest = get_global_id(0);
   if (rest >= items) return;
-  uint fast = peel(&rest, ACROSS ? blocks : runs);
-  int block = ACROSS ? fast : rest, first = (ACROSS ? rest : fast) * run;
-  a += a_offset + problem.a.base;
-  b += b_offset + problem.b.base;
-  OPEN_RESULT(0);
+  uint fast = peel(&rest, ACROSS ? blocks : pixels);
+  int block = ACROSS ? fast : rest, n = ACROSS ? rest : fast;
+  OPEN_OPERANDS;
   int channel[SUMS];  // past the last, they repeat the first
+  vec sums[SUMS];
   UNROLL for (int i = 0; i < SUMS; ++i) {
-    channel[i] = (block + i * blocks.size) * CHANNEL_LANES;
+    // Neighbouring work-items of a GPU need neighbouring channels.
+    channel[i] = (ACROSS && !CPU_SCHEDULE ? block + i * blocks.size : block * SUMS + i) * LANES;
     if (channel[i] >= channels) channel[i] = channel[0];
+    sums[i] = BIAS(channel[i], channels - channel[i]);
+  }
+  int4 pixel = problem.b.origin + place_of(&problem.n, problem.b.outer, n);
+  long from_a = problem.a.batch_stride, from_b = problem.b.batch_stride;
+  if (CPU_SCHEDULE && from_a == 1 && channel[0] + SUMS * LANES <= channels) {
+    ADD_TAPS(LOAD(T, weights + channel[0] + i * LANES) *
+             LOAD(T, b + place.x + channel[0] + i * LANES))
+  } else {
+    ADD_TAPS(READ(T, weights + channel[i] * from_a, from_a, channels - channel[i]) *
+             READ(T, b + channel[i] * from_b + place.x, 1, channels - channel[i]))
+  }
+  out += place_of(&problem.n, problem.result_n, n).x;
+  UNROLL for (int i = 0; i < SUMS; ++i) {
+    WRITE(RESULT, out + channel[i] * problem.out_batch_stride, problem.out_batch_stride,
+          channels - channel[i], sums[i]);
+  }
+}
+#endif
+
+#ifdef KERNEL_depthwise_planes
+// The cpu schedule's, for channels stored first. A work-item works out where `run` vectors of
+// pixels find each tap, at most MOST_MASKS in all, and then goes through a block of channels.
+ENTRY depthwise_planes(PARAMETERS, int channels, int block_size, Extent runs, int run) {
+  uint block = get_global_id(0);
+  int first = peel(&block, runs) * run * LANES, taps = problem.k.size;
+  int vectors = (min(run * LANES, problem.n.size - first) + 4 * LANES - 1) / (4 * LANES) * 4;
+  OPEN_OPERANDS;
+  int4 shifts[MOST_MASKS / 4];
+  int filter[MOST_MASKS / 4], lowest = INT_MIN, highest = INT_MAX;
+  for (int tap = 0; tap < taps; ++tap) {
+    filter[tap] = place_of(&problem.k, problem.a.depth, tap).x;
+    shifts[tap] = place_of(&problem.k, problem.b.depth, tap);
+    lowest = max(lowest, problem.b.lowest - shifts[tap].x);
+    highest = min(highest, problem.b.highest - shifts[tap].x - LANES + 1);
+  }
+  ints from[LONGEST_RUN], to[LONGEST_RUN], masks[MOST_MASKS];
+  bool loads[LONGEST_RUN], stores[LONGEST_RUN];  // whether a whole vector will do
+  for (int v = 0; v < vectors; ++v) {
+    Places pixels = places_from(&problem.n, problem.b.outer, problem.b.origin, first + v * LANES,
+                                problem.n.size);
+    from[v] = pixels.x;
+    to[v] = places_from(&problem.n, problem.result_n, 0, first + v * LANES, problem.n.size).x;
+    loads[v] = is_dense(from[v]) && from[v].s0 >= lowest && from[v].s0 <= highest;
+    stores[v] = is_dense(to[v]);
+    for (int tap = 0; tap < taps; ++tap)
+      masks[v / 4 * 4 * taps + 4 * tap + v % 4] = inside_image(&problem.b, pixels, shifts[tap]);
   }
 
-  for (int n = first; n < min(first + run, problem.n.size); n += PIXEL_LANES) {
-    Places pixels = places_from(&problem.n, problem.b.outer, problem.b.origin, n, problem.n.size);
-    vec sums[SUMS];
-    UNROLL for (int i = 0; i < SUMS; ++i) {
-      global const BITS(RESULT)* bias = addend + channel[i] * problem.addend_batch_stride;
-      sums[i] = beta == 0 ? (vec)0
-                          : READ(RESULT, bias, ACROSS * problem.addend_batch_stride,
-                                 channels - channel[i]);
-    }
-    EACH_TAP(2)
-      EACH_TAP(1)
-        EACH_TAP(0) {
-          Spot spot = spot_at(&problem.b, pixels, TAP(problem.b.depth));
-          UNROLL for (int i = 0; i < SUMS; ++i) {
-            int left = channels - channel[i];
-            vec weight = READ(T, a + channel[i] * problem.a.batch_stride + TAP(problem.a.depth).x,
-                              ACROSS * problem.a.batch_stride, left);
-            sums[i] +=
-                weight * read_spot(b + channel[i] * problem.b.batch_stride, &problem.b, spot, left);
-          }
-        }
-    ints to = places_from(&problem.n, problem.result_n, 0, n, problem.n.size).x;
-    UNROLL for (int i = 0; i < SUMS; ++i) {
-      global BITS(RESULT)* plane = out + channel[i] * problem.out_batch_stride;
-      if (ACROSS) {
-        WRITE(RESULT, plane + FIRST(to), problem.out_batch_stride, channels - channel[i], sums[i]);
-      } else if (is_dense(to)) {
-        STORE(RESULT, plane + FIRST(to), sums[i]);
+  for (int channel = block * block_size; channel < min((int)(block + 1) * block_size, channels);
+       ++channel) {
+    global const BITS(T)*weights = a + channel * problem.a.batch_stride,
+                 *plane = b + channel * problem.b.batch_stride;
+    global BITS(RESULT)* result = out + channel * problem.out_batch_stride;
+    vec bias = BIAS(channel, 1);
+    for (int v = 0; v < vectors; v += 4) {
+      vec sums[4] = {bias, bias, bias, bias};
+#define ADD_TAPS(pixel)                                                              \
+  for (int tap = 0; tap < taps; ++tap) {                                             \
+    scalar weight = GET(T, weights + filter[tap]);                                   \
+    UNROLL for (int i = 0; i < 4; ++i) {                                             \
+      ints inside = masks[v * taps + 4 * tap + i];                                   \
+      sums[i] += weight * WIDE(JOIN(as_, SCALAR))(TO_MASK(inside) & AS_MASK(pixel)); \
+    }                                                                                \
+  }
+      if (loads[v] && loads[v + 1] && loads[v + 2] && loads[v + 3]) {
+        ADD_TAPS(LOAD(T, plane + from[v + i].s0 + shifts[tap].x))
       } else {
-        SCATTER(RESULT, plane, to, problem.n.size - n, sums[i]);
+        ADD_TAPS(GATHER(T, plane, inside ? from[v + i] + shifts[tap].x : (ints)problem.b.lowest))
+      }
+      UNROLL for (int i = 0; i < 4; ++i) {
+        if (stores[v + i]) {
+          STORE(RESULT, result + to[v + i].s0, sums[i]);
+        } else {
+          SCATTER(RESULT, result, to[v + i], problem.n.size - first - (v + i) * LANES, sums[i]);
+        }
       }
     }
   }
@@ -94,6 +132,20 @@ ENTRY depthwise(PARAMETERS, int channels, Extent blocks, Extent runs, int run, u
 #endif
 
 #ifdef KERNEL_depthwise_taps
+// A vector of an operand at `places`, moved by `shift`. `channels` counts those from this one on.
+INLINE vec read_at(global const BITS(T) * data, const Operand* operand, Places places, int4 shift,
+                   int channels) {
+  ints inside = inside_image(operand, places, shift),
+       offsets = inside ? places.x + shift.x : (ints)operand->lowest;
+  int first = FIRST(places.x) + shift.x;
+  bool dense = LANES > 1 && is_dense(places.x) && first >= operand->lowest &&
+               first + LANES - 1 <= operand->highest;
+  vec x = ACROSS  ? READ(T, data + FIRST(offsets), operand->batch_stride, channels)
+          : dense ? LOAD(T, data + first)
+                  : GATHER(T, data, offsets);
+  return TO_MASK(inside) ? x : (vec)0;
+}
+
 // n is short: the taps, whose gradients sum over pixels. A team sums one split of the pixels, for
 // SUMS taps and a vector of channels, into `partials`, which is [splits, n, channels].
 ENTRY depthwise_taps(PARAMETERS, int channels, Extent blocks, Extent tap_groups, uint teams,
@@ -112,11 +164,11 @@ ENTRY depthwise_taps(PARAMETERS, int channels, Extent blocks, Extent tap_groups,
     sums[i] = 0;
   }
   for (int k = begin + team.member * PIXEL_LANES; k < end; k += team.size * PIXEL_LANES) {
-    Spot own = spot_at(&problem.a, places_from(&problem.k, problem.a.depth, 0, k, end), 0);
-    vec grad = read_spot(a, &problem.a, own, left);
+    Places own = places_from(&problem.k, problem.a.depth, 0, k, end);
+    vec grad = read_at(a, &problem.a, own, 0, left);
     Places pixels = places_from(&problem.k, problem.b.depth, problem.b.origin, k, end);
     UNROLL for (int i = 0; i < SUMS; ++i) {
-      vec term = grad * read_spot(b, &problem.b, spot_at(&problem.b, pixels, taps[i]), left);
+      vec term = grad * read_at(b, &problem.b, pixels, taps[i], left);
       sums[i] += ACROSS ? term : only_first(end - k, term);
     }
   }

@@ -43,12 +43,7 @@ INLINE int own_outer(Style style, int load) {
 // `room` is what is left of the outer axis. Elements past either axis, or the image, become zero.
 INLINE vec fetch(Style style, global const BITS(T) * data, const Operand* operand, int4 place,
                  int room, int k_room) {
-  bool inside = room > 0 && k_room > 0;
-  if (style.bounded) {
-    uint4 at = as_uint4(place), limit = as_uint4(operand->limit);
-    inside &= at.y < limit.y & at.z < limit.z & at.w < limit.w;
-  }
-  if (!inside) return 0;
+  if (room <= 0 || k_room <= 0 || (style.bounded && !is_inside(operand, place))) return 0;
   if (style.width == 1) return GET(T, data + place.x);
   int count = style.along_depth ? k_room : room;
   if (count >= 4 && CAN_VECTORIZE(data + place.x)) return LOAD(T, data + place.x);

@@ -38,6 +38,11 @@ INLINE int4 place_of(const Axis* axis, const int4* steps, uint index) {
   return place + (int)index * steps[RANK - 1];
 }
 
+INLINE bool is_inside(const Operand* operand, int4 place) {
+  uint4 at = as_uint4(place), limit = as_uint4(operand->limit);
+  return (at.y < limit.y) & (at.z < limit.z) & (at.w < limit.w);
+}
+
 // The places of a vector of indices, by component.
 typedef struct {
   ints x, y, z, w;

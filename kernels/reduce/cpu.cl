@@ -23,7 +23,14 @@ ENTRY reduce(PARAMETERS) {
     for (uint slot = begin; slot < end; ++slot) {
       Slot run = find_slot(&plan.reduced, slot);
       Offsets at = within(kept, run);
-      for (int i = 0; i < run.count; i += LANES) {
+      int i = 0;
+      if (INPUTS == 1 && plan.read_at < 0 && stride.of[0] == 1) {
+        for (; i + LANES <= run.count; i += LANES) {
+          longs index = at.of[TAG] + (i + WIDE(convert_long)(IOTA)) * stride.of[TAG];
+          total = combine(total, single(LOAD(T0, t.x0 + at.of[0] + i), 0, 0, 0, t.p, index));
+        }
+      }
+      for (; i < run.count; i += LANES) {
         total = combine(total, fetch(&plan, t, moved(at, stride, i), stride, run.count - i));
       }
     }
