@@ -73,8 +73,7 @@ ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
     int count = min(plan.run, plan.length - start);
     INPUTS(START_AT)
     OUTPUTS(START_AT)
-    COLD_LOOP for (int d = 1; d < DIMS; ++d) {
-      if (d >= plan.rank) break;
+    UP_TO(d, 1, plan.rank, DIMS) {
       int position = peel(&rest, plan.extent[d]);
       INPUTS(MOVE_ALONG)
       OUTPUTS(MOVE_ALONG)

@@ -24,7 +24,7 @@ INLINE Spot spot_of(const Pooling* p, uint item, int width) {
   spot.plane = item;
   spot.channel = p->depth > 1 ? first : 0;
   spot.count = (p->depth > 1 ? p->depth : width) - first;
-  spot.xs = spot.x + min(IOTA, p->depth > 1 ? 0 : spot.count - 1);
+  spot.xs = spot.x + counting(0, p->depth > 1 ? 1 : spot.count);
   return spot;
 }
 
@@ -140,10 +140,10 @@ INLINE Span span_of(const Pooling* p, int d, ints window, bool count_padding) {
     span.end = WIDE(convert_int)(((wide + 1) * p->in[d] + p->out[d] - 1) / p->out[d]);
   } else {
     span.begin = window * p->stride[d] - p->padding[d];
-    span.end = min(span.begin + p->window[d], p->in[d] + p->padding[d]);
+    span.end = min(span.begin + p->window[d], (ints)(p->in[d] + p->padding[d]));
   }
   ints padded = span.end - span.begin;
-  span.begin = max(span.begin, 0), span.end = min(span.end, p->in[d]);
+  span.begin = max(span.begin, (ints)0), span.end = min(span.end, (ints)p->in[d]);
   span.size = count_padding ? padded : span.end - span.begin;
   return span;
 }

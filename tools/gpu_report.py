@@ -112,8 +112,8 @@ def collect_sources(every_option: bool) -> Iterator[tuple[str, str, str]]:
         _C.take_choices()
         run()
         choices = _C.take_choices()
-        # Which option a GPU takes depends on its size and its local memory.
-        varied = every_option or operator in ("linear", "3x3 convolution") or "width" in operator
+        # Which of these options a GPU takes depends on its size.
+        varied = every_option or operator in ("linear", "3x3 convolution")
         for turn in range(1, max(map(len, choices.values()), default=0) * varied):
             _C.set_tuning({key: options[turn % len(options)] for key, options in choices.items()})
             run()
@@ -131,14 +131,17 @@ def _for_target(source: str, subgroups: str) -> str:
     return f"#define SUBGROUPS {subgroups}\n{source}"
 
 
-def _compile(command: list[str], source: str, product: str) -> str:
-    """Returns the file that the command makes of kernel.cl, as text."""
+def _compile(command: list[str], source: str, *products: str) -> list[str]:
+    """The text of the last file to match each pattern, of those the command makes of kernel.cl."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.cl").write_text(source)
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        dumps = {**os.environ, "IGC_ShaderDumpEnable": "1", "IGC_DumpToCustomDir": folder}
+        done = subprocess.run(
+            command, cwd=folder, env=dumps, capture_output=True, text=True, check=False
+        )
         if done.returncode:
             raise RuntimeError(done.stdout + done.stderr)
-        return Path(folder, product).read_text(errors="replace")
+        return [max(Path(folder).glob(name)).read_text(errors="replace") for name in products]
 
 
 def _number(pattern: str, text: str) -> int:
@@ -157,7 +160,7 @@ def compile_for_amd(clang: str, libraries: str, target: str, source: str) -> Usa
     ]
     command += ["-cl-fp32-correctly-rounded-divide-sqrt", "-cl-uniform-work-group-size"]
     command += [f"--rocm-device-lib-path={libraries}", "-S", "kernel.cl"]
-    text = _compile(command, _for_target(source, "cl_khr_subgroups"), "kernel.s")
+    [text] = _compile(command, _for_target(source, "cl_khr_subgroups"), "kernel.s")
     usage = (_number(f"; {key}:", text) for key in ("NumVgprs", "ScratchSize", "LDSByteSize"))
     return Usage(*usage, occupancy=f"{_number('; Occupancy:', text)} waves")
 
@@ -165,9 +168,14 @@ def compile_for_amd(clang: str, libraries: str, target: str, source: str) -> Usa
 def compile_for_intel(target: str, source: str) -> Usage:
     command = ["ocloc", "compile", "-device", target, "-file", "kernel.cl", "--format", "zebin"]
     command += ["-options", "-cl-std=CL1.2", "-output", "kernel", "-output_no_suffix"]
-    text = _compile(command, _for_target(source, "cl_intel_subgroups"), "kernel")
+    text, code = _compile(
+        command, _for_target(source, "cl_intel_subgroups"), "kernel", "*_optimized*.ll"
+    )
+    text = re.sub(r"- name: +Intel_Symbol_Table.*?(?=\n  - name|\n\w)", "", text, flags=re.DOTALL)
     registers = _number("grf_count:", text)
-    spilled = _number(r"usage:\s*(?:spill_fill|private|single)_space\s*size:", text)
+    spilled = _number(r"usage:\s*(?:spill_fill|single)_space\s*size:", text)
+    # The private size also counts arrays that the optimizer went on to keep in registers.
+    spilled += _number(r"usage:\s*private_space\s*size:", text) * (" = alloca " in code)
     # A kernel with the larger register file halves the threads on each execution unit.
     occupancy = f"{1024 // registers} threads, SIMD{_number('simd_size:', text)}"
     return Usage(registers, spilled, _number("slm_size:", text), occupancy)
@@ -194,8 +202,6 @@ def main() -> int:
         try:
             usages = [compiler(source) for compiler in compilers.values()]
         except RuntimeError as error:
-            if "local memory" in str(error):
-                return [], True  # a size that no target would be given
             return [f"does not compile: {error}"], False
         texts = [f"{u.registers} / {u.spilled} / {u.occupancy}" for u in usages]
         return [f"{usages[0].local_memory / 1024:.1f}", *texts], not any(u.spilled for u in usages)
@@ -209,8 +215,7 @@ def main() -> int:
         results = pool.map(cells, [source for _, _, source in kernels])
         for (operator, label, _), (texts, clean) in zip(kernels, results, strict=True):
             faults += not clean
-            if texts:
-                print(f"| {' | '.join([operator, label, *texts])} |", flush=True)
+            print(f"| {' | '.join([operator, label, *texts])} |", flush=True)
     print(f"\n{faults} kernels spill or do not compile")
     return int(faults > 0)
 

@@ -11,6 +11,7 @@ namespace ocl {
 namespace {
 
 constexpr int64_t kFewQueries = 4;
+constexpr size_t kMostGpuLocalMemory = 65536;  // more would leave too few groups on a compute unit
 // Scores in one block of the backward pass: what a CPU's cache holds, or enough to fill a GPU.
 constexpr int64_t kCpuScores = 1 << 19, kGpuScores = 1 << 22;
 
@@ -68,13 +69,21 @@ std::vector<Tile> tiles_that_fit(int64_t width, int64_t value_width) {
   std::vector<Tile> tiles =
       cpu ? std::vector<Tile>{{128, 96}, {64, 48}, {32, 24}, {16, 12}}
           : std::vector<Tile>{{64, 64}, {64, 32}, {32, 32}, {16, 32}, {16, 16}, {8, 8}};
+  size_t room =
+      std::min<size_t>(device.properties.local_memory_size, cpu ? SIZE_MAX : kMostGpuLocalMemory);
   std::erase_if(tiles, [&](const Tile& tile) {
     // A work-item of the gpu schedule keeps its sums in at most 64 registers.
     bool runs = cpu || (tile.group() <= device.group_size && value_width <= 4 * tile.keys);
-    return !runs || sizeof(float) * tile.local_elements(width, value_width) >
-                        device.properties.local_memory_size;
+    return !runs || sizeof(float) * tile.local_elements(width, value_width) > room;
   });
   return tiles;
+}
+
+bool in_whole_vectors(const at::Tensor& t) {
+  return (t.size(3) | t.stride(0) | t.stride(1) | t.stride(2) |
+          reinterpret_cast<uintptr_t>(t.const_data_ptr()) / t.itemsize()) %
+             4 ==
+         0;
 }
 
 Variant make_variant(const Attention& a) {
@@ -174,6 +183,8 @@ void attend(const Attention& a) {
                    groups, a, blocks, 1 - a.dropout, state, a.generator,
                    Local{tile.local_elements(width, value_width)});
   } else {
+    variant.set("ALIGNED",
+                in_whole_vectors(a.query) && in_whole_vectors(a.key) && in_whole_vectors(a.value));
     variant.set("QUERIES", tile.queries).set("DROPOUT", a.dropout > 0).group = tile.group();
     launch_forward(variant, "attention/gpu.cl", "attention", groups * variant.group, a, blocks,
                    1 - a.dropout, state, a.generator);

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kBuffers = 20, kTableWords = 208, kMostEntries = 64;
 
 int64_t chunk_size(const Variant& variant) {
-  return variant.cpu_schedule ? 16384 : 8 * variant.lanes * variant.group;
+  return variant.cpu_schedule ? 16384 : 16 * variant.lanes * variant.group;
 }
 
 // Whether each element of one lies at the same offset as its counterpart in the other.

@@ -40,6 +40,7 @@ struct Side {
 
 struct Plan {
   Side kept, reduced;
+  Offsets lane_stride;
   int64_t outputs, field_stride = 0, read_at = -1, write_at = -1;
   uint32_t across, team = 1, slots_per_part = 0;
   Extent tiles = 1;
@@ -80,8 +81,10 @@ Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced) {
   int64_t run = !variant.cpu_schedule ? lanes : across ? kCpuWidestRun : kLongestChain * lanes;
   Plan plan{.kept = {kept, across ? run : 1},
             .reduced = {reduced, across ? 1 : run},
+            .lane_stride = (across ? kept : reduced)[0].stride,
             .outputs = elements(kept),
             .across = across};
+  if (across) plan.lane_stride[kTag] = 0;
   int64_t slots = plan.reduced.slots, shortest, longest, wanted_groups;
   if (variant.cpu_schedule) {
     int64_t vectors = ceil_div(std::min(run, (across ? kept : reduced)[0].size), lanes);

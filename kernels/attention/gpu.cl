@@ -11,24 +11,23 @@
 // An odd number of vectors, so that the rows of a tile start on different banks.
 #define PITCH (WIDEST | 1)
 
-// Zero past the row's width, and for rows past the last.
-INLINE vec read_row(global const BITS(T) * rows, long stride, int row, int count, int d,
-                    int width) {
-  if (row >= count) return 0;
-  vec x = READ(T, rows + row * stride + d, 1, width % 4 ? width - d : 4);
-  return width % 4 == 0 ? x : BELOW(width - d) ? x : (vec)0;
+// Zero past the row's width. ALIGNED says that every row starts on a whole vector, and ends on one.
+INLINE vec read_row(global const BITS(T) * row, int d, int width) {
+  if (ALIGNED) return LOAD(T, row + d);
+  return BELOW(width - d) ? GATHER(T, row, counting(d, width)) : (vec)0;
 }
 
 // A tile of keys or values passes through registers, so that it is on its way while the tile
 // before it is in use.
 #define SHARE ((KEYS * WIDEST + GROUP - 1) / GROUP)
 
+// Rows from `count` on repeat the last; their keys are masked.
 INLINE void fetch_tile(vec next[SHARE], global const BITS(T) * rows, long stride, int count,
                        int width) {
+  if (count <= 0) return;
   UNROLL for (uint n = 0; n < SHARE; ++n) {
-    uint i = n * GROUP + get_local_id(0);
-    next[n] =
-        read_row(rows, stride, i / VECTORS(width), min(count, KEYS), i % VECTORS(width) * 4, width);
+    uint i = n * GROUP + get_local_id(0), row = min(i / VECTORS(width), (uint)min(count, KEYS) - 1);
+    next[n] = read_row(rows + row * stride, i % VECTORS(width) * 4, width);
   }
 }
 
@@ -50,7 +49,8 @@ ENTRY attention(FORWARD_PARAMETERS, Extent blocks, scalar keep, Philox state, OU
 
   for (uint i = get_local_id(0); i < QUERIES * VECTORS(WIDTH); i += GROUP) {
     uint row = i % QUERIES, d = i / QUERIES * 4;
-    vec x = scale * read_row(q, problem.q.token, first + row, problem.queries, d, WIDTH);
+    vec x = scale *
+            read_row(q + min(first + (int)row, problem.queries - 1) * problem.q.token, d, WIDTH);
     local scalar* to = (local scalar*)queries[d] + row;
     to[0] = x.x, to[QUERIES] = x.y, to[2 * QUERIES] = x.z, to[3 * QUERIES] = x.w;
   }

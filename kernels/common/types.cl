@@ -17,9 +17,11 @@
 #if CPU_SCHEDULE
 #define COLD NOINLINE
 #define COLD_LOOP _Pragma("nounroll")
+#define UP_TO(i, first, end, most) COLD_LOOP for (int i = first; i < (end) && i < most; ++i)
 #else
 #define COLD INLINE
 #define COLD_LOOP UNROLL
+#define UP_TO(i, first, end, most) UNROLL for (int i = first; i < most; ++i) if (i < (end))
 #endif
 #define ENTRY kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 
@@ -86,6 +88,10 @@ INLINE bool is_dense(ints offsets) {
   UNROLL for (int i = 0; i < LANES; ++i) any |= gaps.lane[i];
   return any == 0;
 }
+
+// Indices from `first` on, of which those from `end` on repeat the last. Both arguments of min()
+// are vectors here and elsewhere, since Oclgrind misreads a scalar one.
+INLINE ints counting(int first, int end) { return min(first + (ints)IOTA, (ints)(end - 1)); }
 
 // The lanes below `count`.
 #define BELOW(count) TO_MASK((ints)IOTA < (int)min((long)(count), (long)LANES))
@@ -197,8 +203,7 @@ HALF_CODECS_OF_(LANES)
   }                                                                                             \
   COLD void write_lanes_##T(global BITS(T) * p, long stride, long count, vec x) {               \
     LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
-    COLD_LOOP for (int i = 0; i < LANES; ++i) {                                                 \
-      if (i >= count) break;                                                                    \
+    UP_TO(i, 0, count, LANES) {                                                                 \
       p[i * stride] = bits.lane[i];                                                             \
     }                                                                                           \
   }                                                                                             \
@@ -218,8 +223,7 @@ HALF_CODECS_OF_(LANES)
   COLD void scatter_##T(global BITS(T) * p, ints offsets, int count, vec x) {                   \
     LANES_OF(int) at = {offsets};                                                               \
     LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
-    COLD_LOOP for (int i = 0; i < LANES; ++i) {                                                 \
-      if (i >= count) break;                                                                    \
+    UP_TO(i, 0, count, LANES) {                                                                 \
       p[at.lane[i]] = bits.lane[i];                                                             \
     }                                                                                           \
   }
@@ -249,12 +253,10 @@ COLD longs read_indices(global const long* from, long stride, int count) {
 }
 
 INLINE void write_indices(global long* to, long stride, int count, longs values) {
-  if (stride == 1 && count >= LANES) {
+  if (CPU_SCHEDULE && stride == 1 && count >= LANES) {
     STORE_LANES(values, to);
     return;
   }
   LANES_OF(long) index = {values};
-  COLD_LOOP for (int i = 0; i < LANES; ++i) {
-    if (i < count) to[i * stride] = index.lane[i];
-  }
+  UP_TO(i, 0, count, LANES) to[i * stride] = index.lane[i];
 }

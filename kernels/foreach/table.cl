@@ -20,28 +20,41 @@ typedef struct {
 #define PARAMETERS Table table BUFFERS(BUFFER_PARAMETER)
 #define SLOT_WORDS ((LISTS + 3) / 4)
 
+// The last entry that starts at or before this group.
+INLINE void find_entry(uint entry[ENTRY_WORDS], const Table* table) {
+#if CPU_SCHEDULE
+  uint found = 0;
+  while (found + 1 < table->count && table->words[(found + 1) * ENTRY_WORDS] <= get_group_id(0))
+    ++found;
+  for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] = table->words[found * ENTRY_WORDS + i];
+#else
+  // A computed index would make each work-item copy the whole argument to its private memory.
+  UNROLL for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] = 0;
+  UNROLL for (int other = 0; other < CAPACITY; ++other) {
+    uint take =
+        -(uint)((other < table->count) & (table->words[other * ENTRY_WORDS] <= get_group_id(0)));
+    UNROLL for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] =
+        bitselect(entry[i], table->words[other * ENTRY_WORDS + i], take);
+  }
+#endif
+}
+
 // Declares this group's `entry`, the `chunk` of that tensor, and its elements `begin` to `end`.
-#define FIND_CHUNK                                                      \
-  uint entry = 0;                                                       \
-  for (uint step = 32; step > 0; step /= 2) {                           \
-    if (entry + step < table.count &&                                   \
-        table.words[(entry + step) * ENTRY_WORDS] <= get_group_id(0)) { \
-      entry += step;                                                    \
-    }                                                                   \
-  }                                                                     \
-  uint chunk = get_group_id(0) - WORD(0);                               \
-  long begin = (long)chunk * CHUNK, end = min(begin + CHUNK, (long)WORD(1))
-#define WORD(i) table.words[entry * ENTRY_WORDS + (i)]
+#define FIND_CHUNK                         \
+  uint entry[ENTRY_WORDS];                 \
+  find_entry(entry, &table);               \
+  uint chunk = get_group_id(0) - entry[0]; \
+  long begin = (long)chunk * CHUNK, end = min(begin + CHUNK, (long)entry[1])
 
 // Declares a pointer to this group's tensor in one list.
-#define FIND_TENSOR(name, list, TYPE)                                             \
-  global BITS(TYPE) * name;                                                       \
-  {                                                                               \
-    uint slot = WORD(2 + LISTS + list / 4) >> list % 4 * 8 & 255;                 \
-    name = (global BITS(TYPE)*)(BUFFERS(CHOOSE_BUFFER) buffer0) + WORD(2 + list); \
+#define FIND_TENSOR(name, list, TYPE)                                              \
+  global BITS(TYPE) * name;                                                        \
+  {                                                                                \
+    uint slot = entry[2 + LISTS + list / 4] >> list % 4 * 8 & 255;                 \
+    name = (global BITS(TYPE)*)(BUFFERS(CHOOSE_BUFFER) buffer0) + entry[2 + list]; \
   }
 
-#define NUMBER_WORD(i, word) WORD(2 + LISTS + SLOT_WORDS + i * SCALAR_BITS / 32 + word)
+#define NUMBER_WORD(i, word) entry[2 + LISTS + SLOT_WORDS + i * SCALAR_BITS / 32 + word]
 #if SCALAR_BITS == 64
 #define NUMBER(i) as_double((uint2)(NUMBER_WORD(i, 0), NUMBER_WORD(i, 1)))
 #else

@@ -17,7 +17,7 @@ typedef struct {
 NOINLINE void tabulate(Table* table, const Axis* axis, const int4* steps, int4 origin, int first,
                        int count) {
   for (int i = 0; i < count; i += 8) {
-    Places places = places_of(axis, steps, origin, min(first + i + IOTA, axis->size - 1));
+    Places places = places_of(axis, steps, origin, counting(first + i, axis->size));
     vstore8(places.x, 0, table->offset + i);
     vstore8(places.y, 0, table->position[0] + i);
     vstore8(places.z, 0, table->position[1] + i);

@@ -11,7 +11,7 @@
 
 // The places of a vector of indices, by component. Those past `end` repeat the last.
 INLINE Places places_from(const Axis* axis, const int4* steps, int4 origin, int first, int end) {
-  return places_of(axis, steps, origin, min(first + (ints)IOTA * !ACROSS, end - 1));
+  return places_of(axis, steps, origin, ACROSS ? (ints)first : counting(first, end));
 }
 
 #define OPEN_OPERANDS             \

@@ -47,7 +47,7 @@ INLINE vec fetch(Style style, global const BITS(T) * data, const Operand* operan
   if (style.width == 1) return GET(T, data + place.x);
   int count = style.along_depth ? k_room : room;
   if (count >= 4 && CAN_VECTORIZE(data + place.x)) return LOAD(T, data + place.x);
-  vec x = GATHER(T, data + place.x, min(IOTA, count - 1));
+  vec x = GATHER(T, data + place.x, counting(0, count));
   return BELOW(count) ? x : (vec)0;
 }
 
@@ -130,18 +130,29 @@ ENTRY gemm(PARAMETERS) {
   }
 
   OPEN_RESULT(tile.batch);
-  UNROLL for (int j = 0; j < ITEM_N / 4; ++j) {
-    int n = tile.n + 4 * (j * ITEMS_N + across);
-    Columns columns = columns_at(&problem, min(n, problem.n.size - 1), LANES);
-    UNROLL for (int i = 0; i < ITEM_M; ++i) {
-      int m = tile.m + 4 * (i / 4 * ITEMS_M + down) + i % 4;
-      if (m >= problem.m.size || n >= problem.n.size) continue;
-      if (partials) {
-        STORE(MATH, partials + partials_offset + partial_at(&problem, tile.slice, m, n),
-              sums[i][j]);
-      } else {
-        store_row(&problem, out, addend, m, columns, sums[i][j], alpha, beta);
-      }
+  Columns columns[ITEM_N / 4];
+#define COLUMN(j) (tile.n + 4 * (j * ITEMS_N + across))
+  UNROLL for (int j = 0; j < ITEM_N / 4; ++j) columns[j] =
+      columns_at(&problem, min(COLUMN(j), problem.n.size - 1), LANES);
+  // Not unrolled, to keep the code small. The rows move up one at a time instead, since a computed
+  // index would put the sums in memory.
+  _Pragma("nounroll") for (int i = 0; i < ITEM_M; ++i) {
+    int m = tile.m + 4 * (i / 4 * ITEMS_M + down) + i % 4;
+#define STORE_VECTOR_OF_ROW(j)                                                                 \
+  if (m < problem.m.size && COLUMN(j) < problem.n.size) {                                      \
+    if (partials) {                                                                            \
+      STORE(MATH, partials + partials_offset + partial_at(&problem, tile.slice, m, COLUMN(j)), \
+            sums[0][j]);                                                                       \
+    } else {                                                                                   \
+      store_row(&problem, out, addend, m, columns[j], sums[0][j], alpha, beta);                \
+    }                                                                                          \
+  }
+    STORE_VECTOR_OF_ROW(0)
+#if ITEM_N == 8
+    STORE_VECTOR_OF_ROW(1)
+#endif
+    UNROLL for (int row = 0; row + 1 < ITEM_M; ++row) {
+      UNROLL for (int j = 0; j < ITEM_N / 4; ++j) sums[row][j] = sums[row + 1][j];
     }
   }
 }

@@ -50,8 +50,7 @@ typedef struct {
 
 INLINE Places places_of(const Axis* axis, const int4* steps, int4 origin, ints rest) {
   Places places = {(ints)origin.x, (ints)origin.y, (ints)origin.z, (ints)origin.w};
-  COLD_LOOP for (int d = 0; d < RANK; ++d) {
-    if (d >= axis->rank) break;
+  UP_TO(d, 0, axis->rank, RANK) {
     ints index = rest;
     if (d + 1 < axis->rank) {
       Extent extent = axis->extent[d];
@@ -105,7 +104,7 @@ INLINE Columns columns_from(ints out, ints addend, int count) {
 
 INLINE Columns columns_at(const Problem* problem, int n, int most) {
   int count = min(most, problem->n.size - n);
-  Places places = places_of(&problem->n, problem->result_n, 0, n + min((ints)IOTA, count - 1));
+  Places places = places_of(&problem->n, problem->result_n, 0, counting(n, n + count));
   return columns_from(places.x, places.y, count);
 }
 

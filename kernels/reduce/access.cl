@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
   Side kept, reduced;
+  Offsets lane_stride;
   long outputs, field_stride;
   long read_at, write_at;  // among the partial results; negative for the inputs and the outputs
   uint across, team, slots_per_part;
@@ -70,8 +71,7 @@ INLINE Slot find_slot(const Side* side, uint slot) {
   Slot found = {{{0}}, start, min((long)side->run, side->length - start)};
   found.at = moved(found.at, side->stride[0], start);
   if (side->rank > 1) found.first += slot * side->length;
-  COLD_LOOP for (int d = 1; d < DIMS; ++d) {
-    if (d >= side->rank) break;
+  UP_TO(d, 1, side->rank, DIMS) {
     found.at = moved(found.at, side->stride[d], peel(&slot, side->extent[d]));
   }
   return found;
@@ -81,16 +81,6 @@ INLINE Slot find_slot(const Side* side, uint slot) {
 INLINE Offsets within(Slot kept, Slot reduced) {
   kept.at.of[TAG] = 0;
   return moved(kept.at, reduced.at, 1);
-}
-
-// The step from one lane to the next.
-INLINE Offsets lane_stride(const Plan* plan) {
-  Offsets stride = plan->reduced.stride[0];
-  if (plan->across) {
-    stride = plan->kept.stride[0];
-    stride.of[TAG] = 0;
-  }
-  return stride;
 }
 
 // A vector of elements as accumulators; the lanes from `count` on hold the identity.

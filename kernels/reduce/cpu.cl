@@ -7,7 +7,7 @@ ENTRY reduce(PARAMETERS) {
   Slot kept = find_slot(&plan.kept, peel(&part, plan.tiles));
   uint begin = part * plan.slots_per_part;
   uint end = min(begin + plan.slots_per_part, plan.reduced.slots);
-  Offsets stride = lane_stride(&plan);
+  Offsets stride = plan.lane_stride;
   Accumulator totals[WIDEST_RUN / LANES];
   if (plan.across) {
     for (int i = 0; i < kept.count; i += LANES) totals[i / LANES] = identity();

@@ -12,7 +12,7 @@ ENTRY reduce(PARAMETERS) {
   Slot kept = find_slot(&plan.kept, busy ? own : 0);
   uint begin = part * plan.slots_per_part;
   uint end = busy ? min(begin + plan.slots_per_part, plan.reduced.slots) : 0;
-  Offsets stride = lane_stride(&plan);
+  Offsets stride = plan.lane_stride;
 
   Accumulator total = identity();
   for (uint slot = begin + member; slot < end; slot += plan.team) {

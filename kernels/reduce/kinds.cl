@@ -6,6 +6,9 @@
 typedef struct {
   vec field[FIELDS];
 #if INDEXED
+#if SCALAR_BITS == 32
+  vec unused;  // GPU compilers copy implicit padding through memory
+#endif
   longs index;
 #endif
 } Accumulator;
@@ -60,7 +63,7 @@ INLINE Accumulator combine(Accumulator a, Accumulator b) {
   a.field[1] += b.field[1] + (y - x) * a.field[2] * share * (y - x);
   a.field[2] = count;
 #elif INDEXED
-  mask replace = BEATS(y, x) || (!BEATS(x, y) && TO_MASK(b.index < a.index));
+  mask replace = BEATS(y, x) || ((x == y || y != y) && TO_MASK(b.index < a.index));
   a.field[0] = replace ? y : x;
   a.index = WIDE(convert_long)(replace) ? b.index : a.index;
 #else
