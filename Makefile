@@ -8,7 +8,7 @@ demo: build
 	@tools/install_system.sh dataset
 	$(BIN)/python examples/mnist.py $(ARGS)
 
-test: build lint
+test: build lint $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
 	@tools/install_system.sh oclgrind
 	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
 
@@ -48,6 +48,12 @@ system:
 	@echo "Installing into .venv:" $$(grep '^[a-z]' $<)
 	$(BIN)/pip install --quiet --requirement $<
 	@touch $@
+
+# A second driver for the tests, which nothing else sees.
+.venv/intel/intel.icd: | .venv/.requirements
+	@echo "Installing Intel's OpenCL runtime for CPUs into $(@D)"
+	$(BIN)/pip install --quiet --no-warn-script-location --prefix $(@D) intel-opencl-rt intel-cmplr-lib-rt
+	echo "$(CURDIR)/$(@D)/lib/libintelocl.so" > $@
 
 clean:
 	rm -rf build torch_ocl/*.so

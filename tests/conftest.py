@@ -1,6 +1,7 @@
 """`make test` runs the suite on two workers at once, one for each schedule."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,10 @@ import pytest
 SECOND_WORKER = os.environ.get("PYTEST_XDIST_WORKER") == "gw1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if SECOND_WORKER else "cpu")
+# It compiles the gpu schedule several times faster than PoCL, and has fp16 and sub-groups.
+INTEL_RUNTIME = Path(sys.prefix, "intel")
+if SECOND_WORKER and (INTEL_RUNTIME / "intel.icd").exists():
+    os.environ.setdefault("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
 os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
 

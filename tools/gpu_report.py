@@ -69,7 +69,7 @@ def hot_operators() -> dict[str, Callable[[], object]]:
         "linear, four rows": _both_ways(F.linear, (4, 256), square),
         "convolution": _both_ways(strided, image, (128, 64, 3, 3)),
         "convolution, channels last": _both_ways(strided, image, (128, 64, 3, 3), last=True),
-        "3x3 convolution": _both_ways(F.conv2d, image, (64, 64, 3, 3)),
+        "3x3 convolution": _both_ways(F.conv2d, (8, 128, 30, 30), (128, 128, 3, 3)),
         "depthwise": _both_ways(depthwise, image, (64, 1, 3, 3)),
         "depthwise, channels last": _both_ways(depthwise, image, (64, 1, 3, 3), last=True),
         "attention, width 64": _both_ways(attend, *[(*heads, 64)] * 3),
@@ -113,7 +113,7 @@ def collect_sources(every_option: bool) -> Iterator[tuple[str, str, str]]:
         run()
         choices = _C.take_choices()
         # Which of these options a GPU takes depends on its size.
-        varied = every_option or operator in ("linear", "3x3 convolution")
+        varied = every_option or operator == "linear"
         for turn in range(1, max(map(len, choices.values()), default=0) * varied):
             _C.set_tuning({key: options[turn % len(options)] for key, options in choices.items()})
             run()
@@ -167,7 +167,9 @@ def compile_for_amd(clang: str, libraries: str, target: str, source: str) -> Usa
 
 def compile_for_intel(target: str, source: str) -> Usage:
     command = ["ocloc", "compile", "-device", target, "-file", "kernel.cl", "--format", "zebin"]
-    command += ["-options", "-cl-std=CL1.2", "-output", "kernel", "-output_no_suffix"]
+    large = _macros(source).get("MANY_REGISTERS") == "1" and target != "tgllp"
+    options = "-cl-std=CL1.2" + " -cl-intel-256-GRF-per-thread" * large
+    command += ["-options", options, "-output", "kernel", "-output_no_suffix"]
     text, code = _compile(
         command, _for_target(source, "cl_intel_subgroups"), "kernel", "*_optimized*.ll"
     )

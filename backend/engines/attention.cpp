@@ -185,7 +185,10 @@ void attend(const Attention& a) {
   } else {
     variant.set("ALIGNED",
                 in_whole_vectors(a.query) && in_whole_vectors(a.key) && in_whole_vectors(a.value));
-    variant.set("QUERIES", tile.queries).set("DROPOUT", a.dropout > 0).group = tile.group();
+    variant.set("MANY_REGISTERS", 1)
+        .set("QUERIES", tile.queries)
+        .set("DROPOUT", a.dropout > 0)
+        .group = tile.group();
     launch_forward(variant, "attention/gpu.cl", "attention", groups * variant.group, a, blocks,
                    1 - a.dropout, state, a.generator);
   }

@@ -1,5 +1,6 @@
 // Products in tiles: which size of tile, and how far to split k.
 #include "engines/gemm_problem.h"
+#include "runtime/registers.h"
 #include "runtime/tuning.h"
 
 namespace ocl::gemm {
@@ -26,6 +27,7 @@ struct GpuTile {
   double speed;  // an estimate, from the multiplications for each read of local and global memory
 
   int64_t group() const { return m / item_m * (n / item_n); }
+  bool is_large() const { return item_m * item_n > 16; }
   size_t local_elements() const { return 2 * k * (m + n + 8); }
 };
 
@@ -104,7 +106,7 @@ void multiply_on_gpu(Call& call) {
     bool fits = tile.group() <= variant.device.group_size &&
                 tile.item_m * tile.item_n * element <= 256 &&
                 tile.local_elements() * element <= properties.local_memory_size;
-    if (!fits) continue;
+    if (!fits || (tile.is_large() && registers_of(variant.device) == Registers::few)) continue;
     int64_t items = batch * ceil_div(p.m.size, tile.m) * ceil_div(p.n.size, tile.n) * tile.group();
     int64_t splits = std::max<int64_t>(1, std::min<int64_t>(filling / items, p.k.size / 256));
     // A split pays for writing and merging its partial sums, as if it were this much deeper.
@@ -124,7 +126,9 @@ void multiply_on_gpu(Call& call) {
 
   variant.group = tile.group();
   variant.set("TILE_M", tile.m).set("TILE_N", tile.n).set("TILE_K", tile.k);
-  variant.set("ITEM_M", tile.item_m).set("ITEM_N", tile.item_n);
+  variant.set("ITEM_M", tile.item_m)
+      .set("ITEM_N", tile.item_n)
+      .set("MANY_REGISTERS", tile.is_large());
   variant.set("STAGES_HALVES",
               properties.has_fp16 && call.product.a.tensor.scalar_type() == at::kHalf);
   set_style(variant, "A", p.a, call.product.m, call.product.k, &Dim::a);

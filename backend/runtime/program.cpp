@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "runtime/disk_cache.h"
+#include "runtime/registers.h"
 #include "runtime/sources.h"
 
 namespace ocl {
@@ -52,18 +53,23 @@ class CompileNotice {
   std::promise<void> done_;
 };
 
-std::string build_options(const Properties& properties) {
+std::string build_options(const Device& device, std::string_view defines) {
   // -w: some drivers print a count of warnings to the user's terminal.
-  return "-w -cl-std=" + properties.language +
-         (properties.has_rounded_divide ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  std::string options = "-w -cl-std=" + device.properties.language;
+  if (device.properties.has_rounded_divide) options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  if (defines.find("#define MANY_REGISTERS 1") != defines.npos &&
+      registers_of(device) == Registers::on_request) {
+    options += " -cl-intel-256-GRF-per-thread";
+  }
+  return options;
 }
 
-Handle<cl_program> from_binary(Device& device, const std::string& binary) {
+Handle<cl_program> from_binary(Device& device, const std::string& binary,
+                               const std::string& options) {
   auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   size_t size = binary.size();
   Handle<cl_program> program(api().clCreateProgramWithBinary(device.context(), 1, &device.id, &size,
                                                              &bytes, nullptr, nullptr));
-  std::string options = build_options(device.properties);
   if (program &&
       api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr)) {
     return nullptr;
@@ -71,11 +77,11 @@ Handle<cl_program> from_binary(Device& device, const std::string& binary) {
   return program;
 }
 
-Handle<cl_program> from_source(Device& device, const std::string& name, const std::string& source) {
+Handle<cl_program> from_source(Device& device, const std::string& name, const std::string& source,
+                               const std::string& options) {
   const char* text = source.c_str();
   Handle<cl_program> program(
       OCL_CREATE(device.label, clCreateProgramWithSource, device.context(), 1, &text, nullptr));
-  std::string options = build_options(device.properties);
   cl_int status =
       api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr);
   TORCH_CHECK(
@@ -109,9 +115,11 @@ Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
   const Properties& p = device.properties;
   // A file guards each of its kernels with this macro, so that a program holds just one.
   std::string source = c10::str("#define KERNEL_", name, "\n", defines, expanded_source(file));
+  std::string options = build_options(device, defines);
   std::string key = c10::str(p.platform, "\n", p.name, "\n", p.version, "\n", p.driver_version,
-                             "\n", build_options(p), "\n", source);
-  if (auto binary = load_binary(key); binary && (program_ = from_binary(device, *binary))) {
+                             "\n", options, "\n", source);
+  if (auto binary = load_binary(key);
+      binary && (program_ = from_binary(device, *binary, options))) {
     kernel_.reset(api().clCreateKernel(program_.get(), name.c_str(), nullptr));
   }
   if (kernel_) {
@@ -119,7 +127,7 @@ Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
   } else {
     auto begin = std::chrono::steady_clock::now();
     CompileNotice notice(device);
-    program_ = from_source(device, name, source);
+    program_ = from_source(device, name, source, options);
     kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name.c_str()));
     // After the kernel exists, because Mali compiles only then.
     if (std::string binary = binary_of(program_.get()); !binary.empty()) store_binary(key, binary);

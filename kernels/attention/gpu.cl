@@ -17,25 +17,44 @@ INLINE vec read_row(global const BITS(T) * row, int d, int width) {
   return BELOW(width - d) ? GATHER(T, row, counting(d, width)) : (vec)0;
 }
 
-// A tile of keys or values passes through registers, so that it is on its way while the tile
-// before it is in use.
+// A work-item's vectors of a tile of keys or values. If they are few, they wait in registers, so
+// that the tile is on its way while the one before it is in use.
 #define SHARE ((KEYS * WIDEST + GROUP - 1) / GROUP)
+#define PREFETCHES (SHARE <= 4)
 
-// Rows from `count` on repeat the last; their keys are masked.
-INLINE void fetch_tile(vec next[SHARE], global const BITS(T) * rows, long stride, int count,
-                       int width) {
-  if (count <= 0) return;
-  UNROLL for (uint n = 0; n < SHARE; ++n) {
-    uint i = n * GROUP + get_local_id(0), row = min(i / VECTORS(width), (uint)min(count, KEYS) - 1);
-    next[n] = read_row(rows + row * stride, i % VECTORS(width) * 4, width);
-  }
+typedef struct {
+  global const BITS(T) * first;
+  long stride;
+  int count, width, unused[2];  // GPU compilers copy implicit padding through memory
+  vec share[PREFETCHES ? SHARE : 1];
+} Rows;
+
+// Vector i of the tile. Rows from `count` on repeat the last; their keys are masked.
+INLINE vec vector_of(const Rows* rows, uint i) {
+  uint row = min(i / VECTORS(rows->width), (uint)min(rows->count, KEYS) - 1);
+  return read_row(rows->first + row * rows->stride, i % VECTORS(rows->width) * 4, rows->width);
 }
 
-INLINE void stash_tile(local vec* tile, const vec next[SHARE], int width) {
-  UNROLL for (uint n = 0; n < SHARE; ++n) {
-    uint i = n * GROUP + get_local_id(0);
-    if (i < KEYS * VECTORS(width)) tile[i / VECTORS(width) * PITCH + i % VECTORS(width)] = next[n];
+INLINE Rows fetch_tile(global const BITS(T) * all, long stride, int key, int end, int width) {
+  Rows rows = {all + key * stride, stride, end - key, width};
+  if (PREFETCHES && key < end) {
+    UNROLL for (uint n = 0; n < SHARE; ++n) rows.share[n] =
+        vector_of(&rows, n * GROUP + get_local_id(0));
   }
+  return rows;
+}
+
+INLINE void stash_tile(local vec* tile, const Rows* rows) {
+  uint vectors = VECTORS(rows->width);
+#if PREFETCHES
+  UNROLL for (uint n = 0, i = get_local_id(0); n < SHARE; ++n, i += GROUP) {
+    if (i < KEYS * vectors) tile[i / vectors * PITCH + i % vectors] = rows->share[n];
+  }
+#else
+  _Pragma("unroll 4") for (uint i = get_local_id(0); i < KEYS * vectors; i += GROUP) {
+    tile[i / vectors * PITCH + i % vectors] = vector_of(rows, i);
+  }
+#endif
 }
 
 ENTRY attention(FORWARD_PARAMETERS, Extent blocks, scalar keep, Philox state, OUT(i64, saved)) {
@@ -58,12 +77,11 @@ ENTRY attention(FORWARD_PARAMETERS, Extent blocks, scalar keep, Philox state, OU
   UNROLL for (int i = 0; i < 4 * CHUNKS; ++i) sums[i / 4][i % 4] = 0;
 
   int end = problem.causal ? min(problem.keys, first + QUERIES) : problem.keys;
-  vec next[SHARE];
-  fetch_tile(next, k, problem.k.token, end, WIDTH);
+  Rows keys = fetch_tile(k, problem.k.token, 0, end, WIDTH);
   for (int key = 0; key < end; key += KEYS) {
-    stash_tile(tile, next, WIDTH);
+    stash_tile(tile, &keys);
     barrier(CLK_LOCAL_MEM_FENCE);
-    fetch_tile(next, v + key * problem.v.token, problem.v.token, end - key, VALUE_WIDTH);
+    Rows values = fetch_tile(v, problem.v.token, key, end, VALUE_WIDTH);
     vec scores[4] = {(vec)0, (vec)0, (vec)0, (vec)0};
     _Pragma("unroll 2") for (int d = 0; d < VECTORS(WIDTH); ++d) {
       vec q0 = queries[4 * d][column], q1 = queries[4 * d + 1][column];
@@ -78,8 +96,8 @@ ENTRY attention(FORWARD_PARAMETERS, Extent blocks, scalar keep, Philox state, OU
     shared[band][column] = larger(larger(scores[0], scores[1]), larger(scores[2], scores[3]));
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    stash_tile(tile, next, VALUE_WIDTH);
-    fetch_tile(next, k + (key + KEYS) * problem.k.token, problem.k.token, end - key - KEYS, WIDTH);
+    stash_tile(tile, &values);
+    keys = fetch_tile(k, problem.k.token, key + KEYS, end, WIDTH);
     vec before = top;
     UNROLL for (int other = 0; other < BANDS; ++other) top = larger(top, shared[other][column]);
     vec offset = offset_for(top), shrink = exp_of_negative(before - offset);

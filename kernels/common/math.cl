@@ -8,8 +8,8 @@
 #define LOWEST (-INFINITY)
 #define HIGHEST INFINITY
 #elif SCALAR_BITS == 64
-#define LOWEST LONG_MIN
-#define HIGHEST LONG_MAX
+#define HIGHEST ((scalar)(-1) < 0 ? (scalar)LONG_MAX : (scalar)ULONG_MAX)
+#define LOWEST (~HIGHEST)
 #else
 #define LOWEST INT_MIN
 #define HIGHEST INT_MAX
@@ -21,13 +21,15 @@ INLINE vec minimum(vec a, vec b) { return a < b || a != a ? a : b; }
 
 #if !FLOATING
 
+#define IS_MINUS_ONE(x) ((x) < 0 && (x) == -1)  // never, for uint64
+
 // Dividing by zero gives zero here, where a driver might trap or return anything.
 INLINE vec divide_truncating(vec a, vec b) {
-  vec quotient = a / (b == 0 || b == -1 ? (vec)1 : b);
-  return b == 0 ? (vec)0 : b == -1 ? -a : quotient;
+  vec quotient = a / (b == 0 || IS_MINUS_ONE(b) ? (vec)1 : b);
+  return b == 0 ? (vec)0 : IS_MINUS_ONE(b) ? -a : quotient;
 }
 
-INLINE vec modulo_truncating(vec a, vec b) { return a % (b == 0 || b == -1 ? (vec)1 : b); }
+INLINE vec modulo_truncating(vec a, vec b) { return a % (b == 0 || IS_MINUS_ONE(b) ? (vec)1 : b); }
 
 INLINE vec divide_flooring(vec a, vec b) {
   return divide_truncating(a, b) - truth(modulo_truncating(a, b) != 0 && (a ^ b) < 0);

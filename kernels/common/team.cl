@@ -43,7 +43,7 @@ INLINE scalar across_team(Team team, scalar x, bool is_sum) {
 #endif
   team.scratch[id] = x;
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int step = team.size / 2; step > 0; step /= 2) {
+  EACH_HALF(step, team.size) {
     if (team.member < step) {
       x = is_sum ? x + team.scratch[id + step] : larger(x, team.scratch[id + step]);
       team.scratch[id] = x;
@@ -69,7 +69,7 @@ INLINE vec team_lane_sums(Team team, vec x, local vec* scratch) {
 #if !CPU_SCHEDULE
   int id = get_local_id(0);
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int step = team.size / 2; step > 0; step /= 2) {
+  EACH_HALF(step, team.size) {
     if (team.member >= step && team.member < 2 * step) scratch[id] = x;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (team.member < step) x += scratch[id + step];

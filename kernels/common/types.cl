@@ -70,6 +70,10 @@ typedef ints mask;
 #define AS_MASK(v) WIDE(as_int)(v)
 #endif
 
+// Halves `step` from `size` down to 1. The body runs at least once, as PoCL's compile time doubles
+// with every barrier that can be bypassed.
+#define EACH_HALF(step, size) for (int step = (size) / 2, more = 1; more; step /= 2, more = step)
+
 // Of scalars or of vecs. A NaN in `a` is passed over.
 #define larger(a, b) ((a) > (b) ? (a) : (b))
 

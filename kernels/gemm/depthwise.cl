@@ -172,8 +172,10 @@ ENTRY depthwise_taps(PARAMETERS, int channels, Extent blocks, Extent tap_groups,
       sums[i] += ACROSS ? term : only_first(end - k, term);
     }
   }
-  UNROLL for (int i = 0; i < SUMS; ++i) {
-    vec total = ACROSS ? sums[i] : (vec)team_sum(team, sums[i]);
+  // The sums move up one at a time, so that the barriers stand once in the code.
+  _Pragma("nounroll") for (int i = 0; i < SUMS; ++i) {
+    vec total = ACROSS ? sums[0] : (vec)team_sum(team, sums[0]);
+    UNROLL for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
     long at = partials_offset + ((long)split * problem.n.size + n + i) * channels + channel;
     if (team.member == 0 && end && n + i < problem.n.size)
       WRITE(MATH, partials + at, 1, ACROSS ? left : 1, total);

@@ -21,7 +21,7 @@ ENTRY reduce(PARAMETERS) {
     total = combine(total, fetch(&plan, t, within(kept, run), stride, count));
   }
 
-  for (uint step = plan.team / 2; step > 0; step /= 2) {
+  EACH_HALF(step, plan.team) {
     if (member >= step && member < 2 * step) shared[id] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (member < step) total = combine(total, shared[id + step * apart]);

@@ -28,7 +28,7 @@ def test_can_be_forbidden():
 
 
 def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
-    z = torch.randn(3, 4, dtype=torch.complex64)
+    z = torch.view_as_complex(torch.randint(-9, 9, (3, 4, 2)).float())  # products are exact
     moved = z.to("ocl")
     moved[:, ::2].mul_(moved[:, 1::2])
     z[:, ::2].mul_(z[:, 1::2])

@@ -62,3 +62,10 @@ def test_any_and_all():
 
 def test_empty():
     check(lambda x: (x.sum(0), x.sum(1), x.prod(0), x.mean(0), x.any(), x.all(0)), random(0, 4))
+
+
+def test_uint64_is_unsigned():
+    x = torch.tensor([[0, 0], [3, 2**64 - 1]], dtype=torch.uint64).to("ocl")
+    assert (x.amax(1).tolist(), x.amin(1).tolist()) == ([0, 2**64 - 1], [0, 3])
+    assert x.any(1).tolist() == [False, True]
+    assert (x[1] // x[1, 1]).tolist() == [0, 1]

@@ -104,9 +104,7 @@ def main() -> int:
             print(f"| {name} | {error} |", flush=True)
     if START_WORKLOAD in names:
         cold, warm = start_times(args.device)
-        print(
-            f"\nFirst {START_WORKLOAD}: {cold:.1f} s from a cold cache, {warm:.1f} s from a warm one"
-        )
+        print(f"\nFirst {START_WORKLOAD}: {cold:.1f} s with a cold cache, {warm:.1f} s warm")
     if args.chart:
         report.draw_chart(results, title, args.chart)
     return int(len(results) < len(names))

@@ -1,0 +1,13 @@
+// Intel GPUs give a thread 128 registers, too few for an 8x8 tile. Those since Xe-HPG offer twice
+// as many to a kernel that asks, by defining MANY_REGISTERS, at the price of half the threads.
+#pragma once
+
+#include "runtime/device.h"
+
+namespace ocl {
+
+enum class Registers { many, on_request, few };
+
+Registers registers_of(const Device& device);
+
+}  // namespace ocl
