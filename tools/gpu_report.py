@@ -161,8 +161,10 @@ def compile_for_amd(clang: str, libraries: str, target: str, source: str) -> Usa
     command += ["-cl-fp32-correctly-rounded-divide-sqrt", "-cl-uniform-work-group-size"]
     command += [f"--rocm-device-lib-path={libraries}", "-S", "kernel.cl"]
     [text] = _compile(command, _for_target(source, "cl_khr_subgroups"), "kernel.s")
-    usage = (_number(f"; {key}:", text) for key in ("NumVgprs", "ScratchSize", "LDSByteSize"))
-    return Usage(*usage, occupancy=f"{_number('; Occupancy:', text)} waves")
+    registers, spilled, local_memory = (
+        _number(f"; {key}:", text) for key in ("NumVgprs", "ScratchSize", "LDSByteSize")
+    )
+    return Usage(registers, spilled, local_memory, f"{_number('; Occupancy:', text)} waves")
 
 
 def compile_for_intel(target: str, source: str) -> Usage:
