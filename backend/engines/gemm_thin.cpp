@@ -39,7 +39,7 @@ bool try_few_rows(Call& call) {
     return false;
   Variant variant = call.variant(1);
   int64_t rows = p.m.size == 1 ? 1 : 4;
-  variant.set("ROWS", rows);
+  variant.set("ROWS", rows).set("MANY_REGISTERS", dots && rows > 1);
   if (dots) {
     int64_t columns = variant.cpu_schedule && rows > 1 ? 2 : 4;
     int32_t tiles = call.cut(rows, columns, p.k.size), team = variant.team_for(p.k.size, tiles);
