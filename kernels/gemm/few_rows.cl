@@ -32,10 +32,13 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
       UNROLL for (int i = 0; i < ROWS; ++i) sums[i][j] += left[i] * right;
     }
   }
-  // One team total serves a vector of results.
-  UNROLL for (int i = 0; i < ROWS; ++i) {
+  // One team total serves a row of results. The rows move up, so that no index is computed.
+  _Pragma("nounroll") for (int i = 0; i < ROWS; ++i) {
     LANES_OF(SCALAR) row = {(vec)0};
-    UNROLL for (int j = 0; j < COLUMNS; ++j) row.lane[j] = lane_sum(sums[i][j]);
+    UNROLL for (int j = 0; j < COLUMNS; ++j) {
+      row.lane[j] = lane_sum(sums[0][j]);
+      UNROLL for (int later = 1; later < ROWS; ++later) sums[later - 1][j] = sums[later][j];
+    }
     vec totals = team_lane_sums(team, row.all, scratch);
     if (team.member == 0 && length && tile.m + i < problem.m.size) {
       Columns columns = columns_at(&problem, tile.n, COLUMNS);
