@@ -5,14 +5,19 @@
 #include "common/extent.cl"
 #include "common/math.cl"
 
+// A number's bits, or in the first word an offset.
 typedef struct {
-  long offset;
+  long word[1 + COMPLEX];
+} Words;
+
+typedef struct {
+  Words offset;
   int stride[DIMS];
 } Operand;
 
 // Drivers spend time on each argument, so all but the buffers travel as one.
 #define OPERAND_FIELD(name, T, THROUGH) Operand name##_is;
-#define SCALAR_FIELD(name) long name##_bits;
+#define SCALAR_FIELD(name) Words name##_bits;
 typedef struct {
   OUTPUTS(OPERAND_FIELD)
   INPUTS(OPERAND_FIELD)
@@ -22,30 +27,48 @@ typedef struct {
 } Plan;
 
 // An input with no buffer is a number too, whose bits come in place of the offset.
-INLINE scalar number_in(long bits) {
+INLINE scalar number_in(Words bits) {
   union {
-    long bits;
+    Words bits;
     scalar value;
   } word = {bits};
   return word.value;
 }
+
+// The code sees no name of the kernel's, so none can hide one of its own.
+#define DECLARE_OUTPUT(name, T, THROUGH) vec name;
+#define RETURN_OUTPUT(name, T, THROUGH) name,
+#define TAKE_INPUT(name, T, THROUGH) , const vec name
+#define TAKE_SCALAR(name) , const vec name
+typedef struct {
+  OUTPUTS(DECLARE_OUTPUT)
+} Results;
+
+INLINE Results compute(int no_argument INPUTS(TAKE_INPUT) SCALARS(TAKE_SCALAR)) {
+  OUTPUTS(DECLARE_OUTPUT)
+  BODY;
+  return (Results){OUTPUTS(RETURN_OUTPUT)};
+}
+
+#define GIVE_INPUT(name, T, THROUGH) , name##_value
+#define GIVE_SCALAR(name) , (vec)number_in(plan.name##_bits)
+#define COMPUTE const Results results = compute(0 INPUTS(GIVE_INPUT) SCALARS(GIVE_SCALAR))
 
 #define INPUT_PARAMETER(name, T, THROUGH) , global const BITS(T) * name##_data
 #define OUTPUT_PARAMETER(name, T, THROUGH) , global BITS(T) * name##_data
 
 #define START_AT(name, T, THROUGH) int name##_at = start * plan.name##_is.stride[0];
 #define MOVE_ALONG(name, T, THROUGH) name##_at += position * plan.name##_is.stride[d];
-#define ADDRESS(name, step) (name##_data + plan.name##_is.offset + (name##_at + i * (step)))
+#define ADDRESS(name, step) (name##_data + plan.name##_is.offset.word[0] + (name##_at + i * (step)))
 
 #define READ_INPUT(name, T, THROUGH)                                                             \
-  const vec name = name##_data ? ROUND(THROUGH, READ(T, ADDRESS(name, plan.name##_is.stride[0]), \
+  const vec name##_value = name##_data                                                           \
+                               ? ROUND(THROUGH, READ(T, ADDRESS(name, plan.name##_is.stride[0]), \
                                                      plan.name##_is.stride[0], count - i))       \
                                : (vec)number_in(plan.name##_is.offset);
 #define WRITE_OUTPUT(name, T, THROUGH)                                                   \
   WRITE(T, ADDRESS(name, plan.name##_is.stride[0]), plan.name##_is.stride[0], count - i, \
-        ROUND(THROUGH, name));
-#define DECLARE_OUTPUT(name, T, THROUGH) vec name;
-#define DECLARE_SCALAR(name) const vec name = number_in(plan.name##_bits);
+        ROUND(THROUGH, results.name));
 
 // The cpu schedule's inner loop, for inputs that are contiguous or constant along a run.
 #define INPUT_IS_DENSE(name, T, THROUGH) &&plan.name##_is.stride[0] <= 1
@@ -54,13 +77,11 @@ INLINE scalar number_in(long bits) {
   const vec name##_constant = name##_data ? ROUND(THROUGH, (vec)GET(T, ADDRESS(name, 0))) \
                                           : (vec)number_in(plan.name##_is.offset);
 #define LOAD_INPUT(name, T, THROUGH) \
-  const vec name =                   \
+  const vec name##_value =           \
       plan.name##_is.stride[0] ? ROUND(THROUGH, LOAD(T, ADDRESS(name, 1L))) : name##_constant;
-#define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, name));
+#define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, results.name));
 
 ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
-  SCALARS(DECLARE_SCALAR)
-  OUTPUTS(DECLARE_OUTPUT)
 #if CPU_SCHEDULE
   uint first_slot = get_global_id(0) * plan.slots_per_item;
   for (uint slot = first_slot; slot < min(first_slot + plan.slots_per_item, plan.slots); ++slot) {
@@ -84,7 +105,7 @@ ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
       INPUTS(READ_CONSTANT)
       for (; i + LANES <= count; i += LANES) {
         INPUTS(LOAD_INPUT)
-        BODY;
+        COMPUTE;
         OUTPUTS(STORE_OUTPUT)
       }
     }
@@ -94,7 +115,7 @@ ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
 #endif
     {
       INPUTS(READ_INPUT)
-      BODY;
+      COMPUTE;
       OUTPUTS(WRITE_OUTPUT)
     }
   }

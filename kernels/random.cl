@@ -36,15 +36,25 @@ INLINE vec sample(Block block, int draw, scalar a, scalar b) {
   // Rounding can reach the upper bound, which the range excludes.
   vec x = ROUND(RESULT, a + unit(block, draw) * (b - a));
   return x == ROUND(RESULT, (vec)b) ? (vec)a : x;
-#elif defined(NORMAL)
+#elif defined(NORMAL) || defined(LOG_NORMAL)
   // Box and Muller's transform, of a pair of draws.
   vec radius = sqrt(-2 * log(1 - unit(block, draw & ~1)));
   vec angle = K(6.283185307179586) * unit(block, draw | 1);
-  return a + b * radius * (draw & 1 ? sin(angle) : cos(angle));
-#elif defined(EXPONENTIAL)
+  vec x = a + b * radius * (draw & 1 ? sin(angle) : cos(angle));
+#ifdef LOG_NORMAL
+  x = exp(x);
+#endif
+  return x;
+#elif defined(CAUCHY)
+  return a + b * tanpi(unit(block, draw) - K(0.5) + EPSILON / 4);  // never at the pole
+#elif defined(EXPONENTIAL) || defined(GEOMETRIC)
   // Never zero, since callers divide by it.
   vec u = unit(block, draw);
-  return -log1p(u > 0 ? -u : (vec)-0x1p-24f * (SCALAR_BITS == 64 ? 0x1p-30f : 0.5f)) / a;
+  vec x = -log1p(u > 0 ? -u : (vec)-0x1p-24f * (SCALAR_BITS == 64 ? 0x1p-30f : 0.5f)) / a;
+#ifdef GEOMETRIC
+  x = fmax(ceil(x), (vec)1);
+#endif
+  return x;
 #elif defined(BERNOULLI)
   return truth(unit(block, draw) < a);
 #elif defined(INTEGER)

@@ -42,7 +42,8 @@ class BlockPool {
   void reset_stats(void (c10::CachingAllocator::Stat::*reset)());
   void reset_counters();
 
- private : struct BestFit {
+ private:
+  struct BestFit {
     bool operator()(const Block* a, const Block* b) const {
       return std::tie(a->queue, a->small, a->size, a->address) <
              std::tie(b->queue, b->small, b->size, b->address);

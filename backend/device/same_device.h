@@ -32,7 +32,8 @@ class SameDevice {
 
   std::optional<c10::Device> device() const { return device_; }
 
- private : const char* op_, *first_ = nullptr;
+ private:
+  const char *op_, *first_ = nullptr;
   std::optional<c10::Device> device_;
 };
 

@@ -25,7 +25,8 @@ class Foreach {
   // `setup` runs once for each chunk, and may return. The lists must fit.
   void run(const std::string& body, const std::string& setup = "") const;
 
- private : friend at::Tensor foreach_norms(at::TensorList tensors, bool squares);
+ private:
+  friend at::Tensor foreach_norms(at::TensorList tensors, bool squares);
   struct List {
     std::string name;
     std::vector<at::Tensor> tensors;

@@ -1,5 +1,6 @@
 #include "engines/pointwise.h"
 
+#include <ATen/ops/imag.h>
 #include <c10/core/DynamicCast.h>
 
 #include <cstring>
@@ -26,6 +27,10 @@ struct Signature {
 };
 
 const char* code_for(const Pointwise& op, at::ScalarType dtype) {
+  if (at::isComplexType(dtype)) {
+    if (!op.complex && !op.bitwise) throw Unsupported(dtype);
+    return op.complex ? op.complex : op.code;
+  }
   const char* own = dtype == at::kBool                     ? op.boolean
                     : at::isFloatingType(math_type(dtype)) ? op.floating
                                                            : op.integral;
@@ -35,7 +40,8 @@ const char* code_for(const Pointwise& op, at::ScalarType dtype) {
 
 Kernel& compile(const Signature& signature) {
   const Pointwise& op = *signature.op;
-  Variant variant(signature.compute);
+  Variant variant = Variant::any(signature.compute);
+  if (op.library) variant.lanes = 1;
   auto dtype = signature.operands.begin();
   auto list = [&](const char* names, bool tensors) {
     std::istringstream words(names);
@@ -56,7 +62,7 @@ Kernel& compile(const Signature& signature) {
   std::string code = code_for(op, signature.compute);
   std::ranges::replace(code, '\n', ' ');
   variant.set("BODY", code.find(';') == code.npos ? "out = (" + code + ")" : "{" + code + "}");
-  return variant.kernel("pointwise.cl", "pointwise");
+  return variant.kernel(c10::str(op.library ? op.library : "", " pointwise.cl"), "pointwise");
 }
 
 Kernel& kernel_for(const Signature& signature) {
@@ -67,17 +73,19 @@ Kernel& kernel_for(const Signature& signature) {
 }
 
 // An input that is a single number on the CPU travels as a kernel argument.
-int64_t cpu_number(const Pointwise& op, at::TensorIteratorBase& iter, int operand,
-                   at::ScalarType dtype) {
+std::array<int64_t, 2> cpu_number(const Pointwise& op, at::TensorIteratorBase& iter, int operand,
+                                  at::ScalarType dtype) {
   if (op.bitwise) {
-    int64_t bits = 0;
-    std::memcpy(&bits, iter.data_ptr(operand), iter.element_size(operand));
-    return bits;
+    std::array<int64_t, 2> words{};
+    std::memcpy(words.data(), iter.data_ptr(operand), iter.element_size(operand));
+    return words;
   }
-  if (op.exact_numbers && at::isFloatingType(dtype)) dtype = math_type(dtype);
+  if (at::isComplexType(dtype) || (op.exact_numbers && at::isFloatingType(dtype))) {
+    dtype = math_type(dtype);
+  }
   auto as = [&]<class Value>(Value) {
-    return number_bits(c10::fetch_and_cast<Value>(iter.dtype(operand), iter.data_ptr(operand)),
-                       dtype);
+    return number_words(c10::fetch_and_cast<Value>(iter.dtype(operand), iter.data_ptr(operand)),
+                        dtype);
   };
   switch (dtype) {
 #define OCL_CASE(Value, name) \
@@ -87,10 +95,23 @@ int64_t cpu_number(const Pointwise& op, at::TensorIteratorBase& iter, int operan
     OCL_CASE(uint16_t, UInt16)
     OCL_CASE(uint32_t, UInt32)
     OCL_CASE(uint64_t, UInt64)
+    AT_FORALL_COMPLEX_TYPES(OCL_CASE)
 #undef OCL_CASE
     default:
       throw Unsupported(dtype);
   }
+}
+
+// A real result goes to the real parts of a complex output.
+bool takes_real_result(const at::TensorIteratorBase& iter, int operand, at::ScalarType compute) {
+  return operand < iter.noutputs() && at::isComplexType(iter.dtype(operand)) &&
+         !at::isComplexType(compute);
+}
+
+at::ScalarType stored_type(const at::TensorIteratorBase& iter, int operand,
+                           at::ScalarType compute) {
+  at::ScalarType dtype = iter.dtype(operand);
+  return takes_real_result(iter, operand, compute) ? c10::toRealValueType(dtype) : dtype;
 }
 
 void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Scalar> scalars,
@@ -99,7 +120,7 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
   int rank = std::max(iter.ndim(), 1), room = rank <= kUsualRank ? kUsualRank : kHighestRank;
   Signature signature{&op, device.index, room, op.bitwise ? bits_type(compute) : compute, {}};
   for (int i = 0; i < iter.ntensors(); ++i) {
-    at::ScalarType dtype = iter.device(i).is_cpu() ? compute : iter.dtype(i);
+    at::ScalarType dtype = iter.device(i).is_cpu() ? compute : stored_type(iter, i, compute);
     signature.operands.at(i) = op.bitwise ? bits_type(dtype) : dtype;
   }
   Kernel& kernel = kernel_for(signature);
@@ -110,24 +131,30 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
     plan.resize(plan.size() + sizeof value / 4);
     std::memcpy(plan.end() - sizeof value / 4, &value, sizeof value);
   };
+  bool complex = at::isComplexType(signature.compute);
+  auto append_number = [&](std::array<int64_t, 2> words) {
+    complex ? append(words) : append(words[0]);
+  };
   std::array<cl_mem, kMostOperands> buffers{};
   for (int i = 0; i < iter.ntensors(); ++i) {
-    int64_t size = iter.element_size(i);
+    int64_t size = c10::elementSize(stored_type(iter, i, compute));
     if (iter.device(i).is_cpu()) {
-      append(cpu_number(op, iter, i, compute));
+      append_number(cpu_number(op, iter, i, compute));
     } else {
       TORCH_CHECK(iter.data_ptr(i), "A tensor with elements has no memory");
       auto [buffer, offset] = locate(iter.data_ptr(i), device);
       buffers[i] = buffer->memory.get();
-      append(offset / size);
+      append_number({static_cast<int64_t>(offset / size)});
     }
     for (int d = 0; d < room; ++d) {
       plan.push_back(d < iter.ndim() && iter.shape()[d] > 1 ? iter.strides(i)[d] / size : 0);
     }
   }
-  for (const at::Scalar& scalar : scalars) append(number_bits(scalar, signature.compute));
+  for (const at::Scalar& scalar : scalars) append_number(number_words(scalar, signature.compute));
   bool cpu = device.properties.schedule == Schedule::cpu;
-  int64_t length = iter.ndim() ? iter.shape()[0] : 1, run = cpu ? kCpuRun : 4;
+  int64_t length = iter.ndim() ? iter.shape()[0] : 1, run = cpu                     ? kCpuRun
+                                                            : complex || op.library ? 1
+                                                                                    : 4;
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t slots_per_item = cpu ? ceil_div(kCpuRun, std::max<int64_t>(length, 8)) : 1;
   for (int d = 0; d < rank; ++d) append(Extent(d ? iter.shape()[d] : runs));
@@ -159,6 +186,7 @@ void run(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Sca
   if (iter.numel() == 0) return;
   if (!dtype) dtype = op.bitwise ? iter.dtype() : iter.common_dtype();
   launch_in_pieces(op, iter, scalars, *dtype);
+  if (takes_real_result(iter, 0, *dtype)) at::imag(iter.tensor(0)).zero_();
 }
 
 void map(const Pointwise& op, at::TensorList outputs, at::TensorList inputs,

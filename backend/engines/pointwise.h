@@ -20,6 +20,10 @@ struct Pointwise {
   const char* integral = nullptr;
   const char* boolean = nullptr;
   const char* code = nullptr;
+  const char* complex = nullptr;  // over kernels/common/complex.cl; `code` does not serve it
+
+  // A file of functions that the code calls. They take single elements, and so may branch.
+  const char* library = nullptr;
 
   // Numbers given as CPU tensors keep their precision beside half-precision tensors.
   bool exact_numbers = false;

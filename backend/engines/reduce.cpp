@@ -116,8 +116,9 @@ bool is_indexed(Reduction::Kind kind) {
 
 Variant make_variant(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
                      at::ScalarType dtype) {
-  constexpr const char* kKinds[] = {"KIND_SUM",    "KIND_PRODUCT", "KIND_MAX",      "KIND_MIN",
-                                    "KIND_ARGMAX", "KIND_ARGMIN",  "KIND_SUM_PAIR", "KIND_MOMENTS"};
+  constexpr const char* kKinds[] = {"KIND_SUM",      "KIND_PRODUCT", "KIND_MAX",
+                                    "KIND_MIN",      "KIND_ARGMAX",  "KIND_ARGMIN",
+                                    "KIND_SUM_PAIR", "KIND_MOMENTS", "KIND_XOR"};
   Variant variant(math_type(dtype));
   auto dtype_at = [&](at::TensorList tensors, size_t i) {
     return i < tensors.size() && tensors[i].defined() ? tensors[i].scalar_type() : variant.math;

@@ -16,6 +16,7 @@ struct Reduction {
     argmin,    //
     sum_pair,  // outputs: the sums of the two terms
     moments,   // outputs: the finished sum of squared deviations, and the mean
+    exclusive_or,
   } kind;
   const char* term = "x0";       // over the inputs x0 to x3 and the parameter p
   const char* finish = "total";  // over total and p

@@ -24,6 +24,9 @@ constexpr Dtype kDtypes[] = {
     {at::kUInt16, at::kInt, "u16", ""},
     {at::kUInt32, at::kLong, "u32", ""},
     {at::kUInt64, at::kUInt64, "u64", "ulong"},
+    {at::kComplexFloat, at::kComplexFloat, "c64", "float2"},
+    {at::kComplexDouble, at::kComplexDouble, "c128", "double2"},
+    {at::kComplexHalf, at::kComplexFloat, "c32", ""},
 };
 
 const Dtype& describe(at::ScalarType dtype) {
@@ -55,10 +58,9 @@ Extent::Extent(int64_t given)
 at::ScalarType math_type(at::ScalarType dtype) { return describe(dtype).math; }
 
 at::ScalarType bits_type(at::ScalarType dtype) {
-  constexpr at::ScalarType by_size[] = {at::kChar, at::kShort, at::kInt, at::kLong};
-  size_t size = c10::elementSize(dtype);
-  if (size > 8) throw Unsupported(dtype);
-  return by_size[std::countr_zero(size)];
+  constexpr at::ScalarType by_size[] = {at::kChar, at::kShort, at::kInt, at::kLong,
+                                        at::kComplexDouble};
+  return by_size[std::countr_zero(c10::elementSize(dtype))];
 }
 
 int64_t number_bits(const at::Scalar& number, at::ScalarType dtype) {
@@ -67,11 +69,18 @@ int64_t number_bits(const at::Scalar& number, at::ScalarType dtype) {
       return bits_of(static_cast<float>(number.toDouble()));
     case at::kDouble:
       return bits_of(number.toDouble());
+    case at::kComplexFloat:
+      return bits_of(c10::complex<float>(number.toComplexDouble()));
     case at::kUInt64:
       return bits_of(number.toUInt64());
     default:
       return number.toLong();
   }
+}
+
+std::array<int64_t, 2> number_words(const at::Scalar& number, at::ScalarType dtype) {
+  if (dtype != at::kComplexDouble) return {number_bits(number, dtype), 0};
+  return {bits_of(number.toComplexDouble().real()), bits_of(number.toComplexDouble().imag())};
 }
 
 at::ScalarType floating(at::ScalarType dtype) {
@@ -81,28 +90,31 @@ at::ScalarType floating(at::ScalarType dtype) {
 
 bool on_cpu_schedule() { return current_device().properties.schedule == Schedule::cpu; }
 
-Variant::Variant(at::ScalarType dtype)
+Variant::Variant(at::ScalarType dtype, bool takes_complex)
     : device(current_device()),
       math(math_type(dtype)),
       cpu_schedule(device.properties.schedule == Schedule::cpu),
-      lanes(cpu_schedule ? 8 : 4),
+      lanes(at::isComplexType(math) ? 1
+            : cpu_schedule          ? 8
+                                    : 4),
       group(cpu_schedule ? 1 : device.group_size) {
+  if (at::isComplexType(dtype) && !takes_complex) throw Unsupported(dtype);
   defines_.reserve(512);
   type("T", dtype).type("MATH", math);
 }
 
-Variant Variant::scalar(at::ScalarType dtype) {
-  Variant variant(dtype);
-  variant.cpu_schedule = false;
-  variant.lanes = 1;
-  variant.group = variant.device.group_size;
-  return variant;
+Variant&& Variant::as_scalar() && {
+  cpu_schedule = false;
+  lanes = 1;
+  group = device.group_size;
+  return std::move(*this);
 }
 
 std::string_view Variant::use(at::ScalarType dtype) {
-  if (dtype == at::kDouble && !device.properties.has_fp64) {
+  if (c10::toRealValueType(dtype) == at::kDouble && !device.properties.has_fp64) {
     throw Unsupported("needs float64, which " + device.label + " lacks");
   }
+  if (at::isComplexType(dtype) && !at::isComplexType(math)) throw Unsupported(dtype);
   const Dtype& known = describe(dtype);
   used_ |= uint64_t{1} << (&known - kDtypes);
   return known.name;
@@ -125,14 +137,18 @@ int32_t Variant::team_for(int64_t length, int64_t rows) const {
 
 Kernel& Variant::kernel(std::string_view file, std::string_view name) {
   size_t own = defines_.size();
-  std::string dtypes;
+  std::string dtypes[2];
+  bool doubles = false;
   for (const Dtype& known : kDtypes) {
     if (!(used_ >> (&known - kDtypes) & 1)) continue;
-    dtypes.append("X(").append(known.name).append(") ");
-    if (known.dtype == at::kDouble) set("USES_DOUBLE", 1);
+    dtypes[at::isComplexType(known.dtype)].append("X(").append(known.name).append(") ");
+    doubles |= c10::toRealValueType(known.dtype) == at::kDouble;
   }
-  set("DTYPES(X)", dtypes).set("SCALAR", describe(math).opencl);
-  set("SCALAR_BITS", 8 * c10::elementSize(math)).set("FLOATING", at::isFloatingType(math));
+  at::ScalarType real = c10::toRealValueType(math);
+  if (doubles) set("USES_DOUBLE", 1);
+  if (real != math) set("COMPLEX_DTYPES(X)", dtypes[1]).set("REAL", describe(real).opencl);
+  set("DTYPES(X)", dtypes[0]).set("SCALAR", describe(math).opencl);
+  set("SCALAR_BITS", 8 * c10::elementSize(real)).set("FLOATING", at::isFloatingType(real));
   set("LANES", lanes).set("GROUP", group).set("CPU_SCHEDULE", cpu_schedule);
   if (const Properties& p = device.properties; p.has_subgroups && !cpu_schedule) {
     set("SUBGROUPS", p.language == "CL1.2" ? "cl_intel_subgroups" : "cl_khr_subgroups");
@@ -154,8 +170,7 @@ void Variant::pass(Launch& call, const std::optional<at::Tensor>& tensor) const 
 }
 
 void Variant::pass(Launch& call, const at::Scalar& number) const {
-  int64_t bits = number_bits(number, math);
-  call.bytes(&bits, c10::elementSize(math));
+  call.bytes(number_words(number, math).data(), c10::elementSize(math));
 }
 
 void Variant::pass(Launch& call, Faults) const {

@@ -28,11 +28,14 @@ struct Extent {
 // The type that kernels compute a dtype's values in.
 at::ScalarType math_type(at::ScalarType dtype);
 
-// The integer dtype that moves a dtype's bits unchanged.
+// A dtype that moves another's bits unchanged: an integer, or for complex128 itself.
 at::ScalarType bits_type(at::ScalarType dtype);
 
 // A number's bits as a value of math_type(dtype), in the low bytes.
 int64_t number_bits(const at::Scalar& number, at::ScalarType dtype);
+
+// The same for any dtype: only complex128 needs the second word.
+std::array<int64_t, 2> number_words(const at::Scalar& number, at::ScalarType dtype);
 
 // Throws Unsupported for any dtype but float16, bfloat16, float32 and float64.
 at::ScalarType floating(at::ScalarType dtype);
@@ -50,10 +53,15 @@ struct Local {
 class Variant {
  public:
   // Takes the device's schedule: vectors of 8 in groups of one, or of 4 in full groups.
-  explicit Variant(at::ScalarType dtype);
+  explicit Variant(at::ScalarType dtype) : Variant(dtype, /*takes_complex=*/false) {}
 
   // For a kernel with only the gpu schedule, whose work-items compute single elements.
-  static Variant scalar(at::ScalarType dtype);
+  static Variant scalar(at::ScalarType dtype) { return Variant(dtype).as_scalar(); }
+
+  // The same two for kernels that also serve complex dtypes, through kernels/common/number.cl.
+  // A complex vector has one lane.
+  static Variant any(at::ScalarType dtype) { return {dtype, /*takes_complex=*/true}; }
+  static Variant any_scalar(at::ScalarType dtype) { return any(dtype).as_scalar(); }
 
   // Defines `macro` as a dtype's short name. The constructor defines T and MATH.
   Variant& type(std::string_view macro, at::ScalarType dtype);
@@ -66,6 +74,7 @@ class Variant {
   // The size of a team (kernels/common/team.cl) for rows of this length.
   int32_t team_for(int64_t length, int64_t rows) const;
 
+  // `file` may name several, separated by spaces, which are joined in that order.
   Kernel& kernel(std::string_view file, std::string_view name);
 
   // Launches at least `items` work-items. A tensor becomes a buffer and an offset, a Scalar takes
@@ -79,12 +88,8 @@ class Variant {
     call.submit(current_queue(device), ceil_div(items, group), group);
   }
 
-  Device& device;
-  const at::ScalarType math;
-  bool cpu_schedule;
-  int lanes, group;
-
- private : void pass(Launch& call, const at::Tensor& tensor) const;
+  // What launch() does with each argument.
+  void pass(Launch& call, const at::Tensor& tensor) const;
   void pass(Launch& call, const std::optional<at::Tensor>& tensor) const;
   void pass(Launch& call, const at::Scalar& number) const;
   void pass(Launch& call, Faults) const;
@@ -99,6 +104,15 @@ class Variant {
   void pass(Launch& call, const Plain& value) const {
     call.bytes(&value, sizeof value);
   }
+
+  Device& device;
+  const at::ScalarType math;
+  bool cpu_schedule;
+  int lanes, group;
+
+ private:
+  Variant(at::ScalarType dtype, bool takes_complex);
+  Variant&& as_scalar() &&;
 
   std::string defines_;
   uint64_t used_ = 0;

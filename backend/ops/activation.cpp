@@ -2,6 +2,7 @@
 #include "generated/activation.h"
 
 #include <ATen/native/Gelu.h>
+#include <ATen/ops/empty_like.h>
 
 namespace ocl::ops {
 namespace {
@@ -25,6 +26,21 @@ void gelu_backward_grad_input(at::TensorIteratorBase& iter, const at::Tensor&, c
                                    .floating = "dy * (normal_cdf(x) + x * normal_pdf(x))"};
   static constexpr Pointwise rough{.inputs = "dy x", .floating = "dy * gelu_tanh_slope(x)"};
   run(uses_tanh(approximate) ? rough : exact, iter);
+}
+
+// Like CUDA, it keeps nothing in the buffer.
+std::tuple<at::Tensor, at::Tensor> log_sigmoid_forward(const at::Tensor& self) {
+  static constexpr Pointwise op{.inputs = "x", .floating = "-softplus(-x)"};
+  at::Tensor out = at::empty_like(self);
+  map(op, {out}, {self});
+  return {out, self.new_empty({0})};
+}
+
+at::Tensor log_sigmoid_backward(const at::Tensor& grad, const at::Tensor& self, const at::Tensor&) {
+  static constexpr Pointwise op{.inputs = "dy x", .floating = "dy * sigmoid(-x)"};
+  at::Tensor out = at::empty_like(grad);
+  map(op, {out}, {grad, self});
+  return out;
 }
 
 }  // namespace ocl::ops

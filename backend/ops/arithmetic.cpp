@@ -9,7 +9,8 @@ namespace ocl::ops {
 
 void div_out_mode(at::TensorIteratorBase& iter, const at::Tensor&, const at::Tensor&,
                   std::optional<c10::string_view> mode, const at::Tensor&) {
-  static constexpr Pointwise exact{.inputs = "a b", .floating = "a / b", .exact_numbers = true};
+  static constexpr Pointwise exact{
+      .inputs = "a b", .floating = "a / b", .complex = "over(a, b)", .exact_numbers = true};
   static constexpr Pointwise flooring{
       .inputs = "a b", .code = "divide_flooring(a, b)", .exact_numbers = true};
   // PyTorch rounds the quotient of two half-precision tensors before it truncates.
@@ -24,20 +25,28 @@ void div_out_mode(at::TensorIteratorBase& iter, const at::Tensor&, const at::Ten
 
 void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, const at::Tensor&,
                            const at::Scalar& exponent, const at::Tensor&) {
-  static constexpr Pointwise general{
-      .inputs = "x", .scalars = "y", .floating = "pow(x, y)", .code = "integer_power(x, y)"};
-  static constexpr std::pair<double, Pointwise> quick[] = {
-      {2, {.inputs = "x", .code = "x * x"}},
-      {3, {.inputs = "x", .code = "x * x * x"}},
-      {1, {.inputs = "x", .code = "x"}},
-      {0.5, {.inputs = "x", .floating = "sqrt(x)"}},
-      {-0.5, {.inputs = "x", .floating = "1 / sqrt(x)"}},
-      {-1, {.inputs = "x", .floating = "1 / x"}},
-      {-2, {.inputs = "x", .floating = "1 / (x * x)"}},
+  static constexpr auto both = [](const char* code) {
+    return Pointwise{.inputs = "x", .code = code, .complex = code};
   };
-  if (exponent.isComplex()) throw Unsupported(at::kComplexDouble);
+  static constexpr auto inexact = [](const char* code) {
+    return Pointwise{.inputs = "x", .floating = code, .complex = code};
+  };
+  static constexpr Pointwise general{.inputs = "x",
+                                     .scalars = "y",
+                                     .floating = "pow(x, y)",
+                                     .code = "integer_power(x, y)",
+                                     .complex = "pow(x, y)"};
+  static constexpr std::pair<double, Pointwise> quick[] = {
+      {2, both("times(x, x)")},
+      {3, both("times(times(x, x), x)")},
+      {1, both("x")},
+      {0.5, inexact("sqrt(x)")},
+      {-0.5, inexact("over(from_real(1), sqrt(x))")},
+      {-1, inexact("over(from_real(1), x)")},
+      {-2, inexact("over(from_real(1), times(x, x))")},
+  };
   for (const auto& [value, op] : quick) {
-    if (exponent.toDouble() == value) return run(op, iter);
+    if (exponent.toComplexDouble() == value) return run(op, iter);
   }
   run(general, iter, {exponent});
 }

@@ -44,7 +44,8 @@ class Channels {
   const at::ScalarType math;
   int64_t count, samples;
 
- private : at::DimVector shape_;
+ private:
+  at::DimVector shape_;
 };
 
 at::Tensor like(const at::Tensor& input) {

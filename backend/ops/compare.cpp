@@ -3,19 +3,30 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/TensorCompare.h>
+#include <ATen/ops/result_type.h>
 
 #include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {
 
-constexpr Pointwise kWhere{
-    .inputs = "condition a b", .code = "condition != 0 ? a : b", .bitwise = true};
+constexpr Pointwise kWhere{.inputs = "condition a b",
+                           .code = "condition != 0 ? a : b",
+                           .complex = "is_zero(condition) ? b : a",
+                           .bitwise = true};
 
 // Raises if the bound does not fit an integer dtype, as PyTorch does.
 at::Scalar bound(const at::Scalar& value, const at::TensorIteratorBase& iter) {
   if (!at::isIntegralType(iter.common_dtype(), /*includeBool=*/false)) return value;
   return at::detail::scalar_tensor_static(value, iter.common_dtype(), at::kCPU).item();
+}
+
+// For a few values to test against; PyTorch sorts when there are more.
+void isin_kernel(const at::Tensor& elements, const at::Tensor& tests, bool invert,
+                 const at::Tensor& out) {
+  at::ScalarType dtype = at::result_type(elements, tests);
+  at::Tensor found = elements.to(dtype).unsqueeze(-1).eq(tests.to(dtype).reshape(-1)).any(-1);
+  out.copy_(invert ? found.logical_not_() : found);
 }
 
 void where_kernel(at::TensorIterator& iter) { run(kWhere, iter); }
@@ -79,4 +90,5 @@ bool equal(const at::Tensor& self, const at::Tensor& other) {
 
 namespace at::native {
 REGISTER_PRIVATEUSE1_DISPATCH(where_kernel, &ocl::ops::where_kernel)
-}
+REGISTER_PRIVATEUSE1_DISPATCH(isin_default_stub, &ocl::ops::isin_kernel)
+}  // namespace at::native

@@ -4,9 +4,10 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/CachingHostAllocator.h>
 #include <ATen/native/Fill.h>
+#include <ATen/native/IndexKernel.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
-#include <ATen/ops/view_as_real.h>
 
 #include "engines/transpose.h"
 #include "ops/layout.h"
@@ -17,27 +18,45 @@ namespace {
 constexpr Pointwise kMove{.inputs = "x", .code = "x", .bitwise = true};
 constexpr Pointwise kCast{.inputs = "x", .code = "x"};
 
-// The same memory without the flags that conjugate or negate it lazily.
-at::Tensor stored(const at::Tensor& tensor) {
-  if (!tensor.is_conj() && !tensor.is_neg()) return tensor;
-  at::Tensor plain = tensor.alias();
-  plain._set_conj(false);
-  plain._set_neg(false);
-  return plain;
-}
-
-at::Tensor part(const at::Tensor& complex, int which) {
-  return at::view_as_real(complex).select(-1, which);
-}
-
 bool same_bytes(const at::Tensor& a, const at::Tensor& b) {
   return a.dtype() == b.dtype() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg() &&
          a.sizes() == b.sizes() && a.is_non_overlapping_and_dense() &&
          (a.strides() == b.strides() || (a.is_contiguous() && b.is_contiguous()));
 }
 
+void convert(const at::Tensor& to, const at::Tensor& from);
+
+// A cast to or from float64 on a device that lacks it, by way of the widest dtype of its kind.
+void convert_softly(const at::Tensor& to, const at::Tensor& from) {
+  static constexpr auto op = [](const char* code) {
+    return Pointwise{.inputs = "x", .code = code, .library = "special/soft_double.cl"};
+  };
+  static constexpr Pointwise from_float = op("double_from_float(x)"),
+                             to_float = op("float_from_double(x)"),
+                             from_long = op("double_from_long(x)"),
+                             from_unsigned = op("double_from_unsigned(x)"),
+                             to_long = op("long_from_double(x)"),
+                             to_bool = op("truth(x << 1 != 0)");
+  auto apply = [](const Pointwise& cast, const at::Tensor& out, const at::Tensor& in) {
+    map(cast, {out.view(bits_type(out.scalar_type()))}, {in.view(bits_type(in.scalar_type()))}, {},
+        at::kLong);
+  };
+  at::assert_no_partial_overlap(to, from);
+  if (to.scalar_type() == at::kDouble) {
+    if (from.is_floating_point()) return apply(from_float, to, from.to(at::kFloat));
+    return from.scalar_type() == at::kUInt64 ? apply(from_unsigned, to, from)
+                                             : apply(from_long, to, from.to(at::kLong));
+  }
+  if (to.scalar_type() == at::kBool) return apply(to_bool, to, from);
+  at::Tensor wide = new_tensor(from.sizes(), to.is_floating_point() ? at::kFloat : at::kLong);
+  apply(to.is_floating_point() ? to_float : to_long, wide, from);
+  convert(to, wide);
+}
+
 void convert(const at::Tensor& to, const at::Tensor& from) {
   if (to.is_complex() && from.is_complex()) {
+    if (to.dtype() == from.dtype() && to.itemsize() == 8)
+      return convert(to.view(at::kLong), from.view(at::kLong));
     return convert(at::view_as_real(to), at::view_as_real(from));
   }
   if (to.is_complex()) {
@@ -48,6 +67,9 @@ void convert(const at::Tensor& to, const at::Tensor& from) {
   } else if (from.is_complex()) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
     convert(to, part(from, 0));
+  } else if ((to.scalar_type() == at::kDouble) != (from.scalar_type() == at::kDouble) &&
+             !current_device().properties.has_fp64) {
+    convert_softly(to, from);
   } else {
     at::TensorIterator iter = at::TensorIteratorConfig()
                                   .add_output(to)
@@ -125,12 +147,18 @@ void download(const at::Tensor& to, at::Tensor from, bool non_blocking) {
 
 void fill_kernel(at::TensorIterator& iter, const at::Scalar& value) {
   const at::Tensor& tensor = iter.tensor(0);
-  if (tensor.is_complex()) {
+  if (tensor.scalar_type() == at::kComplexDouble) {  // which the device may not be able to load
     part(tensor, 0).fill_(value.toComplexDouble().real());
     part(tensor, 1).fill_(value.toComplexDouble().imag());
     return;
   }
   map(kMove, {tensor}, {at::detail::scalar_tensor_static(value, tensor.scalar_type(), at::kCPU)});
+}
+
+// The iterator walks the output backward; its last operand only keeps dimensions apart.
+void flip_kernel(at::TensorIterator& iter, bool) {
+  static constexpr Pointwise move{.inputs = "x unused", .code = "x", .bitwise = true};
+  run(move, iter);
 }
 
 }  // namespace
@@ -186,8 +214,24 @@ void cat_out(const at::ITensorListRef& tensors, int64_t dim, const at::Tensor& o
   }
 }
 
+at::Tensor roll(const at::Tensor& self, at::IntArrayRef shifts, at::IntArrayRef dims) {
+  TORCH_CHECK(!shifts.empty(), "`shifts` required");
+  if (dims.empty() && shifts.size() == 1)
+    return ops::roll(self.reshape(-1), shifts, {0}).view(self.sizes());
+  TORCH_CHECK(shifts.size() == dims.size(),
+              "shifts and dimensions must align. shifts: ", shifts.size(), ", dims:", dims.size());
+  if (self.numel() == 0) return self.clone();
+  at::Tensor out = self;
+  for (size_t i = 0; i < dims.size(); ++i) {
+    int64_t size = self.size(dims[i]), cut = (size - shifts[i] % size) % size;
+    out = at::cat({out.slice(dims[i], cut), out.slice(dims[i], 0, cut)}, dims[i]);
+  }
+  return out;
+}
+
 }  // namespace ocl::ops
 
 namespace at::native {
 REGISTER_PRIVATEUSE1_DISPATCH(fill_stub, &ocl::ops::fill_kernel)
-}
+REGISTER_PRIVATEUSE1_DISPATCH(flip_stub, &ocl::ops::flip_kernel)
+}  // namespace at::native

@@ -1,69 +1,105 @@
-// Reading and writing tensors at the places that a tensor of indices names.
+// Reading and writing tensors at the places that tensors of indices name.
 #include "generated/indexing.h"
 
-#include <ATen/ops/linalg_vector_norm.h>
-#include <ATen/ops/ones.h>
-#include <ATen/ops/zeros.h>
+#include <ATen/ExpandUtils.h>
+#include <ATen/native/IndexKernel.h>
+#include <ATen/native/IndexingUtils.h>
+#include <ATen/native/TensorAdvancedIndexing.h>
 
+#include "engines/indexing.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {
 
-constexpr int kRank = 8;
-
-// As in kernels/indexing.cl: the index tensor's dimensions, the last first.
-struct Places {
-  int64_t stride[kRank]
-                [3];  // of the indexed tensor (0 in the indexed dimension), index, and values
-  int64_t length, length_stride;
-  Extent extent[kRank];
-  uint32_t rank, count;
-};
-
-void check_index(const char* name, const at::Tensor& index) {
-  TORCH_CHECK(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt, name,
-              "(): Expected dtype int32 or int64 for index, but got ", index.scalar_type());
+// The iterator's operands from the third on are the indices.
+Places advanced(const at::TensorIteratorBase& iter, int view, at::IntArrayRef sizes,
+                at::IntArrayRef byte_strides) {
+  Places places{.view = iter.tensor(view), .sizes = at::DimVector(sizes), .wraps = true};
+  for (int i = 2; i < iter.ntensors(); ++i) places.indices.push_back(iter.tensor(i).to(at::kLong));
+  for (int64_t stride : byte_strides) places.strides.push_back(stride / iter.element_size(view));
+  return places;
 }
 
-// Moves an element between `values` and the indexed tensor for each index.
-void exchange(const char* kernel, const at::Tensor& indexed, int64_t dim, const at::Tensor& index,
-              const at::Tensor& values) {
-  if (index.dim() > kRank) throw Unsupported("has no OpenCL kernel for this many dimensions");
-  dim = c10::maybe_wrap_dim(dim, indexed.dim());
-  auto stride = [](const at::Tensor& tensor, int64_t d) {
-    return d < tensor.dim() ? tensor.stride(d) : 0;
-  };
-  Places places{.length = indexed.dim() ? indexed.size(dim) : 1,
-                .length_stride = stride(indexed, dim)};
-  places.count = narrow(index.numel());
-  for (int64_t d = index.dim() - 1; d >= 0; --d, ++places.rank) {
-    places.extent[places.rank] = index.size(d);
-    std::ranges::copy(
-        std::array{d == dim ? 0 : stride(indexed, d), index.stride(d), stride(values, d)},
-        places.stride[places.rank]);
+void index_kernel(at::TensorIteratorBase& iter, at::IntArrayRef sizes, at::IntArrayRef strides) {
+  gather(iter.tensor(0), advanced(iter, 1, sizes, strides));
+}
+
+void index_put_kernel(at::TensorIterator& iter, at::IntArrayRef sizes, at::IntArrayRef strides,
+                      bool accumulate) {
+  scatter(advanced(iter, 0, sizes, strides), iter.tensor(1),
+          accumulate ? Combine::sum : Combine::any);
+}
+
+// PyTorch comes here to accumulate or to be deterministic, before it has arranged the indices.
+void ordered_index_put_kernel(at::Tensor& self, const c10::List<std::optional<at::Tensor>>& given,
+                              const at::Tensor& value, bool accumulate, bool) {
+  at::native::checkIndexTensorTypes(given, /*allow_int=*/true);
+  std::vector<at::Tensor> indices = at::native::expandTensors(self, given);
+  try {
+    indices = at::expand_outplace(indices);
+  } catch (const c10::Error& error) {
+    TORCH_CHECK_INDEX(false, "shape mismatch: indexing tensors could not be broadcast together. ",
+                      error.what_without_backtrace());
   }
-  Variant::scalar(bits_type(indexed.scalar_type()))
-      .type("INDEX", index.scalar_type())
-      .launch("indexing.cl", kernel, places.count, places, indexed, index, values, Faults{});
+  indices.resize(self.dim());
+  at::Tensor target = self;
+  if (!at::native::hasContiguousSubspace(indices)) {
+    std::tie(target, indices) = at::native::transposeToFront(self, indices);
+  }
+  // The indices' shape takes the place of the dimensions that they index.
+  Places places{.wraps = true};
+  at::DimVector sizes, strides;
+  for (int64_t d = 0; d < target.dim(); ++d) {
+    if (!indices[d].defined()) {
+      sizes.push_back(target.size(d)), strides.push_back(target.stride(d));
+      for (at::Tensor& index : places.indices) index = index.unsqueeze(-1);
+      continue;
+    }
+    if (places.indices.empty()) {
+      sizes.append(indices[d].sizes().begin(), indices[d].sizes().end());
+      strides.resize(sizes.size());
+    }
+    places.indices.push_back(indices[d].to(self.device(), at::kLong));
+    places.sizes.push_back(target.size(d)), places.strides.push_back(target.stride(d));
+  }
+  TORCH_CHECK_INDEX(!places.indices.empty(), "index_put: expected at least one index tensor");
+  TORCH_CHECK(at::is_expandable_to(value.sizes(), sizes), "shape mismatch: value tensor of shape ",
+              value.sizes(), " cannot be broadcast to indexing result of shape ",
+              at::IntArrayRef(sizes));
+  TORCH_CHECK(value.dtype() == self.dtype(),
+              "Index put requires the source and destination dtypes match, got ",
+              self.scalar_type(), " for the destination and ", value.scalar_type(),
+              " for the source.");
+  places.view = Places::view_of(target, sizes, strides);
+  scatter(places, value, accumulate ? Combine::sum : Combine::any);
 }
 
-// Adds each row of `source` to the row of the contiguous `sums` that its index names.
-void add_rows(const at::Tensor& sums, int64_t dim, const at::Tensor& index,
-              const at::Tensor& source, const at::Scalar& alpha, int64_t skipped = INT64_MIN) {
-  Around shape(sums, dim);
-  Variant variant(source.scalar_type());
-  // Each owner scans all the indices, so there are only enough owners to fill the device.
-  int64_t run = variant.cpu_schedule ? std::max<int64_t>(shape.inner, 1) : variant.lanes;
-  int64_t runs = ceil_div(shape.inner, run), lines = std::max<int64_t>(shape.outer * runs, 1);
-  int64_t wanted = variant.device.properties.compute_units * (variant.cpu_schedule ? 2 : 1024);
-  int64_t owners =
-      power_of_two_from(std::clamp<int64_t>(wanted / lines, 1, std::max<int64_t>(shape.length, 1)));
-  int32_t items = source.numel() ? narrow(lines * owners) : 0;
-  variant.type("INDEX", index.scalar_type())
-      .launch("indexing.cl", "add_rows", items, sums, index.contiguous(), source.contiguous(),
-              alpha, index.numel(), shape.length, shape.inner, skipped, run, Extent(runs),
-              Extent(owners), items, Faults{});
+void index_fill_kernel(at::TensorIterator& iter, int64_t, int64_t size, int64_t stride,
+                       const at::Scalar& value) {
+  const at::Tensor& view = iter.tensor(0);
+  scatter({view, {iter.tensor(1)}, {size}, {stride}, /*wraps=*/true}, view.new_full({}, value));
+}
+
+void index_copy_kernel(at::TensorIterator& iter, int64_t, int64_t size, int64_t stride) {
+  scatter({iter.tensor(0), {iter.tensor(1)}, {size}, {stride}}, iter.tensor(2));
+}
+
+Places flat(const at::Tensor& tensor, const at::Tensor& index) {
+  Places places = Places::along(tensor.reshape(-1), 0, index);
+  places.wraps = true;
+  return places;
+}
+
+void take_kernel(at::TensorIterator& iter, const at::TensorBase& input) {
+  gather(iter.tensor(0), flat(at::Tensor(input), iter.tensor(1)));
+}
+
+void put_kernel(at::TensorIterator& iter, const at::TensorBase& base, bool accumulate) {
+  at::Tensor self(base), dense = self.contiguous();
+  scatter(flat(dense, iter.tensor(1).reshape(-1)), iter.tensor(0).reshape(-1),
+          accumulate ? Combine::sum : Combine::any);
+  self.copy_(dense);
 }
 
 }  // namespace
@@ -75,72 +111,28 @@ at::Tensor index_select(const at::Tensor& self, int64_t dim, const at::Tensor& i
   TORCH_CHECK_INDEX(self.dim() > 0 || index.numel() == 1,
                     "index_select(): Index to scalar can have only 1 value, got ", index.numel(),
                     " value(s)");
+  TORCH_CHECK_INDEX(Around(self, dim).length > 0 || index.numel() == 0,
+                    "index_select(): self indexing axis dim should be positive");
   at::DimVector sizes(self.sizes());
   if (self.dim()) sizes[dim] = index.numel();
   at::Tensor out = new_tensor(sizes, self.scalar_type());
-  Around shape(self, dim);
-  TORCH_CHECK_INDEX(shape.length > 0 || index.numel() == 0,
-                    "index_select(): self indexing axis dim should be positive");
-  if (out.numel() == 0) return out;
-  at::Tensor source = self.reshape({shape.outer, shape.length, shape.inner});
-  Variant variant(bits_type(self.scalar_type()));
-  int64_t run = variant.cpu_schedule ? 4096 : variant.lanes, runs = ceil_div(shape.inner, run);
-  int32_t items = narrow(shape.outer * index.numel() * runs);
-  variant.type("INDEX", index.scalar_type())
-      .launch("indexing.cl", "select_rows", items, out, index.contiguous(), source,
-              source.stride(0), source.stride(1), source.stride(2), shape.length, shape.inner, run,
-              Extent(runs), Extent(index.numel()), items, Faults{});
+  if (out.numel()) gather(out, Places::slices(self, dim, index));
   return out;
-}
-
-void index_add_out(const at::Tensor& self, int64_t dim, const at::Tensor& index,
-                   const at::Tensor& source, const at::Scalar& alpha, const at::Tensor& out) {
-  at::ScalarType math = math_type(self.scalar_type());
-  bool direct = out.is_contiguous() && out.scalar_type() == math;
-  at::Tensor sums = direct ? out : new_tensor(out.sizes(), math);
-  add_rows(sums.copy_(self), dim, index, source, alpha);
-  if (!direct) out.copy_(sums);
-}
-
-at::Tensor embedding_dense_backward(const at::Tensor& grad, const at::Tensor& indices, int64_t rows,
-                                    int64_t padding_idx, bool scale_by_frequency) {
-  check_index("embedding_backward", indices);
-  auto options = grad.options().dtype(math_type(floating(grad.scalar_type())));
-  at::Tensor sums = at::zeros({rows, grad.size(-1)}, options);
-  add_rows(sums, 0, indices, grad.reshape({indices.numel(), grad.size(-1)}), 1, padding_idx);
-  if (scale_by_frequency) {
-    at::Tensor counts = at::zeros({rows, 1}, options);
-    add_rows(counts, 0, indices, at::ones({indices.numel(), 1}, options), 1, padding_idx);
-    sums.div_(counts.clamp_min_(1));
-  }
-  return sums.to(grad.scalar_type());
-}
-
-at::Tensor& embedding_renorm_(at::Tensor& self, const at::Tensor& indices, double max_norm,
-                              double p) {
-  TORCH_CHECK(self.dim() == 2, "embedding_renorm_: expected a 2-dimensional weight, but got ",
-              self.dim());
-  at::Tensor wanted = indices.reshape(-1), rows = self.index_select(0, wanted);
-  at::Tensor norms = at::linalg_vector_norm(rows, p, 1, /*keepdim=*/true);
-  at::Tensor scales = norms.add(1e-7).reciprocal_().mul_(max_norm).where(norms.gt(max_norm), 1);
-  // A repeated index writes the same row each time.
-  return self.scatter_(0, wanted.unsqueeze(1).expand_as(rows), rows.mul_(scales));
 }
 
 void gather_out(const at::Tensor& self, int64_t dim, const at::Tensor& index, bool,
                 const at::Tensor& out) {
-  if (index.numel()) exchange("gather", self, dim, index, out);
-}
-
-void scatter_src_out(const at::Tensor& self, int64_t dim, const at::Tensor& index,
-                     const at::Tensor& src, const at::Tensor& out) {
-  out.copy_(self);
-  if (index.numel()) exchange("scatter", out, dim, index, src);
-}
-
-void scatter_value_out(const at::Tensor& self, int64_t dim, const at::Tensor& index,
-                       const at::Scalar& value, const at::Tensor& out) {
-  scatter_src_out(self, dim, index, self.new_full({}, value), out);
+  if (index.numel()) gather(out, Places::along(self, dim, index));
 }
 
 }  // namespace ocl::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(index_stub, &ocl::ops::index_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(index_put_stub, &ocl::ops::index_put_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(index_put_with_sort_stub, &ocl::ops::ordered_index_put_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(index_fill_stub, &ocl::ops::index_fill_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(index_copy_stub, &ocl::ops::index_copy_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(take_stub, &ocl::ops::take_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(put_stub, &ocl::ops::put_kernel)
+}  // namespace at::native

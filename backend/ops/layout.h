@@ -3,6 +3,7 @@
 
 #include <ATen/MemoryOverlap.h>
 #include <ATen/ScalarOps.h>
+#include <ATen/ops/view_as_real.h>
 
 #include "ops/wrappers.h"
 
@@ -43,6 +44,25 @@ inline at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::Me
   at::Tensor tensor = new_tensor(sizes, dtype);
   tensor.unsafeGetTensorImpl()->empty_tensor_restride(format);
   return tensor;
+}
+
+// The same memory without the flags that conjugate or negate it lazily.
+inline at::Tensor stored(const at::Tensor& tensor) {
+  if (!tensor.is_conj() && !tensor.is_neg()) return tensor;
+  at::Tensor plain = tensor.alias();
+  plain._set_conj(false);
+  plain._set_neg(false);
+  return plain;
+}
+
+// A view of the real (0) or imaginary (1) part.
+inline at::Tensor part(const at::Tensor& complex, int which) {
+  return at::view_as_real(complex).select(-1, which);
+}
+
+inline void check_index(const char* op, const at::Tensor& index) {
+  TORCH_CHECK(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt, op,
+              "(): Expected dtype int32 or int64 for index, but got ", index.scalar_type());
 }
 
 // A number for an input of map().

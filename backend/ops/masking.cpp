@@ -28,7 +28,7 @@ at::Tensor true_places(const at::Tensor& mask) {
 
 void triangle(const at::Tensor& self, int64_t diagonal, bool upper, const at::Tensor& out) {
   static constexpr Pointwise keep{
-      .inputs = "x wanted", .code = "wanted != 0 ? x : (vec)0", .bitwise = true};
+      .inputs = "x wanted", .code = "is_zero(wanted) ? (vec)0 : x", .bitwise = true};
   auto count = [&](int64_t from, int64_t dim) {
     return at::arange(from, from + self.size(dim), self.options().dtype(at::kLong));
   };

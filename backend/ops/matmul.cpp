@@ -1,6 +1,10 @@
 // Products of matrices and vectors.
 #include "generated/matmul.h"
 
+#include <ATen/native/Cross.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/view_as_complex.h>
+
 #include "engines/gemm.h"
 #include "engines/reduce.h"
 #include "ops/layout.h"
@@ -12,6 +16,36 @@ namespace {
 bool clashes(const at::Tensor& out, const at::Tensor& input) {
   return input.defined() && out.is_alias_of(input) &&
          at::get_overlap_status(out, input) != at::MemOverlapStatus::No;
+}
+
+// One real product of twice the depth and width: each row of b is followed by itself times i.
+at::Tensor complex_product(const at::Tensor& a, const at::Tensor& b) {
+  static constexpr Pointwise turn{
+      .inputs = "z", .outputs = "plain turned", .complex = "plain = z; turned = times_i(z);"};
+  at::DimVector sizes(b.sizes());
+  sizes.insert(sizes.end() - 1, 2);
+  at::Tensor rows = new_tensor(sizes, b.scalar_type());
+  map(turn, {rows.select(-2, 0), rows.select(-2, 1)}, {b.resolve_conj()});
+  sizes = a.sizes();
+  sizes.back() = b.size(-1);
+  at::Tensor out = new_tensor(sizes, a.scalar_type());
+  auto parts = [](const at::Tensor& z) { return at::view_as_real(z).flatten(-2); };
+  if (out.numel()) multiply(parts(out), parts(a.resolve_conj()), parts(rows.flatten(-3, -2)));
+  return out;
+}
+
+void cross_kernel(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, int64_t dim) {
+  static constexpr const char* kCode =
+      "x = times(a1, b2) - times(a2, b1); y = times(a2, b0) - times(a0, b2);"
+      "z = times(a0, b1) - times(a1, b0);";
+  static constexpr Pointwise op{.inputs = "a0 a1 a2 b0 b1 b2",
+                                .outputs = "x y z",
+                                .floating = kCode,
+                                .integral = kCode,
+                                .complex = kCode};
+  std::vector<at::Tensor> inputs = a.unbind(dim);
+  std::ranges::copy(b.unbind(dim), std::back_inserter(inputs));
+  map(op, out.unbind(dim), inputs, {}, out.scalar_type());
 }
 
 void product(const char* name, const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
@@ -27,6 +61,10 @@ void product(const char* name, const at::Tensor& out, const at::Tensor& a, const
       addend.defined() && beta.toComplexDouble() != 0.0 ? addend.expand(out.sizes()) : at::Tensor();
   if (a.size(-1) == 0) {
     added.defined() ? out.copy_(added.mul(beta)) : out.zero_();
+  } else if (a.is_complex()) {
+    at::Tensor result = complex_product(a, b);
+    if (!alpha.equal(1)) result.mul_(alpha);
+    out.copy_(added.defined() ? result.add_(added, beta) : result);
   } else if (clashes(out, a) || clashes(out, b) || (clashes(out, added) && !out.is_set_to(added))) {
     at::Tensor result = new_tensor(out.sizes(), out.scalar_type());
     multiply(result, a, b, added, alpha, beta);
@@ -68,10 +106,27 @@ at::Tensor dot(const at::Tensor& self, const at::Tensor& other) {
   TORCH_CHECK(self.numel() == other.numel(), "inconsistent tensor size, expected tensor [",
               self.numel(), "] and src [", other.numel(), "] to have the same number of elements");
   if (self.scalar_type() == at::kBool) throw Unsupported(at::kBool);
+  if (self.is_complex()) return self.mul(other).sum();
   at::Tensor out = new_tensor({}, self.scalar_type());
   if (self.numel() == 0) return out.zero_();
   reduce({Reduction::sum, "x0 * x1"}, {out.view(1)}, {self, other}, self.scalar_type());
   return out;
 }
 
+at::Tensor vdot(const at::Tensor& self, const at::Tensor& other) {
+  return ops::dot(self.conj(), other);
+}
+
+void _addmm_activation_out(const at::Tensor& self, const at::Tensor& mat1, const at::Tensor& mat2,
+                           const at::Scalar& beta, const at::Scalar& alpha, bool use_gelu,
+                           const at::Tensor& out) {
+  addmm_out(self, mat1, mat2, beta, alpha, out);
+  at::Tensor result = out;
+  use_gelu ? at::gelu_(result) : result.relu_();
+}
+
 }  // namespace ocl::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(cross_stub, &ocl::ops::cross_kernel)
+}

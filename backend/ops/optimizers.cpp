@@ -1,4 +1,5 @@
-// Fused SGD, Adam and AdamW: a whole update in one pass, for many parameters in one launch.
+// Fused SGD, Adagrad, Adam and AdamW: a whole update in one pass, for many parameters in one
+// launch.
 #include "generated/optimizers.h"
 
 #include "engines/foreach.h"
@@ -89,6 +90,25 @@ void _fused_sgd_(List self, List grads, List velocities, double decay, double mo
                  Optional grad_scale, Optional found_inf) {
   _fused_sgd__tensor_lr(self, grads, velocities, decay, momentum, number(rate), dampening, nesterov,
                         maximize, is_first_step, grad_scale, found_inf);
+}
+
+void _fused_adagrad__tensor_lr(List self, List grads, List sums, List steps, const at::Tensor& rate,
+                               double slowing, double decay, double eps, bool maximize,
+                               Optional grad_scale, Optional found_inf) {
+  if (self.empty()) return;
+  Update update(self, grads, rate, decay, maximize, grad_scale, found_inf);
+  update.lists.list("sum", sums, Foreach::update).singles("steps", steps);
+  update.lists.numbers("slowing", {slowing}).numbers("eps", {eps});
+  if (decay != 0) update.body += "g += decay * p;";
+  update.body += "sum += g * g; p -= rate / (1 + (steps - 1) * slowing) * g / (sqrt(sum) + eps);";
+  update.run("fused Adagrad");
+}
+
+void _fused_adagrad_(List self, List grads, List sums, List steps, double rate, double slowing,
+                     double decay, double eps, bool maximize, Optional grad_scale,
+                     Optional found_inf) {
+  _fused_adagrad__tensor_lr(self, grads, sums, steps, number(rate), slowing, decay, eps, maximize,
+                            grad_scale, found_inf);
 }
 
 #define OCL_ADAM(name, decoupled, Rate, as_tensor)                                                \

@@ -1,6 +1,7 @@
 // Pooling over images, in either memory format.
 #include "generated/pooling.h"
 
+#include "engines/windows.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {
@@ -55,7 +56,8 @@ class Pooler {
     variant.launch("pooling.cl", name, items, shape_, arguments...);
   }
 
- private : at::MemoryFormat format_;
+ private:
+  at::MemoryFormat format_;
   at::ScalarType dtype_;
   Pooling shape_;
   int64_t planes_;
@@ -112,6 +114,11 @@ void max_pool2d_with_indices_backward_grad_input(const at::Tensor& grad, const a
 void avg_pool2d_out(const at::Tensor& self, at::IntArrayRef window, at::IntArrayRef stride,
                     at::IntArrayRef padding, bool, bool count_padding,
                     std::optional<int64_t> divisor, const at::Tensor& out) {
+  if (!self.is_floating_point()) {
+    Windows windows{2, window, stride, padding, {}, count_padding, divisor};
+    return fill_contiguous(
+        out, [&](const at::Tensor& result) { windows.average(self.contiguous(), result); });
+  }
   average({self, out, window, stride, padding, {}}, false, self, out, count_padding, divisor);
 }
 

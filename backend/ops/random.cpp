@@ -3,8 +3,10 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/UnaryOps.h>
+#include <ATen/ops/_assert_async.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones_like.h>
+#include <ATen/ops/searchsorted.h>
 
 #include "device/generator.h"
 #include "ops/layout.h"
@@ -55,6 +57,33 @@ void exponential_kernel(at::TensorIteratorBase& iter, double rate, Generator gen
   fill(iter.tensor(0), "EXPONENTIAL", real_math(iter.tensor(0)), generator, rate, 0);
 }
 
+void cauchy_kernel(at::TensorIteratorBase& iter, double median, double sigma, Generator generator) {
+  fill(iter.tensor(0), "CAUCHY", real_math(iter.tensor(0)), generator, median, sigma);
+}
+
+void log_normal_kernel(at::TensorIteratorBase& iter, double mean, double std, Generator generator) {
+  fill(iter.tensor(0), "LOG_NORMAL", real_math(iter.tensor(0)), generator, mean, std);
+}
+
+void geometric_kernel(at::TensorIteratorBase& iter, double p, Generator generator) {
+  fill(iter.tensor(0), "GEOMETRIC", iter.dtype() == at::kDouble ? at::kDouble : at::kFloat,
+       generator, -std::log1p(-p), 0);
+}
+
+// With replacement; PyTorch draws without it by itself.
+void multinomial_kernel(at::Tensor& out, const at::Tensor& weights, int64_t, Generator generator) {
+  at::Tensor sums = weights.to(real_math(weights)).cumsum(-1), total = sums.narrow(-1, -1, 1);
+  at::_assert_async(weights.ge(0).all().logical_and_(total.isfinite().all()),
+                    "probability tensor contains either `inf`, `nan` or element < 0");
+  at::_assert_async(total.gt(0).all(),
+                    "invalid multinomial distribution (sum of probabilities <= 0)");
+  // Rounding may let a sum change at a weight of zero, which must never be drawn.
+  sums = std::get<0>(sums.masked_fill(weights.eq(0), 0).cummax(-1));
+  at::Tensor draws = sums.new_empty(out.sizes()).uniform_(0, 1, generator);
+  draws.neg_().add_(1).mul_(sums.narrow(-1, -1, 1));  // above zero, and up to the total
+  out.copy_(at::searchsorted(sums, draws).clamp_max_(weights.size(-1) - 1));
+}
+
 void bernoulli_scalar_kernel(const at::TensorBase& self, double p, Generator generator) {
   fill(self, "BERNOULLI", at::kFloat, generator, p, 0);
 }
@@ -64,6 +93,8 @@ void bernoulli_tensor_kernel(const at::TensorBase& base, const at::TensorBase& c
   at::Tensor self(base), p = at::Tensor(chances).to(self.device());
   TORCH_CHECK(p.is_floating_point(), "bernoulli: expected floating-point probabilities, but got ",
               p.scalar_type());
+  at::_assert_async(p.ge(0).logical_and_(p.le(1)).all(),
+                    "bernoulli: expected probabilities from 0 to 1");
   at::Tensor draws = new_tensor(self.sizes(), real_math(p)).uniform_(0, 1, generator);
   self.copy_(draws.lt(*at::expand_inplace(self, p)));
 }
@@ -114,6 +145,7 @@ std::tuple<at::Tensor, at::Tensor> native_dropout(const at::Tensor& input, doubl
 at::Tensor native_dropout_backward(const at::Tensor& grad, const at::Tensor& mask, double scale) {
   static constexpr Pointwise op{
       .inputs = "grad kept", .scalars = "scale", .floating = "grad * kept * scale"};
+  if (!grad.is_floating_point()) return grad.mul(mask).mul(scale);
   at::Tensor out = at::empty_like(grad);
   map(op, {out}, {grad, mask}, {scale});
   return out;
@@ -125,6 +157,10 @@ namespace at::native {
 REGISTER_PRIVATEUSE1_DISPATCH(uniform_stub, &ocl::ops::uniform_kernel)
 REGISTER_PRIVATEUSE1_DISPATCH(normal_stub, &ocl::ops::normal_kernel)
 REGISTER_PRIVATEUSE1_DISPATCH(exponential_stub, &ocl::ops::exponential_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(cauchy_stub, &ocl::ops::cauchy_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(log_normal_stub, &ocl::ops::log_normal_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(geometric_stub, &ocl::ops::geometric_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(multinomial_with_replacement_stub, &ocl::ops::multinomial_kernel)
 REGISTER_PRIVATEUSE1_DISPATCH(bernoulli_scalar_stub, &ocl::ops::bernoulli_scalar_kernel)
 REGISTER_PRIVATEUSE1_DISPATCH(bernoulli_tensor_stub, &ocl::ops::bernoulli_tensor_kernel)
 REGISTER_PRIVATEUSE1_DISPATCH(random_from_to_stub, &ocl::ops::random_from_to_kernel)

@@ -2,6 +2,7 @@
 #include "generated/reduce.h"
 
 #include <ATen/native/ReduceOpsUtils.h>
+#include <ATen/ops/complex.h>
 
 #include "engines/reduce.h"
 #include "ops/layout.h"
@@ -23,6 +24,13 @@ struct Over {
 
   Over(const at::Tensor& input, std::optional<int64_t> dim, bool keepdim)
       : Over(input, dim ? at::IntArrayRef(*dim) : at::IntArrayRef(), keepdim) {}
+
+  // The same dimensions of another tensor.
+  Over of(const at::Tensor& other) const {
+    Over same(other, at::OptionalIntArrayRef(), keepdim);
+    same.mask = mask;
+    return same;
+  }
 
   int64_t count() const {
     int64_t count = 1;
@@ -49,13 +57,29 @@ struct Over {
       output = at::native::review_reduce_result(output, input.dim(), mask, keepdim);
     }
     if (input.numel() == 0) return;
+    if (at::isComplexType(dtype)) return run_complex(op, outputs[0], parameter);
     bool exact = at::promoteTypes(input.scalar_type(), dtype) == dtype &&
                  (input.scalar_type() == dtype || dtype == math_type(dtype));
     reduce(op, outputs, {exact ? input : input.to(dtype)}, dtype, parameter);
   }
+
+  // A sum takes the parts as one more dimension. A product is the end of a scan.
+  void run_complex(const Reduction& op, const at::Tensor& out, const at::Scalar& parameter) const {
+    at::Tensor source = input.to(out.scalar_type());
+    if (op.kind == Reduction::sum) {
+      return reduce(op, {at::view_as_real(out)}, {at::view_as_real(source)},
+                    c10::toRealValueType(out.scalar_type()), parameter);
+    }
+    if (op.kind != Reduction::product) throw Unsupported(out.scalar_type());
+    for (int64_t d = 0; d < source.dim(); ++d) {
+      if (mask[d]) source = source.cumprod(d).narrow(d, -1, 1);
+    }
+    out.copy_(source);
+  }
 };
 
 void test(Reduction::Kind kind, const Over& over, const at::Tensor& out) {
+  if (over.input.is_complex()) return test(kind, over.of(over.input.ne(0)), out);
   over.run({kind, "truth(x0 != 0)"}, {out}, over.input.scalar_type(), kind == Reduction::min);
 }
 
@@ -81,6 +105,14 @@ std::tuple<at::Tensor, at::Tensor> spread(const Over& over,
   at::ScalarType dtype = over.input.scalar_type();
   TORCH_CHECK(at::isFloatingType(dtype) || at::isComplexType(dtype),
               "std and var only support floating point and complex dtypes");
+  if (at::isComplexType(dtype)) {
+    auto [real, real_mean] = spread(over.of(part(over.input, 0)), correction, false, with_mean);
+    auto [imaginary, imaginary_mean] =
+        spread(over.of(part(over.input, 1)), correction, false, with_mean);
+    real.add_(imaginary);
+    return {take_root ? real.sqrt_() : real,
+            with_mean ? at::complex(real_mean, imaginary_mean) : real_mean};
+  }
   double freedom = over.count() - correction.value_or(1).toDouble();
   at::Tensor out = over.new_output(floating(dtype));
   at::Tensor mean = with_mean ? over.new_output(dtype) : at::Tensor();
@@ -101,11 +133,42 @@ void sum_IntList_out(const at::Tensor& self, at::OptionalIntArrayRef dim, bool k
   Over(self, dim, keepdim).run({Reduction::sum}, {out}, out.scalar_type());
 }
 
+at::Tensor nansum(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
+                  std::optional<at::ScalarType> dtype) {
+  if (self.is_complex()) return self.masked_fill(self.isnan(), 0).sum(dim, keepdim, dtype);
+  Over over(self, dim, keepdim);
+  at::Tensor out = over.new_output(at::native::get_dtype_from_self(self, dtype, true));
+  if (self.is_floating_point() && !out.is_floating_point())
+    return self.nan_to_num().sum(dim, keepdim, dtype);
+  over.run({Reduction::sum, "x0 == x0 ? x0 : (vec)0"}, {out}, out.scalar_type());
+  return out;
+}
+
+at::Tensor count_nonzero_dim_IntList(const at::Tensor& self, at::IntArrayRef dim) {
+  return (self.scalar_type() == at::kBool ? self : self.ne(0)).sum(dim);
+}
+
+// The exclusive or of the elements' bits, as float64 or int64.
+void hash_tensor_out(const at::Tensor& self, at::IntArrayRef dim, bool keepdim, int64_t mode,
+                     const at::Tensor& out) {
+  TORCH_CHECK(mode == 0, "Unknown hash_tensor mode: ", mode);
+  if (self.is_complex()) throw Unsupported(self.scalar_type());
+  at::Tensor bits = self.to(self.is_floating_point() ? at::kDouble : at::kLong).view(at::kLong);
+  Over(bits, dim, keepdim).run({Reduction::exclusive_or}, {out}, at::kLong);
+}
+
+void aminmax_out(const at::Tensor& self, std::optional<int64_t> dim, bool keepdim,
+                 const at::Tensor& min, const at::Tensor& max) {
+  Over(self, dim, keepdim).run({Reduction::min}, {min}, self.scalar_type());
+  Over(self, dim, keepdim).run({Reduction::max}, {max}, self.scalar_type());
+}
+
 void mean_out(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
               std::optional<at::ScalarType>, const at::Tensor& out) {
   Over over(self, dim, keepdim);
-  over.run({Reduction::sum, "x0", "total / p"}, {out}, floating(out.scalar_type()), kNan,
-           over.count());
+  floating(c10::toRealValueType(out.scalar_type()));
+  over.run({Reduction::sum, "x0", "total / p"}, {out}, out.scalar_type(),
+           out.is_complex() ? at::Scalar(c10::complex(kNan, kNan)) : kNan, over.count());
 }
 
 void prod_int_out(const at::Tensor& self, int64_t dim, bool keepdim, std::optional<at::ScalarType>,
@@ -205,8 +268,10 @@ std::tuple<at::Tensor, at::Tensor> std_mean_correction(const at::Tensor& self,
 void linalg_vector_norm_out(const at::Tensor& self, const at::Scalar& ord,
                             at::OptionalIntArrayRef dim, bool keepdim,
                             std::optional<at::ScalarType>, const at::Tensor& out) {
-  floating(self.scalar_type());
-  Over over(self, dim, keepdim);
+  at::Tensor sizes =
+      self.is_complex() ? self.to(c10::toComplexType(out.scalar_type())).abs() : self;
+  floating(sizes.scalar_type());
+  Over over(sizes, dim, keepdim);
   double p = ord.toDouble();
   Reduction op{Reduction::sum, "pow(fabs(x0), p)", "pow(total, 1 / p)"};
   if (p == 2) op = {Reduction::sum, "x0 * x0", "sqrt(total)"};

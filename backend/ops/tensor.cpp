@@ -78,6 +78,29 @@ at::Tensor& set_(at::Tensor& self) {
   return set__source_Storage_storage_offset(self, new_tensor({0}, at::kByte).storage(), 0, {0}, {});
 }
 
+at::Tensor _efficientzerotensor(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
+                                std::optional<at::Layout>, std::optional<at::Device>,
+                                std::optional<bool>) {
+  auto keys = c10::DispatchKeySet(c10::DispatchKey::PrivateUse1).add(c10::DispatchKey::ZeroTensor);
+  at::detail::check_size_nonnegative(size);
+  at::Tensor zeros = at::detail::empty_generic({0}, c10::GetAllocator(kDeviceType), keys,
+                                               c10::dtype_or_default(dtype), std::nullopt);
+  zeros.unsafeGetTensorImpl()->set_sizes_contiguous(size);  // it needs no memory
+  return zeros;
+}
+
+void _assert_async_msg(const at::Tensor& self, c10::string_view message) {
+  TORCH_CHECK(self.numel() == 1, "Boolean value of Tensor with ",
+              self.numel() ? "more than one value" : "no values", " is ambiguous");
+  Variant variant = Variant::scalar(at::kBool);
+  variant.group = 1;
+  variant.launch("assert.cl", "require", 1, self.to(at::kBool), fault_code(message), Faults{});
+}
+
+void _assert_async(const at::Tensor& self) {
+  _assert_async_msg(self, "Expected Tensor with single nonzero value, but got zero");
+}
+
 void record_stream(at::Tensor& self, at::Stream stream) {
   c10::getDeviceAllocator(kDeviceType)->recordStream(self.storage().data_ptr(), stream);
 }

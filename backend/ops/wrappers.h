@@ -63,8 +63,9 @@ class Structured final : public Meta {
     set(index, sizes, strides, options, false);
   }
 
- private : void set(int64_t index, at::IntArrayRef sizes, at::IntArrayRef strides,
-                    const at::TensorOptions& options, bool strides_matter) {
+ private:
+  void set(int64_t index, at::IntArrayRef sizes, at::IntArrayRef strides,
+           const at::TensorOptions& options, bool strides_matter) {
     outputs_[index].prepare(form_, sizes, strides, options, strides_matter);
     if constexpr (std::is_base_of_v<at::TensorIteratorBase, Meta>) {
       Meta::set_output_raw_strided(index, sizes, strides, options OCL_AND_NO_NAMES);

@@ -1,6 +1,7 @@
 // What Python needs beyond torch.accelerator and the dispatcher.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
 
 #include "device/fallback.h"
@@ -11,6 +12,8 @@
 #include "runtime/tuning.h"
 
 namespace py = pybind11;
+
+void bind_engines(py::module_& module);
 
 namespace {
 
@@ -33,8 +36,8 @@ PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator([](std::exception_ptr raised) {
     try {
       std::rethrow_exception(raised);
-    } catch (const c10::Error& error) {
-      PyErr_SetString(PyExc_RuntimeError, error.what_without_backtrace());
+    } catch (const c10::Error&) {
+      torch::translate_exception_to_python(raised);
     }
   });
   using Unlocked = py::call_guard<py::gil_scoped_release>;
@@ -74,6 +77,8 @@ PYBIND11_MODULE(_C, module) {
              [](ocl::Tuning tuning) { ocl::set_tuning(ocl::current_device(), tuning); });
   module.def("save_tuning", [] { ocl::save_tuning(ocl::current_device()); });
   module.def("take_choices", ocl::take_choices);
+
+  bind_engines(module);
 
   module.def("fallback_records", [] {
     std::map<std::string, std::pair<int64_t, double>> records;

@@ -35,7 +35,8 @@ class KeepSignalHandlers {
     }
   }
 
- private : std::array<struct sigaction, 32> saved_{};
+ private:
+  std::array<struct sigaction, 32> saved_{};
 };
 
 template <class Value>

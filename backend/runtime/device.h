@@ -37,7 +37,8 @@ class Device {
   // The work-items in a group of the gpu schedule: a power of two.
   const int group_size;
 
- private : std::mutex mutex_;
+ private:
+  std::mutex mutex_;
   Handle<cl_context> context_;
 };
 

@@ -26,8 +26,8 @@ class Buffer {
   char* const address;
   const Handle<cl_mem> memory;
 
- private
-     : Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Handle<cl_mem> memory);
+ private:
+  Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Handle<cl_mem> memory);
 };
 
 struct Location {

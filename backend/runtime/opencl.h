@@ -84,7 +84,8 @@ struct Release {
   void operator()(cl_mem memory) const { call(&Api::clReleaseMemObject, memory); }
   void operator()(cl_program program) const { call(&Api::clReleaseProgram, program); }
 
- private : static void call(auto function, auto object) {
+ private:
+  static void call(auto function, auto object) {
     if (!in_bad_fork()) (api().*function)(object);
   }
 };

@@ -49,7 +49,8 @@ class CompileNotice {
   }
   ~CompileNotice() { done_.set_value(); }
 
- private : std::future<void> watcher_;
+ private:
+  std::future<void> watcher_;
   std::promise<void> done_;
 };
 

@@ -15,7 +15,8 @@ class Kernel {
 
   Device& device;
 
- private : friend class Launch;
+ private:
+  friend class Launch;
   Kernel(Device& device, std::string_view file, const std::string& name, std::string_view defines);
 
   std::mutex mutex_;  // a cl_kernel holds its arguments, so one launch is prepared at a time
@@ -35,7 +36,8 @@ class Launch {
 
   void submit(Queue& queue, size_t groups, size_t group_size);
 
- private : Kernel& kernel_;
+ private:
+  Kernel& kernel_;
   std::lock_guard<std::mutex> lock_;
   cl_uint next_ = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <c10/util/Exception.h>
 
+#include <algorithm>
+
 #include <array>
 #include <chrono>
 #include <cstdlib>
@@ -10,6 +12,9 @@
 
 namespace ocl {
 namespace {
+
+std::mutex messages_mutex;
+std::vector<std::string> messages;  // for faults
 
 // GPU drivers hold work back until it is flushed.
 constexpr uint64_t kFlushEvery = 16;
@@ -215,9 +220,22 @@ void Queue::raise_fault() {
   write(fault_buffer_->address, &kClear, sizeof kClear);
   finish();
   Fault fault = std::exchange(fault_, kClear);
+  if (fault.size < 0) {
+    std::lock_guard reading(messages_mutex);
+    TORCH_CHECK(false, messages.at(~fault.size),
+                " (found by an earlier operator on ocl:", device.index,
+                ", whose result is not valid)");
+  }
   TORCH_CHECK_INDEX(false, "index ", fault.index, " is out of bounds for a dimension of size ",
                     fault.size, ". An earlier operator on ocl:", device.index,
                     " met it and skipped it, so that operator's result is not valid.");
+}
+
+int64_t fault_code(std::string_view message) {
+  std::lock_guard lock(messages_mutex);
+  int64_t place = std::ranges::find(messages, message) - messages.begin();
+  if (place == std::ssize(messages)) messages.emplace_back(message);
+  return ~place;
 }
 
 void drain_all_queues() noexcept {

@@ -18,7 +18,8 @@ class Event {
   void wait() const;
   double milliseconds_since(const Event& earlier) const;
 
- private : friend Queue;
+ private:
+  friend Queue;
   Queue* queue_;
   std::shared_ptr<_cl_event> event_;
 };
@@ -54,7 +55,8 @@ class Queue {
 
   Device& device;
 
- private : friend Event;
+ private:
+  friend Event;
   struct Fault {
     cl_long raised = 0, index = 0, size = 0;
   };
@@ -81,6 +83,9 @@ class Queue {
   std::atomic<bool> fault_unread_ = false;
   Fault fault_;
 };
+
+// What a kernel reports in place of a size, for the next synchronisation to raise this message.
+int64_t fault_code(std::string_view message);
 
 // What this process has asked of its devices so far.
 struct Activity {

@@ -30,10 +30,11 @@ void expand(std::string_view name, std::set<std::string_view>& seen, std::ostrea
 
 }  // namespace
 
-std::string expanded_source(std::string_view name) {
+std::string expanded_source(std::string_view names) {
   std::set<std::string_view> seen;
   std::ostringstream out;
-  expand(name, seen, out);
+  std::istringstream words{std::string(names)};
+  for (std::string name; words >> name;) expand(name, seen, out);
   return out.str();
 }
 

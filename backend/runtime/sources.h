@@ -13,7 +13,8 @@ struct SourceFile {
 
 std::span<const SourceFile> source_files();  // generated
 
-// A file with its #include lines replaced, each file once: drivers search no path of ours.
-std::string expanded_source(std::string_view name);
+// Files, separated by spaces, with their #include lines replaced and each file once: drivers search
+// no path of ours.
+std::string expanded_source(std::string_view names);
 
 }  // namespace ocl

@@ -2,12 +2,17 @@
 // raises the error, and the device stays usable.
 #include "common/types.cl"
 
-// Whether `index` is in [0, size); reports `given` otherwise. `fault` is Queue::Fault.
-INLINE bool in_range(long index, long size, long given, global long* fault) {
-  if ((ulong)index < (ulong)size) return true;
+// `fault` is Queue::Fault. A negative size stands for one of the host's messages.
+INLINE void report(long index, long size, global long* fault) {
   if (atomic_xchg((volatile global int*)fault, 1) == 0) {
-    fault[1] = given;
+    fault[1] = index;
     fault[2] = size;
   }
+}
+
+// Whether `index` is in [0, size); reports `given` otherwise.
+INLINE bool in_range(long index, long size, long given, global long* fault) {
+  if ((ulong)index < (ulong)size) return true;
+  report(given, size, fault);
   return false;
 }

@@ -1,5 +1,9 @@
 // Maths on vecs, for every kernel and for pointwise expressions.
-#include "common/types.cl"
+#include "common/number.cl"
+
+#if COMPLEX
+#include "common/complex.cl"
+#else
 
 // A comparison as 1 or 0, since on vectors it gives -1.
 #define truth(condition) ((condition) ? (vec)1 : (vec)0)
@@ -45,13 +49,6 @@ INLINE vec integer_power(vec base, vec exponent) {
 
 #else
 
-// A literal in the arithmetic type: an unsuffixed one would need float64.
-#if SCALAR_BITS == 64
-#define K(literal) literal
-#else
-#define K(literal) literal##f
-#endif
-
 #if CPU_SCHEDULE && SCALAR_BITS == 32
 #include "common/math_cpu.cl"
 #else
@@ -80,6 +77,16 @@ INLINE vec gelu_tanh_slope(vec x) {
   return s + x * s * (1 - s) * K(1.5957691216057308) * (1 + K(0.134145) * x * x);
 }
 
+INLINE vec softplus(vec x) { return maximum(x, 0) + log1p(exp(-fabs(x))); }
+INLINE vec log_add_exp(vec a, vec b) {
+  return maximum(a, b) + log1p(exp(a == b ? (vec)0 : -fabs(a - b)));
+}
+
+// x * y, where a zero x wins over anything but NaN.
+INLINE vec zero_wins(vec x, vec y, vec checked) {
+  return checked != checked ? checked : x == 0 ? (vec)0 : x * y;
+}
+
 INLINE vec linear_blend(vec from, vec to, vec weight) {
   return fabs(weight) < K(0.5) ? from + weight * (to - from) : to - (to - from) * (1 - weight);
 }
@@ -90,3 +97,5 @@ INLINE vec modulo_flooring(vec a, vec b) {
   vec rest = modulo_truncating(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
+
+#endif

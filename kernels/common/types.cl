@@ -1,7 +1,8 @@
 // Dtypes, and loads and stores that convert between a dtype and the program's arithmetic type.
 //
 // The host defines SCALAR (the arithmetic type), LANES (the width of a vec), GROUP (the work-group
-// size), CPU_SCHEDULE, and DTYPES(X), which lists the dtypes in use by their short names.
+// size), CPU_SCHEDULE, and DTYPES(X), which lists the dtypes in use by their short names. A
+// complex program also has REAL, the type of a part, and COMPLEX_DTYPES(X).
 
 #ifdef USES_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -51,6 +52,14 @@
 #define IOTA ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 #define ROTATIONS(X) \
   X(s89abcdef01234567) X(s45670123cdef89ab) X(s23016745ab89efcd) X(s1032547698badcfe)
+#endif
+
+#ifdef REAL
+#define COMPLEX 1
+typedef REAL real;
+#else
+#define COMPLEX 0
+typedef SCALAR real;
 #endif
 
 typedef SCALAR scalar;
@@ -160,7 +169,7 @@ HALF_CODECS_OF_(LANES)
 #define f64_decode(W, bits) (bits)
 
 // Narrow integers wrap, which a direct conversion from a float does not promise.
-#define b8_encode(W, x) (W(convert_uchar)((x) != (scalar)0) & (uchar)1)
+#define b8_encode(W, x) (W(convert_uchar)((x) != (real)0) & (uchar)1)
 #define u8_encode(W, x) W(convert_uchar)(W(convert_int)(x))
 #define i8_encode(W, x) W(convert_char)(W(convert_int)(x))
 #define u16_encode(W, x) W(convert_ushort)(W(convert_int)(x))
@@ -231,7 +240,11 @@ HALF_CODECS_OF_(LANES)
       p[at.lane[i]] = bits.lane[i];                                                             \
     }                                                                                           \
   }
+#if COMPLEX
+#include "common/complex_types.cl"
+#else
 DTYPES(ACCESSORS)
+#endif
 
 // One element.
 #define GET(T, p) JOIN(get_, T)(p)

@@ -56,6 +56,8 @@ INLINE Accumulator combine(Accumulator a, Accumulator b) {
   UNROLL for (int f = 0; f < FIELDS; ++f) a.field[f] += b.field[f];
 #elif defined(KIND_PRODUCT)
   a.field[0] = x * y;
+#elif defined(KIND_XOR)
+  a.field[0] = x ^ y;
 #elif defined(KIND_MOMENTS)
   // The mean, the sum of squared deviations and the count, merged as Chan et al. do.
   vec count = a.field[2] + b.field[2], share = b.field[2] / (count > 0 ? count : (vec)1);

@@ -49,10 +49,19 @@ def declarations(family: Family) -> str:
     return "\n".join([*lines, "}", ""])
 
 
-def _structured(operator: Operator, compute: str) -> Iterator[Wrapper]:
-    meta = operator.forms["functional"]
-    arguments = ", ".join(_FOR_META.get(kind, "{}").format(name) for kind, name in meta.parameters)
-    kind = f"ocl::Structured<at::meta::structured_{meta.identifier}, {len(operator.outs)}>"
+def _for_meta(operator: Operator) -> str:
+    parameters = operator.forms["functional"].parameters
+    return ", ".join(_FOR_META.get(kind, "{}").format(name) for kind, name in parameters)
+
+
+def _outputs(operator: Operator) -> list[str]:
+    return [f"op.output({i})" for i in range(len(operator.outs))]
+
+
+def _structured(operator: Operator, compute: str, base: str = "") -> Iterator[Wrapper]:
+    arguments = _for_meta(operator)
+    base = base or f"at::meta::structured_{operator.forms['functional'].identifier}"
+    kind = f"ocl::Structured<{base}, {len(operator.outs)}>"
     for form, variant in operator.forms.items():
         given = {"functional": [], "inplace": ["self"], "out": operator.outs}[form]
         outputs = ", ".join(f"&{name}" for name in given)
@@ -69,7 +78,7 @@ def _own(operator: Operator) -> Iterator[Wrapper]:
     function = f"ocl::ops::{operator.identifier}"
     if operator.native.structured:
         arguments = ["op"] * _iterates(operator) + [_arguments(operator, outs=False)]
-        arguments += [f"op.output({i})" for i in range(len(operator.outs))]
+        arguments += _outputs(operator)
         yield from _structured(operator, f"{function}({', '.join(arguments)});")
         return
     yield operator, [f"return {function}({_arguments(operator)});"]
@@ -80,12 +89,16 @@ def _own(operator: Operator) -> Iterator[Wrapper]:
 
 
 def _inherited(operator: Operator) -> Iterator[Wrapper]:
-    yield operator, [f"return at::native::{operator.shared_kernel}({_arguments(operator)});"]
+    if operator.native.structured:
+        compute = f"op.impl({', '.join([_for_meta(operator), *_outputs(operator)])});"
+        yield from _structured(
+            operator, compute, f"at::native::structured_{operator.shared_kernel}"
+        )
+    else:
+        yield operator, [f"return at::native::{operator.shared_kernel}({_arguments(operator)});"]
 
 
 def _pointwise(row: Row) -> Iterator[Wrapper]:
-    if row.stub:
-        return _inherited(row.operator)
     scalars = ", ".join(row.scalars.split())
     return _structured(row.operator, f"ocl::run(row_{row.operator.identifier}, op, {{{scalars}}});")
 
@@ -123,20 +136,25 @@ def _wrapper(operator: Operator, body: list[str], guarded: bool) -> Iterator[str
     yield "}"
 
 
+def _borrowed(operator: Operator) -> str:
+    checks = json.dumps(operator.native.device_check.name != "NoCheck")
+    return f"::makeFromBoxedFunction<&ocl::borrow<{checks}>>()"
+
+
 def _headers(family: Family, operators: list[Operator]) -> list[str]:
     headers = {f"ATen/native/{r.stub.split('::')[0]}.h" for r in family.pointwise if r.stub}
     for operator in operators:
         headers.add(f"ATen/ops/{operator.native.root_name}_ops.h")
         if operator.native.structured:
             headers.add(f"ATen/ops/{operator.native.root_name}_meta.h")
-        elif operator.shared_kernel:
+        if operator.shared_kernel:
             headers.add(f"ATen/ops/{operator.native.root_name}_native.h")
     return [f"#include <{header}>" for header in sorted(headers)]
 
 
 def registrations(family: Family) -> str:
     # The tier is the registration's label in the dispatcher, where the coverage report reads it.
-    sources = [("kernel", _pointwise(row)) for row in family.pointwise]
+    sources = [("kernel", _pointwise(row)) for row in family.pointwise if not row.stub]
     sources += [("kernel", _own(operator)) for operator in family.kernels + family.across_devices]
     sources += [("kernel", _inherited(operator)) for operator in family.inherited]
     sources += [("composed", _own(operator)) for operator in family.composed]
@@ -146,7 +164,7 @@ def registrations(family: Family) -> str:
     lines = [_BANNER, f'#include "generated/{family.name}.h"']
     lines += _headers(family, [operator for _, operator, _ in wrappers])
     lines += ['#include "ops/foreach.h"'] * bool(family.foreach)
-    lines += ["", "namespace at::native {", "namespace {"]
+    lines += ['#include "ops/borrow.h"', "", "namespace at::native {", "namespace {"]
     lines += (f'constexpr char code{i}[] = "{code}";' for i, code in enumerate(family.foreach))
     for row in family.pointwise:
         lines += _row_definition(row)
@@ -157,6 +175,12 @@ def registrations(family: Family) -> str:
     for i, operators in enumerate(family.foreach.values()):
         boxed = f"::makeFromBoxedFunction<&ocl::as_foreach<code{i}>>()"
         functions += [("kernel", operator, boxed) for operator in operators]
+    stubbed = [row.operator for row in family.pointwise if row.stub]
+    for tier, operators in (
+        ("kernel", stubbed + family.borrowed),
+        ("composed", family.borrowed_composed),
+    ):
+        functions += [(tier, operator, _borrowed(operator)) for operator in operators]
     for tier, operator, function in functions:
         labelled = f'torch::CppFunction{function}.debug("ocl {tier}")'
         lines.append(f'  library.impl("{operator.name}", {labelled});')

@@ -23,10 +23,13 @@ class Row:
     stub: str | None = None
     inputs: str = ""
     scalars: str = ""
+    outputs: str | None = None
     floating: str | None = None
     integral: str | None = None
     boolean: str | None = None
     code: str | None = None
+    complex: str | None = None
+    library: str | None = None
     exact_numbers: bool = False
 
 
@@ -40,12 +43,16 @@ class Family:
     composed: list[Operator] = field(default_factory=list)
     inherited: list[Operator] = field(default_factory=list)
     inherited_composed: list[Operator] = field(default_factory=list)
+    borrowed: list[Operator] = field(default_factory=list)
+    borrowed_composed: list[Operator] = field(default_factory=list)
 
 
 def _row(operator: Operator, given: dict[str, Any]) -> Row:
     if unknown := given.keys() - {f.name for f in fields(Row)}:
         raise TableError(f"{operator.name}: a row has no field '{min(unknown)}'")
     row = Row(operator, **given)
+    if given.get("complex") is True:
+        row.complex = row.floating or row.code
     if not row.stub and operator.native.structured_inherits != "TensorIteratorBase":
         raise TableError(f"{operator.name} builds no TensorIterator, so its row needs a stub")
     parameters = [(kind, name) for kind, name in operator.parameters if name not in operator.outs]
@@ -71,18 +78,17 @@ def load(text: str, operators: dict[str, Operator]) -> list[Family]:
         operator = operators[name]
         if delegate := operator.native.structured_delegate:
             raise TableError(f"{name} is generated from {delegate}: list that instead")
-        if inherited and (operator.native.structured or not operator.shared_kernel):
+        if inherited and (operator.native.precomputed or not operator.shared_kernel):
             raise TableError(f"torch has no device-neutral function for {name} to inherit")
         return operator
 
     families = []
     for name, sections in yaml.safe_load(text).items():
         family = Family(name)
+        absent = set(sections.pop("not_in_every_torch", ())) - operators.keys()
         for section, entries in sections.items():
             if section == "pointwise":
-                family.pointwise = [
-                    _row(find(op, "stub" in row), row) for op, row in entries.items()
-                ]
+                family.pointwise = [_row(find(op, False), row) for op, row in entries.items()]
             elif section == "foreach":
                 for code, names in entries.items():
                     listed = [find(op, False) for op in names]
@@ -90,7 +96,9 @@ def load(text: str, operators: dict[str, Operator]) -> list[Family]:
                     family.foreach[code] = listed + in_place
             elif section != "name" and hasattr(family, section):
                 inherited = section.startswith("inherited")
-                setattr(family, section, [find(op, inherited) for op in entries])
+                setattr(
+                    family, section, [find(op, inherited) for op in entries if op not in absent]
+                )
             else:
                 raise TableError(f"{name}: a family has no section '{section}'")
         families.append(family)

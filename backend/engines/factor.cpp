@@ -1,0 +1,117 @@
+// Triangular solves and factorisations, each by halving down to a panel.
+#include "engines/linalg.h"
+
+namespace ocl {
+
+using namespace linalg;
+
+Variant linalg::variant_for(const at::Tensor& a, std::optional<int64_t> rows) {
+  if (c10::toRealValueType(a.scalar_type()) != at::kDouble &&
+      c10::toRealValueType(a.scalar_type()) != at::kFloat) {
+    throw Unsupported(a.scalar_type());
+  }
+  Variant variant = Variant::any(a.scalar_type());
+  variant.lanes = 1;
+  if (rows.value_or(0) <= 128) variant.group = std::min(variant.group, 64);
+  return variant;
+}
+
+namespace {
+
+at::Tensor block(const at::Tensor& a, int64_t top, int64_t bottom, int64_t left, int64_t right) {
+  return a.slice(1, top, bottom).slice(2, left, right);
+}
+
+void subtract_product(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b) {
+  if (c.numel()) c.baddbmm_(a, b, 1, -1);
+}
+
+void cholesky_from(const at::Tensor& a, const at::Tensor& info, int32_t first) {
+  int64_t n = a.size(1), cut = half_of(n);
+  if (n <= kPanel) {
+    Variant variant = variant_for(a, n);
+    return variant.launch("linalg/factor.cl", "cholesky", a.size(0) * variant.group, a, Shape(a),
+                          info, first);
+  }
+  at::Tensor corner = block(a, 0, cut, 0, cut), below = block(a, cut, n, 0, cut);
+  cholesky_from(corner, info, first);
+  solve_triangular(corner.conj(), below.mT(), /*upper=*/false, /*unit_diagonal=*/false);
+  subtract_product(block(a, cut, n, cut, n), below, below.mH());
+  cholesky_from(block(a, cut, n, cut, n), info, first + cut);
+}
+
+// Brings the columns from `cut` to `end` up to date with the factored ones from `begin` to `cut`.
+void lu_update(const at::Tensor& a, int64_t begin, int64_t cut, int64_t end) {
+  at::Tensor beside = block(a, begin, cut, cut, end);
+  solve_triangular(block(a, begin, cut, begin, cut), beside, /*upper=*/false,
+                   /*unit_diagonal=*/true);
+  subtract_product(block(a, cut, a.size(1), cut, end), block(a, cut, a.size(1), begin, cut),
+                   beside);
+}
+
+void lu_columns(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& info, bool pivot,
+                int32_t begin, int32_t end) {
+  if (end - begin <= kPanel) {
+    Variant variant = variant_for(a, a.size(1));
+    return variant.launch("linalg/factor.cl", "lu", a.size(0) * variant.group, a, Shape(a), pivots,
+                          info, begin, end, pivot);
+  }
+  int32_t cut = begin + half_of(end - begin);
+  lu_columns(a, pivots, info, pivot, begin, cut);
+  lu_update(a, begin, cut, end);
+  lu_columns(a, pivots, info, pivot, cut, end);
+}
+
+}  // namespace
+
+void solve_triangular(const at::Tensor& a, const at::Tensor& b, bool upper, bool unit_diagonal) {
+  int64_t n = a.size(1), cut = half_of(n);
+  if (b.numel() == 0) return;
+  if (n <= kPanel) {
+    int32_t items = narrow(b.size(0) * b.size(2));
+    return variant_for(b).launch("linalg/solve.cl", "solve_triangular", items, a, Shape(a), b,
+                                 Shape(b), items, upper, unit_diagonal, a.is_conj());
+  }
+  std::pair<int64_t, int64_t> first{0, cut}, second{cut, n};
+  if (upper) std::swap(first, second);
+  auto part = [&](auto rows, auto columns) {
+    return block(a, rows.first, rows.second, columns.first, columns.second);
+  };
+  at::Tensor known = b.slice(1, first.first, first.second);
+  at::Tensor rest = b.slice(1, second.first, second.second);
+  solve_triangular(part(first, first), known, upper, unit_diagonal);
+  subtract_product(rest, part(second, first), known);
+  solve_triangular(part(second, second), rest, upper, unit_diagonal);
+}
+
+void factor_cholesky(const at::Tensor& a, const at::Tensor& info) {
+  cholesky_from(a, info.zero_(), 0);
+}
+
+void factor_lu(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& info, bool pivot) {
+  int64_t steps = std::min(a.size(1), a.size(2));
+  lu_columns(a, pivots, info.zero_(), pivot, 0, steps);
+  lu_update(a, 0, steps, a.size(2));
+}
+
+void apply_pivots(const at::Tensor& order, const at::Tensor& pivots, int64_t steps) {
+  int32_t items = narrow(order.size(0));
+  Variant::scalar(at::kLong).launch("linalg/solve.cl", "apply_pivots", items, order, pivots, items,
+                                    order.size(1), pivots.size(1), steps, Faults{});
+}
+
+void factor_ldl(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& info,
+                bool hermitian) {
+  Variant variant = variant_for(a, a.size(1));
+  variant.launch("linalg/ldl.cl", "factor_ldl", a.size(0) * variant.group, a, Shape(a), pivots,
+                 info.zero_(), hermitian);
+  a.tril_();
+}
+
+void solve_ldl(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& b, bool hermitian) {
+  int32_t items = narrow(b.size(0) * b.size(2));
+  variant_for(b).launch("linalg/ldl.cl", "solve_ldl", items, a, Shape(a), b, Shape(b), pivots,
+                        items, hermitian, Faults{});
+}
+
+}  // namespace ocl

@@ -1,0 +1,118 @@
+// Padding by reflection and by replication. PyTorch composes the constant and circular kinds.
+#include "generated/padding.h"
+
+#include <ATen/native/Padding.h>
+
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+using Tensor = const at::Tensor&;
+using List = at::IntArrayRef;
+
+// As in kernels/padding.cl.
+struct Axis {
+  Extent in = 1, out = 1;
+  int32_t before = 0;
+};
+
+void launch(Variant variant, const char* name, Tensor in, Tensor out, List padding, bool reflect,
+            int64_t items) {
+  std::array<Axis, 3> axes;
+  for (int64_t d = 0; 2 * d < std::ssize(padding); ++d) {
+    axes[2 - d] = {in.size(-1 - d), out.size(-1 - d), narrow(padding[2 * d])};
+  }
+  variant.launch("padding.cl", name, items, axes, narrow(items), in, out, reflect);
+}
+
+template <int dims>
+at::DimVector padded_sizes(Tensor self, List padding, bool reflect) {
+  at::native::padding::check_valid_input<dims>(self, padding);
+  at::DimVector sizes(self.sizes());
+  for (int64_t d = 0, dim = self.dim() - 1; d < dims; ++d, --dim) {
+    TORCH_CHECK(
+        !reflect || std::max(padding[2 * d], padding[2 * d + 1]) < sizes[dim],
+        "Padding size should be less than the corresponding input dimension, but got: padding (",
+        padding[2 * d], ", ", padding[2 * d + 1], ") at dimension ", dim, " of input ",
+        self.sizes());
+    sizes[dim] += padding[2 * d] + padding[2 * d + 1];
+    TORCH_CHECK(sizes[dim] >= 0, "An input of shape ", self.sizes(),
+                " is too small for the padding ", padding);
+  }
+  return sizes;
+}
+
+void pad(Tensor self, List padding, bool reflect, Tensor out) {
+  fill_contiguous(out, [&](Tensor result) {
+    launch(Variant::any_scalar(bits_type(self.scalar_type())), "pad", self.contiguous(), result,
+           padding, reflect, out.numel());
+  });
+}
+
+template <int dims>
+void pad_backward(Tensor grad, Tensor self, List padding, bool reflect, Tensor out) {
+  check_same_dtype("padding backward", "input", self, "grad_output", grad);
+  TORCH_CHECK(grad.sizes() == List(padded_sizes<dims>(self, padding, reflect)),
+              "padding backward: a gradient of shape ", grad.sizes(),
+              " does not fit an input of shape ", self.sizes());
+  fill_contiguous(out, [&](Tensor result) {
+    if (grad.numel() == 0) return result.zero_(), void();
+    launch(Variant::any_scalar(self.scalar_type()), "pad_backward", result, grad.contiguous(),
+           padding, reflect, out.numel());
+  });
+}
+
+template <int dims>
+at::Tensor pad_backward(Tensor grad, Tensor self, List padding, bool reflect) {
+  at::Tensor out = new_tensor(self.sizes(), self.scalar_type(), self.suggest_memory_format());
+  pad_backward<dims>(grad, self, padding, reflect, out);
+  return out;
+}
+
+}  // namespace
+
+void reflection_pad1d_out(Tensor self, List padding, Tensor out) { pad(self, padding, true, out); }
+void reflection_pad3d_out(Tensor self, List padding, Tensor out) { pad(self, padding, true, out); }
+void replication_pad1d_out(Tensor self, List padding, Tensor out) {
+  pad(self, padding, false, out);
+}
+void replication_pad2d_out(Tensor self, List padding, Tensor out) {
+  pad(self, padding, false, out);
+}
+void replication_pad3d_out(Tensor self, List padding, Tensor out) {
+  pad(self, padding, false, out);
+}
+
+at::Tensor reflection_pad2d(Tensor self, List padding) {
+  at::Tensor out = new_tensor(padded_sizes<2>(self, padding, true), self.scalar_type(),
+                              self.suggest_memory_format());
+  pad(self, padding, true, out);
+  return out;
+}
+
+void reflection_pad1d_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {
+  pad_backward<1>(grad, self, padding, true, out);
+}
+
+at::Tensor reflection_pad2d_backward(Tensor grad, Tensor self, List padding) {
+  return pad_backward<2>(grad, self, padding, true);
+}
+
+void reflection_pad3d_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {
+  pad_backward<3>(grad, self, padding, true, out);
+}
+
+void replication_pad1d_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {
+  pad_backward<1>(grad, self, padding, false, out);
+}
+
+at::Tensor replication_pad2d_backward(Tensor grad, Tensor self, List padding) {
+  return pad_backward<2>(grad, self, padding, false);
+}
+
+at::Tensor replication_pad3d_backward(Tensor grad, Tensor self, List padding) {
+  return pad_backward<3>(grad, self, padding, false);
+}
+
+}  // namespace ocl::ops

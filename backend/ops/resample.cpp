@@ -1,0 +1,110 @@
+// Interpolation in every mode, forward and backward.
+#include "generated/resample.h"
+
+#include <ATen/native/UpSample.h>
+
+#include "ops/layout.h"
+
+namespace ocl::ops {
+namespace {
+
+using Tensor = const at::Tensor&;
+using List = at::IntArrayRef;
+using Scale = std::optional<double>;
+
+// These two are as in kernels/resample.cl.
+enum Filter {
+  kNearest,
+  kNearestExact,
+  kLinear,
+  kCubic,
+  kSmoothLinear,
+  kSmoothCubic,
+  kSmoothLanczos
+};
+
+struct Axis {
+  Extent in = 1, out = 1;
+  int32_t filter = kNearest, taps = 1, spans_at = 0, weights_at = 0;
+};
+
+// Backward, `from` is the output's gradient and `to` the input's.
+void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners,
+              c10::ArrayRef<Scale> factors) {
+  at::ScalarType dtype = from.scalar_type();
+  Variant variant =
+      Variant::scalar(filter <= kNearestExact && dtype == at::kByte ? at::kFloat : floating(dtype));
+  if (to.numel() == 0) return;
+  std::array<Axis, 3> axes;
+  std::array<double, 3> scales{1, 1, 1};
+  int64_t entries = 0, weight_count = 0, dims = factors.size();
+  for (int64_t d = -3; d < 0; ++d) {
+    Axis& axis = axes[3 + d];
+    if (d >= -dims) {
+      int64_t in = (backward ? to : from).size(d), out = (backward ? from : to).size(d);
+      axis = {in, out};
+      if (in != out || filter == kCubic) {
+        auto scale_in = [&]<class Real>(Real) -> double {
+          return at::native::area_pixel_compute_scale<Real>(in, out, corners, factors[dims + d]);
+        };
+        double scale = scales[3 + d] = variant.math == at::kFloat ? scale_in(0.0f) : scale_in(0.0);
+        double reach = (filter - kCubic) * std::max(scale, 1.0);
+        axis.filter = filter;
+        axis.taps = std::min<double>(in, filter > kCubic     ? 2 * std::ceil(reach) + 1
+                                         : filter >= kLinear ? 2 * (filter - 1)
+                                                             : 1);
+      }
+    }
+    axis.spans_at = narrow(entries), axis.weights_at = narrow(weight_count);
+    entries += int64_t{axis.in.size} + axis.out.size;
+    weight_count += int64_t{axis.out.size} * axis.taps;
+  }
+  at::Tensor spans = new_tensor({narrow(2 * entries)}, at::kInt);
+  at::Tensor weights = new_tensor({narrow(weight_count)}, variant.math);
+  Variant::scalar(variant.math)
+      .launch("resample.cl", "make_tables", entries, axes, spans, weights, scales[0], scales[1],
+              scales[2], corners);
+
+  at::MemoryFormat format = to.suggest_memory_format();
+  at::Tensor result = to.is_contiguous(format) ? to : new_tensor(to.sizes(), dtype, format);
+  int64_t channels = format == at::MemoryFormat::Contiguous ? 1 : to.size(1);
+  int64_t planes = to.size(0) * to.size(1) / channels, pixels = to.numel() / planes / channels;
+  variant.lanes = on_cpu_schedule() ? 8 : 4;
+  Extent vectors = ceil_div(channels, variant.lanes);
+  int32_t items =
+      narrow((channels > 1 ? planes : ceil_div(planes, variant.lanes)) * pixels * vectors.size);
+  variant.type("PIXEL", dtype)
+      .set("BACKWARD", backward)
+      .launch("resample.cl", "resample", items, axes, spans, weights, result,
+              from.contiguous(format), planes, channels, vectors, items);
+  to.copy_(result);
+}
+
+}  // namespace
+
+#define OCL_EXPAND(...) __VA_ARGS__
+#define OCL_RESAMPLE(name, filter, parameters, corners, ...)                                    \
+  void name##_out(Tensor self, List, OCL_EXPAND parameters, Tensor out) {                       \
+    resample(filter, false, self, out, corners, std::array{__VA_ARGS__});                       \
+  }                                                                                             \
+  void name##_backward_grad_input(Tensor grad, List, List, OCL_EXPAND parameters, Tensor out) { \
+    resample(filter, true, grad, out, corners, std::array{__VA_ARGS__});                        \
+  }
+OCL_RESAMPLE(upsample_nearest1d, kNearest, (Scale x), false, x)
+OCL_RESAMPLE(upsample_nearest2d, kNearest, (Scale y, Scale x), false, y, x)
+OCL_RESAMPLE(upsample_nearest3d, kNearest, (Scale z, Scale y, Scale x), false, z, y, x)
+OCL_RESAMPLE(_upsample_nearest_exact1d, kNearestExact, (Scale x), false, x)
+OCL_RESAMPLE(_upsample_nearest_exact2d, kNearestExact, (Scale y, Scale x), false, y, x)
+OCL_RESAMPLE(_upsample_nearest_exact3d, kNearestExact, (Scale z, Scale y, Scale x), false, z, y, x)
+OCL_RESAMPLE(upsample_linear1d, kLinear, (bool corners, Scale x), corners, x)
+OCL_RESAMPLE(upsample_bilinear2d, kLinear, (bool corners, Scale y, Scale x), corners, y, x)
+OCL_RESAMPLE(upsample_trilinear3d, kLinear, (bool corners, Scale z, Scale y, Scale x), corners, z,
+             y, x)
+OCL_RESAMPLE(upsample_bicubic2d, kCubic, (bool corners, Scale y, Scale x), corners, y, x)
+OCL_RESAMPLE(_upsample_bilinear2d_aa, kSmoothLinear, (bool corners, Scale y, Scale x), corners, y,
+             x)
+OCL_RESAMPLE(_upsample_bicubic2d_aa, kSmoothCubic, (bool corners, Scale y, Scale x), corners, y, x)
+OCL_RESAMPLE(_upsample_lanczos2d_aa, kSmoothLanczos, (bool corners, Scale y, Scale x), corners, y,
+             x)
+
+}  // namespace ocl::ops

@@ -1,0 +1,113 @@
+// The engines, for the operators that torch_ocl/_ops writes in Python.
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include <variant>
+
+#include "device/generator.h"
+#include "engines/reduce.h"
+#include "ops/wrappers.h"
+
+namespace py = pybind11;
+
+namespace {
+
+using Text = std::optional<std::string>;
+using Tensors = std::vector<at::Tensor>;
+using Unlocked = py::call_guard<py::gil_scoped_release>;
+
+// Never freed, since the engine remembers kernels by the operator's address.
+const ocl::Pointwise* make_pointwise(Text inputs, Text scalars, Text code, Text library) {
+  auto keep = [](const Text& text) { return text ? (new std::string(*text))->c_str() : nullptr; };
+  return new ocl::Pointwise{.inputs = keep(inputs),
+                            .scalars = keep(scalars),
+                            .floating = keep(code),
+                            .library = keep(library)};
+}
+
+// None is an absent tensor, and bytes are passed as they are.
+using Argument = std::variant<at::Tensor, int64_t, at::Scalar, std::string, ocl::Faults>;
+
+Argument argument_from(py::handle value) {
+  if (value.is_none()) return at::Tensor();
+  if (py::isinstance<py::int_>(value)) return value.cast<int64_t>();
+  if (py::isinstance<py::float_>(value)) return at::Scalar(value.cast<double>());
+  if (py::isinstance<py::bytes>(value)) return value.cast<std::string>();
+  if (py::isinstance<ocl::Faults>(value)) return ocl::Faults{};
+  return value.cast<at::Tensor>();
+}
+
+void launch(const std::string& file, const std::string& name, at::ScalarType dtype, int64_t items,
+            const py::tuple& given, const py::dict& macros, int group) {
+  ocl::Variant variant = ocl::Variant::any_scalar(dtype);
+  if (group) variant.group = ocl::on_cpu_schedule() ? 1 : std::min(group, variant.group);
+  for (auto [key, value] : macros) {
+    auto macro = key.cast<std::string>();
+    py::isinstance<py::int_>(value) ? variant.set(macro, value.cast<int64_t>())
+                                    : variant.type(macro, value.cast<at::ScalarType>());
+  }
+  std::vector<Argument> arguments;
+  for (py::handle value : given) arguments.push_back(argument_from(value));
+  if (items == 0) return;
+  py::gil_scoped_release unlocked;
+  ocl::Launch call(variant.kernel(file, name));
+  for (const Argument& argument : arguments) {
+    std::visit(
+        [&]<class Value>(const Value& value) {
+          if constexpr (std::is_same_v<Value, std::string>) {
+            call.bytes(value.data(), value.size());
+          } else {
+            variant.pass(call, value);
+          }
+        },
+        argument);
+  }
+  call.submit(ocl::current_queue(variant.device),
+              group ? items : ocl::ceil_div(items, variant.group), variant.group);
+}
+
+template <class Plain>
+py::bytes bytes_of(const Plain& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+}  // namespace
+
+void bind_engines(py::module_& module) {
+  py::register_local_exception<ocl::Unsupported>(module, "UnsupportedError");
+  py::class_<ocl::Faults>(module, "Faults").def(py::init());
+  py::class_<ocl::Pointwise>(module, "Pointwise");
+  module.def("pointwise", make_pointwise, py::return_value_policy::reference);
+  module.def(
+      "map",
+      [](const ocl::Pointwise& op, at::Tensor out, Tensors inputs, std::vector<double> numbers) {
+        ocl::map(op, {out}, inputs, std::vector<at::Scalar>(numbers.begin(), numbers.end()));
+      },
+      Unlocked());
+  module.def(
+      "sum",
+      [](const char* term, const char* finish, at::Tensor out, Tensors inputs, double parameter,
+         bool largest) {
+        ocl::reduce({largest ? ocl::Reduction::max : ocl::Reduction::sum, term, finish}, {out},
+                    inputs, ocl::floating(out.scalar_type()), parameter);
+      },
+      Unlocked());
+  module.def("launch", launch);
+  module.def("extent", [](int64_t size) { return bytes_of(ocl::Extent(size)); });
+  module.def("next_subsequence", [](py::handle given) {
+    std::optional<at::Generator> generator;
+    if (!given.is_none()) generator = given.cast<at::Generator>();
+    return bytes_of(ocl::next_subsequence(generator));
+  });
+  module.def(
+      "copy_to_out", [](at::Tensor result, at::Tensor out) { ocl::copy_to_outs(result, out); },
+      Unlocked());
+  // The fallback reads its reason from the exception that is being handled.
+  module.def("because", [](std::string reason, py::function fall_back) {
+    try {
+      throw ocl::Unsupported(reason);
+    } catch (const ocl::Unsupported&) {
+      return fall_back();
+    }
+  });
+}

@@ -1,0 +1,29 @@
+// A work-item reduces one column of one bag. MODE is 0 for the sum, 1 the mean and 2 the maximum.
+#include "common/faults.cl"
+
+ENTRY embedding_bag(OUT(T, out), OUT(INDEX, sizes), OUT(INDEX, chosen), IN(T, table),
+                    IN(INDEX, indices), IN(INDEX, offsets), IN(T, weights), long rows, long width,
+                    long row_stride, long column_stride, long count, long offset_count, long bags,
+                    long padding, OUT(i64, fault)) {
+  long item = get_global_id(0), bag = item / width, column = item % width;
+  if (bag >= bags) return;
+  OPEN(table), OPEN(indices), OPEN(offsets);
+  long begin = offsets[bag], end = bag + 1 < offset_count ? offsets[bag + 1] : count;
+  if (!in_range(end, count + 1, end, fault) || !in_range(begin, end + 1, begin, fault)) end = begin;
+  scalar total = 0;
+  long size = 0, best = 0;
+  for (long i = begin; i < end; ++i) {
+    long row = indices[i];
+    if (!in_range(row, rows, row, fault) || row == padding) continue;
+    scalar x = GET(T, table + row * row_stride + column * column_stride);
+    if (MODE != 2) {
+      total += weights ? x * GET(T, weights + weights_offset + i) : x;
+    } else if (size == 0 || x > total) {
+      total = x, best = row;
+    }
+    ++size;
+  }
+  PUT(T, out + out_offset + item, MODE == 1 && size ? total / size : total);
+  if (MODE == 2) chosen[chosen_offset + item] = best;
+  if (column == 0) sizes[sizes_offset + bag] = size;
+}

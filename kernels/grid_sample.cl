@@ -1,0 +1,118 @@
+// A work-item takes one point of the grid, through all the channels. It reads TAPS pixels along
+// each of DIMS axes: the nearest, two for a line, or four for a cubic.
+#include "common/math.cl"
+
+enum { ZEROS, BORDER, REFLECTION };
+
+// Along one axis. A place of -1 is outside, and a slope is by the grid's coordinate.
+typedef struct {
+  int place[TAPS];
+  real weight[TAPS], slope[TAPS];
+} Taps;
+
+// Brings a position inside, and multiplies `*slope` by that map's own.
+INLINE real folded(real x, long size, int padding, bool corners, real* slope) {
+  if (padding == REFLECTION) {
+    real low = corners ? 0 : K(-0.5), span = size - corners, distance = fabs(x - low);
+    if (span == 0) return *slope = 0;
+    real rest = fmod(distance, 2 * span);
+    if ((x < low) != (rest >= span)) *slope = -*slope;
+    x = low + (rest >= span ? 2 * span - rest : rest);
+  }
+  if (padding == ZEROS || (x > 0 && x < size - 1)) return x;
+  *slope = 0;
+  return x > 0 ? size - 1 : 0;
+}
+
+INLINE Taps taps_at(real coordinate, long size, int padding, bool corners) {
+  real slope = (size - corners) / K(2.0), unused = 1;
+  real x = (coordinate + 1) * slope - (corners ? 0 : K(0.5));
+  if (TAPS < 4) x = folded(x, size, padding, corners, &slope);
+  real first = TAPS == 1 ? rint(x) : floor(x) - (TAPS == 4);
+  Taps taps;
+  UNROLL for (int i = 0; i < TAPS; ++i) {
+    real place = TAPS < 4 ? first + i : folded(first + i, size, padding, corners, &unused);
+    taps.place[i] = place >= 0 && place < size ? (int)place : -1;
+    real gap = fabs(x - floor(x) - (i - (TAPS == 4))), outward = i < TAPS / 2 ? slope : -slope;
+    const real a = K(-0.75);
+    if (TAPS < 4) {
+      taps.weight[i] = TAPS == 1 ? 1 : 1 - gap, taps.slope[i] = TAPS == 1 ? 0 : -outward;
+    } else if (i == 1 || i == 2) {
+      taps.weight[i] = ((a + 2) * gap - (a + 3)) * gap * gap + 1;
+      taps.slope[i] = outward * (3 * (a + 2) * gap - 2 * (a + 3)) * gap;
+    } else {
+      taps.weight[i] = a * (((gap - 5) * gap + 8) * gap - 4);
+      taps.slope[i] = outward * a * ((3 * gap - 10) * gap + 8);
+    }
+  }
+  return taps;
+}
+
+#define PARAMETERS                                                                           \
+  IN(T, image), IN(T, grid), long batch, long channels, long depth, long height, long width, \
+      long batch_stride, long channel_stride, long z_stride, long y_stride, long x_stride,   \
+      long points, long padding, long corners
+#define START                                                                       \
+  long item = get_global_id(0), sample = item / points, point = item % points;      \
+  if (sample >= batch) return;                                                      \
+  image += image_offset + sample * batch_stride, grid += grid_offset + item * DIMS; \
+  Taps x = taps_at(GET(T, grid), width, padding, corners),                          \
+       y = taps_at(GET(T, grid + 1), height, padding, corners);                     \
+  Taps z = {{0}, {1}, {0}};                                                         \
+  if (DIMS == 3) z = taps_at(GET(T, grid + 2), depth, padding, corners)
+#define LAYERS (DIMS == 3 ? TAPS : 1)
+#define EACH_TAP(i, count) UNROLL for (int i = 0; i < count; ++i)
+#define INSIDE ((z.place[i] | y.place[j] | x.place[k]) >= 0)
+#define WEIGHT (z.weight[i] * y.weight[j] * x.weight[k])
+#define PIXEL                                                                               \
+  GET(T, image + channel * channel_stride + z.place[i] * z_stride + y.place[j] * y_stride + \
+             x.place[k] * x_stride)
+#define RESULT_AT ((sample * channels + channel) * points + point)
+
+#ifdef KERNEL_sample
+ENTRY sample(PARAMETERS, OUT(T, out)) {
+  START;
+  for (long channel = 0; channel < channels; ++channel) {
+    real sum = 0;
+    EACH_TAP(i, LAYERS)
+      EACH_TAP(j, TAPS)
+        EACH_TAP(k, TAPS) {
+          if (INSIDE) sum += WEIGHT * PIXEL;
+        }
+    PUT(T, out + out_offset + RESULT_AT, sum);
+  }
+}
+#endif
+
+#ifdef KERNEL_sample_backward
+// Gives the grid's gradient, and may list each tap's pixel, counted from 1, and its weight.
+ENTRY sample_backward(PARAMETERS, IN(T, grad), OUT(T, grad_grid), OUT(i64, pixels),
+                      OUT(MATH, weights)) {
+  START;
+  real dx = 0, dy = 0, dz = 0;
+  for (long channel = 0; channel < channels && TAPS > 1; ++channel) {
+    real incoming = GET(T, grad + grad_offset + RESULT_AT);
+    EACH_TAP(i, LAYERS)
+      EACH_TAP(j, TAPS)
+        EACH_TAP(k, TAPS) {
+          real term = INSIDE ? incoming * PIXEL : 0;
+          dx += term * z.weight[i] * y.weight[j] * x.slope[k];
+          dy += term * z.weight[i] * y.slope[j] * x.weight[k];
+          dz += term * z.slope[i] * y.weight[j] * x.weight[k];
+        }
+  }
+  grad_grid += grad_grid_offset + item * DIMS;
+  PUT(T, grad_grid, dx), PUT(T, grad_grid + 1, dy);
+  if (DIMS == 3) PUT(T, grad_grid + 2, dz);
+  if (!pixels) return;
+  EACH_TAP(i, LAYERS)
+    EACH_TAP(j, TAPS)
+      EACH_TAP(k, TAPS) {
+        long tap = ((item * LAYERS + i) * TAPS + j) * TAPS + k;
+        pixels[pixels_offset + tap] =
+            INSIDE ? 1 + ((sample * depth + z.place[i]) * height + y.place[j]) * width + x.place[k]
+                   : 0;
+        weights[weights_offset + tap] = WEIGHT;
+      }
+}
+#endif

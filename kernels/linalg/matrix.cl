@@ -1,0 +1,69 @@
+// Matrices as kernel arguments, and steps for a work-group that shares one. Under the cpu schedule
+// the group is a single work-item.
+#include "common/number.cl"
+
+typedef struct {
+  long batch, row, column;
+  int rows, columns;
+} Shape;
+
+#define MATRIX(a) OUT(T, a), Shape a##_is
+#define OPEN_MATRIX(a, number) a += a##_offset + (number) * a##_is.batch
+#define AT(a, i, j) a[(i) * a##_is.row + (j) * a##_is.column]
+
+// For a kernel whose work-items each take one `column` of the matrix b in one `batch`.
+#define TAKE_COLUMN(b)                                  \
+  if (get_global_id(0) >= items) return;                \
+  uint batch = (uint)get_global_id(0) / b##_is.columns, \
+       column = (uint)get_global_id(0) % b##_is.columns
+
+// A member's share of a range.
+#define MEMBER ((int)get_local_id(0))
+#define SHARE(i, begin, end) for (int i = (begin) + MEMBER; i < (end); i += GROUP)
+#if GROUP == 1
+#define MEET()
+#else
+#define MEET() barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE)
+#endif
+
+#define EXCHANGE(a, b) \
+  {                    \
+    scalar held = a;   \
+    a = b, b = held;   \
+  }
+
+// What LAPACK chooses pivots by.
+#define pivot_size(x) (fabs(real_part(x)) + fabs((real)imaginary_part(x)))
+
+// `shared` holds GROUP elements. All members get the result.
+INLINE scalar group_sum(scalar x, local scalar* shared) {
+#if GROUP > 1
+  MEET();
+  shared[MEMBER] = x;
+  EACH_HALF(step, GROUP) {
+    MEET();
+    if (MEMBER < step) shared[MEMBER] = x += shared[MEMBER + step];
+  }
+  MEET();
+  x = shared[0];
+#endif
+  return x;
+}
+
+// Leaves the largest `*size`, and the first `*place` that has it.
+INLINE void group_largest(real* size, int* place, local real* sizes, local int* places) {
+#if GROUP > 1
+  MEET();
+  sizes[MEMBER] = *size, places[MEMBER] = *place;
+  EACH_HALF(step, GROUP) {
+    MEET();
+    int other = MEMBER + step;
+    if (MEMBER < step && (sizes[other] > sizes[MEMBER] ||
+                          (sizes[other] == sizes[MEMBER] && places[other] < places[MEMBER]))) {
+      sizes[MEMBER] = sizes[other], places[MEMBER] = places[other];
+    }
+  }
+  MEET();
+  *size = sizes[0], *place = places[0];
+#endif
+}

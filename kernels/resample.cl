@@ -1,0 +1,154 @@
+// Interpolation of contiguous [planes, depth, height, width, channels] volumes. Every filter is a
+// table of weights for each axis, so one kernel applies them all, forward and backward.
+#include "common/extent.cl"
+#include "common/math.cl"
+
+enum { NEAREST, NEAREST_EXACT, LINEAR, CUBIC, SMOOTH_LINEAR, SMOOTH_CUBIC, SMOOTH_LANCZOS };
+
+// Each output has a span of inputs and room for `taps` weights; after the outputs' spans come the
+// inputs' spans of outputs.
+typedef struct {
+  Extent in, out;
+  int filter, taps, spans_at, weights_at;
+} Axis;
+
+typedef struct {
+  Axis z, y, x;
+} Axes;
+
+#ifdef KERNEL_make_tables
+// PyTorch rounds each step of a position, and a position decides which pixels are read.
+#pragma OPENCL FP_CONTRACT OFF
+
+// Keys's kernel.
+INLINE real cubic(real x, real a) {
+  x = fabs(x);
+  return x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+}
+
+INLINE real sinc(real x) { return x == 0 ? 1 : sinpi(x) / (PI * x); }
+
+INLINE real position(int out, real scale, bool corners) {
+  return corners ? scale * out : scale * (out + K(0.5)) - K(0.5);
+}
+
+// From x up to y. Neither falls as `out` grows.
+INLINE int2 span_of(Axis a, int out, real scale, bool corners) {
+  int last = a.in.size - 1;
+  if (a.filter <= NEAREST_EXACT) {
+    int only = min((int)((out + (a.filter == NEAREST ? 0.0f : 0.5f)) * (float)scale), last);
+    return (int2)(only, only + 1);
+  }
+  if (a.filter <= CUBIC) {
+    int left = min((int)floor(position(out, scale, corners)), last), more = a.filter == CUBIC;
+    if (!more) left = max(left, 0);
+    return (int2)(max(left - more, 0), min(left + 1 + more, last) + 1);
+  }
+  real middle = scale * (out + K(0.5)), reach = (a.filter - CUBIC) * fmax(scale, 1);
+  int begin = clamp((int)(middle - reach + K(0.5)), 0, last);
+  return (int2)(begin, clamp((int)(middle + reach + K(0.5)), begin, min(last + 1, begin + a.taps)));
+}
+
+INLINE void weigh(Axis a, int out, real scale, bool corners, int2 span, global real* weights) {
+  for (int i = 0; i < a.taps; ++i) weights[i] = a.filter <= NEAREST_EXACT;
+  if (a.filter == LINEAR || a.filter == CUBIC) {
+    // A tap beyond an edge lands on it.
+    real x = position(out, scale, corners);
+    if (a.filter == LINEAR) x = fmax(x, 0);
+    int left = min((int)floor(x), (int)a.in.size - 1), more = a.filter == CUBIC;
+    real t = clamp(x - left, (real)0, (real)1);
+    for (int i = -more; i < 2 + more; ++i) {
+      weights[clamp(left + i, span.x, span.y - 1) - span.x] += more ? cubic(t - i, K(-0.75))
+                                                               : i  ? t
+                                                                    : 1 - t;
+    }
+  } else if (a.filter > CUBIC) {
+    real total = 0, middle = scale * (out + K(0.5));
+    for (int i = 0; i < span.y - span.x; ++i) {
+      real x = fabs((span.x + i - middle + K(0.5)) / fmax(scale, 1));
+      total += weights[i] = a.filter == SMOOTH_LINEAR  ? fmax(1 - x, 0)
+                            : a.filter == SMOOTH_CUBIC ? cubic(x, K(-0.5))
+                            : x < 3                    ? sinc(x) * sinc(x / 3)
+                                                       : 0;
+    }
+    for (int i = 0; i < span.y - span.x && total != 0; ++i) weights[i] /= total;
+  }
+}
+
+// A work-item fills the entry of one output or one input of one axis.
+ENTRY make_tables(Axes axes, OUT(i32, spans), OUT(MATH, weights), real z_scale, real y_scale,
+                  real x_scale, int corners) {
+  int entry = get_global_id(0), axis = (entry >= axes.y.spans_at) + (entry >= axes.x.spans_at);
+  Axis a = axes.z;
+  if (axis == 1) a = axes.y;
+  if (axis == 2) a = axes.x;
+  real scale = axis == 0 ? z_scale : axis == 1 ? y_scale : x_scale;
+  int own = entry - a.spans_at, in = own - a.out.size;
+  if (in >= (int)a.in.size) return;
+  int2 span;
+  if (in < 0) {
+    span = span_of(a, own, scale, corners);
+    weigh(a, own, scale, corners, span, weights + weights_offset + a.weights_at + own * a.taps);
+  } else {
+    // The first output that ends after the input, and the first that begins after it.
+    for (int side = 0; side < 2; ++side) {
+      int low = 0;
+      for (int high = a.out.size; low < high;) {
+        int middle = low + (high - low) / 2;
+        int2 found = span_of(a, middle, scale, corners);
+        if ((side ? found.x : found.y) > in)
+          high = middle;
+        else
+          low = middle + 1;
+      }
+      span = (int2)(side ? span.x : low, low);
+    }
+  }
+  vstore2(span, entry, spans + spans_offset);
+}
+#endif
+
+#ifdef KERNEL_resample
+#if BACKWARD
+#define FROM out
+#define TO in
+#define SPAN(a, own) vload2(a.spans_at + a.out.size + own, spans)
+#define WEIGHT(a, own, span, i) \
+  weights[a.weights_at + i * a.taps + own - spans[2 * (a.spans_at + i)]]
+#else
+#define FROM in
+#define TO out
+#define SPAN(a, own) vload2(a.spans_at + own, spans)
+#define WEIGHT(a, own, span, i) weights[a.weights_at + own * a.taps + i - span.x]
+#endif
+
+// A work-item computes a vector of one pixel: of its channels, or if it has only one, of the
+// planes.
+ENTRY resample(Axes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
+               long planes, long channels, Extent vectors, uint items) {
+  uint rest = get_global_id(0);
+  if (rest >= items) return;
+  OPEN(spans), OPEN(weights);
+  long channel = peel(&rest, vectors) * LANES;
+  int x = peel(&rest, a.x.TO), y = peel(&rest, a.y.TO), z = peel(&rest, a.z.TO);
+  long plane = channels > 1 ? rest : (long)rest * LANES;
+  long count = channels > 1 ? channels - channel : planes - plane;
+#define PIXELS(side) ((long)a.z.side.size * a.y.side.size * a.x.side.size)
+#define AT(side, i, j, k) \
+  ((((plane * a.z.side.size + i) * a.y.side.size + j) * a.x.side.size + k) * channels + channel)
+  int2 zs = SPAN(a.z, z), ys = SPAN(a.y, y), xs = SPAN(a.x, x);
+  vec sum = BACKWARD ? 0.0f : -0.0f;
+  for (int i = zs.x; i < zs.y; ++i) {
+    for (int j = ys.x; j < ys.y; ++j) {
+      global const BITS(PIXEL)* row = from + from_offset + AT(FROM, i, j, 0);
+      vec part = -0.0f;
+      for (int k = xs.x; k < xs.y; ++k) {
+        part += WEIGHT(a.x, x, xs, k) *
+                READ(PIXEL, row + k * channels, channels > 1 ? 1 : PIXELS(FROM), count);
+      }
+      sum += WEIGHT(a.z, z, zs, i) * WEIGHT(a.y, y, ys, j) * part;
+    }
+  }
+  WRITE(PIXEL, to + to_offset + AT(TO, z, y, x), channels > 1 ? 1 : PIXELS(TO), count, sum);
+}
+#endif

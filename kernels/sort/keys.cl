@@ -1,0 +1,27 @@
+// Rows are sorted as unsigned keys, each with its place in the row. A sorted stretch of `width`
+// elements starts at a multiple of it, and only its first `keep` elements are valid.
+#include "common/extent.cl"
+
+#if SCALAR_BITS == 64
+typedef ulong Key;
+#else
+typedef uint Key;
+#endif
+#define TOP_BIT ((Key)1 << (SCALAR_BITS - 1))
+#define STRETCHES(name) global Key *name##_keys, long name##_keys_offset, OUT(i32, name##_places)
+#define OPEN_STRETCHES(name, at) \
+  name##_keys += name##_keys_offset + (at), name##_places += name##_places_offset + (at)
+
+#define TILE_PARAMETERS                                                                         \
+  STRETCHES(out), STRETCHES(spare), IN(T, rows), int length, int keep, int width, Extent tiles, \
+      uint tile_count, int per_group, int descending
+
+INLINE Key key_of(scalar x, bool descending) {
+#if FLOATING
+  Key bits = AS_MASK(x);
+  Key key = x != x ? ~(Key)0 : bits == TOP_BIT ? bits : bits & TOP_BIT ? ~bits : bits | TOP_BIT;
+#else
+  Key key = (scalar)-1 < 0 ? x ^ TOP_BIT : x;
+#endif
+  return descending ? ~key : key;
+}
