@@ -12,7 +12,7 @@ except ImportError as error:
         f"Run `make build` in its checkout. ({error})"
     ) from error
 
-from . import _ocl
+from . import _ocl, _ops, _printing  # noqa: F401
 
 __version__ = "0.1.0"
 __all__ = ["__version__"]
@@ -20,4 +20,5 @@ __all__ = ["__version__"]
 torch.utils.rename_privateuse1_backend("ocl")
 torch._register_device_module("ocl", _ocl)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+_printing.install()
 atexit.register(_C.drain)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from ._declarations import Declaration, read_declarations
+from ._ops._register import STATUSES as IN_PYTHON
 
 STATUSES = ("kernel", "composed", "CPU fallback", "unavailable", "not applicable")
 
@@ -38,6 +39,8 @@ def _registrations(name: str) -> dict[str, str]:
 
 
 def _classify(declaration: Declaration) -> tuple[str, str]:
+    if status := IN_PYTHON.get(declaration.name):
+        return status, "needs Python"
     keys = _registrations(declaration.name)
     if label := keys.get("PrivateUse1"):
         return ("kernel" if label.startswith("ocl kernel") else "composed"), ""

@@ -5,11 +5,14 @@ import json
 import os
 import runpy
 import sys
+import textwrap
 import traceback
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+
+import torch
 
 from .. import _C
 from .._coverage import STATUSES, Entry, entries
@@ -39,6 +42,30 @@ def format_operators(listed: list[Entry], counted: list[Entry], form: str) -> st
         return f"{closing}\n\n{_table(('Operator', 'Status', 'Reason'), rows, markdown=True)}"
     lines = [(e.status, e.signature + (f"  # {e.reason}" if e.reason else "")) for e in listed]
     return f"{_table(('status', 'operator'), lines, markdown=False)}\n\n{closing}"
+
+
+def format_page(listed: list[Entry]) -> str:
+    """docs/operators.md: the names under each status and reason."""
+    totals = format_operators([], listed, "text")
+    release = ".".join(torch.__version__.split(".")[:2])
+    lines = [
+        "# Operators",
+        "",
+        "<!-- Written by `python -m torch_ocl coverage --format page`. -->",
+        "",
+        f"These are the aten overloads that need a backend in torch {release}. PyTorch composes "
+        "the",
+        "rest from them. [Using the device](usage.md#commands) explains each status.",
+        "",
+        f"{totals}.",
+    ]
+    for status in STATUSES:
+        lines += ["", f"## {status[0].upper()}{status[1:]}"]
+        for reason in sorted({entry.reason for entry in listed if entry.status == status}):
+            names = [f"`{e.name}`" for e in listed if (e.status, e.reason) == (status, reason)]
+            lead = f"**{reason[0].upper()}{reason[1:]}:** " if reason else ""
+            lines += ["", *textwrap.wrap(lead + ", ".join(names), 100, break_long_words=False)]
+    return "\n".join(lines)
 
 
 def format_fallbacks(records: dict[str, tuple[int, float]], form: str) -> str:
@@ -77,7 +104,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--missing", action="store_true", help="list only what falls back or is unavailable")
     add("--summary", action="store_true", help="print only the totals")
     add("--all", action="store_true", help="include overloads that need no backend kernel")
-    add("--format", choices=("text", "json", "markdown"), default="text")
+    add("--format", choices=("text", "json", "markdown", "page"), default="text")
     for form in ("json", "markdown"):
         add(f"--{form}", dest="format", action="store_const", const=form, help=f"--format {form}")
 
@@ -103,5 +130,6 @@ def run(args: argparse.Namespace) -> int:
         return 1
     shown = ("CPU fallback", "unavailable") if args.missing else STATUSES
     listed = [entry for entry in counted if entry.status in shown and not args.summary]
-    print(format_operators(listed, counted, args.format))
+    page = args.format == "page"
+    print(format_page(listed) if page else format_operators(listed, counted, args.format))
     return 0

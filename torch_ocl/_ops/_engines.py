@@ -1,0 +1,107 @@
+"""The native engines, and small helpers that operators share."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .. import _C
+
+FAULTS = _C.Faults()  # the argument of a kernel that reports bad indices
+NO_REDUCTION, MEAN, SUM = range(3)
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+class Pointwise:
+    """OpenCL code over named inputs and scalars, as in backend/engines/pointwise.h."""
+
+    def __init__(
+        self, inputs: str, code: str, scalars: str = "", library: str | None = None
+    ) -> None:
+        self._op = _C.pointwise(inputs, scalars, code, library)
+
+    def __call__(self, *inputs: Tensor, scalars: Sequence[float] = ()) -> Tensor:
+        """The result has the first input's shape and floating dtype."""
+        out = torch.empty_like(inputs[0])
+        _C.map(self._op, out, inputs, scalars)
+        return out
+
+
+def launch(
+    file: str,
+    name: str,
+    dtype: torch.dtype,
+    items: int,
+    *arguments: object,
+    group: int = 0,
+    **macros: int | torch.dtype,
+) -> None:
+    """Runs a kernel of single elements on at least `items` work-items.
+
+    With `group`, it runs `items` work-groups of up to that size, or under the cpu schedule of one.
+    A tensor or None becomes a buffer and an offset, an int a long, and a float a `scalar`.
+    """
+    _C.launch(file, name, dtype, items, arguments, macros, group)
+
+
+def fused_sum(
+    term: str,
+    dim: int,
+    *inputs: Tensor,
+    finish: str = "total",
+    p: float = 0.0,
+    largest: bool = False,
+) -> Tensor:
+    """Sums code over the inputs x0 to x3, which broadcast, without storing its terms."""
+    whole = torch.broadcast_tensors(*inputs)
+    shape = list(whole[0].shape)
+    shape[dim] = 1
+    if not whole[0].numel():
+        return inputs[0].new_zeros(shape).squeeze(dim)
+    out = inputs[0].new_empty(shape)
+    _C.sum(term, finish, out, whole, p, largest)
+    return out.squeeze(dim)
+
+
+def floating(tensor: Tensor) -> torch.dtype:
+    """The dtype of a tensor that a kernel needs to be floating-point."""
+    if not tensor.is_floating_point():
+        raise _C.UnsupportedError(f"has no OpenCL kernel for {str(tensor.dtype)[6:]}")
+    return tensor.dtype
+
+
+def math_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype in _HALVES else dtype
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """In float32 if it has half precision, so that a composition rounds only once."""
+    return tensor.to(math_type(tensor.dtype))
+
+
+def count_to(end: int, like: Tensor) -> Tensor:
+    return torch.arange(end, device=like.device)
+
+
+def wrap_dim(dim: int, tensor: Tensor) -> int:
+    rank = max(tensor.dim(), 1)
+    if not -rank <= dim < rank:
+        raise IndexError(
+            f"Dimension out of range (expected to be in range of [{-rank}, {rank - 1}], "
+            f"but got {dim})"
+        )
+    return dim % rank
+
+
+def check(condition: object, message: str, kind: type[Exception] = RuntimeError) -> None:
+    if not condition:
+        raise kind(message)
+
+
+def check_later(condition: Tensor, message: str) -> None:
+    """Raises at the next synchronisation, unless all of `condition` holds."""
+    torch._assert_async(condition.all(), message)
+
+
+def reduced(losses: Tensor, reduction: int) -> Tensor:
+    return losses.mean() if reduction == MEAN else losses.sum() if reduction == SUM else losses

@@ -1,0 +1,109 @@
+"""Sums, means and maxima of bags of embeddings."""
+
+import torch
+from torch import Tensor
+
+from ._engines import FAULTS, check, check_later, count_to, floating, launch, widened
+from ._register import composed, kernel
+
+_SUM, _MEAN, _MAX = range(3)
+
+
+@kernel("_embedding_bag", "_embedding_bag_forward_only")
+def embedding_bag(
+    table: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    _by_frequency: bool,
+    mode: int,
+    _sparse: bool,
+    weights: Tensor | None,
+    ends_with_total: bool,
+    padding: int,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    check(
+        table.dim() == 2, f"weight has to be a 2D Tensor, but got Tensor of dimension {table.dim()}"
+    )
+    check(
+        indices.dim() == offsets.dim() == 1,
+        "embedding_bag: input and offsets have to be 1D Tensors",
+    )
+    dtype = torch.promote_types(indices.dtype, offsets.dtype)
+    check(
+        dtype in (torch.int32, torch.long),
+        f"embedding_bag: expected Long or Int indices, but got {dtype}",
+    )
+    check(len(offsets) >= ends_with_total, "include_last_offset: numBags should be at least 1")
+    if weights is not None:
+        check(mode == _SUM, "embedding_bag: per_sample_weights only supported with mode='sum'")
+        check(
+            weights.dtype == table.dtype,
+            "embedding_bag: per_sample_weights need the weight's dtype",
+        )
+        check(
+            weights.shape == indices.shape,
+            "embedding_bag: per_sample_weights need the input's shape",
+        )
+        weights = weights.contiguous()
+    indices, offsets = indices.to(dtype).contiguous(), offsets.to(dtype).contiguous()
+    check_later(
+        offsets[:1] == 0,
+        "offsets[0] has to be 0, i.e., the first sequence in the mini-batch has to start from "
+        "position 0",
+    )
+
+    bags, width = len(offsets) - ends_with_total, table.size(1)
+    out, sizes = table.new_empty(bags, width), indices.new_zeros(bags)
+    chosen = indices.new_empty((bags, width) if mode == _MAX else (0,))
+    launch(
+        "embedding_bag.cl", "embedding_bag", floating(table), out.numel(),
+        out, sizes, chosen, table, indices, offsets, weights,
+        *table.shape, *table.stride(), len(indices), len(offsets), bags, padding, FAULTS,
+        INDEX=dtype, MODE=mode,
+    )  # fmt: skip
+    places = count_to(len(indices), indices)
+    owners = torch.searchsorted(offsets[1:], places, right=True, out_int32=dtype == torch.int32)
+    return out, owners, sizes, chosen
+
+
+def _with_spare_row(rows: Tensor) -> Tensor:
+    """Indices past the last offset belong to a bag that is not in the result."""
+    return torch.constant_pad_nd(widened(rows), (0, 0, 0, 1))
+
+
+@composed("_embedding_bag_dense_backward")
+def dense_backward(
+    grad: Tensor,
+    indices: Tensor,
+    owners: Tensor,
+    sizes: Tensor,
+    chosen: Tensor,
+    rows: int,
+    by_frequency: bool,
+    mode: int,
+    weights: Tensor | None,
+    padding: int,
+) -> Tensor:
+    if mode == _MAX:
+        terms = grad.masked_fill(sizes[:, None] == 0, 0)
+        return grad.new_zeros(rows, grad.size(1)).scatter_add_(0, chosen.long(), terms)
+    per_bag = widened(grad) / sizes.clamp(min=1)[:, None] if mode == _MEAN else grad
+    terms = _with_spare_row(per_bag).index_select(0, owners)
+    if weights is not None:
+        terms *= weights[:, None]
+    sums = torch.ops.aten.embedding_dense_backward(terms, indices, rows, padding, by_frequency)
+    return sums.to(grad.dtype)
+
+
+@composed("_embedding_bag_per_sample_weights_backward")
+def weights_backward(
+    grad: Tensor,
+    table: Tensor,
+    indices: Tensor,
+    _offsets: Tensor,
+    owners: Tensor,
+    _mode: int,
+    padding: int,
+) -> Tensor:
+    terms = _with_spare_row(grad).index_select(0, owners).mul_(table.index_select(0, indices))
+    return terms.sum(1).masked_fill_(indices == padding, 0).to(grad.dtype)

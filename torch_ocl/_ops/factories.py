@@ -1,0 +1,98 @@
+"""Tensors computed from their own indices."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ._engines import Pointwise, check, count_to, math_type
+from ._register import composed, kernel
+
+# Each half counts from its own end, so that both ends are exact.
+_EVENLY = Pointwise(
+    "i",
+    "i < floor(steps / 2) ? fma(step, i, start) : fma(-step, steps - 1 - i, end)",
+    scalars="start end step steps",
+)
+
+
+def _evenly(start: complex, end: complex, steps: int, dtype: torch.dtype, like: Tensor) -> Tensor:
+    check(steps >= 0, "number of steps must be non-negative")
+    if dtype.is_complex:
+        parts = zip((start.real, start.imag), (end.real, end.imag), strict=True)
+        real, imaginary = (_evenly(*pair, steps, dtype.to_real(), like) for pair in parts)
+        return torch.complex(real, imaginary)
+    # PyTorch spaces integers in float64.
+    dtype = math_type(dtype) if dtype.is_floating_point else torch.float64
+    start, end = start.real, (end if steps > 1 else start).real
+    step = (end - start) / max(steps - 1, 1)
+    return _EVENLY(count_to(steps, like).to(dtype), scalars=(start, end, step, steps))
+
+
+def _shaped_for(result: Tensor, out: Tensor) -> Tensor:
+    """An out with the right number of elements keeps its shape."""
+    return result.to(out.dtype).view(out.shape if out.numel() == result.numel() else -1)
+
+
+@kernel("linspace.out", sees_out=True)
+def linspace(start: complex, end: complex, steps: int, out: Tensor) -> Tensor:
+    if not (out.is_floating_point() or out.is_complex()):
+        start, end = int(start.real), int(end.real)
+    return _shaped_for(_evenly(start, end, steps, out.dtype, out), out)
+
+
+@kernel("logspace.out", sees_out=True)
+def logspace(start: complex, end: complex, steps: int, base: float, out: Tensor) -> Tensor:
+    if steps > 1 and not (out.is_floating_point() or out.is_complex()):
+        start, end = int(start.real), int(end.real)
+    return _shaped_for(base ** _evenly(start, end, steps, out.dtype, out), out)
+
+
+@composed("range.out", sees_out=True)
+def inclusive_range(start: float, end: float, step: float, out: Tensor) -> Tensor:
+    check(step, "step must be nonzero")
+    check(math.isfinite(start + end), f"unsupported range: {start} -> {end}")
+    check((end - start) * step >= 0, "upper bound and lower bound inconsistent with step sign")
+    count = int((end - start) / step + 1)
+    beyond = start + step * (count - 0.5 * out.is_floating_point())
+    return _shaped_for(torch.arange(start, beyond, step, dtype=out.dtype, device=out.device), out)
+
+
+@composed("eye.m_out", sees_out=True)
+def eye(rows: int, columns: int, out: Tensor) -> Tensor:
+    for name, size in (("n", rows), ("m", columns)):
+        check(size >= 0, f"{name} must be greater or equal to 0, got {size}")
+    result = out.new_zeros(rows, columns)
+    result.diagonal().fill_(1)
+    return result
+
+
+@composed("eye.out", sees_out=True)
+def square_eye(size: int, out: Tensor) -> Tensor:
+    return eye(size, size, out)
+
+
+def _triangle_indices(first: Tensor, end: Tensor, dtype: torch.dtype | int | None) -> Tensor:
+    """Of the columns from `first` to `end` in each row."""
+    counts = end - first
+    rows = torch.repeat_interleave(counts) if len(counts) else counts
+    columns = count_to(len(rows), rows) + (end - counts.cumsum(0))[rows]
+    return torch.stack([rows, columns]).to(dtype if isinstance(dtype, torch.dtype) else torch.long)
+
+
+def _diagonal(rows: int, columns: int, offset: int) -> Tensor:
+    for name, size in (("row", rows), ("col", columns)):
+        check(size >= 0, f"{name} must be non-negative, got{size}")
+    return torch.arange(offset, offset + rows, device="ocl").clamp_(0, columns)
+
+
+@composed("tril_indices")
+def tril_indices(rows: int, columns: int, offset: int, dtype: torch.dtype, *_: object) -> Tensor:
+    end = _diagonal(rows, columns, offset + 1)
+    return _triangle_indices(torch.zeros_like(end), end, dtype)
+
+
+@composed("triu_indices")
+def triu_indices(rows: int, columns: int, offset: int, dtype: torch.dtype, *_: object) -> Tensor:
+    first = _diagonal(rows, columns, offset)
+    return _triangle_indices(first, torch.full_like(first, columns), dtype)

@@ -1,0 +1,109 @@
+"""Sampling images and volumes at the points of a grid."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ._engines import check, floating, launch, math_type
+from ._register import kernel
+
+_TAPS = (2, 1, 4)  # along each axis, for bilinear, nearest and bicubic
+
+
+def _launch(
+    name: str,
+    x: Tensor,
+    grid: Tensor,
+    mode: int,
+    padding: int,
+    corners: bool,
+    *tensors: Tensor | None,
+) -> None:
+    dims, points = x.dim() - 2, math.prod(grid.shape[1:-1])
+    check(
+        dims in (2, 3) and grid.dim() == x.dim() and grid.size(-1) == dims and len(grid) == len(x),
+        "grid_sampler(): expected a 4D or 5D input, and a grid with the same batch size and "
+        "number of "
+        f"dimensions and a coordinate for each axis, but got {list(x.shape)} and "
+        f"{list(grid.shape)}",
+    )
+    check(
+        x.dtype == grid.dtype,
+        f"grid_sampler(): expected input and grid to have same dtype, but input has {x.dtype} and "
+        f"grid has {grid.dtype}",
+    )
+    check(
+        0 not in x.shape[2:],
+        "grid_sampler(): expected input to have non-empty spatial dimensions, but input has sizes "
+        f"{list(x.shape)}",
+    )
+    check(dims == 2 or mode != 2, "grid_sampler(): bicubic interpolation only supports 4D input")
+    volume = x if dims == 3 else x.unsqueeze(2)
+    launch(
+        "grid_sample.cl", name, floating(x), len(x) * points,
+        volume, grid.contiguous(), *volume.shape, *volume.stride(),
+        points, padding, corners, *tensors,
+        DIMS=dims, TAPS=_TAPS[mode],
+    )  # fmt: skip
+
+
+@kernel("grid_sampler_2d", "grid_sampler_3d")
+def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
+    out = x.new_empty(*x.shape[:2], *grid.shape[1:-1])
+    _launch("sample", x, grid, mode, padding, corners, out)
+    return out
+
+
+@kernel("grid_sampler_2d_backward", "grid_sampler_3d_backward")
+def grid_sampler_backward(
+    grad: Tensor,
+    x: Tensor,
+    grid: Tensor,
+    mode: int,
+    padding: int,
+    corners: bool,
+    wanted: list[bool],
+) -> tuple[Tensor | None, Tensor]:
+    check(
+        grad.shape == (*x.shape[:2], *grid.shape[1:-1]) and grad.dtype == x.dtype,
+        f"grid_sampler(): a gradient of shape {list(grad.shape)} and {grad.dtype} does not fit",
+    )
+    grad_grid, channels = grid.new_empty(grid.shape), x.size(1)
+    if not wanted[0]:
+        _launch(
+            "sample_backward",
+            x,
+            grid,
+            mode,
+            padding,
+            corners,
+            grad.contiguous(),
+            grad_grid,
+            None,
+            None,
+        )
+        return None, grad_grid
+    # Each point lists the pixels that it read. Adding by that list needs no atomics, so it repeats.
+    taps = (math.prod(grid.shape[:-1]), _TAPS[mode] ** (x.dim() - 2))
+    pixels, weights = (
+        x.new_empty(taps, dtype=torch.long),
+        x.new_empty(taps, dtype=math_type(x.dtype)),
+    )
+    _launch(
+        "sample_backward",
+        x,
+        grid,
+        mode,
+        padding,
+        corners,
+        grad.contiguous(),
+        grad_grid,
+        pixels,
+        weights,
+    )
+    terms = weights[..., None] * grad.movedim(1, -1).reshape(taps[0], 1, channels)
+    sums = weights.new_zeros(1 + len(x) * math.prod(x.shape[2:]), channels)
+    sums.index_add_(0, pixels.flatten(), terms.flatten(0, 1))
+    grad_x = sums[1:].view(len(x), *x.shape[2:], channels).movedim(-1, 1)
+    return torch.empty_like(x).copy_(grad_x), grad_grid

@@ -1,0 +1,88 @@
+"""Matrix products that reshape or convert their way to an ordinary one."""
+
+import torch
+from torch import Tensor
+
+from ._engines import check, math_type
+from ._register import composed
+
+
+@composed("addbmm", "addbmm.out")
+def addbmm(addend: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> Tensor:
+    """The batch joins the summed dimension."""
+    check(a.dim() == 3, "batch1 must be a 3D tensor")
+    check(b.dim() == 3, "batch2 must be a 3D tensor")
+    check(
+        len(a) == len(b),
+        f"batch1 and batch2 must have same number of batches, got {len(a)} and {len(b)}",
+    )
+    check(
+        a.size(2) == b.size(1),
+        f"Incompatible matrix sizes for bmm ({a.size(1)}x{a.size(2)} and {b.size(1)}x{b.size(2)})",
+    )
+    return torch.addmm(
+        addend, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha
+    )
+
+
+@composed("addbmm_")
+def addbmm_(addend: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> Tensor:
+    result = addbmm(addend, a, b, beta, alpha)
+    return addend.resize_as_(result).copy_(result)  # it grows, as on the CPU
+
+
+def _converted(dtype: torch.dtype, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    check(a.dtype == b.dtype, f"input dtypes must be the same, but got {a.dtype} and {b.dtype}")
+    check(
+        dtype in (a.dtype, math_type(a.dtype)),
+        "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs",
+    )
+    return a.to(dtype), b.to(dtype)
+
+
+@composed("mm.dtype", "mm.dtype_out")
+def mm_to(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.mm(*_converted(dtype, a, b))
+
+
+@composed("bmm.dtype", "bmm.dtype_out")
+def bmm_to(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.bmm(*_converted(dtype, a, b))
+
+
+@composed("addmm.dtype", "addmm.dtype_out")
+def addmm_to(
+    addend: Tensor, a: Tensor, b: Tensor, dtype: torch.dtype, beta: float, alpha: float
+) -> Tensor:
+    return torch.addmm(addend.to(dtype), *_converted(dtype, a, b), beta=beta, alpha=alpha)
+
+
+@composed("baddbmm.dtype", "baddbmm.dtype_out")
+def baddbmm_to(
+    addend: Tensor, a: Tensor, b: Tensor, dtype: torch.dtype, beta: float, alpha: float
+) -> Tensor:
+    return torch.baddbmm(addend.to(dtype), *_converted(dtype, a, b), beta=beta, alpha=alpha)
+
+
+@composed("_int_mm", "_int_mm.out")
+def int_mm(a: Tensor, b: Tensor) -> Tensor:
+    check(
+        a.dtype in (torch.int8, torch.uint8) and b.dtype == torch.int8,
+        f"_int_mm: expected 8-bit integers, but got {a.dtype} and {b.dtype}",
+    )
+    return a.int().mm(b.int())
+
+
+@composed("_weight_int8pack_mm")
+def int8_weight_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    check(
+        weight.dtype == torch.int8,
+        f"_weight_int8pack_mm: expected an int8 weight, but got {weight.dtype}",
+    )
+    wide = math_type(x.dtype)
+    return x.to(wide).mm(weight.to(wide).t()).mul_(scales).to(x.dtype)
+
+
+@composed("_compute_linear_combination", "_compute_linear_combination.out")
+def linear_combination(x: Tensor, coefficients: Tensor) -> Tensor:
+    return torch.tensordot(coefficients.to(x.dtype), x, 1)

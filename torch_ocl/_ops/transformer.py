@@ -1,0 +1,82 @@
+"""What nn.MultiheadAttention and nn.TransformerEncoder call for inference."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ._engines import check, widened
+from ._register import composed
+
+_PADDING_MASK = 1  # a mask_type: [batch, keys]
+
+
+def _broadcastable(mask: Tensor, mask_type: int | None, rank: int) -> Tensor:
+    return (
+        mask[:, None, None] if mask_type == _PADDING_MASK and (mask.dim(), rank) == (2, 4) else mask
+    )
+
+
+@composed("_masked_softmax")
+def masked_softmax(x: Tensor, mask: Tensor, dim: int | None, mask_type: int | None) -> Tensor:
+    check(mask.dtype == torch.bool, "Mask should be a boolean tensor")
+    hidden = _broadcastable(mask, mask_type, x.dim())
+    return x.masked_fill(hidden, -torch.inf).softmax(-1 if dim is None else dim)
+
+
+@composed("_masked_softmax_backward")
+def masked_softmax_backward(grad: Tensor, out: Tensor, mask: Tensor, dim: int | None) -> Tensor:
+    return torch._softmax_backward_data(
+        grad, out.masked_fill(mask, 0), -1 if dim is None else dim, out.dtype
+    )
+
+
+def _split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+@composed("_transform_bias_rescale_qkv")
+def split_and_scale(packed: Tensor, bias: Tensor, heads: int) -> tuple[Tensor, ...]:
+    query, key, value = (_split_heads(x, heads).contiguous() for x in (packed + bias).chunk(3, -1))
+    return query * query.size(-1) ** -0.5, key, value
+
+
+@composed("_native_multi_head_attention")
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    _width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None,
+    with_weights: bool,
+    average: bool,
+    mask_type: int | None,
+) -> tuple[Tensor, Tensor | None]:
+    parts = zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True)
+    query, key, value = (_split_heads(F.linear(*part), heads) for part in parts)
+    hidden = None if mask is None else _broadcastable(mask.bool(), mask_type, 4)
+    weights = None
+    if with_weights:
+        scores = widened(query) @ widened(key).mT * query.size(-1) ** -0.5
+        scores = scores if hidden is None else scores.masked_fill_(hidden, -torch.inf)
+        weights = scores.softmax(-1).to(value.dtype)
+        mixed = weights @ value
+        weights = weights.mean(1) if average else weights
+    else:
+        mixed = F.scaled_dot_product_attention(
+            query, key, value, None if hidden is None else ~hidden
+        )
+    return F.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
+
+
+@composed("_nested_tensor_from_mask_left_aligned")
+def can_become_nested(_x: Tensor, _mask: Tensor) -> bool:
+    """TransformerEncoder asks this before it packs a padded batch into a nested tensor.
+
+    The device has no nested tensors, and a no keeps the encoder on its dense path.
+    """
+    return False
