@@ -2,15 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find backend kernels -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
-.PHONY: demo test bench gpu-report lint format build system clean
+.PHONY: demo test test-full test-drivers bench gpu-report lint format build system clean
 
 demo: build
 	@tools/install_system.sh dataset
 	$(BIN)/python examples/mnist.py $(ARGS)
 
-test: build lint $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
-	@tools/install_system.sh oclgrind
+test: build lint test-drivers
 	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
+
+# Both schedules on Intel's runtime where there is one, as PoCL would compile for hours.
+test-full: build lint test-drivers
+	$(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
+	$(BIN)/python -m pytest -n 2 --dist each --full $(ARGS)
+
+test-drivers: $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
+	@tools/install_system.sh oclgrind
 
 bench: build
 	$(BIN)/python -m tools.bench $(ARGS)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 SECOND_WORKER = os.environ.get("PYTEST_XDIST_WORKER") == "gw1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if SECOND_WORKER else "cpu")
-# It compiles the gpu schedule several times faster than PoCL, and has fp16 and sub-groups.
+# It compiles several times faster than PoCL, and has fp16 and sub-groups.
 INTEL_RUNTIME = Path(sys.prefix, "intel")
 if SECOND_WORKER and (INTEL_RUNTIME / "intel.icd").exists():
     os.environ.setdefault("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
@@ -28,12 +29,29 @@ hypothesis.settings.register_profile("ours", derandomize=True, deadline=None, da
 hypothesis.settings.load_profile("ours")
 
 
-def pytest_ignore_collect(collection_path):
-    """Only operators depend on the schedule."""
-    ops = Path(__file__).with_name("ops")
-    if SECOND_WORKER and collection_path.is_file() and ops not in collection_path.parents:
-        return True
-    return None
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the slow tests, and whole databases")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Only operators depend on the schedule. The databases' sample is the second worker's."""
+    if not collection_path.is_file() or "PYTEST_XDIST_WORKER" not in os.environ:
+        return None
+    folder = collection_path.parent.name
+    if folder == "databases":
+        return None if SECOND_WORKER or config.getoption("full") else True
+    return True if SECOND_WORKER and folder != "ops" else None
+
+
+def pytest_collection_modifyitems(config, items):
+    def wanted(item):
+        sample = item.get_closest_marker("sample")
+        chosen = not sample or zlib.crc32(item.name.encode()) % sample.args[0] == 0
+        return chosen and not item.get_closest_marker("slow")
+
+    if not config.getoption("full"):
+        config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+        items[:] = filter(wanted, items)
 
 
 @pytest.fixture(autouse=True)

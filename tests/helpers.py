@@ -15,10 +15,15 @@ INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 DTYPES = [*FLOATS, *INTEGERS, torch.bool]
 # Relative to each value, and to the result's typical magnitude.
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+WIDEST = {False: torch.float64, True: torch.complex128}
+
+
+def inexact(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
 
 
 def need(dtype):
-    if dtype == torch.float64 and not torch.ocl.get_device_properties().has_fp64:
+    if dtype.to_real() == torch.float64 and not torch.ocl.get_device_properties().has_fp64:
         pytest.skip("the device has no float64")
 
 
@@ -39,9 +44,9 @@ def assert_matches(got, want, dtype=None):
     """`want` is a CPU result, which may be more precise than `got`, of `dtype`."""
     assert got.device.type == "ocl"
     assert got.dtype == (dtype or want.dtype)
-    rtol = TOLERANCE.get(got.dtype, 0)
+    rtol = TOLERANCE.get(got.dtype.to_real(), 0)
     want = want.detach()
-    finite = want[want.isfinite()].double() if rtol else torch.zeros(0)
+    finite = want[want.isfinite()].abs().double() if rtol else torch.zeros(0)
     atol = rtol * finite.square().mean().sqrt().item() if finite.numel() else 0
     torch.testing.assert_close(
         got.detach().cpu().to(want.dtype), want, rtol=rtol, atol=atol, equal_nan=True
@@ -69,13 +74,16 @@ def check(function, *arguments, grad=False, exact=False):
     def run(convert):
         return _evaluate(function, tree_map_only(torch.Tensor, convert, arguments), grad)
 
-    floats = [t.dtype for t in tree_leaves(arguments) if t.is_floating_point()]
+    def widened(tensor):
+        return tensor.to(
+            WIDEST[tensor.is_complex()] if widen and inexact(tensor) else tensor.dtype, copy=True
+        )
+
+    floats = [t.dtype.to_real() for t in tree_leaves(arguments) if inexact(t)]
     widen = floats and not exact
-    wanted = run(
-        lambda t: t.to(torch.float64 if widen and t.is_floating_point() else t.dtype, copy=True)
-    )
-    for got, want in zip(run(to_device), wanted, strict=True):
-        assert_matches(got, want, floats[0] if widen and want.is_floating_point() else None)
+    for got, want in zip(run(to_device), run(widened), strict=True):
+        dtype = floats[0] if widen and inexact(want) else None
+        assert_matches(got, want, dtype.to_complex() if dtype and want.is_complex() else dtype)
 
 
 @st.composite

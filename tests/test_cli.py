@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 from expecttest import assert_expected_inline
-from helpers import python
+from helpers import ROOT, python
 
 from torch_ocl import __main__, _coverage, _declarations
 from torch_ocl._cli import info
@@ -43,16 +43,16 @@ def test_formats_and_filters(coverage):
         coverage("aten::addmm"),
         """\
 status          operator
-unavailable     aten::addmm.dtype(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1) -> Tensor  # no OpenCL kernel, and no CPU kernel to fall back to
-unavailable     aten::addmm.dtype_out(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)  # no OpenCL kernel, and no CPU kernel to fall back to
+composed        aten::addmm.dtype(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1) -> Tensor  # needs Python
+composed        aten::addmm.dtype_out(Tensor self, Tensor mat1, Tensor mat2, ScalarType out_dtype, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)  # needs Python
 kernel          aten::addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)
-CPU fallback    aten::_addmm_activation.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, bool use_gelu=False, Tensor(a!) out) -> Tensor(a!)
+composed        aten::_addmm_activation.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, bool use_gelu=False, Tensor(a!) out) -> Tensor(a!)
 not applicable  aten::sparse_sampled_addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor  # only for sparse tensors
 not applicable  aten::sparse_sampled_addmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)  # only for sparse tensors
 unavailable     aten::_sparse_semi_structured_addmm(Tensor input, Tensor mat1, Tensor mat1_meta, Tensor mat2, *, Scalar alpha=1, Scalar beta=1, ScalarType? out_dtype=None) -> Tensor  # no OpenCL kernel, and no CPU kernel to fall back to
 CPU fallback    aten::sspaddmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1, Tensor(a!) out) -> Tensor(a!)
 
-8 overloads: 1 kernel, 0 composed, 2 CPU fallback, 3 unavailable, 2 not applicable
+8 overloads: 1 kernel, 3 composed, 1 CPU fallback, 1 unavailable, 2 not applicable
 """,
     )
     assert_expected_inline(
@@ -92,7 +92,7 @@ def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import sys, torch\n"
-        "torch.poisson(torch.ones(2).to('ocl'))\n"
+        "torch.linalg.eigvals(torch.ones(1, 1).to('ocl'))\n"
         "for _ in range(3): torch.linalg.eig(torch.randn(300, 300).to('ocl'))\n"
         "print(__name__, sys.argv[1:])\n"
         "sys.exit(3)\n"
@@ -102,9 +102,9 @@ def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
         re.sub(r"\d+\.\d{3}", "TIME", report),
         """\
 __main__ ['--json', 'x']
-CPU fallback      calls  seconds
-aten::linalg_eig  3      TIME
-aten::poisson     1      TIME
+CPU fallback           calls  seconds
+aten::linalg_eig       3      TIME
+aten::_linalg_eigvals  1      TIME
 """,
     )
 
@@ -159,3 +159,8 @@ def test_info_diagnoses_a_missing_driver(tmp_path):
 /gone.icd names a driver that does not load: libgone.so: cannot open shared object file: No such file or directory
 This machine has a GPU by Intel. Its OpenCL driver is intel-opencl-icd.""",
     )
+
+
+def test_the_page_of_operators_is_current(coverage):
+    page = (ROOT / "docs/operators.md").read_text()
+    assert page == coverage("--format", "page"), "run: coverage --format page > docs/operators.md"

@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 from expecttest import assert_expected_inline
 from helpers import message_of, python, run_code
 
@@ -28,19 +29,13 @@ def test_can_be_forbidden():
 
 
 def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
-    z = torch.view_as_complex(torch.randint(-9, 9, (3, 4, 2)).float())  # products are exact
-    moved = z.to("ocl")
-    moved[:, ::2].mul_(moved[:, 1::2])
-    z[:, ::2].mul_(z[:, 1::2])
-    assert moved.cpu().equal(z)
-    assert (
-        z.real.to("ocl")
-        .to(torch.float8_e5m2)
-        .cpu()
-        .float()
-        .equal(z.real.to(torch.float8_e5m2).float())
-    )
-    assert torch.ocl.fallback_counts() == {"aten::mul_.Tensor": 1, "aten::copy_": 1}
+    image = torch.randint(256, (1, 3, 4, 4), dtype=torch.uint8)
+    for function in (
+        lambda x: F.interpolate(x, 7, mode="bilinear"),
+        lambda x: x.to(torch.float8_e5m2),
+    ):
+        assert function(image.to("ocl")).cpu().float().equal(function(image).float())
+    assert torch.ocl.fallback_counts() == {"aten::upsample_bilinear2d": 1, "aten::copy_": 1}
 
 
 def test_a_dtype_that_the_cpu_refuses_too(allow_fallback):
@@ -49,14 +44,17 @@ def test_a_dtype_that_the_cpu_refuses_too(allow_fallback):
     assert not torch.ocl.fallback_counts()
 
 
-def test_follows_the_devices_generator(allow_fallback):
-    def draw(**how):
-        return torch.poisson(torch.full((50,), 9.0, device="ocl"), **how).tolist()
+def test_follows_the_devices_generator():
+    code = """
+        def draw(**how):
+            return torch.poisson(torch.full((50,), 9.0, device="ocl").double(), **how).tolist()
 
-    host = torch.get_rng_state()
-    torch.ocl.manual_seed(3)
-    assert draw() == draw(generator=torch.Generator("ocl").manual_seed(3)) != draw()
-    assert torch.get_rng_state().equal(host)
+        host = torch.get_rng_state()
+        torch.ocl.manual_seed(3)
+        assert draw() == draw(generator=torch.Generator("ocl").manual_seed(3)) != draw()
+        print(torch.get_rng_state().equal(host), torch.ocl.fallback_counts()["aten::poisson"])
+    """
+    assert run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow") == "True 3\n"
 
 
 def test_float64_without_fp64_is_announced_and_keeps_side_effects():

@@ -1,5 +1,6 @@
 import math
 
+import mpmath
 import pytest
 import torch
 import torch.nn.functional as F
@@ -86,3 +87,78 @@ def test_dropout_and_its_gradient_share_a_mask(dtype):
     assert (y != 0).float().mean() == pytest.approx(0.25, abs=0.005)
     assert y.equal(x * grad)
     assert grad.unique().tolist() == [0, 4]
+
+
+def test_more_continuous_distributions():
+    x = torch.empty(COUNT, device="ocl")
+    assert distance(x.cauchy_(1, 2), torch.distributions.Cauchy(1, 2).cdf) < 1.95
+    assert distance(x.log_normal_(1, 0.5), torch.distributions.LogNormal(1, 0.5).cdf) < 1.95
+    for shape in (0.2, 1, 30):
+        draws = torch._standard_gamma(x.fill_(shape))
+        assert (
+            distance(draws, torch.distributions.Gamma(torch.tensor(shape).double(), 1).cdf) < 1.95
+        )
+    shares = torch._sample_dirichlet(torch.tensor([0.5, 0.5], device="ocl").expand(COUNT, 2))
+    assert distance(shares[:, 0], lambda t: t.sqrt().asin() * 2 / math.pi) < 1.95
+
+
+def assert_follows(samples, chances):
+    """The same statistic, which is cautious for counts."""
+    seen = samples.cpu().long().flatten().bincount(minlength=len(chances)) / samples.numel()
+    assert len(seen) == len(chances)
+    assert (seen.double() - chances).cumsum(0).abs().max() * math.sqrt(samples.numel()) < 1.95
+
+
+def test_counts():
+    kinds, x = torch.distributions, torch.empty(COUNT, device="ocl")
+    for rate in (0.3, 9, 10, 5000):
+        assert_follows(
+            torch.poisson(x.fill_(rate)),
+            kinds.Poisson(torch.tensor(rate).double())
+            .log_prob(torch.arange(6000.0).double())
+            .exp(),
+        )
+    for n, p in ((7, 0.3), (900, 0.999), (40, 0.4), (5000, 0.7)):
+        law = kinds.Binomial(n, torch.tensor(p).double())
+        assert_follows(
+            torch.binomial(x.fill_(n), torch.full_like(x, p)),
+            law.log_prob(torch.arange(n + 1.0).double()).exp(),
+        )
+    assert_follows(x.geometric_(0.2) - 1, 0.2 * 0.8 ** torch.arange(200.0).double())
+
+
+def test_choices_and_permutations():
+    chances = torch.tensor([0, 0.2, 0, 0.5, 0.3, 0])
+    weights = (3 * chances).to("ocl")
+    for draws in (weights.multinomial(COUNT, True), weights.expand(COUNT, 6).multinomial(2)[:, 0]):
+        assert_follows(draws, chances)
+        assert draws.unique().tolist() == [1, 3, 4]
+    with pytest.raises(RuntimeError, match="element < 0"):
+        (weights - 0.1).multinomial(3, True).cpu()
+    order = torch.randperm(COUNT, device="ocl")
+    assert order.sort().values.cpu().equal(torch.arange(COUNT))
+    assert distance(order[:20_000], lambda t: t / COUNT) < 1.95
+
+
+@pytest.mark.parametrize("own, other", [(0.3, 0.6), (4, 1.5), (200, 900)])
+def test_reparameterised_gradients(own, other):
+    own, other = mpmath.mpf(own), mpmath.mpf(other)
+
+    def gamma(x):
+        density = x ** (own - 1) * mpmath.exp(-x) / mpmath.gamma(own)
+        return -mpmath.diff(lambda a: mpmath.gammainc(a, 0, x, regularized=True), own) / density
+
+    def beta(x):
+        density = x ** (own - 1) * (1 - x) ** other / mpmath.beta(own, other)
+        return (
+            -mpmath.diff(lambda a: mpmath.betainc(a, other, 0, x, regularized=True), own) / density
+        )
+
+    ratios = torch.tensor([0.8, 0.99, 1.01, 1.2], device="ocl")
+    shape, total = (torch.full_like(ratios, float(n)) for n in (own, own + other))
+    for x in (shape * ratios, shape * ratios + 1.5):
+        want = [float(gamma(mpmath.mpf(v))) for v in x.tolist()]
+        assert torch._standard_gamma_grad(shape, x).tolist() == pytest.approx(want, rel=1e-4)
+    x = shape / total * ratios
+    want = [float(beta(mpmath.mpf(v))) for v in x.tolist()]
+    assert torch._dirichlet_grad(x, shape, total).tolist() == pytest.approx(want, rel=1e-3)

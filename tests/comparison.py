@@ -1,0 +1,74 @@
+"""Comparing a device's results with the CPU's, where rounding differs between the two."""
+
+import torch
+from helpers import inexact, to_device
+from torch.utils._pytree import tree_leaves, tree_map
+
+# Relative, and absolute.
+BOUNDS = {
+    torch.float16: (4e-3, 2e-3),
+    torch.bfloat16: (3e-2, 2e-2),
+    torch.float32: (1e-4, 5e-5),
+    torch.float64: (1e-7, 1e-7),
+}
+
+
+def in_float64(tensor):
+    return (
+        tensor.to(torch.promote_types(tensor.dtype, torch.float64)) if inexact(tensor) else tensor
+    )
+
+
+def copied(tensor):
+    """With the same strides and storage offset, as to_device() gives."""
+    storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage().clone())
+    return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def placed(arguments, device, convert=lambda tensor: tensor):
+    """Fresh leaves on the device, after `convert` on the CPU."""
+
+    def place(value):
+        if isinstance(value, torch.Tensor):
+            plain = convert(value.detach().resolve_conj().resolve_neg())
+            if plain.layout != torch.strided:
+                return plain.to(device)
+            moved = (copied if device == "cpu" else to_device)(plain)
+            return moved.requires_grad_(value.requires_grad)
+        return device if isinstance(value, str | torch.device) and str(value) == "cpu" else value
+
+    return tree_map(place, arguments)
+
+
+def tensors_in(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def gradients(outputs, inputs):
+    outputs, inputs = (
+        [t for t in tensors_in(side) if t.requires_grad] for side in (outputs, inputs)
+    )
+    if not outputs or not inputs:
+        return []
+    weights = [torch.arange(t.numel()).add(1).sin().view(t.shape).to(t) for t in outputs]
+    return list(torch.autograd.grad(outputs, inputs, weights, materialize_grads=True))
+
+
+def assert_as_good(got, want, precise, values=True):
+    """Each value is near the CPU's, or about as near to the float64 answer, `precise()`, as it is."""
+    assert len(got) == len(want)
+    for place, (mine, theirs) in enumerate(zip(got, want, strict=True)):
+        if not isinstance(theirs, torch.Tensor):
+            assert mine == theirs or (mine != mine and theirs != theirs)
+            continue
+        assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype)
+        if not values:
+            continue
+        rtol, atol = BOUNDS[theirs.dtype.to_real()] if inexact(theirs) else (0, 0)
+        mine, theirs = in_float64(mine.detach().cpu()), in_float64(theirs.detach())
+        near = mine.isclose(theirs, rtol, atol, equal_nan=True) if rtol else mine == theirs
+        if rtol and not near.all():
+            exact = precise()[place].detach().to(theirs.dtype)
+            error = (theirs - exact).abs().nan_to_num(0, 0, 0).max().item()
+            near |= mine.isclose(exact, rtol, atol + 4 * error, equal_nan=True)
+        assert near.all(), f"result {place}: {mine[~near][:5]}, not {theirs[~near][:5]}"

@@ -1,0 +1,51 @@
+"""Devices without float64, and tensors too large for 32-bit indices."""
+
+import pytest
+import torch
+from helpers import run_code
+
+
+def test_float64_is_stored_and_cast_without_fp64():
+    code = """
+        def same(got, want):
+            got = got.cpu()
+            assert got.dtype == want.dtype and ((got == want) | (want != want) & (got != got)).all()
+
+        bits = torch.randint(-2**63, 2**63 - 1, (20_000,))
+        singles = bits.view(torch.float32)
+        halfway = singles.double() / 2 + singles.nextafter(singles * 2).double() / 2
+        edges = torch.tensor([0, -0.0, 1e-45, 7e-46, 3.4028235677973366e38, torch.inf]).double()
+        x = torch.cat([bits.view(torch.float64), halfway, edges])
+        for dtype in (torch.float32, torch.bfloat16, torch.bool):
+            same(x.to("ocl").to(dtype), x.to(dtype))
+        small = x[x.abs() < 2**62]
+        same(small.to("ocl").long(), small.long())
+        for source in (singles, bits, bits >> 20, bits.int(), bits.view(torch.uint64), singles.half()):
+            same(source.to("ocl").double(), source.double())
+        z = torch.view_as_complex(halfway.view(-1, 2))
+        same(z.to("ocl")[::3].cfloat(), z[::3].cfloat())
+        same(x.to("ocl").flip(0)[torch.tensor([5, 1])], x.flip(0)[[5, 1]])
+        print(torch.ocl.get_device_properties().has_fp64, torch.ones(2, device="ocl") / 4)
+    """
+    printed = run_code(code, TORCH_OCL_DISABLE="fp64")
+    assert printed == "False tensor([0.2500, 0.2500], device='ocl:0')\n"
+
+
+@pytest.mark.slow
+def test_more_than_two_to_the_31_elements():
+    count = 2**31 + 1000
+    if torch.ocl.get_device_properties().max_buffer_size < count:
+        pytest.skip("the device has no buffer this large")
+    x = torch.zeros(count, dtype=torch.uint8, device="ocl")
+    far = torch.tensor([3, count - 2], device="ocl")
+    x[far] = 5
+    x.index_add_(0, far, x[far]).add_(1)
+    assert x[-3:].tolist() == [1, 11, 1]
+    assert x.flip(0)[:3].tolist() == [1, 11, 1]
+    assert x[4:].argmax().item() == count - 6
+    assert x.view(-1, 8).amax(0).tolist() == [1, 1, 1, 11, 1, 1, 11, 1]
+    assert x.cumsum(0, dtype=torch.uint8)[-1].item() == (count + 20) % 256
+    assert (x > 1).nonzero().flatten().equal(far)
+    assert torch.cat([x, x[:4]])[-1].item() == 11
+    del x
+    torch.ocl.empty_cache()

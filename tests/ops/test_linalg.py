@@ -1,0 +1,103 @@
+"""At sizes of several panels, where OpInfo's samples fit in one."""
+
+import pytest
+import torch
+from helpers import check, random
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import linalg
+
+DTYPES = [torch.float32, torch.complex128]
+SHAPES = [(2, 75, 75), (300, 40), (3, 33, 90), (1, 1)]
+
+
+def eye_like(a):
+    return torch.eye(a.size(-1), dtype=a.dtype).expand(*a.shape[:-2], -1, -1)
+
+
+def assert_near(got, want):
+    """Within the backward error of a stable method."""
+    bound = 20 * max(got.shape[-2:]) ** 0.5 * torch.finfo(got.dtype).eps * want.abs().max()
+    assert (got - want).abs().max() <= bound
+
+
+def on_device(function, *arguments):
+    return [part.cpu() for part in function(*(t.to("ocl") for t in arguments))]
+
+
+@settings(max_examples=30)
+@given(st.sampled_from([1, 31, 33, 100]), st.sampled_from(DTYPES), *[st.booleans()] * 4)
+def test_triangular_solves(size, dtype, upper, left, unit, adjoint):
+    a = random(2, size, size, dtype=dtype) / size + torch.eye(size)
+    b = random(*((size, 5) if left else (5, size)), dtype=dtype)
+    options = {"upper": upper, "left": left, "unitriangular": unit}
+    check(lambda a, b: linalg.solve_triangular(a.mH if adjoint else a, b, **options), a, b)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_lu_and_qr(shape, dtype):
+    a = random(*shape, dtype=dtype)
+    p, lower, upper = on_device(linalg.lu, a)
+    assert_near(p @ lower @ upper, a)
+    assert lower.abs().max() <= 2**0.5
+    q, r = on_device(lambda a: linalg.qr(a, "complete"), a)
+    assert_near(q @ r, a)
+    assert_near(q.mH @ q, eye_like(q))
+    assert r.equal(r.triu())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_solvers(dtype):
+    root, b = random(2, 130, 260, dtype=dtype), random(130, 4, dtype=dtype)
+    a = root @ root.mH / 260 + torch.eye(130)
+    check(
+        lambda a: (
+            linalg.cholesky(a),
+            linalg.cholesky(a, upper=True),
+            linalg.inv(a),
+            linalg.slogdet(a),
+        ),
+        a,
+    )
+    check(lambda a, b: (linalg.solve(a, b), linalg.solve(a, b.mH, left=False)), a, b)
+    check(lambda a, b: linalg.lstsq(a[0].mH, b.repeat(2, 1), driver="gels").solution, root, b)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_indefinite_systems(dtype):
+    half, b = random(70, 70, dtype=dtype).tril(-1), random(70, 2, dtype=dtype)
+    a = half + half.mH
+    factors, pivots = linalg.ldl_factor(a.to("ocl"), hermitian=True)
+    assert (pivots < 0).any()
+    x = linalg.ldl_solve(factors, pivots, b.to("ocl"), hermitian=True).cpu()
+    assert_near(a @ x / x.abs().max() + 10, b / x.abs().max() + 10)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("rank", [None, 3, 0])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_svd_and_eigh(shape, rank, dtype):
+    a = random(*shape, dtype=dtype)
+    if rank is not None:
+        a = a[..., :rank] @ random(min(rank, shape[-1]), shape[-1], dtype=dtype) * 1e-12
+    u, s, vh = on_device(linalg.svd, a)
+    assert_near(u[..., : s.size(-1)] * s.unsqueeze(-2) @ vh[..., : s.size(-1), :], a)
+    assert_near(s, linalg.svdvals(a))
+    hermitian = a.mH @ a - (a.mH @ a).flip(-1, -2)
+    values, vectors = on_device(linalg.eigh, hermitian)
+    assert_near(vectors * values.unsqueeze(-2) @ vectors.mH, hermitian)
+    assert values.equal(values.sort().values)
+    for basis in (u, vh, vectors):
+        assert_near(basis.mH @ basis, eye_like(basis))
+
+
+def test_failures_name_their_cause():
+    a = torch.eye(80, device="ocl")
+    a[40, 40] = 0
+    with pytest.raises(linalg.LinAlgError, match="leading minor of order 41"):
+        linalg.cholesky(a)
+    with pytest.raises(linalg.LinAlgError, match="diagonal element 41 is zero"):
+        linalg.inv(a)
+    with pytest.raises(linalg.LinAlgError, match="failed to converge"):
+        linalg.svd(a[:5, :5] / 0)

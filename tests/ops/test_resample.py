@@ -1,0 +1,72 @@
+"""Interpolation, padding, grid sampling, and pooling over volumes."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import check, random
+
+
+def in_both_formats(x):
+    return [x, x.movedim(1, -1).contiguous().movedim(-1, 1)]
+
+
+@pytest.mark.parametrize("size", [(64, 13), (5, 91)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"mode": "nearest"},
+        {"mode": "nearest-exact"},
+        {"mode": "bilinear"},
+        {"mode": "bicubic", "align_corners": True},
+        {"mode": "bilinear", "antialias": True},
+        {"mode": "bicubic", "antialias": True},
+    ],
+    ids=str,
+)
+def test_interpolate(options, size):
+    for x in in_both_formats(random(2, 7, 23, 31)):
+        check(lambda x: F.interpolate(x, size, **options), x, grad=True)
+
+
+def test_interpolate_volumes_and_bytes():
+    check(
+        lambda x: F.interpolate(x, scale_factor=1.5, mode="trilinear"),
+        random(2, 3, 5, 8, 9),
+        grad=True,
+    )
+    check(lambda x: F.interpolate(x, (9, 40)), random(2, 3, 20, 16, dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_padding(mode):
+    check(lambda x: F.pad(x, (8, 3, -2, 5, 1, 0), mode), random(2, 3, 4, 20, 9), grad=True)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_grid_sample(mode, padding):
+    x, grid = random(2, 5, 9, 12).transpose(1, 3), random(2, 30, 40, 2)
+    check(lambda x, grid: F.grid_sample(x, grid, mode, padding, False), x, grid, grad=True)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: F.max_pool3d(x, 3, 2, 1, (1, 2, 1), ceil_mode=True),
+        lambda x: F.avg_pool3d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+        lambda x: F.adaptive_avg_pool3d(x, (4, 30, 5)),
+        lambda x: F.adaptive_max_pool3d(x, (4, 30, 5)),
+    ],
+)
+def test_pooling_volumes(pool):
+    for x in in_both_formats(random(2, 3, 9, 14, 17)):
+        check(pool, x, grad=True)
+
+
+def test_patches():
+    window = {"kernel_size": (3, 2), "dilation": (1, 2), "padding": (2, 1), "stride": (2, 1)}
+    check(
+        lambda x: F.fold(F.unfold(x, **window).sin(), (20, 31), **window),
+        random(2, 3, 20, 31),
+        grad=True,
+    )
