@@ -5,7 +5,7 @@ import glob
 import pytest
 from helpers import python
 
-KERNELS = """
+PRELUDE = """
 import torch, torch_ocl, torch.nn.functional as F
 
 def both_ways(function, *shapes):
@@ -15,7 +15,8 @@ def both_ways(function, *shapes):
         out = function(*moved)
         results.append([out.cpu(), *torch.autograd.grad(out.square().sum(), inputs)])
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-2)
-
+"""
+LAYERS = """
 both_ways(lambda x, y: (x.t().contiguous() + y).sum(0) * x.sum(), (67, 65), (67,))
 both_ways(F.linear, (19, 21), (37, 21), (37,))
 both_ways(F.linear, (2, 131), (35, 131))
@@ -30,12 +31,25 @@ both_ways(F.conv2d, (1, 8, 5, 7), (9, 8, 3, 3))
 tensors = [torch.rand(n, device="ocl") for n in (3, 1030)]
 torch._foreach_mul_(tensors, 2)
 assert (tensors[1] < torch._foreach_norm(tensors)[0]).nonzero().numel()
-print(torch.ocl.get_device_name())
+"""
+ALGORITHMS = """
+places = torch.randint(3, (1100,))
+both_ways(lambda x: x.sort().values.cumsum(1).cummax(0).values.topk(9).values / 99, (2, 1100))
+both_ways(lambda x: x[places.to(x.device).view(2, -1)].sum(0).flip(0) + x.detach().histc(5), (3, 5))
+both_ways(lambda x: F.pad(F.interpolate(x, (5, 9), mode="bicubic"), (2, 1, 0, 3), "reflect"), (1, 5, 7, 3))
+both_ways(lambda x, grid: F.grid_sample(x, grid, align_corners=True), (1, 2, 3, 4), (1, 3, 3, 2))
+both_ways(lambda x: F.max_pool3d(x, 2, 1, 1), (1, 3, 3, 3))
+both_ways(lambda x: F.ctc_loss(x.log_softmax(2), places[:2] + 1, [5], [2]), (5, 1, 4))
+both_ways(lambda x: torch.fft.rfft(x).abs(), (17,))
+both_ways(lambda a: torch.linalg.solve(torch.linalg.cholesky(a @ a.T), a), (5, 40))
+both_ways(torch.linalg.svdvals, (7, 5))
+torch.linalg.ldl_factor(torch.randn(6, 6, device="ocl"))
 """
 
 
 @pytest.mark.parametrize("schedule", ["gpu", "cpu"])
-def test_no_race_and_no_stray_access(tmp_path, schedule):
+@pytest.mark.parametrize("program", [LAYERS, ALGORITHMS], ids=["layers", "algorithms"])
+def test_no_race_and_no_stray_access(tmp_path, schedule, program):
     drivers = glob.glob("/usr/lib*/**/liboclgrind-rt-icd.so") + glob.glob(
         "/usr/lib/*/*/liboclgrind-rt-icd.so"
     )
@@ -43,7 +57,7 @@ def test_no_race_and_no_stray_access(tmp_path, schedule):
         pytest.skip("needs Oclgrind")
     (tmp_path / "oclgrind.icd").write_text(drivers[0])
     done = python(
-        *("-c", KERNELS),
+        *("-c", PRELUDE + program + "print(torch.ocl.get_device_name())"),
         OCL_ICD_VENDORS=tmp_path,
         OCL_ICD_FILENAMES=None,
         OCLGRIND_DATA_RACES=1,

@@ -83,6 +83,11 @@ def hot_operators() -> dict[str, Callable[[], object]]:
         "gelu, dropout, transpose": _both_ways(
             lambda x: F.dropout(F.gelu(x)).t().contiguous(), square
         ),
+        "sort, scan": _both_ways(lambda x: x.sort().values.cumsum(1), (2, 9000)),
+        "indexing": _both_ways(lambda x: x[x.argmax(1)], square),
+        "interpolation": _both_ways(partial(F.interpolate, size=9, mode="bilinear"), image),
+        "grid sampling": _both_ways(partial(F.grid_sample, align_corners=True), image, (8, 9, 9, 2)),
+        "FFT": _both_ways(lambda x: torch.fft.fft(x).real, square),
         "fused AdamW": _adamw_step,
     }
 

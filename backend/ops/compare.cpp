@@ -11,8 +11,7 @@ namespace ocl::ops {
 namespace {
 
 constexpr Pointwise kWhere{.inputs = "condition a b",
-                           .code = "condition != 0 ? a : b",
-                           .complex = "is_zero(condition) ? b : a",
+                           .code = "is_zero(condition) ? b : a",
                            .bitwise = true};
 
 // Raises if the bound does not fit an integer dtype, as PyTorch does.
@@ -70,6 +69,7 @@ at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const 
               value.dim(), " dimension(s).");
   TORCH_CHECK(mask.scalar_type() == at::kBool,
               "masked_fill_ only supports boolean masks, but got mask with dtype ", mask.dtype());
+  if (value.is_complex() && !self.is_complex()) return masked_fill__Scalar(self, mask, value.item());
   SameDevice("masked_fill_").add("self", self).add("mask", mask);
   at::assert_no_partial_overlap(self, mask);
   map(kWhere, {self},

@@ -55,6 +55,12 @@ at::Tensor masked_select(const at::Tensor& self, const at::Tensor& mask) {
   return values->reshape(-1).index_select(0, true_places(*flags));
 }
 
+at::Tensor& masked_select_out(const at::Tensor& self, const at::Tensor& mask, at::Tensor& out) {
+  at::assert_no_overlap(out, self);
+  at::assert_no_overlap(out, mask);
+  return copy_to_outs(ops::masked_select(self, mask), out);
+}
+
 void tril_out(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
   triangle(self, diagonal, false, out);
 }

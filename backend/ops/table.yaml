@@ -513,7 +513,7 @@ scatter:
      scatter_reduce.two_out]
 
 masking:
-  kernels: [nonzero, masked_select, tril.out, triu.out]
+  kernels: [nonzero, masked_select, masked_select.out, tril.out, triu.out]
 
 factories:
   kernels: [arange.start_out]

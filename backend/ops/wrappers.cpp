@@ -1,6 +1,7 @@
 #include "ops/wrappers.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/MemoryOverlap.h>
 
 namespace ocl {
 
@@ -47,6 +48,7 @@ void Output::prepare(Form form, at::IntArrayRef sizes, at::IntArrayRef strides,
 at::Tensor& copy_to_outs(const at::Tensor& result, at::Tensor& out) {
   TORCH_CHECK(out.dtype() == result.dtype(), "Expected out tensor to have dtype ", result.dtype(),
               ", but got ", out.dtype(), " instead");
+  at::assert_no_internal_overlap(out);
   at::native::resize_output(out, result.sizes());
   return out.copy_(result);
 }

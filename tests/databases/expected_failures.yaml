@@ -6,3 +6,9 @@ The device has no sparse layouts:
 
 The general eigenvalue problem takes the CPU fallback:
   ["* linalg.eig-*", "* linalg.eigvals-*"]
+
+OpInfo expects these to refuse a Python number, but they take one, on the CPU too:
+  ["errors clamp_m??", "errors __rmod__", "errors __rpow__", "errors __rsub__"]
+
+The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.py holds ours to 1e-12:
+  ["dtype special.bessel_j[01]-float64", "dtype special.bessel_y1-float64"]

@@ -61,6 +61,8 @@ def compare(op, dtype, call, grad=False, arrange=lambda tensor: tensor):
         def evaluate(device, convert=arrange, sample=sample):
             given = placed((sample.input, sample.args, sample.kwargs), device, convert)
             first, rest, named = given
+            if op.name == "arange":
+                named["device"] = device
             result = call(first, *(sample.args if op.name == "tensor_split" else rest), **named)
             if grad:
                 leaves = tree_leaves(sample.output_process_fn_grad(result))
@@ -139,12 +141,9 @@ def test_lazy_conjugate(op, dtype):
 def test_strided_out(op, dtype):
     def call(*arguments, **named):
         result = op(*arguments, **named)
-        outs = [
-            with_gaps(torch.zeros_like(t, memory_format=torch.contiguous_format))
-            for t in tensors_in(result)
-        ]
-        if not outs[0].is_ocl:
-            return result
+        outs = [torch.zeros_like(t, memory_format=torch.contiguous_format) for t in tensors_in(result)]
+        if outs[0].is_ocl:
+            outs = [with_gaps(out) for out in outs]
         op(*arguments, **named, out=outs[0] if isinstance(result, torch.Tensor) else tuple(outs))
         return outs
 

@@ -13,7 +13,9 @@ CASES = [
 ]
 
 
-def train(info, options, device, dtype=torch.float32):
+def train(info, options, device, wide=False):
+    # Where L-BFGS stops depends on the last digits of the loss.
+    dtype = torch.float64 if wide or info.step_requires_closure else torch.float32
     torch.manual_seed(1)
     weights = [torch.randn(shape).to(device, dtype).requires_grad_() for shape in [(5, 7), (3, 40)]]
     optimizer = info.optim_cls(weights, **options)
@@ -44,5 +46,5 @@ def test_optimizer(info, way):
         assert_as_good(
             train(info, options | chosen, "ocl"),
             train(info, options, "cpu"),
-            lambda options=options: train(info, options, "cpu", torch.float64),
+            lambda options=options: train(info, options, "cpu", wide=True),
         )

@@ -74,7 +74,7 @@ def _structured(operator: Operator, compute: str, base: str = "") -> Iterator[Wr
         )
 
 
-def _own(operator: Operator) -> Iterator[Wrapper]:
+def _own(operator: Operator, listed: list[Operator]) -> Iterator[Wrapper]:
     function = f"ocl::ops::{operator.identifier}"
     if operator.native.structured:
         arguments = ["op"] * _iterates(operator) + [_arguments(operator, outs=False)]
@@ -83,7 +83,7 @@ def _own(operator: Operator) -> Iterator[Wrapper]:
         return
     yield operator, [f"return {function}({_arguments(operator)});"]
     out = operator.forms.get("out")
-    if out and out.needs_backend and operator.forms["functional"] is operator:
+    if out and out.needs_backend and out not in listed and operator.forms["functional"] is operator:
         call = f"{function}({_arguments(out, outs=False)})"
         yield out, [f"return ocl::copy_to_outs({call}, {', '.join(out.outs)});"]
 
@@ -154,10 +154,11 @@ def _headers(family: Family, operators: list[Operator]) -> list[str]:
 
 def registrations(family: Family) -> str:
     # The tier is the registration's label in the dispatcher, where the coverage report reads it.
+    own = family.kernels + family.across_devices
     sources = [("kernel", _pointwise(row)) for row in family.pointwise if not row.stub]
-    sources += [("kernel", _own(operator)) for operator in family.kernels + family.across_devices]
+    sources += [("kernel", _own(operator, own)) for operator in own]
     sources += [("kernel", _inherited(operator)) for operator in family.inherited]
-    sources += [("composed", _own(operator)) for operator in family.composed]
+    sources += [("composed", _own(operator, own)) for operator in family.composed]
     sources += [("composed", _inherited(operator)) for operator in family.inherited_composed]
     wrappers = [(tier, *wrapper) for tier, source in sources for wrapper in source]
 

@@ -70,6 +70,11 @@ def floating(tensor: Tensor) -> torch.dtype:
     return tensor.dtype
 
 
+def dtype_name(tensor: Tensor) -> str:
+    """As PyTorch's messages give it, such as `Float`."""
+    return tensor.type().rpartition(".")[2].removesuffix("Tensor")
+
+
 def math_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype in _HALVES else dtype
 

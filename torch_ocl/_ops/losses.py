@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._engines import MEAN, Pointwise, check, check_later, fused_sum, reduced, widened
+from ._engines import MEAN, Pointwise, check, check_later, dtype_name, fused_sum, reduced, widened
 from ._register import composed, kernel
 
 _BINARY = Pointwise("x y", "(y - 1) * maximum(log1p(-x), -100) - y * maximum(log(x), -100)")
@@ -56,7 +56,7 @@ def _margins(
         f"samples (batch size). Expected target size [{len(scores)}], but got "
         f"{list(target.shape)}.",
     )
-    check(target.dtype == torch.long, f"expected scalar type Long but found {target.dtype}")
+    check(target.dtype == torch.long, f"expected scalar type Long but found {dtype_name(target)}")
     chosen = target.reshape(-1, 1)
     margins = (margin - scores.gather(1, chosen) + scores).relu_().scatter_(1, chosen, 0)
     if weight is None:

@@ -25,8 +25,9 @@ def _pick(
     return tuple(part if keepdim and x.dim() else part.squeeze(dim) for part in picked)
 
 
-@composed("kthvalue.values")
-def kthvalue(x: Tensor, k: int, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
+@composed("kthvalue.values", sees_out=True)
+def kthvalue(x: Tensor, k: int, dim: int, keepdim: bool, out: Tensor, _: Tensor) -> tuple[Tensor, ...]:
+    check(not out.is_set_to(x), "unsupported operation: kthvalue() cannot write over its input")
     lines, dim = _checked("kthvalue", x, dim)
     check(
         1 <= k <= lines.size(dim), f"kthvalue(): selected number k out of range for dimension {dim}"
