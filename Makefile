@@ -2,21 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find backend kernels -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
-.PHONY: demo test test-full test-drivers bench gpu-report lint format build system clean
+.PHONY: demo test test-full test-tools bench gpu-report lint format build system clean
 
 demo: build
 	@tools/install_system.sh dataset
 	$(BIN)/python examples/mnist.py $(ARGS)
 
-test: build lint test-drivers
+test: build lint test-tools
 	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
 
 # Both schedules on Intel's runtime where there is one, as PoCL would compile for hours.
-test-full: build lint test-drivers
+test-full: build lint test-tools .venv/.clients
 	$(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
 	$(BIN)/python -m pytest -n 2 --dist each --full $(ARGS)
 
-test-drivers: $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
+test-tools: $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
 	@tools/install_system.sh oclgrind
 
 bench: build
@@ -56,6 +56,10 @@ system:
 	$(BIN)/pip install --quiet --requirement $<
 	@touch $@
 
+.venv/.clients: requirements-clients.txt | .venv/.requirements
+	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
 # A second driver for the tests, which nothing else sees.
 .venv/intel/intel.icd: | .venv/.requirements
 	@echo "Installing Intel's OpenCL runtime for CPUs into $(@D)"
@@ -63,4 +67,4 @@ system:
 	echo "$(CURDIR)/$(@D)/lib/libintelocl.so" > $@
 
 clean:
-	rm -rf build torch_ocl/*.so
+	rm -rf build torch_ocl/*.so torch_ocl/count_devices

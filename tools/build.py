@@ -15,6 +15,7 @@ from .codegen.schemas import TORCH
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE = "libtorch_ocl.so"  # needs only libtorch
+COUNTER = "count_devices"  # needs only libc10, so that it starts at once
 BINDINGS = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
 
 
@@ -29,6 +30,7 @@ def _compile_flags() -> list[str]:
     ]
     flags += [f"-I{ROOT / 'backend'}", "-I.", "-isystem", str(TORCH / "include")]
     flags += ["-isystem", str(TORCH / "include/torch/csrc/api/include")]
+    flags += ["-isystem", str(TORCH / "include/kineto")]
     if "DimnameList" in (TORCH / "include/ATen/TensorMeta.h").read_text():
         flags.append("-DOCL_NAMED_TENSORS")
     return flags + shlex.split(os.environ.get("CXXFLAGS", ""))
@@ -57,28 +59,38 @@ def _ninja_file(generated: list[Path]) -> str:
         "rule link",
         f"  command = $cxx -shared $in -o $out $extra {shlex.join(link)}",
         "  description = linking $out",
+        "rule program",
+        f"  command = $cxx $in -o $out -Wl,--as-needed -ldl {shlex.join(link)}",
+        "  description = linking $out",
         f"build precompiled.h.gch: compile {_escaped(backend / 'precompiled.h')}",
         "  extra = -x c++-header",
     ]
     core: list[str] = []
     bindings: list[str] = []
-    for source in generated + sorted(backend.rglob("*.cpp")):
+    counter = [f"objects/runtime/{name}.o" for name in ("device", "opencl", "probe", "settings")]
+    # Even an empty file takes seconds after PyTorch's headers, so a family's functions are compiled
+    # together with their registrations.
+    partners = {path: backend / "ops" / path.name.removeprefix("register_") for path in generated}
+    for source in generated + sorted(set(backend.rglob("*.cpp")) - set(partners.values())):
         folder = source.parent.name
         target = f"objects/{folder}/{source.stem}.o"
         after, extra = "", ""
         if folder == "python":
             extra = "-fvisibility=hidden -isystem " + shlex.quote(sysconfig.get_path("include"))
-        elif folder != "runtime" and source.stem != "kernel_sources":
+        elif folder not in ("runtime", "programs") and source.stem != "kernel_sources":
             after, extra = " | precompiled.h.gch", "-include precompiled.h"
             extra += " -O1" * (folder == "generated")  # a third faster to build, and only glue
+            if source in partners and partners[source].exists():
+                extra += " -include " + shlex.quote(str(partners[source])).replace("$", "$$")
         lines += [f"build {target}: compile {_escaped(source)}{after}", f"  extra = {extra}"]
-        (bindings if folder == "python" else core).append(target)
+        {"python": bindings, "programs": counter}.get(folder, core).append(target)
     return "\n".join(
         [
             *lines,
             f"build {CORE}: link {' '.join(core)}",
             # With --no-undefined, a function that differs from its declaration fails by name.
             f"  extra = -Wl,--no-undefined -Wl,-soname,{CORE} -Wl,-Bsymbolic-functions -ldl",
+            f"build {COUNTER}: program {' '.join(counter)}",
             f"build {BINDINGS}: link {' '.join(bindings)} {CORE}",
             "  extra = -Wl,-rpath,'$$ORIGIN' -ltorch_python",
             "",
@@ -87,7 +99,7 @@ def _ninja_file(generated: list[Path]) -> str:
 
 
 def build(target: Path, work: Path = ROOT / "build/native") -> None:
-    """Leaves both libraries in `target`."""
+    """Leaves both libraries, and the program that counts devices, in `target`."""
     generated = codegen.generate(ROOT, work / "generated")
     codegen.write_if_changed(work / "build.ninja", _ninja_file(generated))
     # For a compiler that cannot use the precompiled header beside it.
@@ -97,7 +109,7 @@ def build(target: Path, work: Path = ROOT / "build/native") -> None:
     if subprocess.run([program, "-C", str(work), "-j", jobs], check=False).returncode:
         sys.exit("torch-ocl did not build: see the compiler's message above")
     target.mkdir(parents=True, exist_ok=True)
-    for name in (CORE, BINDINGS):
+    for name in (CORE, BINDINGS, COUNTER):
         # Replaced, not overwritten, as a running process may have it mapped.
         Path(shutil.copy2(work / name, target / f"{name}.new")).replace(target / name)
 

@@ -86,7 +86,9 @@ def hot_operators() -> dict[str, Callable[[], object]]:
         "sort, scan": _both_ways(lambda x: x.sort().values.cumsum(1), (2, 9000)),
         "indexing": _both_ways(lambda x: x[x.argmax(1)], square),
         "interpolation": _both_ways(partial(F.interpolate, size=9, mode="bilinear"), image),
-        "grid sampling": _both_ways(partial(F.grid_sample, align_corners=True), image, (8, 9, 9, 2)),
+        "grid sampling": _both_ways(
+            partial(F.grid_sample, align_corners=True), image, (8, 9, 9, 2)
+        ),
         "FFT": _both_ways(lambda x: torch.fft.fft(x).real, square),
         "fused AdamW": _adamw_step,
     }

@@ -1,8 +1,19 @@
 """PyTorch on OpenCL. Importing this package adds the `ocl` device, and `torch.ocl`."""
 
 import atexit
+import warnings
 
 import torch
+
+import _torch_ocl_autoload as _autoload
+
+if _other := _autoload.other_accelerator():
+    warnings.warn(
+        f"This PyTorch has a working {_other} device, and a process has only one accelerator. With "
+        f"torch-ocl imported, torch.accelerator means ocl, and backward passes on {_other} may "
+        "fail.",
+        stacklevel=2,
+    )
 
 try:
     from . import _C
@@ -12,13 +23,16 @@ except ImportError as error:
         f"Run `make build` in its checkout. ({error})"
     ) from error
 
-from . import _ocl, _ops, _printing  # noqa: F401
+from . import _data_parallel, _device_lists, _ocl, _ops, shim  # noqa: F401
 
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = ["__version__", "shim"]
 
 torch.utils.rename_privateuse1_backend("ocl")
 torch._register_device_module("ocl", _ocl)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-_printing.install()
+_data_parallel.install()
+_device_lists.install()
 atexit.register(_C.drain)
+if _autoload.wants_shim():
+    shim.enable()

@@ -120,6 +120,24 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   count_fallback(name, current_reason(), [&] { compute_on_cpu(op, stack); });
 }
 
+namespace {
+
+void refuse_sparse(const c10::OperatorHandle& op, torch::jit::Stack*) {
+  TORCH_CHECK_NOT_IMPLEMENTED(false, op.operator_name(),
+                              ": ocl devices have no sparse tensors. Keep them on the CPU, or "
+                              "use dense ones, as an embedding does with sparse=False.");
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_sparse>());
+}
+
+TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_sparse>());
+}
+
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
 }

@@ -10,7 +10,7 @@ namespace {
 
 struct PinnedBlocks final : at::CachingHostAllocatorImpl<c10::Stream, Event> {
   void allocate_host_memory(size_t size, void** pointer) override {
-    *pointer = allocate_pinned(current_device(), size);
+    *pointer = allocate_pinned(started() ? &current_device() : nullptr, size);
   }
 
   void free_block(at::HostBlock<c10::Stream>* block) override { free_pinned(block->ptr_); }

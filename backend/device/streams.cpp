@@ -11,8 +11,14 @@ namespace {
 thread_local c10::DeviceIndex current_index = 0;
 thread_local std::array<c10::StreamId, 128> current_ids{};
 
-c10::Stream make_stream(const Device& device, c10::StreamId id) {
-  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kDeviceType, device.index), id);
+c10::Stream make_stream(c10::DeviceIndex index, c10::StreamId id) {
+  return c10::Stream(c10::Stream::UNSAFE, c10::Device(kDeviceType, index), id);
+}
+
+// Naming a device or a stream starts no driver, as programs for the CPU do that too.
+c10::DeviceIndex checked_index(c10::Device given) {
+  c10::DeviceIndex index = given.has_index() ? given.index() : current_index;
+  return started() || (index > 0 && index >= device_count()) ? device(index).index : index;
 }
 
 Event& as_event(void* event) { return *static_cast<Event*>(event); }
@@ -22,9 +28,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceIndex deviceCount() const noexcept override { return device_count(); }
   c10::Device getDevice() const override { return {kDeviceType, current_index}; }
 
-  void setDevice(c10::Device device) const override {
-    current_index = device_or_current(device.index()).index;
-  }
+  void setDevice(c10::Device device) const override { current_index = checked_index(device); }
 
   void uncheckedSetDevice(c10::Device device) const noexcept override {
     if (device.has_index()) current_index = device.index();
@@ -49,17 +53,18 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream getStream(c10::Device device) const override {
-    return current_stream(device_or_current(device.index()));
+    c10::DeviceIndex index = checked_index(device);
+    return make_stream(index, current_ids[index]);
   }
 
   c10::Stream getDefaultStream(c10::Device device) const override {
-    return make_stream(device_or_current(device.index()), 0);
+    return make_stream(checked_index(device), 0);
   }
 
   // As with CUDA, new streams come from a pool, in turn. OpenCL queues have no priority.
   c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
     static std::atomic<uint32_t> taken = 0;
-    return make_stream(device_or_current(device.index()), 1 + taken++ % (Queue::kPerDevice - 1));
+    return make_stream(checked_index(device), 1 + taken++ % (Queue::kPerDevice - 1));
   }
 
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*urgent*/) const override {
@@ -79,6 +84,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   }
 
   void synchronizeDevice(c10::DeviceIndex index) const override {
+    if (!started() && device_count() > std::max<int>(index, 0)) return;
     std::vector<Queue*> queues = Queue::existing(device_or_current(index));
     for (Queue* queue : queues) queue->drain();  // all of them, even if the first has a fault
     for (Queue* queue : queues) queue->synchronize();
@@ -126,7 +132,7 @@ Device& device_or_current(c10::DeviceIndex index) {
 }
 
 c10::Stream current_stream(const Device& device) {
-  return make_stream(device, current_ids[device.index]);
+  return make_stream(device.index, current_ids[device.index]);
 }
 
 Queue& current_queue(Device& device) { return Queue::get(device, current_ids[device.index]); }

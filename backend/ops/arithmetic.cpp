@@ -23,6 +23,16 @@ void div_out_mode(at::TensorIteratorBase& iter, const at::Tensor&, const at::Ten
   run(*mode == "floor" ? flooring : iter.is_scalar(2) ? truncating_by_number : truncating, iter);
 }
 
+void reciprocal_out(at::TensorIteratorBase& iter, const at::Tensor& self, const at::Tensor& out) {
+  static constexpr Pointwise op{.inputs = "x", .floating = "1 / x", .complex = "over(UNITY, x)"};
+  static constexpr Pointwise soft{
+      .inputs = "x", .code = "reciprocal_of_double(x)", .library = "special/soft_double.cl"};
+  // GradScaler takes one in float64 at every step.
+  bool emulated = self.scalar_type() == at::kDouble && out.scalar_type() == at::kDouble &&
+                  !current_device().properties.has_fp64;
+  emulated ? map(soft, {out.view(at::kLong)}, {self.view(at::kLong)}) : run(op, iter);
+}
+
 void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, const at::Tensor&,
                            const at::Scalar& exponent, const at::Tensor&) {
   static constexpr auto both = [](const char* code) {

@@ -10,9 +10,8 @@
 namespace ocl::ops {
 namespace {
 
-constexpr Pointwise kWhere{.inputs = "condition a b",
-                           .code = "is_zero(condition) ? b : a",
-                           .bitwise = true};
+constexpr Pointwise kWhere{
+    .inputs = "condition a b", .code = "is_zero(condition) ? b : a", .bitwise = true};
 
 // Raises if the bound does not fit an integer dtype, as PyTorch does.
 at::Scalar bound(const at::Scalar& value, const at::TensorIteratorBase& iter) {
@@ -69,7 +68,8 @@ at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const 
               value.dim(), " dimension(s).");
   TORCH_CHECK(mask.scalar_type() == at::kBool,
               "masked_fill_ only supports boolean masks, but got mask with dtype ", mask.dtype());
-  if (value.is_complex() && !self.is_complex()) return masked_fill__Scalar(self, mask, value.item());
+  if (value.is_complex() && !self.is_complex())
+    return masked_fill__Scalar(self, mask, value.item());
   SameDevice("masked_fill_").add("self", self).add("mask", mask);
   at::assert_no_partial_overlap(self, mask);
   map(kWhere, {self},

@@ -102,8 +102,9 @@ void addmv_out(const at::Tensor& self, const at::Tensor& mat, const at::Tensor& 
 at::Tensor dot(const at::Tensor& self, const at::Tensor& other) {
   TORCH_CHECK(self.dim() == 1 && other.dim() == 1, "1D tensors expected, but got ", self.dim(),
               "D and ", other.dim(), "D tensors");
-  TORCH_CHECK(self.dtype() == other.dtype(), "dot : expected both vectors to have same dtype, but found ",
-              self.scalar_type(), " and ", other.scalar_type());
+  TORCH_CHECK(self.dtype() == other.dtype(),
+              "dot : expected both vectors to have same dtype, but found ", self.scalar_type(),
+              " and ", other.scalar_type());
   TORCH_CHECK(self.numel() == other.numel(), "inconsistent tensor size, expected tensor [",
               self.numel(), "] and src [", other.numel(), "] to have the same number of elements");
   if (self.scalar_type() == at::kBool) throw Unsupported(at::kBool);

@@ -61,7 +61,6 @@ arithmetic:
     sgn.out:
       {code: truth(self > 0) - truth(self < 0),
        complex: "is_zero(self) ? (vec)0 : self / magnitude(self)"}
-    reciprocal.out: {floating: "over(from_real(1), self)", complex: true}
     ceil.out: {floating: ceil(self), integral: self}
     floor.out: {floating: floor(self), integral: self}
     trunc.out: {floating: trunc(self), integral: self}
@@ -70,7 +69,7 @@ arithmetic:
     bitwise_and.Tensor_out: {integral: self & other, boolean: self & other}
     bitwise_or.Tensor_out: {integral: self | other, boolean: self | other}
     bitwise_xor.Tensor_out: {integral: self ^ other, boolean: self ^ other}
-  kernels: [div.out_mode, pow.Tensor_Scalar_out]
+  kernels: [div.out_mode, reciprocal.out, pow.Tensor_Scalar_out]
   composed: [pow.Scalar_out]
   inherited: [floor_divide, floor_divide_.Tensor]
   inherited_composed: [rsub.Tensor, remainder.Scalar_Tensor]
@@ -562,3 +561,6 @@ optimizers:
   kernels:
     [_fused_sgd_, _fused_sgd_.tensor_lr, _fused_adam_, _fused_adam_.tensor_lr, _fused_adamw_,
      _fused_adamw_.tensor_lr, _fused_adagrad_, _fused_adagrad_.tensor_lr]
+
+scaling:
+  kernels: [_amp_foreach_non_finite_check_and_unscale_, _amp_update_scale_]

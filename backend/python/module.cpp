@@ -13,6 +13,7 @@
 
 namespace py = pybind11;
 
+void bind_device_names(py::module_& module);
 void bind_engines(py::module_& module);
 
 namespace {
@@ -42,7 +43,7 @@ PYBIND11_MODULE(_C, module) {
   });
   using Unlocked = py::call_guard<py::gil_scoped_release>;
 
-  module.def("device_count", ocl::device_count);
+  module.def("device_count", ocl::device_count, Unlocked());
   module.def("check_device", [](int index) { ocl::device(index); });
   module.def("why_no_device", ocl::why_no_device);
   module.def("started", ocl::started);
@@ -78,6 +79,7 @@ PYBIND11_MODULE(_C, module) {
   module.def("save_tuning", [] { ocl::save_tuning(ocl::current_device()); });
   module.def("take_choices", ocl::take_choices);
 
+  bind_device_names(module);
   bind_engines(module);
 
   module.def("fallback_records", [] {

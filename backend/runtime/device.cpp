@@ -9,6 +9,7 @@
 #include <csignal>
 #include <deque>
 
+#include "runtime/probe.h"
 #include "runtime/settings.h"
 
 namespace ocl {
@@ -210,7 +211,14 @@ cl_context Device::context() {
   return context_.get();
 }
 
-int device_count() noexcept { return inventory().devices.size(); }
+int device_count() noexcept {
+  if (!started()) {
+    if (std::optional<int> count = count_devices_in_child()) return *count;
+  }
+  return count_devices_here();
+}
+
+int count_devices_here() noexcept { return inventory().devices.size(); }
 
 Device& device(int index) {
   Inventory& all = inventory();

@@ -42,8 +42,12 @@ class Device {
   Handle<cl_context> context_;
 };
 
-// These start OpenCL on their first call.
+// Until OpenCL has started, a child process does the counting: PyTorch asks even in programs that
+// use only the CPU, and a driver brings threads, memory and a ban on fork().
 int device_count() noexcept;
+
+// These start OpenCL on their first call.
+int count_devices_here() noexcept;
 Device& device(int index);  // throws, with the cause, unless the device exists
 std::string why_no_device();
 

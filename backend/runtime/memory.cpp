@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include <c10/core/impl/alloc_cpu.h>
 #include <c10/util/Exception.h>
 #include <sys/mman.h>
 
@@ -122,7 +123,13 @@ Location locate(const void* address, const Device& device) {
   return place;
 }
 
-void* allocate_pinned(Device& device, size_t size) {
+void* allocate_pinned(Device* owner, size_t size) {
+  if (!owner) {
+    void* pointer = c10::alloc_cpu(size);
+    Ranges<Pinned>::all().add(pointer, size, {});
+    return pointer;
+  }
+  Device& device = *owner;
   Handle<cl_mem> memory(OCL_CREATE(device.label, clCreateBuffer, device.context(),
                                    CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr));
   Handle<cl_command_queue> queue = spare_queue(device);
@@ -134,6 +141,7 @@ void* allocate_pinned(Device& device, size_t size) {
 
 void free_pinned(void* pointer) {
   auto [device, memory] = Ranges<Pinned>::all().remove(pointer);
+  if (!device) return c10::free_cpu(pointer);
   if (in_bad_fork()) return;
   Handle<cl_command_queue> queue = spare_queue(*device);
   OCL_CALL(device->label, clEnqueueUnmapMemObject, queue.get(), memory.get(), pointer, 0, nullptr,

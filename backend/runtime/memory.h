@@ -40,8 +40,9 @@ Location locate(const void* address);
 // As above, but an error unless the address is on this device.
 Location locate(const void* address, const Device& device);
 
-// Host memory that the driver can transfer without staging.
-void* allocate_pinned(Device& device, size_t size);
+// Host memory that the driver can transfer without staging. With no device it is ordinary memory,
+// so that a DataLoader in a program for the CPU starts no driver.
+void* allocate_pinned(Device* device, size_t size);
 void free_pinned(void* pointer);
 bool is_pinned(const void* pointer);
 

@@ -94,6 +94,18 @@ Handle<cl_program> from_source(Device& device, const std::string& name, const st
   return program;
 }
 
+// The kernel's name, its dtype, and for an engine's kernel the code that it runs.
+std::string label_of(const std::string& name, std::string_view defines) {
+  auto value = [&](std::string_view macro) {
+    size_t start = defines.find(macro);
+    if (start == defines.npos) return std::string_view();
+    start += macro.size();
+    return defines.substr(start, defines.find('\n', start) - start);
+  };
+  std::string_view code = value("#define BODY ");
+  return c10::str(name, "<", value("#define T "), ">", code.empty() ? "" : " ", code.substr(0, 80));
+}
+
 // Empty if the driver offers none.
 std::string binary_of(cl_program program) {
   size_t size = 0;
@@ -111,7 +123,7 @@ std::string binary_of(cl_program program) {
 
 Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
                std::string_view defines)
-    : device(device) {
+    : device(device), label(label_of(name, defines)) {
   Registry& all = registry();
   const Properties& p = device.properties;
   // A file guards each of its kernels with this macro, so that a program holds just one.
@@ -170,7 +182,7 @@ void Launch::pointer(const void* address, size_t element_size) {
 }
 
 void Launch::submit(Queue& queue, size_t groups, size_t group_size) {
-  if (groups) queue.launch(kernel_.kernel_.get(), groups, group_size);
+  if (groups) queue.launch(kernel_.kernel_.get(), kernel_.label, groups, group_size);
 }
 
 CacheStats kernel_cache_stats() {

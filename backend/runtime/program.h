@@ -14,6 +14,7 @@ class Kernel {
                      std::string_view defines);
 
   Device& device;
+  const std::string label;  // for a profile
 
  private:
   friend class Launch;

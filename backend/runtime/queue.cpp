@@ -3,12 +3,13 @@
 #include <c10/util/Exception.h>
 
 #include <algorithm>
-
 #include <array>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 #include <utility>
+
+#include "runtime/trace.h"
 
 namespace ocl {
 namespace {
@@ -56,8 +57,9 @@ double Event::milliseconds_since(const Event& earlier) const {
   return (nanoseconds(*this) - nanoseconds(earlier)) * 1e-6;
 }
 
-Queue::Queue(Device& device)
+Queue::Queue(Device& device, int id)
     : device(device),
+      id(id),
       queue_(OCL_CREATE(device.label, clCreateCommandQueue, device.context(), device.id,
                         CL_QUEUE_PROFILING_ENABLE)),
       batches_tiny_launches_(device.properties.type == "cpu" &&
@@ -70,7 +72,7 @@ Queue& Queue::get(Device& device, int id) {
   static std::mutex mutex;
   std::lock_guard lock(mutex);
   if (!slot.load()) {
-    slot = new Queue(device);
+    slot = new Queue(device, id);
     // Registered after the driver's own exit handlers, so that it runs before them.
     std::atexit(drain_all_queues);
   }
@@ -88,20 +90,22 @@ std::vector<Queue*> Queue::existing(const Device& device) {
 void Queue::write(void* target, const void* host, size_t size) {
   ++activity.transfers;
   auto [buffer, offset] = locate(target, device);
+  trace::Command traced("Memcpy HtoD", /*is_copy=*/true, device, id);
   OCL_CALL(device.label, clEnqueueWriteBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
-           size, host, 0, nullptr, nullptr);
+           size, host, 0, nullptr, traced.event());
   ++queued_;
 }
 
 void Queue::read(void* host, const void* source, size_t size) {
   ++activity.transfers;
   auto [buffer, offset] = locate(source, device);
+  trace::Command traced("Memcpy DtoH", /*is_copy=*/true, device, id);
   OCL_CALL(device.label, clEnqueueReadBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
-           size, host, 0, nullptr, nullptr);
+           size, host, 0, nullptr, traced.event());
   ++queued_;
 }
 
-void Queue::launch(cl_kernel kernel, size_t groups, size_t group_size) {
+void Queue::launch(cl_kernel kernel, std::string_view label, size_t groups, size_t group_size) {
   size_t items = groups * group_size;
   uint64_t count = launches_++;
   bool is_tiny = groups == 1 && batches_tiny_launches_, flushes = count % kFlushEvery == 0;
@@ -110,8 +114,9 @@ void Queue::launch(cl_kernel kernel, size_t groups, size_t group_size) {
     bool closes = is_tiny && !flushes && !gate_;
     if (closes) gate_.reset(OCL_CREATE(device.label, clCreateUserEvent, device.context()));
     cl_event gate = gate_.get();
+    trace::Command traced(label, /*is_copy=*/false, device, id);
     OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &items,
-             &group_size, closes, closes ? &gate : nullptr, nullptr);
+             &group_size, closes, closes ? &gate : nullptr, traced.event());
   }
   ++queued_;
   ++activity.launches;

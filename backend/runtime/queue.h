@@ -36,7 +36,7 @@ class Queue {
   void write(void* target, const void* host, size_t size);
   void read(void* host, const void* source, size_t size);
 
-  void launch(cl_kernel kernel, size_t groups, size_t group_size);
+  void launch(cl_kernel kernel, std::string_view label, size_t groups, size_t group_size);
 
   // Whether all the work so far is done.
   bool idle();
@@ -54,6 +54,7 @@ class Queue {
   void drain() noexcept;
 
   Device& device;
+  const int id;
 
  private:
   friend Event;
@@ -61,7 +62,7 @@ class Queue {
     cl_long raised = 0, index = 0, size = 0;
   };
 
-  explicit Queue(Device& device);
+  Queue(Device& device, int id);
   Event marker();
   void finish();
   void open_gate() noexcept;

@@ -1,5 +1,5 @@
-// Exact conversions of float64 for devices that lack it. The arithmetic type is long, which holds
-// the bits of the floats.
+// Exact conversions and reciprocals of float64, for devices that lack it. The arithmetic type is
+// long, which holds the bits of the floats.
 #include "common/math.cl"
 
 // The nearest float to `digits` times two to the `power`, in a format with so many bits.
@@ -44,4 +44,20 @@ static long long_from_double(long bits) {
   if (power > 11) return LONG_MIN;
   ulong size = power >= 0 ? digits << power : power > -64 ? digits >> -power : 0;
   return bits < 0 ? -size : size;
+}
+
+// By long division, with a last bit that tells whether anything remains.
+static long reciprocal_of_double(long bits) {
+  const long infinity = 2047l << 52, sign = bits & LONG_MIN, size = bits & LONG_MAX;
+  if (size == 0 || size >= infinity) return size > infinity ? bits : sign | (infinity - size);
+  int exponent = size >> 52;
+  ulong digits = (size & ((1ul << 52) - 1)) | (ulong)(exponent > 0) << 52;
+  int shift = clz(digits) - 11;
+  ulong quotient = 0, rest = 1ul << 52;
+  digits <<= shift;
+  for (int bit = 0; bit < 60; ++bit, rest <<= 1) {
+    quotient = quotient << 1 | (rest >= digits);
+    rest -= rest >= digits ? digits : 0;
+  }
+  return sign | nearest_float(quotient | (rest != 0), 1023 - max(exponent, 1) + shift - 59, 52, 11);
 }

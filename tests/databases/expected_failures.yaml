@@ -11,4 +11,10 @@ OpInfo expects these to refuse a Python number, but they take one, on the CPU to
   ["errors clamp_m??", "errors __rmod__", "errors __rpow__", "errors __rsub__"]
 
 The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.py holds ours to 1e-12:
-  ["dtype special.bessel_j[01]-float64", "dtype special.bessel_y1-float64"]
+  ["dtype special.bessel_j0-float64", "dtype special.bessel_y1-float64"]
+
+The CPU's half-precision matrix_exp is NaN for every input, and here the true result overflows:
+  ["dtype matrix_exp-float16"]
+
+Smooth interpolation of bytes, which CUDA refuses, takes the CPU fallback:
+  ["dtype *bilinear*-uint8", "dtype *bicubic-uint8"]

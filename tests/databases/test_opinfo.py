@@ -141,7 +141,9 @@ def test_lazy_conjugate(op, dtype):
 def test_strided_out(op, dtype):
     def call(*arguments, **named):
         result = op(*arguments, **named)
-        outs = [torch.zeros_like(t, memory_format=torch.contiguous_format) for t in tensors_in(result)]
+        outs = [
+            torch.zeros_like(t, memory_format=torch.contiguous_format) for t in tensors_in(result)
+        ]
         if outs[0].is_ocl:
             outs = [with_gaps(out) for out in outs]
         op(*arguments, **named, out=outs[0] if isinstance(result, torch.Tensor) else tuple(outs))

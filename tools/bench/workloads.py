@@ -26,14 +26,21 @@ class Operator:
     flops: float = 0
     dtype: torch.dtype = torch.float32
     peers: Callable[..., Any] | None = None  # the same, in the methods that tinygrad shares
+    indices: int = 0  # if given, the last input is random indices below it
 
     def inputs(self) -> list[torch.Tensor]:
-        return [torch.randn(shape).to(self.dtype) for shape in self.shapes]
+        tensors = [torch.randn(shape).to(self.dtype) for shape in self.shapes]
+        if self.indices:
+            tensors[-1] = torch.randint(self.indices, self.shapes[-1])
+        return tensors
 
     def build(self, device: torch.device) -> Run:
         # The CPU's half-precision products are so slow that float32 is the fair baseline.
         dtype = torch.float32 if device.type == "cpu" else self.dtype
-        return partial(self.function, *(tensor.to(device, dtype) for tensor in self.inputs()))
+        return partial(
+            self.function,
+            *(t.to(device, dtype if t.is_floating_point() else t.dtype) for t in self.inputs()),
+        )
 
     def rate(self, seconds: float, result_size: int) -> str:
         if self.flops:
@@ -114,6 +121,23 @@ def thousand_additions(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     return a
 
 
+def growing(size: int) -> dict[str, Operator]:
+    """The operators whose time must grow no faster than n log n."""
+    line, bins = (size,), size // 10
+    cases = {
+        "sort": Operator(lambda x: x.sort().values, [line]),
+        "cumsum": Operator(lambda x: x.cumsum(0), [line]),
+        "unique": Operator(lambda i: i.unique(return_counts=True)[1].float(), [line], indices=bins),
+        "scatter_add": Operator(
+            lambda x, i: x[:bins].scatter_add(0, i, x), [line] * 2, indices=bins
+        ),
+        "FFT": Operator(
+            lambda x: torch.view_as_real(torch.fft.fft(torch.view_as_complex(x))), [(size, 2)]
+        ),
+    }
+    return {f"{name} of {size:,}": case for name, case in cases.items()}
+
+
 SGD = partial(torch.optim.SGD, lr=1e-3, momentum=0.9)
 ROWS = (4096, 1024)
 WORKLOADS: dict[str, Operator | Model] = {
@@ -151,6 +175,17 @@ WORKLOADS: dict[str, Operator | Model] = {
         lambda x: F.batch_norm(x, None, None, training=True), [(16, 64, 56, 56)]
     ),
     "max pool": Operator(lambda x: F.max_pool2d(x, 3, 2, 1), [(4, 64, 112, 112)]),
+    "bilinear upsampling": Operator(
+        lambda x: F.interpolate(x, 128, mode="bilinear"), [(4, 64, 64, 64)]
+    ),
+    "top 50 of a vocabulary": Operator(lambda x: x.topk(50).values, [(32, 50_257)]),
+    "rows by index": Operator(lambda x, i: x[i], [ROWS, (4096,)], indices=4096),
+    "inverse 1024": Operator(
+        lambda a: torch.linalg.inv(a + a.new_full((1024,), 99).diag()), [(1024, 1024)], 2**31
+    ),
+    "singular values 256": Operator(torch.linalg.svdvals, [(256, 256)]),
+    **growing(10**6),
+    **growing(10**7),
     "1,000 tiny additions": Operator(thousand_additions, [(16,), (16,)]),
     "MNIST step": Model(mnist.make_model, lambda: torch.randn(64, 1, 28, 28), torch.optim.Adadelta),
     "ResNet-18 inference": Model(models.resnet18, lambda: torch.randn(4, 3, 224, 224)),

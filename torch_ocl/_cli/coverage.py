@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import runpy
 import sys
 import textwrap
 import traceback
@@ -16,6 +15,7 @@ import torch
 
 from .. import _C
 from .._coverage import STATUSES, Entry, entries
+from .run import run_script
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]], markdown: bool) -> str:
@@ -82,10 +82,8 @@ def format_fallbacks(records: dict[str, tuple[int, float]], form: str) -> str:
 
 def _run_script(script: str, arguments: list[str]) -> int:
     """Runs it as `python` would, and returns its exit status."""
-    sys.argv = [script, *arguments]
-    sys.path[0] = str(Path(script).resolve().parent)
     try:
-        runpy.run_path(script, run_name="__main__")
+        run_script(script, arguments)
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0

@@ -9,6 +9,7 @@ from ._devices import (
     device,
     device_count,
     device_of,
+    get_amp_supported_dtype,
     get_device_name,
     get_device_properties,
     init,
@@ -56,6 +57,7 @@ __all__ = [
     "device_of",
     "empty_cache",
     "fallback_counts",
+    "get_amp_supported_dtype",
     "get_device_name",
     "get_device_properties",
     "get_rng_state",
@@ -88,8 +90,7 @@ __all__ = [
     "synchronize",
 ]
 
-# PyTorch looks these up on a device's module.
-_lazy_init = init
+# PyTorch looks this up on a device's module.
 _is_in_bad_fork = _C.in_bad_fork
 
 

@@ -66,6 +66,11 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
     return including_emulation
 
 
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    """The dtypes that `torch.autocast("ocl")` takes."""
+    return [torch.float16, torch.bfloat16]
+
+
 def current_device() -> int:
     return torch.accelerator.current_device_index()
 

@@ -26,7 +26,9 @@ def _pick(
 
 
 @composed("kthvalue.values", sees_out=True)
-def kthvalue(x: Tensor, k: int, dim: int, keepdim: bool, out: Tensor, _: Tensor) -> tuple[Tensor, ...]:
+def kthvalue(
+    x: Tensor, k: int, dim: int, keepdim: bool, out: Tensor, _: Tensor
+) -> tuple[Tensor, ...]:
     check(not out.is_set_to(x), "unsupported operation: kthvalue() cannot write over its input")
     lines, dim = _checked("kthvalue", x, dim)
     check(

@@ -1,0 +1,57 @@
+from helpers import python
+
+
+def printed(code, **environment):
+    return python("-c", "import sys, torch\n" + code, **environment).stdout
+
+
+def test_no_import_is_needed():
+    code = "print(torch.accelerator.current_accelerator(), torch.ones(1).to('ocl:0').device)"
+    assert printed(code) == "ocl ocl:0\n"
+
+
+def test_can_be_turned_off_and_a_checkpoint_needs_no_package(tmp_path):
+    path = tmp_path / "model.pt"
+    printed(f"torch.save(torch.nn.BatchNorm1d(2).to('ocl'), '{path}')")
+    code = f"print(torch.load('{path}', 'cpu', weights_only=False).weight.tolist(), 'torch_ocl' in sys.modules)"
+    assert printed(code, TORCH_OCL_AUTOLOAD=0) == "[1.0, 1.0] False\n"
+
+
+def test_training_on_the_cpu_loads_no_driver():
+    code = """
+torch.manual_seed(0)
+net = torch.nn.DataParallel(torch.nn.Linear(2, 2))
+optimizer = torch.optim.AdamW(net.parameters())
+for batch in torch.utils.data.DataLoader(torch.ones(4, 2), 2, num_workers=1, pin_memory=True):
+    torch.utils.checkpoint.checkpoint(net, batch, use_reentrant=False).sum().backward()
+    optimizer.step()
+print(torch.accelerator.device_count(), 'libOpenCL' in open('/proc/self/maps').read())
+print(batch.to('ocl', non_blocking=True).sum().item(), 'libOpenCL' in open('/proc/self/maps').read())
+"""
+    one = {"TORCH_OCL_DEVICES": "0"}
+    assert printed("import torch.utils.checkpoint" + code, **one) == "1 False\n4.0 True\n"
+
+
+def with_cuda(code):
+    """Runs the entry point again, in a torch that seems to have a CUDA device."""
+    return python(
+        "-c",
+        "import os, sys, torch, _torch_ocl_autoload as entry\n"
+        "torch.backends.cuda.is_built = torch.cuda.device_count = lambda: 1\n"
+        "entry.load()\n" + code,
+        TORCH_DEVICE_BACKEND_AUTOLOAD=0,
+    )
+
+
+def test_stays_out_beside_cuda_and_an_import_warns():
+    done = with_cuda("print('torch_ocl' in sys.modules)\nimport torch_ocl")
+    assert done.stdout == "False\n"
+    assert "This PyTorch has a working CUDA device" in done.stderr
+
+
+def test_a_broken_install_does_not_break_torch():
+    done = python(
+        "-c", "import sys; sys.modules['torch_ocl._C'] = None; import torch; print(torch.ones(1))"
+    )
+    assert done.stdout == "tensor([1.])\n"
+    assert "torch-ocl did not load: torch-ocl's native library is missing" in done.stderr

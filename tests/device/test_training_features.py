@@ -1,0 +1,134 @@
+"""What a training script expects of a device."""
+
+import json
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import assert_matches, random, run_code
+from torch import nn
+from torch.profiler import ProfilerActivity, profile
+from torch.utils.checkpoint import checkpoint
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_autocast_policies(dtype):
+    x, weight = random(8, 8).to("ocl"), random(8, 8).to("ocl").requires_grad_()
+    with torch.autocast("ocl", dtype):
+        low = F.linear(x, weight)
+        loss = F.cross_entropy(low, x.argmax(1))
+        lowered = [
+            low,
+            torch.einsum("ij,jk", x, x),
+            low + low,
+            low.sum(dtype=dtype),
+            low.addcmul(low, low),
+        ]
+        raised = [loss, low.softmax(1), F.layer_norm(low, (8,)), low.norm(), low.addcmul(low, x)]
+        untouched = x.cpu() @ x.cpu(), x.long().sum()
+    loss.backward()
+    assert {t.dtype for t in lowered} == {dtype}
+    assert {t.dtype for t in [*raised, weight.grad]} == {torch.float32}
+    assert [t.dtype for t in untouched] == [torch.float32, torch.long]
+    assert_matches(low, (x @ weight.T).cpu(), dtype)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_layers_under_autocast(training):
+    x = random(2, 5, 8).to("ocl")
+    for layer in (
+        nn.TransformerEncoderLayer(8, 2, 8, 0.0, batch_first=True),
+        nn.LSTM(8, 8),
+        nn.GRU(8, 8),
+    ):
+        layer = layer.to("ocl").train(training)
+        with torch.set_grad_enabled(training):
+            want = layer(x)[0]
+            with torch.autocast("ocl"):
+                torch.testing.assert_close(layer(x)[0].float(), want, rtol=1e-2, atol=1e-2)
+
+
+def test_the_scaler_skips_backs_off_and_grows_without_fp64():
+    code = """
+        weights = [torch.ones(n, device="ocl", requires_grad=True) for n in (3, 5000)]
+        optimizer = torch.optim.SGD(weights, 0.25)
+        scaler = torch.amp.GradScaler("ocl", init_scale=48, growth_interval=2)
+        for last in (1, torch.inf, 1, 1):
+            optimizer.zero_grad()
+            scaler.scale(weights[0].sum() + weights[1][-1] * last).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            print(scaler.get_scale(), weights[0][0].item(), end="; ")
+        x = torch.randint(-2**63, 2**63 - 1, (9999,)).view(torch.float64).nan_to_num(0)
+        print(x.to("ocl").reciprocal().cpu().equal(x.reciprocal()))
+    """
+    assert (
+        run_code(code, TORCH_OCL_DISABLE="fp64")
+        == "48.0 0.75; 24.0 0.75; 24.0 0.5; 48.0 0.25; True\n"
+    )
+
+
+def test_only_what_is_not_finite_counts_as_an_overflow():
+    for value, found in ((3e38, 0), (math.nan, 1)):
+        grads, flag = (
+            [torch.full((99,), value, device="ocl")[::2], torch.full((9,), value, device="ocl")],
+            torch.zeros(1, device="ocl"),
+        )
+        for grad in grads:
+            torch._amp_foreach_non_finite_check_and_unscale_([grad], flag.zero_(), flag + 0.5)
+            assert flag.item() == found
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_checkpointing_replays_dropout_and_autocast(reentrant):
+    net = nn.Sequential(nn.Linear(8, 8), nn.Dropout()).to("ocl")
+    x, grads = random(30, 8).to("ocl").requires_grad_(), []
+    for forward in (net, lambda x: checkpoint(net, x, use_reentrant=reentrant)):
+        torch.manual_seed(1)
+        with torch.autocast("ocl"):
+            out = forward(x)
+        x.grad = None
+        out.square().sum().backward()
+        grads.append(x.grad)
+    assert grads[0].equal(grads[1])
+
+
+def test_inference_mode_and_channels_last():
+    net = nn.Sequential(
+        nn.Conv2d(3, 4, 3, padding_mode="reflect", padding=1),
+        nn.BatchNorm2d(4),
+        nn.Upsample(9),
+        nn.MaxPool2d(2),
+    ).eval()
+    x = random(2, 3, 6, 6)
+    with torch.inference_mode():
+        want = net(x)
+        got = net.to("ocl", memory_format=torch.channels_last)(
+            x.to("ocl", memory_format=torch.channels_last)
+        )
+    assert got.is_contiguous(memory_format=torch.channels_last)
+    assert_matches(got, want)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_workers_deliver_pinned_batches():
+    data = random(64, 100)
+    torch.ocl.init()
+    batches = list(torch.utils.data.DataLoader(data, 16, num_workers=2, pin_memory=True))
+    assert all(batch.is_pinned() for batch in batches)
+    assert torch.cat([batch.to("ocl", non_blocking=True) for batch in batches]).cpu().equal(data)
+
+
+def test_the_profiler_has_kernels_and_their_times(tmp_path):
+    x = random(200, 200).to("ocl")
+    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.PrivateUse1]) as trace:
+        (x @ x + x).cpu()
+    times = {event.key: event.self_device_time_total for event in trace.key_averages()}
+    assert times["aten::add"] == times["pointwise<f32> out = (self + alpha * other)"] > 0
+    assert "Self OCL" in trace.key_averages().table()
+    trace.export_chrome_trace(str(tmp_path / "trace.json"))
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    on_device = [event for event in events if event.get("cat") in ("kernel", "gpu_memcpy")]
+    assert [on_device[0]["name"], on_device[-1]["name"]] == ["gemm<f32>", "Memcpy DtoH"]
+    assert all(event["dur"] > 0 for event in on_device)

@@ -1,0 +1,38 @@
+"""Changes to other modules that can be undone, and who is asking."""
+
+import sys
+from collections.abc import Callable
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._undo: list[Callable[[], object]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._undo)
+
+    def on_undo(self, step: Callable[[], object]) -> None:
+        self._undo.append(step)
+
+    def set(self, owner: object, name: str, value: object) -> None:
+        if name in vars(owner):
+            before = vars(owner)[name]
+            self.on_undo(lambda: setattr(owner, name, before))
+        else:
+            self.on_undo(lambda: delattr(owner, name))
+        setattr(owner, name, value)
+
+    def undo(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+
+def calling_module() -> dict[str, object]:
+    """The globals of the code that called the function that calls this."""
+    caller = sys._getframe(1).f_back
+    return caller.f_globals if caller else {}
+
+
+def is_part_of_torch(module: dict[str, object]) -> bool:
+    """PyTorch's own code is told the truth, as its CUDA paths end in a missing library."""
+    return str(module.get("__name__")).partition(".")[0] in ("torch", "torch_ocl")

@@ -1,0 +1,135 @@
+"""What tensors and devices say and do about CUDA."""
+
+import os
+import site
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _C
+from ._patches import Patches, calling_module, is_part_of_torch
+
+_BASE = torch._C.TensorBase
+_DEVICE_TYPE = vars(torch.device)["type"]
+_LIBRARIES = tuple(
+    os.path.join(p, "") for p in (*site.getsitepackages(), site.getusersitepackages())
+)
+_LEGACY_NAMES = (
+    "BFloat16",
+    "Bool",
+    "Byte",
+    "Char",
+    "Double",
+    "Float",
+    "Half",
+    "Int",
+    "Long",
+    "Short",
+)
+
+
+class _EitherType(str):
+    """The text "ocl", which also equals "cuda"."""
+
+    def __eq__(self, other: object) -> bool:
+        return other in ("ocl", "cuda") if type(other) is str else str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return self.__eq__(other) is not True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, ("ocl",)  # so that it loads without this package
+
+    __hash__ = str.__hash__
+
+
+_EITHER = _EitherType("ocl")
+
+
+def _device_type(device: torch.device) -> str:
+    name = _DEVICE_TYPE.__get__(device)
+    return _EITHER if name == "ocl" and not is_part_of_torch(calling_module()) else name
+
+
+def _is_cuda(tensor: Tensor) -> bool:
+    """A script asks in order to move its inputs, but a library to choose a CUDA kernel."""
+    if tensor.device.type != "ocl":
+        return _BASE.is_cuda.__get__(tensor)  # type: ignore[attr-defined]
+    caller = calling_module()
+    return not (is_part_of_torch(caller) or str(caller.get("__file__")).startswith(_LIBRARIES))
+
+
+def _cuda(
+    tensor: Tensor,
+    device: torch.device | str | int | None = None,
+    non_blocking: bool = False,
+    memory_format: torch.memory_format = torch.preserve_format,
+) -> Tensor:
+    target = torch.device("ocl" if device is None else device)
+    if target.type != "ocl":
+        raise RuntimeError(f"Invalid device, must be cuda device, but got {target}")
+    return tensor.to(target, non_blocking=non_blocking, memory_format=memory_format)
+
+
+class _LegacyType(type):
+    """Stands for torch.cuda.FloatTensor and its kin."""
+
+    on_cpu: Any
+    dtype: torch.dtype
+    layout, is_cuda, is_sparse = torch.strided, True, False
+
+    def __call__(cls, *args: Any, device: torch.device | str | int | None = None) -> Tensor:
+        like = torch.empty(0, dtype=cls.dtype, device="ocl" if device is None else device)
+        return like.new(*args)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor) and (value.device.type, value.dtype) == ("ocl", cls.dtype)
+
+
+def _legacy_type(name: str) -> _LegacyType:
+    on_cpu = getattr(torch, f"{name}Tensor")
+    return _LegacyType(
+        f"{name}Tensor", (), {"__module__": "torch.cuda", "on_cpu": on_cpu, "dtype": on_cpu.dtype}
+    )
+
+
+_LEGACY = {f"{name}Tensor": _legacy_type(name) for name in _LEGACY_NAMES}
+
+
+def _as_legacy(kind: object) -> _LegacyType | None:
+    """Of one of those types, of PyTorch's own that it stands for, or of their name."""
+    if isinstance(kind, type):
+        kind = f"{kind.__module__}.{kind.__name__}"
+    module, _, name = kind.rpartition(".") if isinstance(kind, str) else ("", "", "")
+    return _LEGACY.get(name) if module in ("torch.cuda", "torch.ocl") else None
+
+
+def _type(tensor: Tensor, dtype: Any = None, non_blocking: bool = False, **options: Any) -> Any:
+    if legacy := _as_legacy(dtype):
+        device = tensor.device if tensor.device.type == "ocl" else "ocl"
+        return tensor.to(device, legacy.dtype, non_blocking, **options)
+    return _BASE.type(tensor, dtype, non_blocking, **options)
+
+
+def install(patches: Patches) -> None:
+    _C.set_type_attribute(torch.device, "type", property(_device_type))
+    patches.on_undo(lambda: _C.set_type_attribute(torch.device, "type", _DEVICE_TYPE))
+    patches.set(Tensor, "is_cuda", property(_is_cuda))
+    patches.set(Tensor, "cuda", _cuda)
+    patches.set(Tensor, "type", _type)
+    for name, kind in _LEGACY.items():
+        patches.set(torch.cuda, name, kind)
+
+    plain = torch.set_default_tensor_type
+    moved_default = False
+
+    def set_default_tensor_type(kind: Any) -> None:
+        nonlocal moved_default
+        legacy = _as_legacy(kind)
+        plain(legacy.on_cpu if legacy else kind)
+        if legacy or moved_default:
+            torch.set_default_device("ocl" if legacy else None)
+        moved_default = legacy is not None
+
+    patches.set(torch, "set_default_tensor_type", set_default_tensor_type)
