@@ -67,7 +67,10 @@ def _ninja_file(generated: list[Path]) -> str:
     ]
     core: list[str] = []
     bindings: list[str] = []
-    counter = [f"objects/runtime/{name}.o" for name in ("device", "opencl", "probe", "settings")]
+    counter = [
+        f"objects/runtime/{name}.o"
+        for name in ("device", "disk_cache", "opencl", "probe", "settings")
+    ]
     # Even an empty file takes seconds after PyTorch's headers, so a family's functions are compiled
     # together with their registrations.
     partners = {path: backend / "ops" / path.name.removeprefix("register_") for path in generated}

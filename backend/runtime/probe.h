@@ -5,7 +5,7 @@
 
 namespace ocl {
 
-// Runs the child once. There is no answer if it cannot be started; one that crashes counts none.
+// The answer is cached on disk. There is none if the child cannot start; a crash counts as zero.
 std::optional<int> count_devices_in_child() noexcept;
 
 }  // namespace ocl

@@ -87,6 +87,17 @@ ENTRY scatter
       OPERANDS(MOVE)
     }
     int value_stride = plan.values.stride[0], stride = plan.view.stride[0];
+#if CPU_SCHEDULE && defined(KERNEL_scatter)
+    // A single line, in a loop short enough for the processor to overlap its cache misses.
+    for (long repeat = 0, k = 0; count == 1 && repeat < plan.repeats; ++repeat) {
+      long shift = 0;
+      bool valid = true;
+      INDICES(FOLLOW)
+      move(values + values_at, 0, view, view_at + shift, 0, 1, valid);
+      OPERANDS(REPEAT)
+    }
+    if (count == 1) continue;
+#endif
     for (long repeat = 0; repeat < plan.repeats; ++repeat) {
       for (int k = 0; k < count; ++k) {
         long shift = 0;
