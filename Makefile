@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(shell find backend kernels -name '*.cpp' -o -name '*.h' -o -name '*.cl')
+NATIVE := $(shell find backend kernels tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
 .PHONY: demo test test-full test-tools bench gpu-report lint format build system clean
 
@@ -21,6 +21,7 @@ test-tools: $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
 
 bench: build
 	$(BIN)/python -m tools.bench $(ARGS)
+	$(BIN)/python -m tools.bench.custom
 
 gpu-report: build
 	@tools/install_system.sh gpu-compilers

@@ -2,6 +2,7 @@
 
 import atexit
 import warnings
+from pathlib import Path
 
 import torch
 
@@ -24,9 +25,25 @@ except ImportError as error:
     ) from error
 
 from . import _data_parallel, _device_lists, _ocl, _ops, shim  # noqa: F401
+from ._elementwise import Elementwise, elementwise
+from ._kernel import Kernel, LocalMemory
 
 __version__ = "0.1.0"
-__all__ = ["__version__", "shim"]
+__all__ = [
+    "Elementwise",
+    "Kernel",
+    "LocalMemory",
+    "__version__",
+    "elementwise",
+    "library_path",
+    "shim",
+]
+
+
+def library_path() -> str:
+    """The library that adds the device and its C++ operators to any program that has libtorch."""
+    return str(Path(_C.__file__).with_name("libtorch_ocl.so"))
+
 
 torch.utils.rename_privateuse1_backend("ocl")
 torch._register_device_module("ocl", _ocl)

@@ -114,8 +114,22 @@ at::ScalarType stored_type(const at::TensorIteratorBase& iter, int operand,
   return takes_real_result(iter, operand, compute) ? c10::toRealValueType(dtype) : dtype;
 }
 
-void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Scalar> scalars,
-            at::ScalarType compute) {
+struct Planned {
+  Kernel& kernel;
+  c10::SmallVector<uint32_t, 256> plan = {};  // as in kernels/pointwise.cl
+  c10::SmallVector<cl_mem, kMostOperands> buffers = {};
+  int64_t groups = 0, group = 0;
+
+  void launch() const {
+    Launch call(kernel);
+    call.bytes(plan.data(), plan.size() * sizeof(uint32_t));
+    for (const cl_mem& buffer : buffers) call.bytes(&buffer, sizeof buffer);
+    call.submit(current_queue(kernel.device), groups, group);
+  }
+};
+
+Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
+                  at::ArrayRef<at::Scalar> scalars, at::ScalarType compute) {
   Device& device = current_device();
   int rank = std::max(iter.ndim(), 1), room = rank <= kUsualRank ? kUsualRank : kHighestRank;
   Signature signature{&op, device.index, room, op.bitwise ? bits_type(compute) : compute, {}};
@@ -123,10 +137,8 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
     at::ScalarType dtype = iter.device(i).is_cpu() ? compute : stored_type(iter, i, compute);
     signature.operands.at(i) = op.bitwise ? bits_type(dtype) : dtype;
   }
-  Kernel& kernel = kernel_for(signature);
-
-  // Plan in kernels/pointwise.cl.
-  c10::SmallVector<uint32_t, 256> plan;
+  Planned planned{kernel_for(signature)};
+  auto& plan = planned.plan;
   auto append = [&](const auto& value) {
     plan.resize(plan.size() + sizeof value / 4);
     std::memcpy(plan.end() - sizeof value / 4, &value, sizeof value);
@@ -135,7 +147,7 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
   auto append_number = [&](std::array<int64_t, 2> words) {
     complex ? append(words) : append(words[0]);
   };
-  std::array<cl_mem, kMostOperands> buffers{};
+  planned.buffers.resize(iter.ntensors());
   for (int i = 0; i < iter.ntensors(); ++i) {
     int64_t size = c10::elementSize(stored_type(iter, i, compute));
     if (iter.device(i).is_cpu()) {
@@ -143,7 +155,7 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
     } else {
       TORCH_CHECK(iter.data_ptr(i), "A tensor with elements has no memory");
       auto [buffer, offset] = locate(iter.data_ptr(i), device);
-      buffers[i] = buffer->memory.get();
+      planned.buffers[i] = buffer->memory.get();
       append_number({static_cast<int64_t>(offset / size)});
     }
     for (int d = 0; d < room; ++d) {
@@ -162,21 +174,18 @@ void launch(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::
   for (int64_t count : {int64_t{rank}, slots, length, run, slots_per_item, int64_t{0}})
     plan.push_back(count);
 
-  Launch call(kernel);
-  call.bytes(plan.data(), plan.size() * sizeof(uint32_t));
-  for (int i = 0; i < iter.ntensors(); ++i) call.bytes(&buffers[i], sizeof(cl_mem));
-  int group = cpu ? 1 : device.group_size;
-  call.submit(current_queue(device), ceil_div(ceil_div(slots, slots_per_item), group), group);
+  planned.group = cpu ? 1 : device.group_size;
+  planned.groups = ceil_div(ceil_div(slots, slots_per_item), planned.group);
+  return planned;
 }
 
-void launch_in_pieces(const Pointwise& op, at::TensorIteratorBase& iter,
-                      at::ArrayRef<at::Scalar> scalars, at::ScalarType compute) {
+void in_pieces(at::TensorIteratorBase& iter, c10::function_ref<void(at::TensorIteratorBase&)> use) {
   bool too_deep = iter.ndim() > kHighestRank;
-  if (!too_deep && iter.can_use_32bit_indexing()) return launch(op, iter, scalars, compute);
+  if (!too_deep && iter.can_use_32bit_indexing()) return use(iter);
   at::TensorIterator rest(iter);
   auto first = rest.split(too_deep ? iter.ndim() - 1 : iter.get_dim_to_split());
-  launch_in_pieces(op, *first, scalars, compute);
-  launch_in_pieces(op, rest, scalars, compute);
+  in_pieces(*first, use);
+  in_pieces(rest, use);
 }
 
 }  // namespace
@@ -185,8 +194,17 @@ void run(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Sca
          std::optional<at::ScalarType> dtype) {
   if (iter.numel() == 0) return;
   if (!dtype) dtype = op.bitwise ? iter.dtype() : iter.common_dtype();
-  launch_in_pieces(op, iter, scalars, *dtype);
+  in_pieces(iter, [&](auto& piece) { make_plan(op, piece, scalars, *dtype).launch(); });
   if (takes_real_result(iter, 0, *dtype)) at::imag(iter.tensor(0)).zero_();
+}
+
+std::function<void()> prepare(const Pointwise& op, at::TensorIteratorBase& iter,
+                              at::ArrayRef<at::Scalar> scalars) {
+  std::vector<Planned> pieces;
+  if (iter.numel())
+    in_pieces(iter,
+              [&](auto& piece) { pieces.push_back(make_plan(op, piece, scalars, iter.dtype())); });
+  return [pieces = std::move(pieces)] { std::ranges::for_each(pieces, &Planned::launch); };
 }
 
 void map(const Pointwise& op, at::TensorList outputs, at::TensorList inputs,

@@ -35,6 +35,11 @@ struct Pointwise {
 void run(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Scalar> scalars = {},
          std::optional<at::ScalarType> dtype = std::nullopt);
 
+// Plans what run() would do with real tensors. The result only launches, on the current stream, and
+// is valid while the tensors keep their memory.
+std::function<void()> prepare(const Pointwise& op, at::TensorIteratorBase& iter,
+                              at::ArrayRef<at::Scalar> scalars);
+
 // For operators' own steps: the inputs broadcast to the outputs, which exist. The arithmetic is in
 // math_type() of the first output's dtype, unless `dtype` is given.
 void map(const Pointwise& op, at::TensorList outputs, at::TensorList inputs,

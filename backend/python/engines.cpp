@@ -17,11 +17,13 @@ using Tensors = std::vector<at::Tensor>;
 using Unlocked = py::call_guard<py::gil_scoped_release>;
 
 // Never freed, since the engine remembers kernels by the operator's address.
-const ocl::Pointwise* make_pointwise(Text inputs, Text scalars, Text code, Text library) {
+const ocl::Pointwise* make_pointwise(Text inputs, Text scalars, Text code, Text library,
+                                     bool takes_integers) {
   auto keep = [](const Text& text) { return text ? (new std::string(*text))->c_str() : nullptr; };
   return new ocl::Pointwise{.inputs = keep(inputs),
                             .scalars = keep(scalars),
                             .floating = keep(code),
+                            .code = takes_integers ? keep(code) : nullptr,
                             .library = keep(library)};
 }
 

@@ -95,6 +95,16 @@ std::unique_ptr<Buffer> Buffer::create(Device& device, size_t size) {
       new Buffer(device, size, std::move(addresses), std::move(pages), std::move(memory)));
 }
 
+std::unique_ptr<Buffer> Buffer::adopt(Device& device, cl_mem memory) {
+  size_t size = 0;
+  OCL_CALL(device.label, clGetMemObjectInfo, memory, CL_MEM_SIZE, sizeof size, &size, nullptr);
+  Mapping addresses = map(size + kGap, PROT_NONE);
+  TORCH_CHECK_WITH(OutOfMemoryError, addresses, "The process has no addresses left for a buffer");
+  OCL_CALL(device.label, clRetainMemObject, memory);
+  return std::unique_ptr<Buffer>(
+      new Buffer(device, size, std::move(addresses), {}, Handle<cl_mem>(memory)));
+}
+
 Buffer::Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Handle<cl_mem> memory)
     : addresses_(std::move(addresses)),
       pages_(std::move(pages)),

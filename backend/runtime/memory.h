@@ -19,6 +19,8 @@ class Buffer {
  public:
   // Null when the driver has no room.
   static std::unique_ptr<Buffer> create(Device& device, size_t size);
+  // Shares another library's buffer, which must be of the device's context.
+  static std::unique_ptr<Buffer> adopt(Device& device, cl_mem memory);
   ~Buffer();  // no queued command may still use it
 
   Device& device;

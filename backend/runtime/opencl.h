@@ -32,6 +32,8 @@ namespace ocl {
   X(clGetDeviceInfo)              \
   X(clGetEventInfo)               \
   X(clGetEventProfilingInfo)      \
+  X(clGetKernelArgInfo)           \
+  X(clGetMemObjectInfo)           \
   X(clGetPlatformIDs)             \
   X(clGetPlatformInfo)            \
   X(clGetProgramBuildInfo)        \
@@ -42,6 +44,7 @@ namespace ocl {
   X(clReleaseKernel)              \
   X(clReleaseMemObject)           \
   X(clReleaseProgram)             \
+  X(clRetainMemObject)            \
   X(clSetKernelArg)               \
   X(clSetUserEventStatus)         \
   X(clWaitForEvents)

@@ -79,7 +79,7 @@ Handle<cl_program> from_binary(Device& device, const std::string& binary,
 }
 
 Handle<cl_program> from_source(Device& device, const std::string& name, const std::string& source,
-                               const std::string& options) {
+                               const std::string& options, bool is_ours) {
   const char* text = source.c_str();
   Handle<cl_program> program(
       OCL_CREATE(device.label, clCreateProgramWithSource, device.context(), 1, &text, nullptr));
@@ -88,7 +88,8 @@ Handle<cl_program> from_source(Device& device, const std::string& name, const st
   TORCH_CHECK(
       status != CL_BUILD_PROGRAM_FAILURE, "The driver of ", device.label,
       " could not compile the kernel ", name,
-      ". Please report this with the output of `python -m torch_ocl info`. Its log:\n",
+      is_ours ? ". Please report this with the output of `python -m torch_ocl info`" : "",
+      ". Its log:\n",
       text_info(api().clGetProgramBuildInfo, program.get(), device.id, CL_PROGRAM_BUILD_LOG));
   check(status, "clBuildProgram", device.label);
   return program;
@@ -104,6 +105,12 @@ std::string label_of(const std::string& name, std::string_view defines) {
   };
   std::string_view code = value("#define BODY ");
   return c10::str(name, "<", value("#define T "), ">", code.empty() ? "" : " ", code.substr(0, 80));
+}
+
+std::string cache_key(const Device& device, const std::string& options, const std::string& source) {
+  const Properties& p = device.properties;
+  return c10::str(p.platform, "\n", p.name, "\n", p.version, "\n", p.driver_version, "\n", options,
+                  "\n", source);
 }
 
 // Empty if the driver offers none.
@@ -123,14 +130,12 @@ std::string binary_of(cl_program program) {
 
 Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
                std::string_view defines)
-    : device(device), label(label_of(name, defines)) {
+    : device(device), label(file.empty() ? name : label_of(name, defines)) {
   Registry& all = registry();
-  const Properties& p = device.properties;
   // A file guards each of its kernels with this macro, so that a program holds just one.
   std::string source = c10::str("#define KERNEL_", name, "\n", defines, expanded_source(file));
   std::string options = build_options(device, defines);
-  std::string key = c10::str(p.platform, "\n", p.name, "\n", p.version, "\n", p.driver_version,
-                             "\n", options, "\n", source);
+  std::string key = cache_key(device, options, source);
   if (auto binary = load_binary(key);
       binary && (program_ = from_binary(device, *binary, options))) {
     kernel_.reset(api().clCreateKernel(program_.get(), name.c_str(), nullptr));
@@ -140,7 +145,7 @@ Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
   } else {
     auto begin = std::chrono::steady_clock::now();
     CompileNotice notice(device);
-    program_ = from_source(device, name, source, options);
+    program_ = from_source(device, name, source, options, !file.empty());
     kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name.c_str()));
     // After the kernel exists, because Mali compiles only then.
     if (std::string binary = binary_of(program_.get()); !binary.empty()) store_binary(key, binary);
@@ -182,7 +187,35 @@ void Launch::pointer(const void* address, size_t element_size) {
 }
 
 void Launch::submit(Queue& queue, size_t groups, size_t group_size) {
-  if (groups) queue.launch(kernel_.kernel_.get(), kernel_.label, groups, group_size);
+  submit(queue, {1, {groups * group_size}, {group_size}});
+}
+
+void Launch::submit(Queue& queue, const Grid& grid) {
+  if (grid.global[0]) queue.launch(kernel_.kernel_.get(), kernel_.label, grid);
+}
+
+std::string describe_parameters(Device& device, const std::string& name,
+                                const std::string& source) {
+  std::string options = build_options(device, "") + " -cl-kernel-arg-info";
+  std::string key = cache_key(device, options, name + "\n" + source);
+  if (auto known = load_binary(key)) return *known;
+  Handle<cl_program> program = from_source(device, name, source, options, /*is_ours=*/false);
+  Handle<cl_kernel> kernel(api().clCreateKernel(program.get(), name.c_str(), nullptr));
+  TORCH_CHECK_VALUE(kernel, "The source defines no kernel named ", name);
+  std::string lines;
+  cl_kernel_arg_address_qualifier space;
+  for (cl_uint i = 0; !api().clGetKernelArgInfo(kernel.get(), i, CL_KERNEL_ARG_ADDRESS_QUALIFIER,
+                                                sizeof space, &space, nullptr);
+       ++i) {
+    auto text = [&](cl_kernel_arg_info which) {
+      return text_info(api().clGetKernelArgInfo, kernel.get(), i, which);
+    };
+    const char* spaces[] = {"global", "local", "constant", "private"};
+    lines += c10::str(spaces[space - CL_KERNEL_ARG_ADDRESS_GLOBAL], " ", text(CL_KERNEL_ARG_NAME),
+                      " ", text(CL_KERNEL_ARG_TYPE_NAME), "\n");
+  }
+  store_binary(key, lines);
+  return lines;
 }
 
 CacheStats kernel_cache_stats() {

@@ -9,7 +9,8 @@ namespace ocl {
 
 class Kernel {
  public:
-  // The kernel `name` of a file under kernels/, compiled after the `defines` lines.
+  // The kernel `name` of a file under kernels/, compiled after the `defines` lines. With no
+  // file, those are a user's whole program.
   static Kernel& get(Device& device, std::string_view file, std::string_view name,
                      std::string_view defines);
 
@@ -36,12 +37,16 @@ class Launch {
   void pointer(const void* address, size_t element_size);
 
   void submit(Queue& queue, size_t groups, size_t group_size);
+  void submit(Queue& queue, const Grid& grid);
 
  private:
   Kernel& kernel_;
   std::lock_guard<std::mutex> lock_;
   cl_uint next_ = 0;
 };
+
+// A line for each parameter of a user's kernel: its address space, name and type. It is cached.
+std::string describe_parameters(Device& device, const std::string& name, const std::string& source);
 
 struct CacheStats {
   uint64_t builds = 0, hits = 0;

@@ -105,18 +105,20 @@ void Queue::read(void* host, const void* source, size_t size) {
   ++queued_;
 }
 
-void Queue::launch(cl_kernel kernel, std::string_view label, size_t groups, size_t group_size) {
-  size_t items = groups * group_size;
+void Queue::launch(cl_kernel kernel, std::string_view label, const Grid& grid) {
   uint64_t count = launches_++;
-  bool is_tiny = groups == 1 && batches_tiny_launches_, flushes = count % kFlushEvery == 0;
+  bool is_tiny =
+      grid.rank == 1 && grid.global[0] == grid.local[0] && batches_tiny_launches_ && !shared_;
+  bool flushes = count % kFlushEvery == 0;
   {
     std::lock_guard lock(gate_mutex_);
     bool closes = is_tiny && !flushes && !gate_;
     if (closes) gate_.reset(OCL_CREATE(device.label, clCreateUserEvent, device.context()));
     cl_event gate = gate_.get();
     trace::Command traced(label, /*is_copy=*/false, device, id);
-    OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, 1, nullptr, &items,
-             &group_size, closes, closes ? &gate : nullptr, traced.event());
+    OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, grid.rank, nullptr,
+             grid.global, grid.local[0] ? grid.local : nullptr, closes, closes ? &gate : nullptr,
+             traced.event());
   }
   ++queued_;
   ++activity.launches;
@@ -132,6 +134,12 @@ void Queue::launch(cl_kernel kernel, std::string_view label, size_t groups, size
       OCL_CALL(device.label, clWaitForEvents, 1, &earlier);
     }
   }
+}
+
+cl_command_queue Queue::share() {
+  shared_ = true;
+  open_gate();  // nobody else would, before waiting
+  return queue_.get();
 }
 
 void Queue::open_gate() noexcept {
@@ -158,9 +166,9 @@ Event Queue::marker() {
 // OpenCL cannot ask a queue, and even an idle one takes a moment to pass a new marker.
 bool Queue::idle() {
   uint64_t queued = queued_;
-  if (finished_ == queued) return true;
+  if (finished_ == queued && !shared_) return true;
   std::lock_guard lock(mutex_);
-  if (std::exchange(probed_, queued) != queued || !probe_) {
+  if (std::exchange(probed_, queued) != queued || !probe_ || (shared_ && probe_->done())) {
     probe_ = std::make_unique<Event>(marker());
     auto deadline = std::chrono::steady_clock::now() + kMarkerGrace;
     while (!probe_->done() && std::chrono::steady_clock::now() < deadline) {

@@ -9,6 +9,12 @@ namespace ocl {
 
 class Queue;
 
+// The work-items of a launch. With a local size of zero, the driver chooses one.
+struct Grid {
+  cl_uint rank;
+  size_t global[3], local[3];
+};
+
 // A point in a queue's work.
 class Event {
  public:
@@ -36,7 +42,10 @@ class Queue {
   void write(void* target, const void* host, size_t size);
   void read(void* host, const void* source, size_t size);
 
-  void launch(cl_kernel kernel, std::string_view label, size_t groups, size_t group_size);
+  void launch(cl_kernel kernel, std::string_view label, const Grid& grid);
+
+  // For other code to queue commands of its own.
+  cl_command_queue share();
 
   // Whether all the work so far is done.
   bool idle();
@@ -73,6 +82,7 @@ class Queue {
   // PoCL wakes its threads for each launch, which costs more than a tiny kernel. So a run of those
   // waits behind a gate until the next flush, as it would in a GPU's driver.
   const bool batches_tiny_launches_;
+  std::atomic<bool> shared_ = false;  // so there is work that we do not know of
   std::mutex gate_mutex_;
   Handle<cl_event> gate_;
   std::atomic<uint64_t> launches_ = 0;

@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import random
 
+from examples import generate
 from torch_ocl import shim
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -22,11 +23,11 @@ def test_greedy_text():
     name = "distilbert/distilgpt2"
     words = AutoTokenizer.from_pretrained(name, padding_side="left", pad_token="<|endoftext|>")
 
-    def generate(model, device):
+    def continue_text(model, device):
         prompt = words(SENTENCES, padding=True, return_tensors="pt").to(device)
         return model.generate(**prompt, max_new_tokens=20, do_sample=False, repetition_penalty=1.2)
 
-    want, got = on_both(AutoModelForCausalLM.from_pretrained(name), generate)
+    want, got = on_both(AutoModelForCausalLM.from_pretrained(name), continue_text)
     assert got.equal(want)
 
 
@@ -115,3 +116,27 @@ def test_safetensors_loads_to_cuda(tmp_path, request):
     for device in ("cuda", "cuda:0", 0):
         x = load_file(tmp_path / "cuda.safetensors", device=device)["x"]
         assert x.is_ocl and x.tolist() == list(range(6))
+
+
+def test_the_generation_example_matches_transformers():
+    from transformers import AutoModelForCausalLM
+
+    source, prompt = (
+        AutoModelForCausalLM.from_pretrained(
+            "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32"
+        ),
+        [504, 6376, 314],
+    )
+    want = source.generate(torch.tensor([prompt]), max_new_tokens=12, do_sample=False)[
+        0, 3:
+    ].tolist()
+
+    def tokens(device, four_bits):
+        return list(
+            generate.Model(source.state_dict(), source.config, device, four_bits).generate(
+                prompt, len(want)
+            )
+        )
+
+    assert tokens("ocl", False) == want
+    assert tokens("ocl", True) == tokens("cpu", True)

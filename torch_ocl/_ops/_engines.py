@@ -18,7 +18,7 @@ class Pointwise:
     def __init__(
         self, inputs: str, code: str, scalars: str = "", library: str | None = None
     ) -> None:
-        self._op = _C.pointwise(inputs, scalars, code, library)
+        self._op = _C.pointwise(inputs, scalars, code, library, False)
 
     def __call__(self, *inputs: Tensor, scalars: Sequence[float] = ()) -> Tensor:
         """The result has the first input's shape and floating dtype."""

@@ -1,0 +1,142 @@
+// Products with one of several adapters for each row (bgmv), or for each run of rows (sgmv).
+#include <ATen/ops/_assert_async.h>
+#include <ATen/ops/repeat_interleave.h>
+
+#include "llm/library.h"
+
+namespace ocl::llm {
+namespace {
+
+enum class Where { meta, cpu, device };
+
+struct Adapters {
+  const char* op;
+  Tensor x, weight, indices;
+  at::Tensor lengths = {};
+
+  void check() const {
+    SameDevice(op)
+        .add("x", x)
+        .add("weight", weight)
+        .add("indices", indices)
+        .add("seq_len", lengths);
+    check_floating(op, "x", x), check_floating(op, "weight", weight), check_index(op, indices);
+    check_rank(op, "weight", weight, 3), check_rank(op, "indices", indices, 1),
+        check_rank(op, "x", x, 2);
+    check_shape(op, "x", x, {(lengths.defined() ? x : indices).sym_size(0), weight.sym_size(2)});
+    if (lengths.defined())
+      check_index(op, lengths), check_shape(op, "seq_len", lengths, indices.sym_sizes());
+  }
+
+  // Where each run ends, if there are runs.
+  at::Tensor ends() const {
+    if (!lengths.defined()) return {};
+    at::_assert_async(lengths.ge(0).all().logical_and_(lengths.sum().eq(x.size(0))),
+                      "seq_len must add up to the rows of x, with none negative");
+    return lengths.cumsum(0);
+  }
+
+  // out = scale * product, or with `adds` out += that.
+  template <Where where>
+  void multiply(Tensor out, double scale, bool adds) const {
+    if constexpr (where == Where::cpu) {
+      at::Tensor chosen = ends().defined() ? indices.repeat_interleave(lengths) : indices;
+      check_range(chosen, -1, weight.size(0));
+      at::Tensor rows = chosen.ge(0).nonzero().squeeze(1);
+      at::Tensor product = weight.index_select(0, chosen.index_select(0, rows))
+                               .to(at::kFloat)
+                               .bmm(x.index_select(0, rows).to(at::kFloat).unsqueeze(2))
+                               .squeeze(2)
+                               .mul_(scale);
+      if (!adds) out.zero_();
+      out.index_copy_(0, rows, product.add_(out.index_select(0, rows)).to(out.scalar_type()));
+    } else if constexpr (where == Where::device) {
+      c10::DeviceGuard guard(x.device());
+      at::Tensor rows = with_dense_rows(x);
+      Variant variant(out.scalar_type());
+      int32_t team = variant.team_for(x.size(1), out.numel());
+      Extent parts = ceil_div(out.size(1), variant.cpu_schedule ? 256 : 1);
+      int32_t teams = out.numel() ? narrow(out.size(0) * parts.size) : 0;
+      variant.type("X", x.scalar_type())
+          .type("WEIGHT", weight.scalar_type())
+          .type("INDEX", indices.scalar_type())
+          .launch("llm/lora.cl", "lora", int64_t{teams} * team, out, rows, weight.contiguous(),
+                  indices.contiguous(), ends(), out.stride(0), out.stride(1), rows.stride(0),
+                  indices.numel(), weight.size(0), weight.size(1), weight.size(2), parts, teams,
+                  team, scale, adds, Faults{});
+    }
+  }
+
+  template <Where where>
+  at::Tensor shrink(double scale) const {
+    check();
+    at::Tensor out = x.new_empty_symint({x.sym_size(0), weight.sym_size(1)});
+    multiply<where>(out, scale, /*adds=*/false);
+    return out;
+  }
+
+  template <Where where>
+  Tensor expand_into(Tensor y, int64_t offset, int64_t size) const {
+    check();
+    SameDevice(op).add("x", x).add("y", y);
+    check_floating(op, "y", y), check_rank(op, "y", y, 2);
+    check_shape(op, "y", y, {x.sym_size(0), y.sym_size(1)});
+    check_shape(op, "weight", weight, {weight.sym_size(0), size, weight.sym_size(2)});
+    TORCH_CHECK(offset >= 0 && y.sym_size(1) >= offset + size, op, ": the columns from ", offset,
+                " to ", offset + size, " are not within the ", y.sym_size(1), " of y");
+    if constexpr (where != Where::meta) {
+      at::assert_no_internal_overlap(y), at::assert_no_overlap(y, x);
+      multiply<where>(y.narrow(1, offset, size), 1, /*adds=*/true);
+    }
+    return y;
+  }
+};
+
+template <Where where>
+struct Operators {
+  static at::Tensor copy(Tensor y) { return y.clone(at::MemoryFormat::Contiguous); }
+
+  static at::Tensor bgmv_shrink(Tensor x, Tensor weight, Tensor indices, double scale) {
+    return Adapters{"bgmv_shrink", x, weight, indices}.shrink<where>(scale);
+  }
+  static at::Tensor sgmv_shrink(Tensor x, Tensor weight, Tensor indices, Tensor lengths,
+                                double scale) {
+    return Adapters{"sgmv_shrink", x, weight, indices, lengths}.shrink<where>(scale);
+  }
+  static void bgmv_expand_(Tensor x, Tensor weight, Tensor indices, Tensor y, int64_t offset,
+                           int64_t size) {
+    Adapters{"bgmv_expand_", x, weight, indices}.expand_into<where>(y, offset, size);
+  }
+  static at::Tensor bgmv_expand(Tensor x, Tensor weight, Tensor indices, Tensor y, int64_t offset,
+                                int64_t size) {
+    return Adapters{"bgmv_expand", x, weight, indices}.expand_into<where>(copy(y), offset, size);
+  }
+  static at::Tensor sgmv_expand(Tensor x, Tensor weight, Tensor indices, Tensor lengths, Tensor y,
+                                int64_t offset, int64_t size) {
+    return Adapters{"sgmv_expand", x, weight, indices, lengths}.expand_into<where>(copy(y), offset,
+                                                                                   size);
+  }
+};
+
+#define OCL_DEFINE(name, schema)                                                           \
+  define(library, #name schema, Operators<Where::meta>::name, Operators<Where::cpu>::name, \
+         Operators<Where::device>::name)
+
+TORCH_LIBRARY_FRAGMENT(ocl, library) {
+  OCL_DEFINE(bgmv_shrink, "(Tensor x, Tensor weight, Tensor indices, float scale=1.0) -> Tensor");
+  OCL_DEFINE(
+      sgmv_shrink,
+      "(Tensor x, Tensor weight, Tensor lora_indices, Tensor seq_len, float scale=1.0) -> Tensor");
+  OCL_DEFINE(bgmv_expand,
+             "(Tensor x, Tensor weight, Tensor indices, Tensor y, int slice_offset, int "
+             "slice_size) -> Tensor");
+  OCL_DEFINE(bgmv_expand_,
+             "(Tensor x, Tensor weight, Tensor indices, Tensor(a!) y, int slice_offset, int "
+             "slice_size) -> ()");
+  OCL_DEFINE(sgmv_expand,
+             "(Tensor x, Tensor weight, Tensor lora_indices, Tensor seq_len, Tensor y, int "
+             "slice_offset, int slice_size) -> Tensor");
+}
+
+}  // namespace
+}  // namespace ocl::llm

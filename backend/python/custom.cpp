@@ -1,0 +1,126 @@
+// Users' own kernels and elementwise operators, and OpenCL handles for other libraries.
+#include <ATen/ops/from_blob.h>
+#include <c10/core/DeviceGuard.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include <variant>
+
+#include "engines/pointwise.h"
+
+namespace py = pybind11;
+
+namespace {
+
+using Unlocked = py::call_guard<py::gil_scoped_release>;
+
+std::pair<cl_mem, cl_long> buffer_of(const at::Tensor& tensor) {
+  if (!tensor.defined() || tensor.numel() == 0) return {};
+  auto [buffer, offset] = ocl::locate(tensor.data_ptr(), ocl::device(tensor.get_device()));
+  return {buffer->memory.get(), offset};
+}
+
+// An int is a size of local memory, and None a null pointer. The buffers' byte offsets come last.
+void launch_program(ocl::Kernel& kernel, const py::list& given, const std::vector<size_t>& global,
+                    const std::vector<size_t>& local) {
+  using Argument = std::variant<at::Tensor, std::string, size_t>;
+  std::vector<Argument> arguments;
+  for (py::handle value : given) {
+    if (py::isinstance<py::bytes>(value)) {
+      arguments.emplace_back(value.cast<std::string>());
+    } else if (py::isinstance<py::int_>(value)) {
+      arguments.emplace_back(value.cast<size_t>());
+    } else {
+      arguments.emplace_back(value.is_none() ? at::Tensor() : value.cast<at::Tensor>());
+    }
+  }
+  py::gil_scoped_release unlocked;
+  ocl::Launch call(kernel);
+  std::vector<cl_long> offsets;
+  for (const Argument& argument : arguments) {
+    if (auto* bytes = std::get_if<std::string>(&argument)) {
+      call.bytes(bytes->data(), bytes->size());
+    } else if (auto* size = std::get_if<size_t>(&argument)) {
+      call.bytes(nullptr, *size);
+    } else {
+      auto [memory, offset] = buffer_of(std::get<at::Tensor>(argument));
+      call.bytes(&memory, sizeof memory);
+      offsets.push_back(offset);
+    }
+  }
+  for (cl_long offset : offsets) call.bytes(&offset, sizeof offset);
+  ocl::Grid grid{static_cast<cl_uint>(global.size()), {}, {}};
+  std::ranges::copy(global, grid.global), std::ranges::copy(local, grid.local);
+  call.submit(ocl::current_queue(kernel.device), grid);
+}
+
+py::cpp_function prepare(const ocl::Pointwise& op, const at::Tensor& out,
+                         std::vector<at::Tensor> tensors, const py::list& numbers) {
+  c10::DeviceGuard guard(out.device());
+  at::TensorIteratorConfig config;
+  config.resize_outputs(false).add_output(out);
+  for (const at::Tensor& input : tensors) config.add_const_input(input);
+  at::TensorIterator iter = config.build();
+  std::vector<at::Scalar> scalars;
+  for (py::handle number : numbers) {
+    scalars.push_back(out.is_floating_point() ? at::Scalar(number.cast<double>())
+                                              : number.cast<int64_t>());
+  }
+  std::function<void()> launch = ocl::prepare(op, iter, scalars);
+  tensors.push_back(out);
+  std::vector<const void*> addresses;
+  for (const at::Tensor& tensor : tensors) addresses.push_back(tensor.const_data_ptr());
+  return py::cpp_function(
+      [=] {
+        TORCH_CHECK(
+            std::ranges::equal(tensors, addresses, {},
+                               [](auto& tensor) { return tensor.const_data_ptr(); }),
+            "A tensor has other memory than when the operator was prepared. Prepare it again.");
+        launch();
+        if (!out.is_inference()) out.unsafeGetTensorImpl()->bump_version();
+        return out;
+      },
+      Unlocked());
+}
+
+// The whole buffer as bytes, which keep `owner` alive.
+at::Tensor adopt_buffer(int index, uintptr_t memory, py::object owner) {
+  std::shared_ptr<ocl::Buffer> buffer =
+      ocl::Buffer::adopt(ocl::device(index), reinterpret_cast<cl_mem>(memory));
+  auto release = [buffer, held = owner.release()](void*) {
+    if (!Py_IsInitialized()) return;
+    py::gil_scoped_acquire locked;
+    held.dec_ref();
+  };
+  c10::Device device(ocl::kDeviceType, index);
+  return at::from_blob(buffer->address, {static_cast<int64_t>(buffer->size)}, release,
+                       at::device(device).dtype(at::kByte), device);
+}
+
+}  // namespace
+
+void bind_custom(py::module_& module) {
+  py::class_<ocl::Kernel>(module, "Program");
+  module.def(
+      "describe_parameters",
+      [](std::string name, std::string source) {
+        return ocl::describe_parameters(ocl::current_device(), name, source);
+      },
+      Unlocked());
+  module.def(
+      "compile_program",
+      [](std::string name, std::string source) {
+        return &ocl::Kernel::get(ocl::current_device(), "", name, source);
+      },
+      py::return_value_policy::reference, Unlocked());
+  module.def("launch_program", launch_program);
+  module.def("prepare", prepare);
+  module.def("share_queue", [](int index, int stream) {
+    return reinterpret_cast<uintptr_t>(ocl::Queue::get(ocl::device(index), stream).share());
+  });
+  module.def("buffer_of", [](const at::Tensor& tensor) {
+    auto [memory, offset] = buffer_of(tensor);
+    return std::pair(reinterpret_cast<uintptr_t>(memory), offset);
+  });
+  module.def("adopt_buffer", adopt_buffer);
+}

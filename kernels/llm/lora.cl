@@ -1,0 +1,41 @@
+// A team multiplies one row of x by one row of its adapter, or under the cpu schedule by PART rows.
+#include "common/extent.cl"
+#include "common/faults.cl"
+#include "common/team.cl"
+
+#define PART (CPU_SCHEDULE ? 256 : 1)
+
+// With `ends`, an index serves the run of rows up to its end.
+ENTRY lora(OUT(T, out), IN(X, x), IN(WEIGHT, weight), IN(INDEX, indices), IN(i64, ends),
+           long out_row, long out_column, long x_row, long index_count, long adapters, long width,
+           long depth, Extent parts, uint teams, int members, scalar scale, int adds,
+           OUT(i64, fault)) {
+  JOIN_TEAM(members);
+  uint row = min((uint)team.row, teams - 1);
+  long column = peel(&row, parts) * PART, place = ends ? 0 : row;
+  for (long end = ends ? index_count : 0; place < end;) {
+    long middle = (place + end) / 2;
+    if (ends[ends_offset + middle] > row)
+      end = middle;
+    else
+      place = middle + 1;
+  }
+  long adapter = place < index_count ? indices[indices_offset + place] : -1;
+  bool used = adapter != -1 && in_range(adapter, adapters, adapter, fault);
+  x += x_offset + row * x_row, out += out_offset + row * out_row;
+  weight += weight_offset + (used ? adapter : 0) * width * depth;
+#if CPU_SCHEDULE
+  for (long end = min(column + PART, width); column < end; ++column)
+#endif
+  {
+    vec sum = 0;
+    EACH_VECTOR(i, used ? depth : 0) {
+      sum += only_first(depth - i, READ(X, x + i, 1, depth - i) *
+                                       READ(WEIGHT, weight + column * depth + i, 1, depth - i));
+    }
+    scalar product = scale * team_sum(team, sum);
+    global BITS(T)* to = out + column * out_column;
+    if (team.member == 0 && team.row < teams && (used || !adds))
+      PUT(T, to, adds ? GET(T, to) + product : product);
+  }
+}
