@@ -38,8 +38,9 @@ def _admit_to_trainer(module: ModuleType) -> None:
 
     def device(self: Any) -> torch.device:
         own = listed(self)
-        chosen = getattr(self.distributed_state, "device", own)
-        return chosen if chosen.type == "ocl" and own.type == "cpu" and not self.use_cpu else own
+        chosen = getattr(getattr(self, "distributed_state", None), "device", own)
+        is_split = chosen.type == "ocl" and own.type == "cpu"
+        return chosen if is_split and not getattr(self, "use_cpu", False) else own
 
     arguments.device = property(device, doc=arguments.device.__doc__)
 

@@ -63,6 +63,8 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, library) {
   apply<Policy::fp32>(library, {AT_FORALL_FP32(OCL_NAME)});
   apply<Policy::fp32_dtype>(library, {AT_FORALL_FP32_SET_OPT_DTYPE(OCL_NAME)});
   apply<Policy::widest>(library, {AT_FORALL_PROMOTE(OCL_NAME)});
+  // The transformer layers leave their fast path only for CUDA's autocast.
+  apply<Policy::lower>(library, {"_native_multi_head_attention", "_transformer_encoder_layer_fwd"});
   // CUDA reaches float32 in the first three by other routes, and refuses the last.
   apply<Policy::fp32>(
       library, {"cross_entropy_loss", "norm.Scalar", "norm.ScalarOpt_dim", "binary_cross_entropy"});

@@ -15,6 +15,7 @@ void run_borrowed(const c10::OperatorHandle& op, torch::jit::Stack* stack, bool 
     if (!device) device = first_device(given[i].toTensor());
   }
   c10::OptionalDeviceGuard guard(device);
+  WithoutAutocast plain;
   c10::SmallVector<c10::IValue, 8> kept(given.begin(), given.end());
   size_t below = stack->size() - given.size();
   try {

@@ -45,7 +45,8 @@ arithmetic:
     floor_divide.out:
       {stub: BinaryOps::div_floor_stub, exact_numbers: true,
        floating: &floor_divide "divide_flooring(self, other)", integral: *floor_divide}
-    remainder.Tensor_out: {floating: &remainder "modulo_flooring(self, other)", integral: *remainder}
+    remainder.Tensor_out:
+      {floating: &remainder "modulo_flooring(self, other)", integral: *remainder}
     fmod.Tensor_out: {floating: &fmod "modulo_truncating(self, other)", integral: *fmod}
     addcmul.out: {code: "self + times(times(value, tensor1), tensor2)", complex: true}
     addcdiv.out: {floating: "self + over(times(value, tensor1), tensor2)", complex: true}
@@ -56,7 +57,7 @@ arithmetic:
     neg.out: {floating: -self, integral: -self, complex: true}
     abs.out:
       {stub: UnaryOps::abs_stub, floating: fabs(self), integral: "self < 0 ? -self : self",
-       complex: from_real(magnitude(self))}
+       boolean: self, complex: from_real(magnitude(self))}
     sign.out: {code: truth(self > 0) - truth(self < 0)}
     sgn.out:
       {code: truth(self > 0) - truth(self < 0),
@@ -77,10 +78,12 @@ arithmetic:
 digits:
   pointwise:
     frac.out: {stub: UnaryOps::frac_stub, floating: self - trunc(self)}
-    signbit.out: {stub: UnaryOps::signbit_stub, floating: truth(signbit(self)), code: truth(self < 0)}
+    signbit.out:
+      {stub: UnaryOps::signbit_stub, floating: truth(signbit(self)), code: truth(self < 0)}
     copysign.out: {stub: BinaryOps::copysign_stub, floating: "copysign(self, other)"}
     nextafter.out:
-      {stub: BinaryOps::nextafter_stub, library: special/bits.cl, floating: "next_after(self, other)"}
+      {stub: BinaryOps::nextafter_stub, library: special/bits.cl,
+       floating: "next_after(self, other)"}
     frexp.Tensor_out:
       {stub: UnaryOps::frexp_stub, outputs: mantissa exponent,
        floating: "ints power; mantissa = frexp(self, &power); exponent = TO_VEC(power);
@@ -92,12 +95,14 @@ digits:
       {stub: BinaryOps::lcm_stub, library: special/bits.cl,
        integral: "least_common_multiple(self, other)"}
     bitwise_left_shift.Tensor_out:
-      {stub: BinaryOps::lshift_stub, integral: "other < 0 || other >= SCALAR_BITS ? (vec)0 : self << other"}
+      {stub: BinaryOps::lshift_stub,
+       integral: "other < 0 || other >= SCALAR_BITS ? (vec)0 : self << other"}
     bitwise_right_shift.Tensor_out:
       {stub: BinaryOps::rshift_stub,
        integral: "other < 0 || other >= SCALAR_BITS ? -truth(self < 0) : self >> other"}
   borrowed:
-    [__lshift__.Scalar, __lshift__.Tensor, __ilshift__.Scalar, __ilshift__.Tensor, __rshift__.Scalar,
+    [__lshift__.Scalar, __lshift__.Tensor, __ilshift__.Scalar, __ilshift__.Tensor,
+     __rshift__.Scalar,
      __rshift__.Tensor, __irshift__.Scalar, __irshift__.Tensor, round.decimals_out, nan_to_num.out]
 
 complex:
@@ -137,23 +142,28 @@ transcendental:
     sinc.out:
       {stub: UnaryOps::sinc_stub, floating: "self == 0 ? (vec)1 : sinpi(self) / (PI * self)",
        complex: "is_zero(self) ? UNITY : over(sin(PI * self), PI * self)"}
-    logaddexp.out: {stub: BinaryOps::logaddexp_stub, floating: "log_add_exp(self, other)", complex: true}
+    logaddexp.out:
+      {stub: BinaryOps::logaddexp_stub, floating: "log_add_exp(self, other)", complex: true}
     logaddexp2.out:
       {stub: BinaryOps::logaddexp2_stub, complex: "log_add_exp(self * LN2, other * LN2) / LN2",
-       floating: "maximum(self, other) + log1p(exp2(self == other ? (vec)0 : -fabs(self - other))) / LN2"}
+       floating: "maximum(self, other) + log1p(exp2(self == other ? (vec)0
+                  : -fabs(self - other))) / LN2"}
     xlogy.OutTensor: {stub: BinaryOps::xlogy_stub, floating: "zero_wins(self, log(other), other)"}
-    special_xlog1py.out: {stub: BinaryOps::xlog1py_stub, floating: "zero_wins(self, log1p(other), other)"}
+    special_xlog1py.out:
+      {stub: BinaryOps::xlog1py_stub, floating: "zero_wins(self, log1p(other), other)"}
     special_entr.out:
       {stub: UnaryOps::special_entr_stub,
        floating: "self < 0 ? (vec)LOWEST : zero_wins(-self, log(self), self)"}
     logit.out:
       {stub: UnaryOps::logit_stub, scalars: bound,
-       floating: "vec x = bound < 0 ? self : self < bound ? bound : self > 1 - bound ? 1 - bound : self;
+       floating: "vec x = bound < 0 ? self : self < bound ? bound : self > 1 - bound ? 1 - bound
+                  : self;
                   out = log(x / (1 - x));"}
     logit_backward.grad_input:
       {stub: BinaryOps::logit_backward_stub, scalars: bound,
        floating: "vec edge = maximum(bound, 0), outside = bound < 0 ? (vec)NAN : (vec)0;
-                  out = self < edge || self > 1 - edge ? outside : grad_output / (self * (1 - self));"}
+                  out = self < edge || self > 1 - edge ? outside
+                  : grad_output / (self * (1 - self));"}
   borrowed: [logit, logit_]
 
 special:
@@ -260,8 +270,10 @@ special:
 
 compare:
   pointwise:
-    eq.Tensor_out: &eq {inputs: self other, code: truth(self == other), complex: "truth(same(self, other))"}
-    ne.Tensor_out: &ne {inputs: self other, code: truth(self != other), complex: "truth(!same(self, other))"}
+    eq.Tensor_out: &eq
+      {inputs: self other, code: truth(self == other), complex: "truth(same(self, other))"}
+    ne.Tensor_out: &ne
+      {inputs: self other, code: truth(self != other), complex: "truth(!same(self, other))"}
     lt.Tensor_out: &lt {inputs: self other, code: truth(self < other)}
     le.Tensor_out: &le {inputs: self other, code: truth(self <= other)}
     gt.Tensor_out: &gt {inputs: self other, code: truth(self > other)}
@@ -303,9 +315,11 @@ activation:
   pointwise:
     sigmoid.out: {floating: sigmoid(self), complex: true}
     sigmoid_backward.grad_input:
-      {floating: "times(grad_output, conjugate(times(from_real(1) - output, output)))", complex: true}
+      {floating: "times(grad_output, conjugate(times(from_real(1) - output, output)))",
+       complex: true}
     tanh_backward.grad_input:
-      {floating: "times(grad_output, conjugate(from_real(1) - times(output, output)))", complex: true}
+      {floating: "times(grad_output, conjugate(from_real(1) - times(output, output)))",
+       complex: true}
     silu.out: {floating: "times(self, sigmoid(self))", complex: true}
     silu_backward.grad_input:
       {floating: "vec s = sigmoid(self); out = grad_output * s * (1 + self * (1 - s));"}
@@ -318,13 +332,16 @@ activation:
       {stub: Activation::hardtanh_backward_stub,
        floating: "self <= min_val || self >= max_val ? (vec)0 : grad_output"}
     threshold.out:
-      {stub: Activation::threshold_stub, inputs: self other, code: "self <= threshold ? value : other"}
+      {stub: Activation::threshold_stub, inputs: self other,
+       code: "self <= threshold ? value : other"}
     elu.out:
       {stub: Activation::elu_stub,
        floating: "(self > 0 ? self : alpha * expm1(self * input_scale)) * scale"}
     elu_backward.grad_input:
-      {stub: Activation::elu_backward_stub, inputs: dy x, scalars: alpha scale input_scale is_result,
-       floating: "vec slope = is_result != 0 ? x + alpha * scale : alpha * scale * exp(x * input_scale);
+      {stub: Activation::elu_backward_stub, inputs: dy x,
+       scalars: alpha scale input_scale is_result,
+       floating: "vec slope = is_result != 0 ? x + alpha * scale
+                  : alpha * scale * exp(x * input_scale);
                   out = dy * (x <= 0 ? input_scale * slope : scale);"}
     softplus.out:
       {stub: Activation::softplus_stub,
@@ -335,11 +352,15 @@ activation:
     mish.out: {stub: Activation::mish_stub, floating: self * tanh(softplus(self))}
     mish_backward:
       {stub: Activation::mish_backward_stub,
-       floating: "vec t = tanh(softplus(self)); out = grad_output * (t + self * sigmoid(self) * (1 - t * t));"}
-    hardsigmoid.out: {stub: Activation::hardsigmoid_stub, floating: "minimum(maximum(self + 3, 0), 6) / 6"}
+       floating: "vec t = tanh(softplus(self));
+                  out = grad_output * (t + self * sigmoid(self) * (1 - t * t));"}
+    hardsigmoid.out:
+      {stub: Activation::hardsigmoid_stub, floating: "minimum(maximum(self + 3, 0), 6) / 6"}
     hardsigmoid_backward.grad_input:
-      {stub: Activation::hardsigmoid_backward_stub, floating: "fabs(self) < 3 ? grad_output / 6 : (vec)0"}
-    hardswish.out: {stub: Activation::hardswish_stub, floating: "self * minimum(maximum(self + 3, 0), 6) / 6"}
+      {stub: Activation::hardsigmoid_backward_stub,
+       floating: "fabs(self) < 3 ? grad_output / 6 : (vec)0"}
+    hardswish.out:
+      {stub: Activation::hardswish_stub, floating: "self * minimum(maximum(self + 3, 0), 6) / 6"}
     hardswish_backward:
       {stub: Activation::hardswish_backward_stub,
        floating: "self <= -3 ? (vec)0 : self < 3 ? grad_output * (self / 3 + K(0.5)) : grad_output"}
@@ -349,7 +370,8 @@ activation:
       {stub: Activation::softshrink_stub,
        floating: "self > lambd ? self - lambd : self < -lambd ? self + lambd : self * 0"}
     hardshrink_backward.grad_input:
-      {stub: Activation::shrink_backward_stub, floating: "fabs(self) <= ROUND(T, lambd) ? (vec)0 : grad_out"}
+      {stub: Activation::shrink_backward_stub,
+       floating: "fabs(self) <= ROUND(T, lambd) ? (vec)0 : grad_out"}
     _prelu_kernel: {stub: Activation::prelu_stub, floating: "self > 0 ? self : weight * self"}
     _prelu_kernel_backward:
       {stub: Activation::prelu_backward_stub, inputs: x weight dy, outputs: dx dweight,
@@ -396,7 +418,8 @@ matmul:
 
 linalg:
   inherited:
-    [linalg_cholesky_ex.L, linalg_lu_factor_ex.out, linalg_lu_solve.out, lu_unpack.out, linalg_qr.out,
+    [linalg_cholesky_ex.L, linalg_lu_factor_ex.out, linalg_lu_solve.out, lu_unpack.out,
+     linalg_qr.out,
      _linalg_eigh.eigenvalues, _linalg_svd.U, triangular_solve.X, linalg_ldl_factor_ex.out,
      linalg_ldl_solve.out]
   inherited_composed:
@@ -428,7 +451,8 @@ resample:
   kernels:
     [upsample_nearest1d.out, upsample_nearest2d.out, upsample_nearest3d.out,
      _upsample_nearest_exact1d.out, _upsample_nearest_exact2d.out, _upsample_nearest_exact3d.out,
-     upsample_linear1d.out, upsample_bilinear2d.out, upsample_trilinear3d.out, upsample_bicubic2d.out,
+     upsample_linear1d.out, upsample_bilinear2d.out, upsample_trilinear3d.out,
+     upsample_bicubic2d.out,
      _upsample_bilinear2d_aa.out, _upsample_bicubic2d_aa.out, _upsample_lanczos2d_aa.out,
      upsample_nearest1d_backward.grad_input, upsample_nearest2d_backward.grad_input,
      upsample_nearest3d_backward.grad_input, _upsample_nearest_exact1d_backward.grad_input,
@@ -462,7 +486,8 @@ softmax:
     [_softmax.out, _log_softmax.out, _softmax_backward_data.out, _log_softmax_backward_data.out]
 
 layer_norm:
-  kernels: [native_layer_norm, native_layer_norm_backward, _fused_rms_norm, _fused_rms_norm_backward]
+  kernels: [native_layer_norm, native_layer_norm_backward, _fused_rms_norm,
+     _fused_rms_norm_backward]
 
 batch_norm:
   kernels:
@@ -479,14 +504,16 @@ loss:
        floating: norm * (self - target) * grad_output}
     smooth_l1_loss.out:
       {stub: BinaryOps::smooth_l1_stub,
-       floating: "vec gap = fabs(self - target); out = gap < beta ? gap * gap / 2 / beta : gap - beta / 2;"}
+       floating: "vec gap = fabs(self - target);
+                  out = gap < beta ? gap * gap / 2 / beta : gap - beta / 2;"}
     smooth_l1_loss_backward.grad_input:
       {stub: PointwiseOps::smooth_l1_backward_stub, inputs: self target dy, scalars: norm beta,
        floating: "vec gap = self - target;
                   out = norm * dy * (gap <= -beta ? (vec)-1 : gap >= beta ? (vec)1 : gap / beta);"}
     huber_loss.out:
       {stub: BinaryOps::huber_stub,
-       floating: "vec gap = fabs(self - target); out = gap < delta ? gap * gap / 2 : delta * (gap - delta / 2);"}
+       floating: "vec gap = fabs(self - target);
+                  out = gap < delta ? gap * gap / 2 : delta * (gap - delta / 2);"}
     huber_loss_backward.out:
       {stub: PointwiseOps::huber_backward_stub, inputs: self target dy, scalars: norm delta,
        floating: "norm * dy * minimum(maximum(self - target, -delta), delta)"}
@@ -500,7 +527,8 @@ indexing:
   kernels: [index_select, gather.out]
   inherited: [_index_put_impl_]
   borrowed:
-    [index.Tensor_out, index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor, take, take.out,
+    [index.Tensor_out, index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor, take,
+     take.out,
      put_]
 
 scatter:
@@ -508,7 +536,8 @@ scatter:
   composed: [embedding_renorm_]
   borrowed_composed: [_embedding_bag_backward]
   borrowed:
-    [scatter.src_out, scatter.value_out, scatter.reduce_out, scatter.value_reduce_out, scatter_add.out,
+    [scatter.src_out, scatter.value_out, scatter.reduce_out, scatter.value_reduce_out,
+     scatter_add.out,
      scatter_reduce.two_out]
 
 masking:

@@ -22,6 +22,11 @@
 
 namespace ocl {
 
+// The operators that one of ours calls must keep the dtypes that it chose.
+struct WithoutAutocast {
+  c10::impl::ExcludeDispatchKeyGuard guard{c10::DispatchKey::AutocastPrivateUse1};
+};
+
 enum class Form { functional, inplace, out };
 
 // One output of a structured operator.

@@ -34,6 +34,22 @@ def test_autocast_policies(dtype):
     assert_matches(low, (x @ weight.T).cpu(), dtype)
 
 
+def test_autocast_stays_out_of_an_operators_own_steps():
+    a = random(40, 40).to("ocl")
+
+    def results():
+        return (
+            torch.linalg.inv(a),
+            torch.matrix_exp(a / 40),
+            torch.linalg.eigvalsh(a),
+            a.half().trace(),
+        )
+
+    with torch.autocast("ocl"):
+        inside = results()
+    torch.testing.assert_close(inside, results(), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_layers_under_autocast(training):
     x = random(2, 5, 8).to("ocl")
@@ -46,7 +62,7 @@ def test_layers_under_autocast(training):
         with torch.set_grad_enabled(training):
             want = layer(x)[0]
             with torch.autocast("ocl"):
-                torch.testing.assert_close(layer(x)[0].float(), want, rtol=1e-2, atol=1e-2)
+                torch.testing.assert_close(layer(x.half())[0].float(), want, rtol=1e-2, atol=1e-2)
 
 
 def test_the_scaler_skips_backs_off_and_grows_without_fp64():

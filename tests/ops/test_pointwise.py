@@ -149,3 +149,7 @@ def test_errors_name_their_cause():
         message_of(RuntimeError, torch.bitwise_and, x, x),
         """aten::bitwise_and.Tensor has no OpenCL kernel for float32, and TORCH_OCL_FALLBACK=error forbids running it on the CPU""",
     )
+
+
+def test_abs_takes_bool_as_cuda_does():
+    assert torch.tensor([True, False], device="ocl").abs().tolist() == [True, False]

@@ -26,6 +26,7 @@ namespace {
 constexpr ocl::Pointwise row_add_out{.inputs = "self other", .scalars = "alpha", .code = "self + alpha * other"};
 
 at::Tensor wrap_add_Tensor(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) try {
+  ocl::WithoutAutocast plain;
   c10::OptionalDeviceGuard guard(ocl::first_device(self, other));
   ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::functional, {});
   op.meta(self, other, alpha);
@@ -37,6 +38,7 @@ at::Tensor wrap_add_Tensor(const at::Tensor & self, const at::Tensor & other, co
 }
 
 at::Tensor & wrap_add__Tensor(at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) try {
+  ocl::WithoutAutocast plain;
   c10::OptionalDeviceGuard guard(ocl::first_device(self, other));
   ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::inplace, {&self});
   op.meta(self, other, alpha);
@@ -48,6 +50,7 @@ at::Tensor & wrap_add__Tensor(at::Tensor & self, const at::Tensor & other, const
 }
 
 at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha, at::Tensor & out) try {
+  ocl::WithoutAutocast plain;
   c10::OptionalDeviceGuard guard(ocl::first_device(self, other, out));
   ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::out, {&out});
   op.meta(self, other, alpha);
@@ -82,6 +85,7 @@ namespace at::native {
 namespace {
 
 at::Tensor wrap_index_select(const at::Tensor & self, int64_t dim, const at::Tensor & index) try {
+  ocl::WithoutAutocast plain;
   c10::OptionalDeviceGuard guard(ocl::SameDevice("index_select").add("self", self).add("index", index).device());
   return ocl::ops::index_select(self, dim, index);
 } catch (const ocl::Unsupported&) {
@@ -89,6 +93,7 @@ at::Tensor wrap_index_select(const at::Tensor & self, int64_t dim, const at::Ten
 }
 
 at::Tensor & wrap_index_select_out(const at::Tensor & self, int64_t dim, const at::Tensor & index, at::Tensor & out) try {
+  ocl::WithoutAutocast plain;
   c10::OptionalDeviceGuard guard(ocl::SameDevice("index_select").add("self", self).add("index", index).add("out", out).device());
   return ocl::copy_to_outs(ocl::ops::index_select(self, dim, index), out);
 } catch (const ocl::Unsupported&) {

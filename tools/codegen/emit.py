@@ -130,6 +130,7 @@ def _guard(operator: Operator) -> Iterator[str]:
 def _wrapper(operator: Operator, body: list[str], guarded: bool) -> Iterator[str]:
     fallback = f"at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::{operator.identifier}>"
     yield f"{operator.returns} wrap_{operator.identifier}({_parameters(operator)}) try {{"
+    yield "  ocl::WithoutAutocast plain;"
     yield from (f"  {line}" for line in (*(_guard(operator) if guarded else ()), *body))
     yield "} catch (const ocl::Unsupported&) {"
     yield f"  return {fallback}::call({_arguments(operator)});"

@@ -49,7 +49,8 @@ def _register(
         targets = [kwargs[out] for out in outs]
         given = zip(names, values + targets, strict=True)
         device = _common_device(packet, (pair for pair in given if pair[0] not in anywhere))
-        with torch.accelerator.device_index(device.index if device else None):
+        index = device.index if device else None
+        with torch.accelerator.device_index(index), torch._C._DisableAutocast():
             try:
                 result = function(*values, *(targets if sees_out else ()))
             except _C.UnsupportedError as why:

@@ -56,16 +56,15 @@ def _margins(
         f"samples (batch size). Expected target size [{len(scores)}], but got "
         f"{list(target.shape)}.",
     )
+    if weight is not None:
+        check(
+            weight.dim() <= 1 and weight.numel() == scores.size(1),
+            f"inconsistent weight size, expected {scores.size(1)} but got {list(weight.shape)}",
+        )
     check(target.dtype == torch.long, f"expected scalar type Long but found {dtype_name(target)}")
     chosen = target.reshape(-1, 1)
     margins = (margin - scores.gather(1, chosen) + scores).relu_().scatter_(1, chosen, 0)
-    if weight is None:
-        return margins, chosen, 1
-    check(
-        weight.dim() <= 1 and weight.numel() == scores.size(1),
-        f"inconsistent weight size, expected {scores.size(1)} but got {list(weight.shape)}",
-    )
-    return margins, chosen, weight.take(chosen)
+    return margins, chosen, 1 if weight is None else weight.take(chosen)
 
 
 @composed("multi_margin_loss", "multi_margin_loss.out")

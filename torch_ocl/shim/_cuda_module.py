@@ -54,8 +54,12 @@ def get_device_capability(device: Device = None) -> tuple[int, int]:
 def is_available() -> bool:
     caller = calling_module()
     # The compiler calls it on behalf of the code that it traces.
-    tracing = str(caller.get("__name__")).startswith("torch._dynamo.variables.torch")
+    tracing = str(caller.get("__name__")).startswith("torch._dynamo.variables")
     return (tracing or not is_part_of_torch(caller)) and _ocl.is_available()
+
+
+# What torch.compiler.assume_constant_result does, without its slow import.
+vars(is_available)["_dynamo_marked_constant"] = True
 
 
 def is_initialized() -> bool:
