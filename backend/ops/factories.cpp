@@ -1,11 +1,28 @@
 // Tensors computed from their own indices.
 #include "generated/factories.h"
 
+#include <ATen/native/UnaryOps.h>
 #include <ATen/ops/arange.h>
 
 #include "ops/layout.h"
 
 namespace ocl::ops {
+namespace {
+
+// In scaled Bessel functions, which a large beta does not overflow.
+void kaiser_kernel(at::TensorIteratorBase& iter, int64_t length, double beta) {
+  static constexpr Pointwise op{
+      .inputs = "place",
+      .scalars = "middle beta",
+      .floating =
+          "real x = beta * sqrt(fabs(1 - (place / middle - 1) * (place / middle - 1)));"
+          "out = bessel_i(0, x, true) / bessel_i(0, beta, true) * exp(x - beta);",
+      .library = "special/bessel.cl"};
+  c10::DeviceGuard guard(iter.device());
+  run(op, iter, {(length - 1) / 2.0, std::abs(beta)});
+}
+
+}  // namespace
 
 at::Tensor& arange_start_out(const at::Scalar& start, const at::Scalar& end, const at::Scalar& step,
                              at::Tensor& out) {
@@ -26,3 +43,7 @@ at::Tensor& arange_start_out(const at::Scalar& start, const at::Scalar& end, con
 }
 
 }  // namespace ocl::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(kaiser_window_stub, &ocl::ops::kaiser_kernel)
+}
