@@ -3,7 +3,7 @@
 # pointwise:           rows for the pointwise engine, with the fields of ocl::Pointwise. Inputs and
 #                      scalars default to the schema's, and `complex: true` repeats the real code.
 #                      A row that names a dispatch stub, as Header::stub, fills that stub, and its
-#                      operator is borrowed. That builds far sooner, and costs a call about 2 us.
+#                      operator is borrowed. That builds far sooner, but boxes each call.
 # foreach:             code over the arguments a, b, c and d, and the _foreach_ operators that it
 #                      serves, with their in-place forms.
 # kernels, composed:   functions in the family's .cpp file, which launch kernels or only call other
