@@ -70,38 +70,14 @@ def grid_sampler_backward(
         f"grid_sampler(): a gradient of shape {list(grad.shape)} and {grad.dtype} does not fit",
     )
     grad_grid, channels = grid.new_empty(grid.shape), x.size(1)
-    if not wanted[0]:
-        _launch(
-            "sample_backward",
-            x,
-            grid,
-            mode,
-            padding,
-            corners,
-            grad.contiguous(),
-            grad_grid,
-            None,
-            None,
-        )
-        return None, grad_grid
     # Each point lists the pixels that it read. Adding by that list needs no atomics, so it repeats.
     taps = (math.prod(grid.shape[:-1]), _TAPS[mode] ** (x.dim() - 2))
-    pixels, weights = (
-        x.new_empty(taps, dtype=torch.long),
-        x.new_empty(taps, dtype=math_type(x.dtype)),
-    )
-    _launch(
-        "sample_backward",
-        x,
-        grid,
-        mode,
-        padding,
-        corners,
-        grad.contiguous(),
-        grad_grid,
-        pixels,
-        weights,
-    )
+    pixels = x.new_empty(taps, dtype=torch.long) if wanted[0] else None
+    weights = x.new_empty(taps, dtype=math_type(x.dtype)) if wanted[0] else None
+    tensors = grad.contiguous(), grad_grid, pixels, weights
+    _launch("sample_backward", x, grid, mode, padding, corners, *tensors)
+    if pixels is None or weights is None:
+        return None, grad_grid
     terms = weights[..., None] * grad.movedim(1, -1).reshape(taps[0], 1, channels)
     sums = weights.new_zeros(1 + len(x) * math.prod(x.shape[2:]), channels)
     sums.index_add_(0, pixels.flatten(), terms.flatten(0, 1))
