@@ -39,14 +39,14 @@ format: .venv/.requirements
 	@$(BIN)/clang-format -i $(NATIVE)
 
 build: .venv/.installed | system
-	$(BIN)/python -m tools.build
+	$(BIN)/python -m _torch_ocl_build
 
 system:
 	@tools/install_system.sh compiler opencl driver
 
 # Built first, since pip would hide the compiler's progress.
 .venv/.installed: .venv/.requirements pyproject.toml | system
-	$(BIN)/python -m tools.build
+	$(BIN)/python -m _torch_ocl_build
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
 	@touch $@
 
@@ -68,4 +68,4 @@ system:
 	echo "$(CURDIR)/$(@D)/lib/libintelocl.so" > $@
 
 clean:
-	rm -rf build torch_ocl/*.so torch_ocl/count_devices
+	rm -rf build torch_ocl/*.so torch_ocl/count_devices torch_ocl/built_for.txt

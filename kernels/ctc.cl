@@ -6,7 +6,7 @@
 
 ENTRY walk(OUT(T, paths), OUT(T, losses), IN(T, emitted), IN(i64, classes), IN(i64, frame_counts),
            IN(i64, label_counts), long time, long room) {
-  long sample = get_group_id(0), frames = frame_counts[frame_counts_offset + sample];
+  long sample = GROUP_ID, frames = frame_counts[frame_counts_offset + sample];
   long states = 2 * label_counts[label_counts_offset + sample] + 1;
   paths += paths_offset + sample * time * room, emitted += emitted_offset + sample * time * room;
   classes += classes_offset + sample * room;

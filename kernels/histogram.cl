@@ -11,7 +11,7 @@ ENTRY tally(OUT(i32, totals), IN(T, bins), long count, long bin_count) {
   int id = get_local_id(0), kept = min(bin_count, (long)LOCAL_BINS);
   for (int bin = id; bin < kept; bin += GROUP) nearby[bin] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  long first = get_group_id(0) * PER_GROUP;
+  long first = GROUP_ID * PER_GROUP;
   for (long i = first + id; i < min(first + PER_GROUP, count); i += GROUP) {
     ulong bin = bins[i];
     if (bin < kept) {

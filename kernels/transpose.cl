@@ -12,7 +12,7 @@ typedef struct {
 } Layout;
 
 ENTRY transpose(Layout layout, OUT(T, to), IN(T, from)) {
-  uint rest = get_group_id(0);
+  uint rest = GROUP_ID;
   int left = peel(&rest, layout.tiles_x) * TILE, top = peel(&rest, layout.tiles_y) * TILE;
   int inner = peel(&rest, layout.batch[0]);
   to += to_offset + inner * layout.to_batch[0] + (int)rest * layout.to_batch[1];

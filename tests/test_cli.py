@@ -7,7 +7,8 @@ import torch
 from expecttest import assert_expected_inline
 from helpers import ROOT, python
 
-from torch_ocl import __main__, _coverage, _declarations
+from _torch_ocl_build import declarations
+from torch_ocl import __main__, _coverage
 from torch_ocl._cli import info
 
 
@@ -22,7 +23,7 @@ def coverage(monkeypatch, capsys):
 
 
 def test_lists_every_overload_that_needs_a_backend(coverage):
-    header = _declarations.torch_folder() / "include/ATen/RegistrationDeclarations.h"
+    header = declarations.torch_folder() / "include/ATen/RegistrationDeclarations.h"
     needed = header.read_text().count('"dispatch": "True", "default": "False"')
     report = json.loads(coverage("--json"))
     assert len(report["operators"]) == sum(report["summary"].values()) == needed

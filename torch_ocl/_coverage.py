@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from ._declarations import Declaration, read_declarations
+from _torch_ocl_build.declarations import Declaration, read_declarations
+
 from ._ops._register import STATUSES as IN_PYTHON
 
 STATUSES = ("kernel", "composed", "CPU fallback", "unavailable", "not applicable")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from . import _C, shim
+from ._ocl import comm
 
 
 def _real(tensor: Tensor) -> Tensor:
@@ -14,29 +15,25 @@ def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
-def _on(tensor: Tensor, index: int) -> Tensor:
-    return tensor.to("cpu" if index < 0 else torch.device("ocl", index))
-
-
 def _scatter(
     tensor: Tensor, devices: Sequence[int], sizes: Sequence[int] | None, dim: int, _streams: object
 ) -> list[Tensor]:
-    parts = tensor.split_with_sizes(sizes, dim) if sizes else tensor.chunk(len(devices), dim)
-    return [_real(_on(part, index)) for part, index in zip(parts, devices, strict=False)]
+    return [_real(part) for part in comm.scatter(tensor, devices, sizes or None, dim)]
 
 
 def _gather(tensors: Sequence[Tensor], dim: int, destination: int) -> Tensor:
-    return _real(torch.cat([_on(tensor, destination) for tensor in tensors], dim))
+    return _real(comm.gather(tensors, dim, destination))
 
 
 def _broadcast(tensor: Tensor, devices: Sequence[int]) -> list[Tensor]:
-    return [_on(tensor, index) for index in devices]
+    return list(comm.broadcast(tensor, devices))
 
 
 def _broadcast_coalesced(
     tensors: Sequence[Tensor], devices: Sequence[int], _buffer_size: int
 ) -> list[list[Tensor]]:
-    return [[_real(_on(tensor, index)) for tensor in tensors] for index in devices]
+    copies = [comm.broadcast(tensor, devices) for tensor in tensors]
+    return [[_real(each[place]) for each in copies] for place in range(len(devices))]
 
 
 def _device_type_if_in_use() -> str | None:

@@ -1,8 +1,6 @@
 // PyTorch's allocator interface, over one BlockPool for each device.
 #include <ATen/ops/from_blob.h>
 
-#include <deque>
-
 #include "device/block_pool.h"
 #include "device/streams.h"
 
@@ -11,16 +9,7 @@ namespace {
 
 using c10::CachingAllocator::Stat;
 
-BlockPool& pool_of(const Device& owner) {
-  static auto* pools = [] {
-    auto all = std::make_unique<std::deque<BlockPool>>();
-    for (int index = 0; index < device_count(); ++index) all->emplace_back(device(index));
-    return all.release();
-  }();
-  return (*pools)[owner.index];
-}
-
-BlockPool& pool_of(c10::DeviceIndex index) { return pool_of(device_or_current(index)); }
+BlockPool& pool_of(c10::DeviceIndex index) { return BlockPool::of(device_or_current(index)); }
 
 void free_block(void* context) {
   if (auto* block = static_cast<Block*>(context)) block->pool->free(block);
@@ -28,9 +17,8 @@ void free_block(void* context) {
 
 struct Allocator final : c10::DeviceAllocator {
   c10::DataPtr allocate(size_t size) override {
-    api();  // refuses a forked child
     Device& device = current_device();
-    Block* block = size ? pool_of(device).allocate(size, current_queue(device)) : nullptr;
+    Block* block = size ? BlockPool::of(device).allocate(size, current_queue(device)) : nullptr;
     return {block ? block->address : nullptr, block, free_block,
             c10::Device(kDeviceType, device.index)};
   }

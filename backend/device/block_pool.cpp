@@ -1,6 +1,7 @@
 #include "device/block_pool.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "runtime/settings.h"
 
@@ -42,13 +43,24 @@ bool is_split(const Block& block) { return block.previous || block.next; }
 
 }  // namespace
 
+BlockPool& BlockPool::of(const Device& owner) {
+  static auto* pools = [] {
+    auto all = std::make_unique<std::deque<BlockPool>>();
+    for (int index = 0; index < device_count(); ++index) all->emplace_back(device(index));
+    return all.release();
+  }();
+  return (*pools)[owner.index];
+}
+
 BlockPool::BlockPool(Device& device)
     : device_(device),
       exact_(setting_choice("TORCH_OCL_ALLOCATOR", {"caching", "exact"}) == "exact") {}
 
 Block* BlockPool::allocate(size_t requested, Queue& queue) {
   const Properties& limits = device_.properties;
+  std::shared_ptr<Recording> capture = Recording::of(queue);
   std::lock_guard lock(mutex_);
+  uint64_t graph_pool = capture ? graphs_[capture.get()] : 0;
   stats_.num_ooms += requested > limits.max_buffer_size;
   TORCH_CHECK_WITH(OutOfMemoryError, requested <= limits.max_buffer_size, "Cannot allocate ",
                    format_size(requested), " on ", device_.label,
@@ -57,19 +69,22 @@ Block* BlockPool::allocate(size_t requested, Queue& queue) {
       exact_ ? requested : std::min(round_up(requested, kAlignment), limits.max_buffer_size);
   recycle_finished();
   if (exact_) release_unused();
-  Block* block = take_cached(size, queue);
-  if (!block) block = take_new(size, queue);
+  Block* block = take_cached(size, queue, graph_pool);
+  if (!block) block = take_new(size, queue, graph_pool);
   if (!block) {
     ++stats_.num_alloc_retries;
     release_unused();
-    block = take_cached(size, queue);
-    if (!block) block = take_new(size, queue);
+    block = take_cached(size, queue, graph_pool);
+    if (!block) block = take_new(size, queue, graph_pool);
   }
   stats_.num_ooms += !block;
   TORCH_CHECK_WITH(OutOfMemoryError, block, device_.label, " is out of memory. Tried to allocate ",
                    format_size(size), " of its ", format_size(limits.total_memory), ", of which ",
                    format_size(stats_.allocated_bytes[0].current), " is allocated and ",
-                   format_size(reserved()), " is reserved by this process.");
+                   format_size(reserved()), " is reserved by this process.",
+                   fraction_ < 1
+                       ? " set_per_process_memory_fraction allows it " + format_size(budget()) + "."
+                       : "");
   split(block, size);
   block->active = true;
   block->requested = requested;
@@ -79,25 +94,27 @@ Block* BlockPool::allocate(size_t requested, Queue& queue) {
   return block;
 }
 
-Block* BlockPool::take_cached(size_t size, Queue& queue) {
-  Block wanted{this, nullptr, &queue, size <= kLargestSmall, nullptr, size};
+Block* BlockPool::take_cached(size_t size, Queue& queue, uint64_t graph_pool) {
+  Block wanted{this, nullptr, &queue, graph_pool, size <= kLargestSmall, nullptr, size};
   auto found = cached_.lower_bound(&wanted);
   if (found == cached_.end()) return nullptr;
   Block* block = *found;
-  if (block->queue != &queue || block->small != wanted.small) return nullptr;
+  if (block->graph_pool != graph_pool || block->queue != &queue || block->small != wanted.small)
+    return nullptr;
   uncache(block);
   return block;
 }
 
-Block* BlockPool::take_new(size_t size, Queue& queue) {
+Block* BlockPool::take_new(size_t size, Queue& queue, uint64_t graph_pool) {
   // Drivers report their memory without enforcing it, so the budget is kept here.
-  size_t room = device_.properties.total_memory - reserved();
+  size_t room = budget() - std::min(budget(), reserved());
   if (size > room) return nullptr;
   size_t bytes =
       exact_ ? size : std::min({buffer_size_for(size), room, device_.properties.max_buffer_size});
   std::shared_ptr<Buffer> buffer = Buffer::create(device_, bytes);
   if (!buffer) return nullptr;
-  auto* block = new Block{this, buffer, &queue, size <= kLargestSmall, buffer->address, bytes};
+  auto* block =
+      new Block{this, buffer, &queue, graph_pool, size <= kLargestSmall, buffer->address, bytes};
   count(stats_.segment, stats_.reserved_bytes, *block, 1);
   ++stats_.num_device_alloc;
   return block;
@@ -106,8 +123,8 @@ Block* BlockPool::take_new(size_t size, Queue& queue) {
 void BlockPool::split(Block* block, size_t size) {
   size_t spare = block->size - size;
   if (block->small ? spare < kAlignment : spare <= kLargestSmall) return;
-  auto* rest =
-      new Block{this, block->buffer, block->queue, block->small, block->address + size, spare};
+  auto* rest = new Block{this,         block->buffer,         block->queue, block->graph_pool,
+                         block->small, block->address + size, spare};
   rest->previous = block;
   rest->next = std::exchange(block->next, rest);
   if (rest->next) rest->next->previous = rest;
@@ -129,11 +146,21 @@ void BlockPool::free(Block* block) {
   if (in_bad_fork()) return;  // another thread may have held the lock at the fork
   std::lock_guard lock(mutex_);
   count(stats_.allocation, stats_.allocated_bytes, *block, -1);
+  retire(block);
+}
+
+void BlockPool::retire(Block* block) {
+  for (const auto& [graph, graph_pool] : graphs_) {
+    // Within a pool, memory is meant to be reused by later captured work.
+    if (graph_pool != block->graph_pool && graph->touches(block->address, block->size)) {
+      return kept_.push_back(block);
+    }
+  }
   if (block->other_users.empty()) return recycle(block);
   Waiting& waiting = waiting_.emplace_back(block);
   for (Queue* queue : std::exchange(block->other_users, {})) {
     try {
-      waiting.events.push_back(queue->record());
+      waiting.events.push_back(queue->mark());
     } catch (const c10::Error&) {
       queue->drain();  // a deleter cannot throw; the queue's next use reports the failure
     }
@@ -146,6 +173,30 @@ void BlockPool::record_use(Block* block, Queue& queue) {
   if (&queue != block->queue && std::ranges::find(users, &queue) == users.end()) {
     users.push_back(&queue);
   }
+}
+
+void BlockPool::serve(Recording& graph, uint64_t graph_pool) {
+  std::lock_guard lock(mutex_);
+  graphs_[&graph] = graph_pool;
+}
+
+void BlockPool::dismiss(Recording& graph) {
+  std::lock_guard lock(mutex_);
+  graphs_.erase(&graph);
+  for (Block* block : std::exchange(kept_, {})) retire(block);
+}
+
+double BlockPool::fraction() {
+  std::lock_guard lock(mutex_);
+  return fraction_;
+}
+
+void BlockPool::set_fraction(double fraction) {
+  TORCH_CHECK_VALUE(fraction >= 0 && fraction <= 1,
+                    "The memory fraction must be from 0 to 1, but is ", fraction);
+  std::lock_guard lock(mutex_);
+  fraction_ = fraction;
+  if (reserved() > budget()) release_unused();
 }
 
 void BlockPool::recycle(Block* block) {
@@ -183,7 +234,8 @@ void BlockPool::release_unused() {
   ++stats_.num_sync_all_streams;
   recycle_finished();
   std::erase_if(cached_, [&](Block* block) {
-    if (is_split(*block)) return false;
+    auto is_its_pool = [&](const auto& graph) { return graph.second == block->graph_pool; };
+    if (is_split(*block) || std::ranges::any_of(graphs_, is_its_pool)) return false;
     count(stats_.segment, stats_.reserved_bytes, *block, -1);
     ++stats_.num_device_free;
     delete block;
@@ -197,6 +249,8 @@ void BlockPool::release_cache() {
 }
 
 size_t BlockPool::reserved() const { return stats_.reserved_bytes[0].current; }
+
+size_t BlockPool::budget() const { return fraction_ * device_.properties.total_memory; }
 
 BlockPool::Stats BlockPool::stats() {
   std::lock_guard lock(mutex_);

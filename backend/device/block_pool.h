@@ -6,7 +6,7 @@
 #include <list>
 #include <set>
 
-#include "runtime/queue.h"
+#include "runtime/recording.h"
 
 namespace ocl {
 
@@ -17,6 +17,7 @@ struct Block {
   BlockPool* pool;
   std::shared_ptr<Buffer> buffer;
   Queue* queue;
+  uint64_t graph_pool;  // zero for ordinary memory
   bool small;
   char* address;
   size_t size, requested = 0;
@@ -29,11 +30,21 @@ class BlockPool {
  public:
   using Stats = c10::CachingDeviceAllocator::DeviceStats;
 
+  static BlockPool& of(const Device& device);
   explicit BlockPool(Device& device);
 
   Block* allocate(size_t size, Queue& queue);
   void free(Block* block);
   void record_use(Block* block, Queue& queue);
+
+  // Until it is dismissed, a graph keeps all the memory that it uses: the private pool that serves
+  // its capture, and the blocks of other tensors, even if those are freed.
+  void serve(Recording& graph, uint64_t graph_pool);
+  void dismiss(Recording& graph);
+
+  // The share of the device's memory that may be reserved.
+  double fraction();
+  void set_fraction(double fraction);
 
   // Hands every buffer with no live block back to the driver.
   void release_cache();
@@ -45,8 +56,8 @@ class BlockPool {
  private:
   struct BestFit {
     bool operator()(const Block* a, const Block* b) const {
-      return std::tie(a->queue, a->small, a->size, a->address) <
-             std::tie(b->queue, b->small, b->size, b->address);
+      return std::tie(a->graph_pool, a->queue, a->small, a->size, a->address) <
+             std::tie(b->graph_pool, b->queue, b->small, b->size, b->address);
     }
   };
   struct Waiting {
@@ -54,21 +65,26 @@ class BlockPool {
     std::vector<Event> events;
   };
 
-  Block* take_cached(size_t size, Queue& queue);
-  Block* take_new(size_t size, Queue& queue);
+  Block* take_cached(size_t size, Queue& queue, uint64_t graph_pool);
+  Block* take_new(size_t size, Queue& queue, uint64_t graph_pool);
   void split(Block* block, size_t size);
   void cache(Block* block);
   void uncache(Block* block);
+  void retire(Block* block);
   void recycle(Block* block);
   void recycle_finished();
   void release_unused();
   size_t reserved() const;
+  size_t budget() const;
 
   Device& device_;
   const bool exact_;  // one buffer of the exact size for each tensor, for bounds checkers
   std::mutex mutex_;
   std::set<Block*, BestFit> cached_;
   std::list<Waiting> waiting_;
+  std::map<Recording*, uint64_t> graphs_;  // with their pools
+  std::vector<Block*> kept_;               // freed, but used by a graph
+  double fraction_ = 1;
   Stats stats_;
 };
 

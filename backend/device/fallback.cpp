@@ -11,6 +11,7 @@
 #include "device/generator.h"
 #include "device/same_device.h"
 #include "device/streams.h"
+#include "runtime/recording.h"
 #include "runtime/settings.h"
 
 namespace ocl {
@@ -96,6 +97,8 @@ void count_fallback(const std::string& name, const std::string& reason,
   std::string policy = setting_choice("TORCH_OCL_FALLBACK", {"warn", "allow", "error"});
   TORCH_CHECK_NOT_IMPLEMENTED(policy != "error", name, " ", reason,
                               ", and TORCH_OCL_FALLBACK=error forbids running it on the CPU");
+  refuse_if_capturing(current_queue(current_device()),
+                      c10::str("runs on the CPU (", name, " ", reason, ")"));
   current_queue(current_device()).drain();  // earlier operators' time is not this one's
   auto begin = std::chrono::steady_clock::now();
   compute();

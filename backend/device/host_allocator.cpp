@@ -16,7 +16,7 @@ struct PinnedBlocks final : at::CachingHostAllocatorImpl<c10::Stream, Event> {
   void free_block(at::HostBlock<c10::Stream>* block) override { free_pinned(block->ptr_); }
 
   void record_stream(std::optional<std::vector<Event>>& events, c10::Stream stream) override {
-    if (!in_bad_fork()) events->push_back(queue_of(stream).record());
+    if (!in_bad_fork()) events->push_back(queue_of(stream).mark());
   }
 
   bool query_event(Event& event) override { return event.done(); }

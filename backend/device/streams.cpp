@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "runtime/recording.h"
+
 namespace ocl {
 namespace {
 
@@ -79,6 +81,11 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
 
   bool queryStream(const c10::Stream& stream) const override { return queue_of(stream).idle(); }
 
+  // Overrides where torch has it, which is after 2.11.
+  virtual bool isStreamCapturing(const c10::Stream& stream) const {
+    return started() && Recording::of(queue_of(stream));
+  }
+
   void synchronizeStream(const c10::Stream& stream) const override {
     queue_of(stream).synchronize();
   }
@@ -125,7 +132,10 @@ C10_REGISTER_GUARD_IMPL(PrivateUse1, GuardImpl)
 
 }  // namespace
 
-Device& current_device() { return device(current_index); }
+Device& current_device() {
+  api();  // refuses a forked child, before it meets a lock that another thread held at the fork
+  return device(current_index);
+}
 
 Device& device_or_current(c10::DeviceIndex index) {
   return device(index < 0 ? current_index : index);

@@ -2,7 +2,6 @@
 
 #include <ATen/ops/empty.h>
 
-#include "device/generator.h"
 #include "engines/gemm.h"
 #include "engines/reduce.h"
 #include "runtime/tuning.h"
@@ -177,7 +176,8 @@ void attend(const Attention& a) {
   Variant variant = make_variant(a).set("KEYS", tile.keys);
   Extent blocks(ceil_div(queries, tile.queries));
   int64_t groups = a.query.size(0) * a.query.size(1) * blocks.size;
-  Philox state = a.dropout > 0 ? next_subsequence(std::nullopt) : Philox{};
+  Draw state{.wanted = a.dropout > 0};
+  variant.work = 1.0 * a.logsumexp.numel() * a.key.size(2) * (width + value_width);
   if (variant.cpu_schedule) {
     launch_forward(variant.set("PANELS", tile.queries / 16), "attention/cpu.cl", "attention",
                    groups, a, blocks, 1 - a.dropout, state, a.generator,

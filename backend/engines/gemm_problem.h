@@ -47,6 +47,7 @@ class Call {
   template <class... Arguments>
   void launch(Variant& kernel, const char* file, const char* name, int64_t items,
               const Arguments&... arguments) const {
+    kernel.work = 1.0 * product.batch.size * problem.m.size * problem.n.size * problem.k.size;
     kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
                   product.addend, partials, product.alpha,
                   product.addend.defined() ? product.beta : 0, arguments...);

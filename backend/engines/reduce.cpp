@@ -210,6 +210,8 @@ void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
   auto nth = [](at::TensorList list, size_t i) { return i < list.size() ? list[i] : at::Tensor(); };
   for (Plan& plan : plans) {
     plan.field_stride = partial_count;
+    // Broadcast inputs, as in cdist, can have far more terms than memory has elements.
+    variant.work = &plan == plans.data() ? 8.0 * inputs[0].numel() : 0;
     int64_t groups = narrow(plan.tiles.size * plan.parts());
     variant.launch(variant.cpu_schedule ? "reduce/cpu.cl" : "reduce/gpu.cl", "reduce",
                    groups * variant.group, plan, inputs[0], nth(inputs, 1), nth(inputs, 2),

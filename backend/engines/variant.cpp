@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "device/generator.h"
+
 namespace ocl {
 namespace {
 
@@ -135,7 +137,7 @@ int32_t Variant::team_for(int64_t length, int64_t rows) const {
   return std::min<int64_t>(group, power_of_two_from(ceil_div(length, vectors * lanes)));
 }
 
-Kernel& Variant::kernel(std::string_view file, std::string_view name) {
+Kernel& Variant::kernel(std::string_view file, std::string_view name, std::string_view generated) {
   size_t own = defines_.size();
   std::string dtypes[2];
   bool doubles = false;
@@ -153,7 +155,7 @@ Kernel& Variant::kernel(std::string_view file, std::string_view name) {
   if (const Properties& p = device.properties; p.has_subgroups && !cpu_schedule) {
     set("SUBGROUPS", p.language == "CL1.2" ? "cl_intel_subgroups" : "cl_khr_subgroups");
   }
-  Kernel& found = Kernel::get(device, file, name, defines_);
+  Kernel& found = Kernel::get(device, file, name, defines_, generated);
   defines_.resize(own);
   return found;
 }
@@ -173,8 +175,11 @@ void Variant::pass(Launch& call, const at::Scalar& number) const {
   call.bytes(number_words(number, math).data(), c10::elementSize(math));
 }
 
-void Variant::pass(Launch& call, Faults) const {
-  call.pointer(current_queue(device).fault_address(), sizeof(int64_t));
+void Variant::pass(Launch& call, const Draw& draw) const {
+  if (!draw.wanted) return pass(call, Philox{});
+  call.random([generator = draw.generator] {
+    return std::bit_cast<std::array<uint64_t, 2>>(next_subsequence(generator));
+  });
 }
 
 }  // namespace ocl

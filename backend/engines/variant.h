@@ -2,6 +2,7 @@
 // current stream with tensors as arguments.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 
 #include <bit>
@@ -45,6 +46,13 @@ bool on_cpu_schedule();
 // An argument for a kernel that reports bad indices.
 struct Faults {};
 
+// An argument for a kernel that draws random numbers: the next subsequence of the generator, or of
+// the default one. It takes none unless `wanted`.
+struct Draw {
+  std::optional<at::Generator> generator = {};
+  bool wanted = true;
+};
+
 // An argument that gives a kernel so many elements of local memory, of its arithmetic type.
 struct Local {
   size_t elements;
@@ -75,7 +83,7 @@ class Variant {
   int32_t team_for(int64_t length, int64_t rows) const;
 
   // `file` may name several, separated by spaces, which are joined in that order.
-  Kernel& kernel(std::string_view file, std::string_view name);
+  Kernel& kernel(std::string_view file, std::string_view name, std::string_view generated = {});
 
   // Launches at least `items` work-items. A tensor becomes a buffer and an offset, a Scalar takes
   // the arithmetic type, and anything else is passed as it is.
@@ -85,14 +93,15 @@ class Variant {
     if (items == 0) return;
     Launch call(kernel(file, name));
     (pass(call, arguments), ...);
-    call.submit(current_queue(device), ceil_div(items, group), group);
+    call.submit(current_queue(device), ceil_div(items, group), group, work);
   }
 
   // What launch() does with each argument.
   void pass(Launch& call, const at::Tensor& tensor) const;
   void pass(Launch& call, const std::optional<at::Tensor>& tensor) const;
   void pass(Launch& call, const at::Scalar& number) const;
-  void pass(Launch& call, Faults) const;
+  void pass(Launch& call, Faults) const { call.faults(); }
+  void pass(Launch& call, const Draw& draw) const;
   void pass(Launch& call, Local memory) const {
     call.bytes(nullptr, memory.elements * c10::elementSize(math));
   }
@@ -109,6 +118,7 @@ class Variant {
   const at::ScalarType math;
   bool cpu_schedule;
   int lanes, group;
+  double work = 0;  // of a heavy launch; see Launch::submit
 
  private:
   Variant(at::ScalarType dtype, bool takes_complex);

@@ -11,9 +11,12 @@
 
 #include "engines/transpose.h"
 #include "ops/layout.h"
+#include "runtime/recording.h"
 
 namespace ocl::ops {
 namespace {
+
+using std::placeholders::_1;
 
 constexpr Pointwise kMove{.inputs = "x", .code = "x", .bitwise = true};
 constexpr Pointwise kCast{.inputs = "x", .code = "x"};
@@ -112,8 +115,29 @@ at::Tensor twin(const at::Tensor& tensor, at::Device device, bool pinned = false
   return made;
 }
 
+// A replay can repeat only a copy that reads or writes the user's own pinned memory, and that
+// nobody waits for.
+void check_capturable(const at::Tensor& host, bool non_blocking) {
+  Queue& queue = current_queue(current_device());
+  if (!Recording::of(queue)) return;
+  if (!non_blocking) refuse_if_capturing(queue, "waits for a copy to or from the host");
+  if (!host.is_non_overlapping_and_dense() || !hold_if_pinned(host)) {
+    refuse_if_capturing(queue, "copies to or from a CPU tensor that is not pinned and dense");
+  }
+}
+
+// Queues a transfer between `on_device` and the host tensor, or adds it to a capture.
+void transfer(const void* on_device, const at::Tensor& host, auto copy) {
+  Queue& queue = current_queue(current_device());
+  auto capture = Recording::of(queue);
+  if (!capture) return copy(queue);
+  locate(on_device, queue.device);
+  capture->add([copy, kept = host.storage()](Queue& replaying) { copy(replaying); });
+}
+
 // The host only gathers and scatters bytes here; casts and broadcasts run on the device.
 void upload(const at::Tensor& to, at::Tensor from, bool non_blocking) {
+  check_capturable(from, non_blocking);
   bool held = non_blocking && from.is_non_overlapping_and_dense() && hold_if_pinned(from);
   if (!held && (non_blocking || !from.is_non_overlapping_and_dense())) {
     from = twin(from, at::kCPU, non_blocking).copy_(from);
@@ -121,7 +145,8 @@ void upload(const at::Tensor& to, at::Tensor from, bool non_blocking) {
   }
   at::Tensor arrived = same_bytes(to, from) ? to : twin(from, to.device());
   Queue& queue = current_queue(current_device());
-  queue.write(arrived.data_ptr(), from.const_data_ptr(), from.nbytes());
+  transfer(arrived.data_ptr(), from,
+           std::bind(&Queue::write, _1, arrived.data_ptr(), from.const_data_ptr(), from.nbytes()));
   try {
     if (!arrived.is_same(to)) copy_within_device(to, arrived);
   } catch (...) {
@@ -132,17 +157,28 @@ void upload(const at::Tensor& to, at::Tensor from, bool non_blocking) {
 }
 
 void download(const at::Tensor& to, at::Tensor from, bool non_blocking) {
+  check_capturable(to, non_blocking);
   at::Tensor landing = to.is_non_overlapping_and_dense() ? to : twin(to, at::kCPU);
   if (!same_bytes(landing, from)) {
     at::Tensor arranged = twin(landing, from.device());
     copy_within_device(arranged, from);
     from = arranged;
   }
-  Queue& queue = current_queue(current_device());
-  queue.read(landing.data_ptr(), from.const_data_ptr(), from.nbytes());
+  transfer(from.const_data_ptr(), landing,
+           std::bind(&Queue::read, _1, landing.data_ptr(), from.const_data_ptr(), from.nbytes()));
   if (non_blocking && landing.is_same(to) && hold_if_pinned(to)) return;
-  queue.synchronize();
+  current_queue(current_device()).synchronize();
   if (!landing.is_same(to)) to.copy_(landing);
+}
+
+// The source's device is current. Each device does its own gathering, scattering and casting.
+void send(const at::Tensor& to, at::Tensor from) {
+  if (!from.is_non_overlapping_and_dense()) from = twin(from, from.device()).copy_(from);
+  at::Tensor arrived = same_bytes(to, from) ? to : twin(from, to.device());
+  current_queue(current_device())
+      .send(from.const_data_ptr(), current_queue(device(to.get_device())), arrived.data_ptr(),
+            from.nbytes());
+  if (!arrived.is_same(to)) to.copy_(arrived);
 }
 
 void fill_kernel(at::TensorIterator& iter, const at::Scalar& value) {
@@ -179,8 +215,7 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& src, bool non_blocking) {
   } else if (self.is_cpu()) {
     download(self, src, non_blocking);
   } else {
-    // Devices share no context, so the bytes pass through the host.
-    self.copy_(twin(src, at::kCPU).copy_(src));
+    send(self, src);
   }
   return self;
 }
@@ -199,6 +234,7 @@ at::Scalar _local_scalar_dense(const at::Tensor& self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
   at::Tensor host = at::empty({}, self.options().device(at::kCPU));
   Queue& queue = current_queue(current_device());
+  refuse_if_capturing(queue, "waits for a tensor's value");
   queue.read(host.data_ptr(), self.const_data_ptr(), self.itemsize());
   queue.synchronize();
   return host.item();

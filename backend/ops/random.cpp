@@ -8,7 +8,6 @@
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/searchsorted.h>
 
-#include "device/generator.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {
@@ -24,7 +23,7 @@ void draw(Variant& variant, const char* name, const at::Tensor& out, const Gener
   int64_t vectors = ceil_div(out.numel(), 8 * per_block) * 8 / variant.lanes;
   int32_t per_item = variant.cpu_schedule ? 256 : 1;
   variant.launch("random.cl", name, ceil_div(vectors, per_item), out, out.numel(), per_item,
-                 next_subsequence(generator), arguments...);
+                 Draw{generator}, arguments...);
 }
 
 void fill(const at::TensorBase& base, const char* formula, at::ScalarType math,

@@ -1,4 +1,4 @@
-# The operators that run on the device, by family. tools/codegen writes their registrations.
+# The operators that run on the device, by family. _torch_ocl_build/codegen writes their registrations.
 #
 # pointwise:           rows for the pointwise engine, with the fields of ocl::Pointwise. Inputs and
 #                      scalars default to the schema's, and `complex: true` repeats the real code.

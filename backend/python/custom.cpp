@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "engines/pointwise.h"
+#include "runtime/recording.h"
 
 namespace py = pybind11;
 
@@ -71,11 +72,14 @@ py::cpp_function prepare(const ocl::Pointwise& op, const at::Tensor& out,
   std::vector<const void*> addresses;
   for (const at::Tensor& tensor : tensors) addresses.push_back(tensor.const_data_ptr());
   return py::cpp_function(
-      [=] {
+      [=, &device = ocl::current_device()] {
         TORCH_CHECK(
             std::ranges::equal(tensors, addresses, {},
                                [](auto& tensor) { return tensor.const_data_ptr(); }),
             "A tensor has other memory than when the operator was prepared. Prepare it again.");
+        if (ocl::Recording::of(device)) {  // which must learn of the memory
+          for (const at::Tensor& tensor : tensors) buffer_of(tensor);
+        }
         launch();
         if (!out.is_inference()) out.unsafeGetTensorImpl()->bump_version();
         return out;

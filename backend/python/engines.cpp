@@ -1,10 +1,10 @@
 // The engines, for the operators that torch_ocl/_ops writes in Python.
 #include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include <variant>
 
-#include "device/generator.h"
 #include "engines/reduce.h"
 #include "ops/wrappers.h"
 
@@ -28,31 +28,24 @@ const ocl::Pointwise* make_pointwise(Text inputs, Text scalars, Text code, Text 
 }
 
 // None is an absent tensor, and bytes are passed as they are.
-using Argument = std::variant<at::Tensor, int64_t, at::Scalar, std::string, ocl::Faults>;
+using Argument = std::variant<at::Tensor, int64_t, at::Scalar, std::string, ocl::Faults, ocl::Draw>;
 
 Argument argument_from(py::handle value) {
+  if (THPVariable_Check(value.ptr())) return THPVariable_Unpack(value.ptr());
   if (value.is_none()) return at::Tensor();
   if (py::isinstance<py::int_>(value)) return value.cast<int64_t>();
   if (py::isinstance<py::float_>(value)) return at::Scalar(value.cast<double>());
   if (py::isinstance<py::bytes>(value)) return value.cast<std::string>();
   if (py::isinstance<ocl::Faults>(value)) return ocl::Faults{};
-  return value.cast<at::Tensor>();
+  return value.cast<ocl::Draw>();
 }
 
-void launch(const std::string& file, const std::string& name, at::ScalarType dtype, int64_t items,
-            const py::tuple& given, const py::dict& macros, int group) {
-  ocl::Variant variant = ocl::Variant::any_scalar(dtype);
-  if (group) variant.group = ocl::on_cpu_schedule() ? 1 : std::min(group, variant.group);
-  for (auto [key, value] : macros) {
-    auto macro = key.cast<std::string>();
-    py::isinstance<py::int_>(value) ? variant.set(macro, value.cast<int64_t>())
-                                    : variant.type(macro, value.cast<at::ScalarType>());
-  }
-  std::vector<Argument> arguments;
+void submit(const ocl::Variant& variant, ocl::Kernel& kernel, const py::tuple& given,
+            int64_t groups, double work = 0) {
+  c10::SmallVector<Argument, 16> arguments;
   for (py::handle value : given) arguments.push_back(argument_from(value));
-  if (items == 0) return;
   py::gil_scoped_release unlocked;
-  ocl::Launch call(variant.kernel(file, name));
+  ocl::Launch call(kernel);
   for (const Argument& argument : arguments) {
     std::visit(
         [&]<class Value>(const Value& value) {
@@ -64,8 +57,43 @@ void launch(const std::string& file, const std::string& name, at::ScalarType dty
         },
         argument);
   }
-  call.submit(ocl::current_queue(variant.device),
-              group ? items : ocl::ceil_div(items, variant.group), variant.group);
+  call.submit(ocl::current_queue(variant.device), groups, variant.group, work);
+}
+
+void launch(const std::string& file, const std::string& name, at::ScalarType dtype, int64_t items,
+            const py::tuple& given, const py::dict& macros, int group) {
+  ocl::Variant variant = ocl::Variant::any_scalar(dtype);
+  if (group) variant.group = ocl::on_cpu_schedule() ? 1 : std::min(group, variant.group);
+  for (auto [key, value] : macros) {
+    auto macro = key.cast<std::string>();
+    py::isinstance<py::int_>(value) ? variant.set(macro, value.cast<int64_t>())
+                                    : variant.type(macro, value.cast<at::ScalarType>());
+  }
+  if (items == 0) return;
+  ocl::Kernel& kernel = [&]() -> ocl::Kernel& {
+    py::gil_scoped_release unlocked;
+    return variant.kernel(file, name);
+  }();
+  submit(variant, kernel, given, group ? items : ocl::ceil_div(items, variant.group));
+}
+
+// A kernel that torch.compile has generated, over kernels/fused.cl.
+struct Fused {
+  ocl::Variant variant;
+  ocl::Kernel& kernel;
+};
+
+c10::DeviceGuard guard_for(c10::DeviceIndex index) {
+  return c10::DeviceGuard({ocl::kDeviceType, index});
+}
+
+Fused compile_fused(int index, const std::string& name, const std::string& source, bool doubles,
+                    int lanes) {
+  auto guard = guard_for(index);
+  ocl::Variant variant(doubles ? at::kDouble : at::kFloat);
+  variant.lanes = lanes;
+  ocl::Kernel& kernel = variant.kernel("fused.cl", name, source);
+  return {variant, kernel};
 }
 
 template <class Plain>
@@ -96,10 +124,20 @@ void bind_engines(py::module_& module) {
       Unlocked());
   module.def("launch", launch);
   module.def("extent", [](int64_t size) { return bytes_of(ocl::Extent(size)); });
-  module.def("next_subsequence", [](py::handle given) {
-    std::optional<at::Generator> generator;
-    if (!given.is_none()) generator = given.cast<at::Generator>();
-    return bytes_of(ocl::next_subsequence(generator));
+  py::class_<ocl::Draw>(module, "Draw").def(py::init([](py::handle given) {
+    return given.is_none() ? ocl::Draw{} : ocl::Draw{given.cast<at::Generator>()};
+  }));
+  py::class_<Fused>(module, "Fused")
+      .def(py::init(&compile_fused), Unlocked())
+      .def_property_readonly("group", [](const Fused& fused) { return fused.variant.group; })
+      .def("launch", [](const Fused& fused, const py::tuple& given, int64_t groups, double work) {
+        submit(fused.variant, fused.kernel, given, groups, work);
+      });
+  module.def("fault_code", ocl::fault_code);
+  module.def("empty_strided", [](std::vector<int64_t> sizes, std::vector<int64_t> strides,
+                                 at::ScalarType dtype, int index) {
+    auto guard = guard_for(index);
+    return ocl::new_tensor(sizes, dtype, strides);
   });
   module.def(
       "copy_to_out", [](at::Tensor result, at::Tensor out) { ocl::copy_to_outs(result, out); },

@@ -4,8 +4,10 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
 
+#include "device/block_pool.h"
 #include "device/fallback.h"
 #include "device/generator.h"
+#include "device/graph.h"
 #include "device/streams.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program.h"
@@ -51,6 +53,29 @@ PYBIND11_MODULE(_C, module) {
   module.def("in_bad_fork", ocl::in_bad_fork);
   module.def("properties", properties_of);
   module.def("drain", ocl::drain_all_queues, Unlocked());
+
+  module.def("memory_fraction",
+             [](int index) { return ocl::BlockPool::of(ocl::device(index)).fraction(); });
+  module.def(
+      "set_memory_fraction",
+      [](int index, double fraction) {
+        ocl::BlockPool::of(ocl::device(index)).set_fraction(fraction);
+      },
+      Unlocked());
+
+  py::class_<ocl::Graph>(module, "Graph")
+      .def(py::init())
+      .def("capture_begin", &ocl::Graph::capture_begin)
+      .def("capture_end", &ocl::Graph::capture_end)
+      .def("replay", &ocl::Graph::replay, Unlocked())
+      .def("reset", &ocl::Graph::reset, Unlocked())
+      .def("pool", &ocl::Graph::pool)
+      .def("debug_dump", &ocl::Graph::debug_dump);
+  module.def("new_graph_pool", ocl::new_graph_pool);
+  module.def("is_capturing", [] {
+    return ocl::started() && !ocl::in_bad_fork() && ocl::device_count() &&
+           ocl::Recording::of(ocl::current_queue(ocl::current_device()));
+  });
 
   module.def("default_generator", [](int index) {
     ocl::device(index);

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <deque>
 
+#include "runtime/disk_cache.h"
 #include "runtime/probe.h"
 #include "runtime/settings.h"
 
@@ -75,6 +76,7 @@ Properties describe(cl_platform_id platform, cl_device_id id) {
   p.max_parameter_size = info<size_t>(id, CL_DEVICE_MAX_PARAMETER_SIZE);
   p.has_fp16 = offers("fp16");
   p.has_fp64 = offers("fp64");
+  p.has_command_buffers = offers("command_buffer");
   p.has_rounded_divide = info<cl_device_fp_config>(id, CL_DEVICE_SINGLE_FP_CONFIG) &
                          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
   // Intel's sub-groups extend OpenCL C 1.2; the Khronos ones need a later language.
@@ -105,6 +107,7 @@ int precedence(const Found& found) {
 }
 
 std::vector<Found> find_all() {
+  cache_limit();  // refuses a mistyped value here, where an error can be raised
   const std::string& problem = open_loader();
   TORCH_CHECK(problem.empty(), "No OpenCL device: ", problem, ": ", kDriverAdvice, ".");
   // Our kernels fix their group size, so PoCL's compiling each again for a launch gains nothing.
@@ -203,13 +206,21 @@ cl_context Device::context() {
   std::lock_guard lock(mutex_);
   if (!context_) {
     KeepSignalHandlers keep;
-    auto platform = info<cl_platform_id>(id, CL_DEVICE_PLATFORM);
     cl_context_properties owner[] = {CL_CONTEXT_PLATFORM,
-                                     reinterpret_cast<cl_context_properties>(platform), 0};
+                                     reinterpret_cast<cl_context_properties>(platform()), 0};
     context_.reset(OCL_CREATE(label, clCreateContext, owner, 1, &id, nullptr, nullptr));
   }
   return context_.get();
 }
+
+cl_command_queue Device::spare_queue() {
+  cl_context owner = context();
+  std::lock_guard lock(mutex_);
+  if (!spare_queue_) spare_queue_.reset(OCL_CREATE(label, clCreateCommandQueue, owner, id, 0));
+  return spare_queue_.get();
+}
+
+cl_platform_id Device::platform() const { return info<cl_platform_id>(id, CL_DEVICE_PLATFORM); }
 
 int device_count() noexcept {
   if (!started()) {

@@ -18,7 +18,7 @@ struct Properties {
   size_t total_memory = 0, max_buffer_size = 0, local_memory_size = 0;
   size_t compute_units = 0, max_work_group_size = 0, max_parameter_size = 0;
   bool has_fp16 = false, has_fp64 = false, has_subgroups = false;
-  bool has_rounded_divide = false;
+  bool has_rounded_divide = false, has_command_buffers = false;
   std::string language;  // the -cl-std that kernels are built with
   Schedule schedule = Schedule::gpu;
 };
@@ -30,6 +30,11 @@ class Device {
   // Created on first use, so that listing devices claims none of them.
   cl_context context();
 
+  // For work that should not wait behind any stream's.
+  cl_command_queue spare_queue();
+
+  cl_platform_id platform() const;
+
   const int index;
   const cl_device_id id;
   const Properties properties;
@@ -40,6 +45,7 @@ class Device {
  private:
   std::mutex mutex_;
   Handle<cl_context> context_;
+  Handle<cl_command_queue> spare_queue_;
 };
 
 // Until OpenCL has started, a child process does the counting: PyTorch asks even in programs that

@@ -2,11 +2,14 @@
 
 #include <c10/util/Exception.h>
 #include <c10/util/hash.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <fstream>
-#include <sstream>
+#include <algorithm>
+#include <charconv>
+#include <mutex>
+#include <vector>
 
 #include "runtime/settings.h"
 
@@ -27,7 +30,71 @@ fs::path entry_path(const std::string& key) {
   return cache_directory() / (c10::sha1(key).str() + ".bin");
 }
 
+// A program runs with the user's rights, so one that somebody else could have written is not read.
+std::string read_if_trusted(const fs::path& path) {
+  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return {};
+  std::string bytes;
+  struct stat facts;
+  if (!fstat(file, &facts) && S_ISREG(facts.st_mode) && !(facts.st_mode & (S_IWGRP | S_IWOTH)) &&
+      (facts.st_uid == geteuid() || facts.st_uid == 0)) {
+    bytes.resize(facts.st_size);
+    bytes.resize(std::max<ssize_t>(0, read(file, bytes.data(), bytes.size())));
+    futimens(file, nullptr);  // marks it as used
+  }
+  close(file);
+  return bytes;
+}
+
+// Ours are named by a SHA-1, and a writer that was killed leaves a longer name. The user may have
+// chosen a folder that holds other files too.
+bool is_entry(const std::string& name) {
+  return name.find_first_not_of("0123456789abcdef") == 40 && name.substr(40).starts_with(".bin");
+}
+
+// Returns the size of what is left.
+uintmax_t evict(uintmax_t limit) {
+  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
+  uintmax_t total = 0;
+  std::error_code error, gone;
+  for (fs::directory_iterator next(cache_directory(), error), end; !error && next != end;
+       next.increment(error)) {
+    if (!is_entry(next->path().filename())) continue;
+    uintmax_t size = next->file_size(gone);
+    if (gone) continue;
+    entries.emplace_back(next->last_write_time(gone), size, next->path());
+    total += size;
+  }
+  if (total <= limit) return total;
+  std::ranges::sort(entries);
+  for (const auto& [time, size, path] : entries) {
+    if (total <= limit / 4 * 3) break;  // so that the next program does not start this again
+    fs::remove(path, gone);
+    total -= size;
+  }
+  return total;
+}
+
+// Other processes add to the folder too, so it is measured again after each sixteenth of the limit.
+void keep_within_limit(size_t added) {
+  static std::mutex mutex;
+  static intmax_t room = 0;
+  std::lock_guard lock(mutex);
+  if ((room -= added) >= 0) return;
+  uintmax_t limit = cache_limit();
+  room = std::min(limit - evict(limit), limit / 16);
+}
+
 }  // namespace
+
+uintmax_t cache_limit() {
+  std::string text = setting("TORCH_OCL_CACHE_SIZE");
+  uint32_t mebibytes = 1024;
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
+  TORCH_CHECK_VALUE(text.empty() || (error == std::errc() && !*end), "TORCH_OCL_CACHE_SIZE is '",
+                    text, "', but the valid values are whole numbers of MiB, such as 1024");
+  return uintmax_t{mebibytes} << 20;
+}
 
 bool write_atomically(const fs::path& path, const std::string& bytes) {
   std::error_code error;
@@ -54,9 +121,7 @@ fs::path cache_directory() {
 
 std::optional<std::string> load_binary(const std::string& key) {
   if (cache_directory().empty()) return std::nullopt;
-  std::ostringstream contents;
-  contents << std::ifstream(entry_path(key), std::ios::binary).rdbuf();
-  std::string entry = std::move(contents).str();
+  std::string entry = read_if_trusted(entry_path(key));
   size_t end = entry.find('\n', kFormat.size());
   if (end == entry.npos) return std::nullopt;
   std::string binary = entry.substr(end + 1);
@@ -70,6 +135,7 @@ void store_binary(const std::string& key, const std::string& binary) {
                     ", so every run compiles its kernels again. Set TORCH_OCL_CACHE_DIR to a "
                     "folder that you can write to.");
   }
+  keep_within_limit(binary.size() + header("").size());
 }
 
 }  // namespace ocl

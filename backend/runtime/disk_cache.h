@@ -10,6 +10,9 @@ namespace ocl {
 // Empty when the user has no home directory and names none.
 std::filesystem::path cache_directory();
 
+// In bytes. Beyond it, the programs that were used longest ago are removed.
+uintmax_t cache_limit();
+
 // A reader sees the old file or the new one, never a part. Returns false on failure.
 bool write_atomically(const std::filesystem::path& path, const std::string& bytes);
 

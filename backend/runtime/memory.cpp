@@ -7,6 +7,8 @@
 #include <map>
 #include <shared_mutex>
 
+#include "runtime/recording.h"
+
 namespace ocl {
 namespace {
 
@@ -60,10 +62,17 @@ struct Pinned {
   Handle<cl_mem> memory;
 };
 
-// Mapping on a stream's own queue would wait for all the work ahead of it.
-Handle<cl_command_queue> spare_queue(Device& device) {
-  return Handle<cl_command_queue>(
-      OCL_CREATE(device.label, clCreateCommandQueue, device.context(), device.id, 0));
+bool is_out_of_memory(cl_int status) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
+         status == CL_OUT_OF_HOST_MEMORY;
+}
+
+// GPU drivers find a buffer's memory at its first use, when it is too late to free the cache.
+bool commit(Device& device, cl_mem memory) {
+  cl_command_queue queue = device.spare_queue();
+  return !is_out_of_memory(api().clEnqueueMigrateMemObjects(
+             queue, 1, &memory, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, nullptr, nullptr)) &&
+         !is_out_of_memory(api().clFinish(queue));
 }
 
 }  // namespace
@@ -86,11 +95,9 @@ std::unique_ptr<Buffer> Buffer::create(Device& device, size_t size) {
   Handle<cl_mem> memory(api().clCreateBuffer(
       device.context(), CL_MEM_READ_WRITE | (storage ? CL_MEM_USE_HOST_PTR : 0), size, storage,
       &status));
-  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
-      status == CL_OUT_OF_HOST_MEMORY) {
-    return nullptr;
-  }
+  if (is_out_of_memory(status)) return nullptr;
   check(status, "clCreateBuffer", device.label);
+  if (!storage && !commit(device, memory.get())) return nullptr;
   return std::unique_ptr<Buffer>(
       new Buffer(device, size, std::move(addresses), std::move(pages), std::move(memory)));
 }
@@ -130,6 +137,7 @@ Location locate(const void* address, const Device& device) {
               device.index, " was given memory ",
               place.buffer ? c10::str("on ocl:", place.buffer->device.index)
                            : "that is on no OpenCL device");
+  if (auto recording = Recording::of(device)) recording->touch(*place.buffer, address);
   return place;
 }
 
@@ -142,8 +150,8 @@ void* allocate_pinned(Device* owner, size_t size) {
   Device& device = *owner;
   Handle<cl_mem> memory(OCL_CREATE(device.label, clCreateBuffer, device.context(),
                                    CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, nullptr));
-  Handle<cl_command_queue> queue = spare_queue(device);
-  void* pointer = OCL_CREATE(device.label, clEnqueueMapBuffer, queue.get(), memory.get(), CL_TRUE,
+  cl_command_queue queue = device.spare_queue();
+  void* pointer = OCL_CREATE(device.label, clEnqueueMapBuffer, queue, memory.get(), CL_TRUE,
                              CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, nullptr, nullptr);
   Ranges<Pinned>::all().add(pointer, size, {&device, std::move(memory)});
   return pointer;
@@ -153,10 +161,10 @@ void free_pinned(void* pointer) {
   auto [device, memory] = Ranges<Pinned>::all().remove(pointer);
   if (!device) return c10::free_cpu(pointer);
   if (in_bad_fork()) return;
-  Handle<cl_command_queue> queue = spare_queue(*device);
-  OCL_CALL(device->label, clEnqueueUnmapMemObject, queue.get(), memory.get(), pointer, 0, nullptr,
+  cl_command_queue queue = device->spare_queue();
+  OCL_CALL(device->label, clEnqueueUnmapMemObject, queue, memory.get(), pointer, 0, nullptr,
            nullptr);
-  OCL_CALL(device->label, clFinish, queue.get());
+  OCL_CALL(device->label, clFinish, queue);
 }
 
 bool is_pinned(const void* pointer) { return Ranges<Pinned>::all().find(pointer); }

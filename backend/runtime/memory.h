@@ -39,7 +39,7 @@ struct Location {
 
 Location locate(const void* address);
 
-// As above, but an error unless the address is on this device.
+// As above, for a command's operand: it must be on this device, and a capture there notes it.
 Location locate(const void* address, const Device& device);
 
 // Host memory that the driver can transfer without staging. With no device it is ordinary memory,

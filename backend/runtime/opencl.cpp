@@ -6,6 +6,8 @@
 
 #include <atomic>
 
+#include "runtime/settings.h"
+
 namespace ocl {
 namespace {
 
@@ -13,7 +15,12 @@ Api functions;
 std::atomic<bool> forked = false;
 
 std::string load() {
-  void* loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+  std::string chosen = setting("TORCH_OCL_LOADER");
+  void* loader = dlopen(chosen.empty() ? "libOpenCL.so.1" : chosen.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!loader && !chosen.empty()) {
+    return c10::str("TORCH_OCL_LOADER names a library that does not open (", dlerror(),
+                    "). Unset it, and install a driver");
+  }
   if (!loader) loader = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
   if (!loader) {
     return "the OpenCL loader (libOpenCL.so.1) is not installed. Install it (ocl-icd-libopencl1 "
@@ -42,6 +49,7 @@ std::string status_name(cl_int status) {
     OCL_NAME(CL_BUILD_PROGRAM_FAILURE)
     OCL_NAME(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
     OCL_NAME(CL_INVALID_VALUE)
+    OCL_NAME(CL_INVALID_CONTEXT)
     OCL_NAME(CL_INVALID_COMMAND_QUEUE)
     OCL_NAME(CL_INVALID_MEM_OBJECT)
     OCL_NAME(CL_INVALID_KERNEL_NAME)
@@ -77,6 +85,12 @@ void check(cl_int status, const char* call, const std::string& device) {
   TORCH_CHECK_WITH(OutOfMemoryError,
                    status != CL_MEM_OBJECT_ALLOCATION_FAILURE && status != CL_OUT_OF_HOST_MEMORY,
                    failure, "The driver is out of memory: free tensors or use a smaller batch.");
+  TORCH_CHECK(status != CL_DEVICE_NOT_AVAILABLE && status != CL_INVALID_COMMAND_QUEUE &&
+                  status != CL_INVALID_CONTEXT &&
+                  status != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+              failure,
+              "The device was lost or reset, so results on it cannot be trusted. Restart the "
+              "program; the system's log may give the cause.");
   TORCH_CHECK(false, failure,
               status == CL_OUT_OF_RESOURCES
                   ? "The device ran out of memory or was reset: try a smaller batch."

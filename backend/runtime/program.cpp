@@ -4,12 +4,14 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <future>
 #include <shared_mutex>
 #include <unordered_map>
 
 #include "runtime/disk_cache.h"
+#include "runtime/recording.h"
 #include "runtime/registers.h"
 #include "runtime/sources.h"
 
@@ -18,6 +20,12 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 constexpr Seconds kPatience{2};
+
+// The multiply-adds in one command, for each compute unit. That takes a slow integrated GPU about a
+// tenth of a second, and watchdogs allow from 0.6 s up.
+constexpr double kWorkPerUnit = 1 << 28;
+constexpr double kUsualWorkPerItem = 256;
+constexpr size_t kFewestGroupsPerUnit = 16;  // or the pieces would leave the device idle
 
 struct Registry {
   std::shared_mutex lookup;
@@ -129,11 +137,14 @@ std::string binary_of(cl_program program) {
 }  // namespace
 
 Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
-               std::string_view defines)
-    : device(device), label(file.empty() ? name : label_of(name, defines)) {
+               std::string_view defines, std::string_view generated)
+    : device(device),
+      label(file.empty() || !generated.empty() ? name : label_of(name, defines)),
+      name_(name) {
   Registry& all = registry();
   // A file guards each of its kernels with this macro, so that a program holds just one.
-  std::string source = c10::str("#define KERNEL_", name, "\n", defines, expanded_source(file));
+  std::string source =
+      c10::str("#define KERNEL_", name, "\n", defines, expanded_source(file), generated);
   std::string options = build_options(device, defines);
   std::string key = cache_key(device, options, source);
   if (auto binary = load_binary(key);
@@ -156,10 +167,10 @@ Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
 }
 
 Kernel& Kernel::get(Device& device, std::string_view file, std::string_view name,
-                    std::string_view defines) {
+                    std::string_view defines, std::string_view generated) {
   Registry& all = registry();
   thread_local std::string key;
-  key.assign(1, device.index).append(file).append(name).append(defines);
+  key.assign(1, device.index).append(file).append(name).append(defines).append(generated);
   auto find = [&]() -> Kernel* {
     std::shared_lock lock(all.lookup);
     auto found = all.kernels.find(key);
@@ -168,13 +179,38 @@ Kernel& Kernel::get(Device& device, std::string_view file, std::string_view name
   if (Kernel* known = find()) return *known;
   std::lock_guard building(all.building);
   if (Kernel* known = find()) return *known;
-  auto* kernel = new Kernel(device, file, std::string(name), defines);
+  auto* kernel = new Kernel(device, file, std::string(name), defines, generated);
   std::unique_lock lock(all.lookup);
   return *(all.kernels[key] = kernel);
 }
 
+void Call::bind(Queue& queue) const {
+  if (faults_at) {
+    cl_mem memory = queue.fault_buffer();
+    OCL_CALL(queue.device.label, clSetKernelArg, kernel, *faults_at, sizeof memory, &memory);
+  }
+  if (draw) {
+    auto state = draw();
+    OCL_CALL(queue.device.label, clSetKernelArg, kernel, draw_at, sizeof state, &state);
+  }
+}
+
+void Call::issue(Queue& queue) const {
+  bind(queue);
+  queue.launch(kernel, label, grid);
+  if (faults_at) queue.expect_faults();
+}
+
+Launch::Launch(Kernel& kernel)
+    : kernel_(kernel), lock_(kernel.mutex_), call_{kernel.kernel_.get(), kernel.label} {
+  if (!Recording::of(kernel.device)) return;
+  own_.reset(
+      OCL_CREATE(kernel.device.label, clCreateKernel, kernel.program_.get(), kernel.name_.c_str()));
+  call_.kernel = own_.get();
+}
+
 void Launch::bytes(const void* data, size_t size) {
-  OCL_CALL(kernel_.device.label, clSetKernelArg, kernel_.kernel_.get(), next_++, size, data);
+  OCL_CALL(kernel_.device.label, clSetKernelArg, call_.kernel, next_++, size, data);
 }
 
 void Launch::pointer(const void* address, size_t element_size) {
@@ -186,12 +222,35 @@ void Launch::pointer(const void* address, size_t element_size) {
   bytes(&elements, sizeof elements);
 }
 
-void Launch::submit(Queue& queue, size_t groups, size_t group_size) {
-  submit(queue, {1, {groups * group_size}, {group_size}});
+void Launch::faults() {
+  call_.faults_at = next_++;
+  cl_long offset = 0;
+  bytes(&offset, sizeof offset);
+}
+
+void Launch::random(NextState draw) {
+  call_.draw = std::move(draw);
+  call_.draw_at = next_++;
+}
+
+void Launch::submit(Queue& queue, size_t groups, size_t group_size, double work) {
+  Grid grid{1, {groups * group_size}, {group_size}};
+  const Properties& p = kernel_.device.properties;
+  work = std::max(work, kUsualWorkPerItem * grid.global[0]);
+  if (double budget = kWorkPerUnit * p.compute_units;
+      work > budget && p.schedule == Schedule::gpu) {
+    size_t pieces = std::ceil(work / budget);
+    grid.piece = group_size *
+                 std::max((groups + pieces - 1) / pieces, kFewestGroupsPerUnit * p.compute_units);
+  }
+  submit(queue, grid);
 }
 
 void Launch::submit(Queue& queue, const Grid& grid) {
-  if (grid.global[0]) queue.launch(kernel_.kernel_.get(), kernel_.label, grid);
+  if (!grid.global[0]) return;
+  call_.grid = grid;
+  auto capture = own_ ? Recording::of(queue) : nullptr;
+  capture ? capture->add(std::move(call_), std::move(own_)) : call_.issue(queue);
 }
 
 std::string describe_parameters(Device& device, const std::string& name,

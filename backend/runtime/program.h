@@ -1,6 +1,8 @@
 // Kernels, compiled on first use, and their launches.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <string_view>
 
 #include "runtime/queue.h"
@@ -10,38 +12,66 @@ namespace ocl {
 class Kernel {
  public:
   // The kernel `name` of a file under kernels/, compiled after the `defines` lines. With no
-  // file, those are a user's whole program.
+  // file, those are a user's whole program. `generated` is more source, which follows the file.
   static Kernel& get(Device& device, std::string_view file, std::string_view name,
-                     std::string_view defines);
+                     std::string_view defines, std::string_view generated = {});
 
   Device& device;
   const std::string label;  // for a profile
 
  private:
   friend class Launch;
-  Kernel(Device& device, std::string_view file, const std::string& name, std::string_view defines);
+  Kernel(Device& device, std::string_view file, const std::string& name, std::string_view defines,
+         std::string_view generated);
 
+  const std::string name_;
   std::mutex mutex_;  // a cl_kernel holds its arguments, so one launch is prepared at a time
   Handle<cl_program> program_;
   Handle<cl_kernel> kernel_;
 };
 
-// Sets a kernel's arguments in order, then queues it.
+// Gives the next seed and offset of a random generator.
+using NextState = std::function<std::array<uint64_t, 2>()>;
+
+// A launch, with the arguments that depend on when and where it is queued.
+struct Call {
+  cl_kernel kernel;
+  std::string_view label;
+  Grid grid = {};
+  std::optional<cl_uint> faults_at = {};
+  NextState draw = {};
+  cl_uint draw_at = 0;
+
+  void bind(Queue& queue) const;  // sets those arguments
+  void issue(Queue& queue) const;
+};
+
+// Sets a kernel's arguments in order, then queues it, or adds it to the queue's capture.
 class Launch {
  public:
-  explicit Launch(Kernel& kernel) : kernel_(kernel), lock_(kernel.mutex_) {}
+  explicit Launch(Kernel& kernel);
 
   void bytes(const void* data, size_t size);
 
   // Two arguments: the buffer that holds `address`, and its offset there in elements.
   void pointer(const void* address, size_t element_size);
 
-  void submit(Queue& queue, size_t groups, size_t group_size);
+  // The same two for the queue's record of faults.
+  void faults();
+
+  // A generator's state, which each replay draws anew.
+  void random(NextState draw);
+
+  // `work` is about how many operations all the groups do, if that is far more than a few hundred
+  // for each work-item. A long launch is queued in pieces, for the sake of display watchdogs.
+  void submit(Queue& queue, size_t groups, size_t group_size, double work = 0);
   void submit(Queue& queue, const Grid& grid);
 
  private:
   Kernel& kernel_;
   std::lock_guard<std::mutex> lock_;
+  Handle<cl_kernel> own_;  // during a capture, so that the arguments last
+  Call call_;
   cl_uint next_ = 0;
 };
 

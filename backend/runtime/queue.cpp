@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/recording.h"
 #include "runtime/trace.h"
 
 namespace ocl {
@@ -19,9 +20,11 @@ std::vector<std::string> messages;  // for faults
 
 // GPU drivers hold work back until it is flushed.
 constexpr uint64_t kFlushEvery = 16;
-// The host runs at most twice this many launches ahead of the device.
+// The host runs at most twice this many commands ahead of the device.
 constexpr uint64_t kCheckpointEvery = 4096;
 constexpr std::chrono::microseconds kMarkerGrace{200};
+// A driver stages a mapped region in host memory, so a large copy goes in parts.
+constexpr size_t kLargestMapping = 64 << 20;
 constexpr int kMostDevices = 128;
 
 std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> queues{};
@@ -30,7 +33,13 @@ std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> que
 
 Activity activity;
 
+std::shared_ptr<Recording> Event::capture_under_way() const {
+  std::shared_ptr<Recording> capture = capture_ ? capture_->lock() : nullptr;
+  return capture && capture == Recording::of(queue_->device) ? capture : nullptr;
+}
+
 bool Event::done() const {
+  if (auto capture = capture_under_way()) capture->refuse("asks whether an event is done");
   cl_int status = CL_COMPLETE;
   OCL_CALL(queue_->device.label, clGetEventInfo, event_.get(), CL_EVENT_COMMAND_EXECUTION_STATUS,
            sizeof status, &status, nullptr);
@@ -39,6 +48,7 @@ bool Event::done() const {
 }
 
 void Event::wait() const {
+  if (auto capture = capture_under_way()) capture->refuse("waits for an event");
   ++activity.waits;
   cl_event event = event_.get();
   OCL_CALL(queue_->device.label, clWaitForEvents, 1, &event);
@@ -46,6 +56,7 @@ void Event::wait() const {
 }
 
 double Event::milliseconds_since(const Event& earlier) const {
+  TORCH_CHECK(!capture_ && !earlier.capture_, "An event recorded during a capture has no time");
   TORCH_CHECK(done() && earlier.done(),
               "Both events must have completed before the time between them is known");
   auto nanoseconds = [](const Event& point) {
@@ -93,7 +104,7 @@ void Queue::write(void* target, const void* host, size_t size) {
   trace::Command traced("Memcpy HtoD", /*is_copy=*/true, device, id);
   OCL_CALL(device.label, clEnqueueWriteBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
            size, host, 0, nullptr, traced.event());
-  ++queued_;
+  count(1);
 }
 
 void Queue::read(void* host, const void* source, size_t size) {
@@ -102,41 +113,91 @@ void Queue::read(void* host, const void* source, size_t size) {
   trace::Command traced("Memcpy DtoH", /*is_copy=*/true, device, id);
   OCL_CALL(device.label, clEnqueueReadBuffer, queue_.get(), buffer->memory.get(), CL_FALSE, offset,
            size, host, 0, nullptr, traced.event());
-  ++queued_;
+  count(1);
+}
+
+// Devices have contexts of their own, so the receiver reads the source through a mapping.
+void Queue::send(const void* source, Queue& receiver, void* target, size_t size) {
+  for (Queue* queue : {this, &receiver}) refuse_if_capturing(*queue, "copies between devices");
+  auto [buffer, offset] = locate(source, device);
+  synchronize();
+  // No kernel may write a buffer while it is mapped, so launches here wait. With one such copy at
+  // a time, two devices cannot wait for each other.
+  static std::mutex one_at_a_time;
+  std::lock_guard turn(one_at_a_time);
+  std::lock_guard lock(gate_mutex_);
+  open_gate();
+  cl_mem memory = buffer->memory.get();
+  for (size_t done = 0; done < size; done += kLargestMapping) {
+    size_t part = std::min(size - done, kLargestMapping);
+    auto unmap = [&](void* mapped) {
+      api().clEnqueueUnmapMemObject(queue_.get(), memory, mapped, 0, nullptr, nullptr);
+    };
+    std::unique_ptr<void, decltype(unmap)> mapped(
+        OCL_CREATE(device.label, clEnqueueMapBuffer, queue_.get(), memory, CL_TRUE, CL_MAP_READ,
+                   offset + done, part, 0, nullptr, nullptr),
+        unmap);
+    receiver.write(static_cast<char*>(target) + done, mapped.get(), part);
+    receiver.finish();
+  }
 }
 
 void Queue::launch(cl_kernel kernel, std::string_view label, const Grid& grid) {
-  uint64_t count = launches_++;
+  if (!grid.is_split()) return enqueue(kernel, label, grid, 0);
+  for (size_t done = 0; done < grid.global[0]; done += grid.piece) {
+    Grid part = grid;
+    part.global[0] = std::min(grid.piece, grid.global[0] - done);
+    enqueue(kernel, label, part, done);
+    flush();  // or the driver would submit the parts as one batch
+  }
+}
+
+void Queue::enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, size_t offset) {
   bool is_tiny =
       grid.rank == 1 && grid.global[0] == grid.local[0] && batches_tiny_launches_ && !shared_;
-  bool flushes = count % kFlushEvery == 0;
+  bool flushes = launches_++ % kFlushEvery == 0;
   {
     std::lock_guard lock(gate_mutex_);
-    bool closes = is_tiny && !flushes && !gate_;
-    if (closes) gate_.reset(OCL_CREATE(device.label, clCreateUserEvent, device.context()));
-    cl_event gate = gate_.get();
+    Handle<cl_event> closed;
+    if (is_tiny && !flushes && !gate_) {
+      closed.reset(OCL_CREATE(device.label, clCreateUserEvent, device.context()));
+    }
+    cl_event gate = closed.get();
     trace::Command traced(label, /*is_copy=*/false, device, id);
-    OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, grid.rank, nullptr,
-             grid.global, grid.local[0] ? grid.local : nullptr, closes, closes ? &gate : nullptr,
-             traced.event());
+    OCL_CALL(device.label, clEnqueueNDRangeKernel, queue_.get(), kernel, grid.rank,
+             offset ? &offset : nullptr, grid.global, grid.local[0] ? grid.local : nullptr,
+             gate != nullptr, gate ? &gate : nullptr, traced.event());
+    if (closed) gate_ = std::move(closed);
   }
-  ++queued_;
   ++activity.launches;
-  if (flushes || !is_tiny) open_gate();
-  if (flushes) OCL_CALL(device.label, clFlush, queue_.get());
-  if (count % kCheckpointEvery == kCheckpointEvery - 1) {
-    auto point = std::make_unique<Event>(marker());
-    {
-      std::lock_guard lock(mutex_);
-      checkpoint_.swap(point);
-    }
-    if (cl_event earlier = point ? point->event_.get() : nullptr) {
-      OCL_CALL(device.label, clWaitForEvents, 1, &earlier);
-    }
+  if (flushes) {
+    flush();
+  } else if (!is_tiny) {
+    open_gate();
+  }
+  count(1);
+}
+
+void Queue::flush() {
+  open_gate();
+  OCL_CALL(device.label, clFlush, queue_.get());
+}
+
+void Queue::count(uint64_t commands) {
+  uint64_t before = queued_.fetch_add(commands);
+  if (before / kCheckpointEvery == (before + commands) / kCheckpointEvery) return;
+  auto point = std::make_unique<Event>(marker());
+  {
+    std::lock_guard lock(checkpoint_mutex_);
+    checkpoint_.swap(point);
+  }
+  if (cl_event earlier = point ? point->event_.get() : nullptr) {
+    OCL_CALL(device.label, clWaitForEvents, 1, &earlier);
   }
 }
 
 cl_command_queue Queue::share() {
+  refuse_if_capturing(*this, "hands the stream to another library");
   shared_ = true;
   open_gate();  // nobody else would, before waiting
   return queue_.get();
@@ -158,13 +219,13 @@ Event Queue::marker() {
   cl_event event = nullptr;
   OCL_CALL(device.label, clEnqueueMarkerWithWaitList, queue_.get(), 0, nullptr, &event);
   Event point(*this, event);
-  open_gate();
-  OCL_CALL(device.label, clFlush, queue_.get());
+  flush();
   return point;
 }
 
 // OpenCL cannot ask a queue, and even an idle one takes a moment to pass a new marker.
 bool Queue::idle() {
+  refuse_if_capturing(*this, "asks whether the stream is done");
   uint64_t queued = queued_;
   if (finished_ == queued && !shared_) return true;
   std::lock_guard lock(mutex_);
@@ -178,20 +239,29 @@ bool Queue::idle() {
   return probe_->done();
 }
 
-Event Queue::record() {
+Event Queue::mark() {
   fetch_fault();
   return marker();
 }
 
+Event Queue::record() {
+  Event point = mark();
+  if (auto capture = Recording::of(*this)) point.capture_ = capture;
+  return point;
+}
+
 void Queue::wait_for(const Event& event) {
-  // An event means nothing outside its context, and each device has its own.
-  if (&event.queue_->device != &device) return event.wait();
+  if (auto capture = event.capture_under_way()) return capture->join(*this);
+  // An event means nothing outside its context, and each device has its own. Nor can a replay,
+  // which may run on any stream, wait for it.
+  if (&event.queue_->device != &device || Recording::of(*this)) return event.wait();
   cl_event raw = event.event_.get();
   OCL_CALL(device.label, clEnqueueBarrierWithWaitList, queue_.get(), 1, &raw, nullptr);
-  ++queued_;
+  count(1);
 }
 
 void Queue::synchronize() {
+  refuse_if_capturing(*this, "waits for the device");
   ++activity.waits;
   fetch_fault();
   uint64_t queued = queued_;
@@ -209,16 +279,16 @@ void Queue::drain() noexcept {
   }
 }
 
-const void* Queue::fault_address() {
+cl_mem Queue::fault_buffer() {
   static constexpr Fault kClear;
   std::lock_guard lock(mutex_);
   if (!fault_buffer_) {
-    fault_buffer_ = Buffer::create(device, sizeof kClear);
-    TORCH_CHECK_WITH(OutOfMemoryError, fault_buffer_, device.label, " is out of memory");
-    write(fault_buffer_->address, &kClear, sizeof kClear);
+    std::unique_ptr<Buffer> made = Buffer::create(device, sizeof kClear);
+    TORCH_CHECK_WITH(OutOfMemoryError, made, device.label, " is out of memory");
+    write(made->address, &kClear, sizeof kClear);
+    fault_buffer_ = std::move(made);
   }
-  fault_unread_ = true;
-  return fault_buffer_->address;
+  return fault_buffer_->memory.get();
 }
 
 void Queue::fetch_fault() {

@@ -2,17 +2,22 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
 #include "runtime/memory.h"
 
 namespace ocl {
 
 class Queue;
+class Recording;
 
 // The work-items of a launch. With a local size of zero, the driver chooses one.
 struct Grid {
   cl_uint rank;
   size_t global[3], local[3];
+  size_t piece = SIZE_MAX;  // the most that one command may have along the first dimension
+
+  bool is_split() const { return global[0] > piece; }
 };
 
 // A point in a queue's work.
@@ -26,6 +31,9 @@ class Event {
 
  private:
   friend Queue;
+  std::shared_ptr<Recording> capture_under_way() const;
+
+  std::optional<std::weak_ptr<Recording>> capture_;  // the one that it was recorded in
   Queue* queue_;
   std::shared_ptr<_cl_event> event_;
 };
@@ -42,7 +50,13 @@ class Queue {
   void write(void* target, const void* host, size_t size);
   void read(void* host, const void* source, size_t size);
 
+  // Copies to another device, after the work so far on both queues. Returns when it is done.
+  void send(const void* source, Queue& receiver, void* target, size_t size);
+
   void launch(cl_kernel kernel, std::string_view label, const Grid& grid);
+
+  // Has the device start on the work so far.
+  void flush();
 
   // For other code to queue commands of its own.
   cl_command_queue share();
@@ -50,14 +64,19 @@ class Queue {
   // Whether all the work so far is done.
   bool idle();
 
+  // As record(), but in the real work even while the queue is being captured.
+  Event mark();
+
   Event record();
   void wait_for(const Event& event);
 
   // Waits for all the work so far, then raises what its kernels reported.
   void synchronize();
 
-  // Where a kernel about to be launched reports a bad index; see kernels/common/faults.cl.
-  const void* fault_address();
+  // Where kernels report a bad index; see kernels/common/faults.cl.
+  cl_mem fault_buffer();
+  // Follows the launch of one that might.
+  void expect_faults() { fault_unread_ = true; }
 
   // Waits for all the work so far, and reports nothing.
   void drain() noexcept;
@@ -67,11 +86,14 @@ class Queue {
 
  private:
   friend Event;
+  friend class CommandBuffer;
   struct Fault {
     cl_long raised = 0, index = 0, size = 0;
   };
 
   Queue(Device& device, int id);
+  void enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, size_t offset);
+  void count(uint64_t commands);
   Event marker();
   void finish();
   void open_gate() noexcept;
@@ -83,11 +105,11 @@ class Queue {
   // waits behind a gate until the next flush, as it would in a GPU's driver.
   const bool batches_tiny_launches_;
   std::atomic<bool> shared_ = false;  // so there is work that we do not know of
-  std::mutex gate_mutex_;
+  std::recursive_mutex gate_mutex_;
   Handle<cl_event> gate_;
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> queued_ = 0, finished_ = 0;  // commands; those known to be done
-  std::mutex mutex_;
+  std::mutex mutex_, checkpoint_mutex_;
   std::unique_ptr<Event> checkpoint_, probe_;
   uint64_t probed_ = 0;  // the commands ahead of probe_
   std::unique_ptr<Buffer> fault_buffer_;

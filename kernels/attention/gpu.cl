@@ -60,7 +60,7 @@ INLINE void stash_tile(local vec* tile, const Rows* rows) {
 ENTRY attention(FORWARD_PARAMETERS, Extent blocks, scalar keep, Philox state, OUT(i64, saved)) {
   local vec queries[4 * VECTORS(WIDTH)][COLUMNS], tile[KEYS * PITCH];
   local vec weights[KEYS][COLUMNS], shared[BANDS][COLUMNS];
-  uint pair = get_group_id(0), column = get_local_id(0) % COLUMNS, band = get_local_id(0) / COLUMNS;
+  uint pair = GROUP_ID, column = get_local_id(0) % COLUMNS, band = get_local_id(0) / COLUMNS;
   // The last queries first, as under a causal mask they take longest.
   int first = (blocks.size - 1 - peel(&pair, blocks)) * QUERIES, query = first + 4 * column;
   OPEN_PAIR(pair);

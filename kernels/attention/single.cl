@@ -17,7 +17,7 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent rows, Extent parts, OUT(MATH, re
   local scalar weights[KEYS];
   local vec sums[SLICES * VECTORS];
   // Queries that share keys are neighbours, so that they find them in the cache.
-  uint rest = get_group_id(0), row = peel(&rest, rows), part = peel(&rest, parts);
+  uint rest = GROUP_ID, row = peel(&rest, rows), part = peel(&rest, parts);
   uint query = row % problem.queries, pair = rest * problem.group.size + row / problem.queries;
   OPEN_PAIR(pair);
   q += query * problem.q.token;

@@ -1,4 +1,5 @@
 // Maths on vecs, for every kernel and for pointwise expressions.
+#include "common/integers.cl"
 #include "common/number.cl"
 
 #if COMPLEX
@@ -25,27 +26,7 @@ INLINE vec minimum(vec a, vec b) { return a < b || a != a ? a : b; }
 
 #if !FLOATING
 
-#define IS_MINUS_ONE(x) ((x) < 0 && (x) == -1)  // never, for uint64
-
-// Dividing by zero gives zero here, where a driver might trap or return anything.
-INLINE vec divide_truncating(vec a, vec b) {
-  vec quotient = a / (b == 0 || IS_MINUS_ONE(b) ? (vec)1 : b);
-  return b == 0 ? (vec)0 : IS_MINUS_ONE(b) ? -a : quotient;
-}
-
-INLINE vec modulo_truncating(vec a, vec b) { return a % (b == 0 || IS_MINUS_ONE(b) ? (vec)1 : b); }
-
-INLINE vec divide_flooring(vec a, vec b) {
-  return divide_truncating(a, b) - truth(modulo_truncating(a, b) != 0 && (a ^ b) < 0);
-}
-
-INLINE vec integer_power(vec base, vec exponent) {
-  vec result = 1, square = base, left = exponent;
-  for (int bit = 0; bit < SCALAR_BITS - 1; ++bit, square *= square, left >>= 1) {
-    result *= (left & 1) != 0 ? square : (vec)1;
-  }
-  return exponent >= 0 || base == 1 || base == -1 ? result : (vec)0;
-}
+INTEGER_DIVISION_AND_POWER(vec, )
 
 #else
 
@@ -91,11 +72,10 @@ INLINE vec linear_blend(vec from, vec to, vec weight) {
   return fabs(weight) < K(0.5) ? from + weight * (to - from) : to - (to - from) * (1 - weight);
 }
 
-#endif
-
 INLINE vec modulo_flooring(vec a, vec b) {
-  vec rest = modulo_truncating(a, b);
+  vec rest = fmod(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+#endif
 #endif

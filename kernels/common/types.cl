@@ -25,6 +25,8 @@
 #define UP_TO(i, first, end, most) UNROLL for (int i = first; i < most; ++i) if (i < (end))
 #endif
 #define ENTRY kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+// A long launch comes in pieces, whose offsets get_group_id() does not count.
+#define GROUP_ID (get_group_id(0) + get_global_offset(0) / GROUP)
 
 #if LANES == 1
 #define WIDE(name) name
@@ -169,7 +171,7 @@ HALF_CODECS_OF_(LANES)
 #define f64_decode(W, bits) (bits)
 
 // Narrow integers wrap, which a direct conversion from a float does not promise.
-#define b8_encode(W, x) (W(convert_uchar)((x) != (real)0) & (uchar)1)
+#define b8_encode(W, x) (W(convert_uchar)((x) != 0) & (uchar)1)
 #define u8_encode(W, x) W(convert_uchar)(W(convert_int)(x))
 #define i8_encode(W, x) W(convert_char)(W(convert_int)(x))
 #define u16_encode(W, x) W(convert_ushort)(W(convert_int)(x))
@@ -194,52 +196,59 @@ HALF_CODECS_OF_(LANES)
 #define STORE_VECTOR(T, v, p) (*(global WIDE(BITS(T))*)(p) = (v))
 #endif
 
-#define ACCESSORS(T)                                                                            \
-  INLINE scalar get_##T(global const BITS(T) * p) { return T##_decode(ONE, *p); }               \
-  INLINE void put_##T(global BITS(T) * p, scalar x) { *p = T##_encode(ONE, x); }                \
-  INLINE vec round_##T(vec x) { return TO_VEC(T##_decode(WIDE, T##_encode(WIDE, x))); }         \
-  INLINE vec load_##T(global const BITS(T) * p) {                                               \
-    return TO_VEC(T##_decode(WIDE, LOAD_VECTOR(T, p)));                                         \
-  }                                                                                             \
-  INLINE void store_##T(global BITS(T) * p, vec x) { STORE_VECTOR(T, T##_encode(WIDE, x), p); } \
-  COLD vec read_lanes_##T(global const BITS(T) * p, long stride, long count) {                  \
-    LANES_OF(BITS(T)) bits;                                                                     \
-    UNROLL for (int i = 0; i < LANES; ++i) {                                                    \
-      bits.lane[i] = *p;                                                                        \
-      p += i + 1 < count ? stride : 0;                                                          \
-    }                                                                                           \
-    return TO_VEC(T##_decode(WIDE, bits.all));                                                  \
-  }                                                                                             \
-  INLINE vec read_##T(global const BITS(T) * p, long stride, long count) {                      \
-    if (LANES == 1 || (stride == 1 && count >= LANES && CAN_VECTORIZE(p))) return load_##T(p);  \
-    return stride == 0 ? (vec)get_##T(p) : read_lanes_##T(p, stride, count);                    \
-  }                                                                                             \
-  COLD void write_lanes_##T(global BITS(T) * p, long stride, long count, vec x) {               \
-    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
-    UP_TO(i, 0, count, LANES) {                                                                 \
-      p[i * stride] = bits.lane[i];                                                             \
-    }                                                                                           \
-  }                                                                                             \
-  INLINE void write_##T(global BITS(T) * p, long stride, long count, vec x) {                   \
-    if (stride == 1 && count >= LANES && CAN_VECTORIZE(p)) {                                    \
-      store_##T(p, x);                                                                          \
-    } else {                                                                                    \
-      write_lanes_##T(p, stride, count, x);                                                     \
-    }                                                                                           \
-  }                                                                                             \
-  INLINE vec gather_##T(global const BITS(T) * p, ints offsets) {                               \
-    LANES_OF(int) at = {offsets};                                                               \
-    LANES_OF(BITS(T)) bits;                                                                     \
-    UNROLL for (int i = 0; i < LANES; ++i) bits.lane[i] = p[at.lane[i]];                        \
-    return TO_VEC(T##_decode(WIDE, bits.all));                                                  \
-  }                                                                                             \
-  COLD void scatter_##T(global BITS(T) * p, ints offsets, int count, vec x) {                   \
-    LANES_OF(int) at = {offsets};                                                               \
-    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
-    UP_TO(i, 0, count, LANES) {                                                                 \
-      p[at.lane[i]] = bits.lane[i];                                                             \
-    }                                                                                           \
+// Between dtype T and the arithmetic type S.
+#define ACCESSORS_AS(T, S)                                                                     \
+  INLINE S get_##T(global const BITS(T) * p) { return T##_decode(ONE, *p); }                   \
+  INLINE void put_##T(global BITS(T) * p, S x) { *p = T##_encode(ONE, x); }                    \
+  INLINE WIDE(S) round_##T(WIDE(S) x) {                                                        \
+    return WIDE(convert_##S)(T##_decode(WIDE, T##_encode(WIDE, x)));                           \
+  }                                                                                            \
+  INLINE WIDE(S) load_##T(global const BITS(T) * p) {                                          \
+    return WIDE(convert_##S)(T##_decode(WIDE, LOAD_VECTOR(T, p)));                             \
+  }                                                                                            \
+  INLINE void store_##T(global BITS(T) * p, WIDE(S) x) {                                       \
+    STORE_VECTOR(T, T##_encode(WIDE, x), p);                                                   \
+  }                                                                                            \
+  COLD WIDE(S) read_lanes_##T(global const BITS(T) * p, long stride, long count) {             \
+    LANES_OF(BITS(T)) bits;                                                                    \
+    UNROLL for (int i = 0; i < LANES; ++i) {                                                   \
+      bits.lane[i] = *p;                                                                       \
+      p += i + 1 < count ? stride : 0;                                                         \
+    }                                                                                          \
+    return WIDE(convert_##S)(T##_decode(WIDE, bits.all));                                      \
+  }                                                                                            \
+  INLINE WIDE(S) read_##T(global const BITS(T) * p, long stride, long count) {                 \
+    if (LANES == 1 || (stride == 1 && count >= LANES && CAN_VECTORIZE(p))) return load_##T(p); \
+    return stride == 0 ? (WIDE(S))get_##T(p) : read_lanes_##T(p, stride, count);               \
+  }                                                                                            \
+  COLD void write_lanes_##T(global BITS(T) * p, long stride, long count, WIDE(S) x) {          \
+    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                            \
+    UP_TO(i, 0, count, LANES) {                                                                \
+      p[i * stride] = bits.lane[i];                                                            \
+    }                                                                                          \
+  }                                                                                            \
+  INLINE void write_##T(global BITS(T) * p, long stride, long count, WIDE(S) x) {              \
+    if (stride == 1 && count >= LANES && CAN_VECTORIZE(p)) {                                   \
+      store_##T(p, x);                                                                         \
+    } else {                                                                                   \
+      write_lanes_##T(p, stride, count, x);                                                    \
+    }                                                                                          \
+  }                                                                                            \
+  INLINE WIDE(S) gather_##T(global const BITS(T) * p, ints offsets) {                          \
+    LANES_OF(int) at = {offsets};                                                              \
+    LANES_OF(BITS(T)) bits;                                                                    \
+    UNROLL for (int i = 0; i < LANES; ++i) bits.lane[i] = p[at.lane[i]];                       \
+    return WIDE(convert_##S)(T##_decode(WIDE, bits.all));                                      \
+  }                                                                                            \
+  COLD void scatter_##T(global BITS(T) * p, ints offsets, int count, WIDE(S) x) {              \
+    LANES_OF(int) at = {offsets};                                                              \
+    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                            \
+    UP_TO(i, 0, count, LANES) {                                                                \
+      p[at.lane[i]] = bits.lane[i];                                                            \
+    }                                                                                          \
   }
+#define ACCESSORS_AS_(T, S) ACCESSORS_AS(T, S)
+#define ACCESSORS(T) ACCESSORS_AS_(T, SCALAR)
 #if COMPLEX
 #include "common/complex_types.cl"
 #else

@@ -24,15 +24,13 @@ typedef struct {
 INLINE void find_entry(uint entry[ENTRY_WORDS], const Table* table) {
 #if CPU_SCHEDULE
   uint found = 0;
-  while (found + 1 < table->count && table->words[(found + 1) * ENTRY_WORDS] <= get_group_id(0))
-    ++found;
+  while (found + 1 < table->count && table->words[(found + 1) * ENTRY_WORDS] <= GROUP_ID) ++found;
   for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] = table->words[found * ENTRY_WORDS + i];
 #else
   // A computed index would make each work-item copy the whole argument to its private memory.
   UNROLL for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] = 0;
   UNROLL for (int other = 0; other < CAPACITY; ++other) {
-    uint take =
-        -(uint)((other < table->count) & (table->words[other * ENTRY_WORDS] <= get_group_id(0)));
+    uint take = -(uint)((other < table->count) & (table->words[other * ENTRY_WORDS] <= GROUP_ID));
     UNROLL for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] =
         bitselect(entry[i], table->words[other * ENTRY_WORDS + i], take);
   }
@@ -40,10 +38,10 @@ INLINE void find_entry(uint entry[ENTRY_WORDS], const Table* table) {
 }
 
 // Declares this group's `entry`, the `chunk` of that tensor, and its elements `begin` to `end`.
-#define FIND_CHUNK                         \
-  uint entry[ENTRY_WORDS];                 \
-  find_entry(entry, &table);               \
-  uint chunk = get_group_id(0) - entry[0]; \
+#define FIND_CHUNK                  \
+  uint entry[ENTRY_WORDS];          \
+  find_entry(entry, &table);        \
+  uint chunk = GROUP_ID - entry[0]; \
   long begin = (long)chunk * CHUNK, end = min(begin + CHUNK, (long)entry[1])
 
 // Declares a pointer to this group's tensor in one list.

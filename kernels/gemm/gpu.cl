@@ -95,7 +95,7 @@ ENTRY gemm(PARAMETERS) {
   local staged4 a_slices[2][TILE_K][(TILE_M + PAD) / 4], b_slices[2][TILE_K][(TILE_N + PAD) / 4];
   const Style a_style = {TILE_M, A_WIDTH, A_ALONG_DEPTH, A_BOUNDED};
   const Style b_style = {TILE_N, B_WIDTH, B_ALONG_DEPTH, B_BOUNDED};
-  Tile tile = tile_of(&problem, get_group_id(0));
+  Tile tile = tile_of(&problem, GROUP_ID);
   int across = get_local_id(0) % ITEMS_N, down = get_local_id(0) / ITEMS_N;
   PREPARE(a, m)
   PREPARE(b, n)

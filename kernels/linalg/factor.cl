@@ -4,8 +4,8 @@
 
 #ifdef KERNEL_cholesky
 ENTRY cholesky(MATRIX(a), OUT(i32, info), int first) {
-  OPEN_MATRIX(a, get_group_id(0));
-  info += info_offset + get_group_id(0);
+  OPEN_MATRIX(a, GROUP_ID);
+  info += info_offset + GROUP_ID;
   int j = 0;
   do {
     real square = real_part(AT(a, j, j));
@@ -30,9 +30,9 @@ ENTRY cholesky(MATRIX(a), OUT(i32, info), int first) {
 ENTRY lu(MATRIX(a), OUT(i32, pivots), OUT(i32, info), int begin, int end, int pivot) {
   local real sizes[GROUP];
   local int places[GROUP];
-  OPEN_MATRIX(a, get_group_id(0));
-  pivots += pivots_offset + get_group_id(0) * min(a_is.rows, a_is.columns);
-  info += info_offset + get_group_id(0);
+  OPEN_MATRIX(a, GROUP_ID);
+  pivots += pivots_offset + GROUP_ID * min(a_is.rows, a_is.columns);
+  info += info_offset + GROUP_ID;
   int j = begin;
   do {
     real largest = 0;

@@ -7,7 +7,7 @@ ENTRY make_reflectors(MATRIX(a), MATRIX(tau)) {
   local scalar shared[GROUP];
   local real sizes[GROUP];
   local int places[GROUP];
-  OPEN_MATRIX(a, get_group_id(0)), OPEN_MATRIX(tau, get_group_id(0));
+  OPEN_MATRIX(a, GROUP_ID), OPEN_MATRIX(tau, GROUP_ID);
   int j = 0;
   do {
     // The length below the diagonal, scaled so that no square leaves the range.

@@ -69,7 +69,7 @@ INLINE bool rotate_pair(global scalar* p, global scalar* q, Pair pair, int lengt
 ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, info),
                  int most_sweeps) {
   local int busy_until;
-  columns += columns_offset + get_group_id(0) * count * length;
+  columns += columns_offset + GROUP_ID * count * length;
   int pairs = (count + 1) / 2, rounds = 2 * pairs - 1, round = 0;
   if (MEMBER == 0) busy_until = 0;
   bool unfinished;
@@ -85,7 +85,7 @@ ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, inf
     MEET();
     unfinished = ++round < busy_until + rounds;
   } while (unfinished && round < most_sweeps * rounds);
-  if (MEMBER == 0) info[info_offset + get_group_id(0)] = unfinished;
+  if (MEMBER == 0) info[info_offset + GROUP_ID] = unfinished;
 }
 #endif
 
@@ -94,8 +94,8 @@ ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, inf
 ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info), int round) {
   local Pair shared[GROUP];
   int pairs = (count + 1) / 2;
-  long batch = get_group_id(0) / pairs;
-  int2 pair = pair_of(count, round, get_group_id(0) % pairs);
+  long batch = GROUP_ID / pairs;
+  int2 pair = pair_of(count, round, GROUP_ID % pairs);
   columns += columns_offset + batch * count * length;
   global scalar *p = columns + (long)pair.x * length, *q = columns + (long)pair.y * length;
   Pair sums = measure(p, q, pair.y == count ? 0 : split, MEMBER * LANES, GROUP * LANES);

@@ -19,9 +19,9 @@ INLINE void solve_block(scalar top, scalar beside, scalar below, scalar bottom, 
 ENTRY factor_ldl(MATRIX(a), OUT(i32, pivots), OUT(i32, info), int hermitian) {
   const real growth = K(0.6403882032022076);  // (1 + sqrt(17)) / 8
   int n = a_is.rows, k = 0;
-  OPEN_MATRIX(a, get_group_id(0));
-  pivots += pivots_offset + get_group_id(0) * n;
-  info += info_offset + get_group_id(0);
+  OPEN_MATRIX(a, GROUP_ID);
+  pivots += pivots_offset + GROUP_ID * n;
+  info += info_offset + GROUP_ID;
   SHARE(i, 0, n) {
     for (int j = 0; j < i; ++j) AT(a, j, i) = MIRROR(AT(a, i, j));
     if (hermitian) AT(a, i, i) = from_real(real_part(AT(a, i, i)));

@@ -5,7 +5,7 @@
 ENTRY reduce(PARAMETERS) {
   local Accumulator shared[GROUP];
   Tensors t = TENSORS;
-  uint id = get_local_id(0), teams = GROUP / plan.team, part = get_group_id(0);
+  uint id = get_local_id(0), teams = GROUP / plan.team, part = GROUP_ID;
   uint member = plan.across ? id / teams : id % plan.team, apart = plan.across ? teams : 1;
   uint own = peel(&part, plan.tiles) * teams + (plan.across ? id % teams : id / plan.team);
   bool busy = own < plan.kept.slots;

@@ -8,7 +8,7 @@ ENTRY sort_tiles(TILE_PARAMETERS) {
   OPEN(rows), OPEN_STRETCHES(out, 0);
   int id = get_local_id(0), shift = 31 - clz(width);
   for (int i = id; i < TILE; i += GROUP) {
-    uint tile = get_group_id(0) * per_group + (i >> shift), row = tile;
+    uint tile = GROUP_ID * per_group + (i >> shift), row = tile;
     uint place = peel(&row, tiles) * width + (i & (width - 1));
     bool inside = tile < tile_count && place < length;
     keys[i] = inside ? key_of(GET(T, rows + (long)row * length + place), descending) : ~(Key)0;
@@ -30,7 +30,7 @@ ENTRY sort_tiles(TILE_PARAMETERS) {
   } while (size <= width);
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int i = id; i < TILE; i += GROUP) {
-    uint tile = get_group_id(0) * per_group + (i >> shift), row = tile;
+    uint tile = GROUP_ID * per_group + (i >> shift), row = tile;
     uint rank = i & (width - 1), place = peel(&row, tiles) * width + rank;
     if (tile < tile_count && place < length && rank < keep) {
       out_keys[(long)row * length + place] = keys[i];

@@ -3,6 +3,7 @@
 import torch
 
 from .. import _C
+from . import comm
 from ._devices import (
     DeviceProperties,
     current_device,
@@ -19,8 +20,10 @@ from ._devices import (
     set_device,
     synchronize,
 )
+from ._graphs import Graph, graph, graph_pool_handle, is_current_stream_capturing
 from ._memory import (
     empty_cache,
+    get_per_process_memory_fraction,
     max_memory_allocated,
     max_memory_reserved,
     mem_get_info,
@@ -30,6 +33,7 @@ from ._memory import (
     memory_summary,
     reset_accumulated_memory_stats,
     reset_peak_memory_stats,
+    set_per_process_memory_fraction,
 )
 from ._random import (
     get_rng_state,
@@ -48,7 +52,9 @@ from ._streams import Event, Stream, current_stream, default_stream, set_stream,
 __all__ = [
     "DeviceProperties",
     "Event",
+    "Graph",
     "Stream",
+    "comm",
     "current_device",
     "current_stream",
     "default_stream",
@@ -60,12 +66,16 @@ __all__ = [
     "get_amp_supported_dtype",
     "get_device_name",
     "get_device_properties",
+    "get_per_process_memory_fraction",
     "get_rng_state",
     "get_rng_state_all",
+    "graph",
+    "graph_pool_handle",
     "init",
     "initial_seed",
     "is_available",
     "is_bf16_supported",
+    "is_current_stream_capturing",
     "is_initialized",
     "kernel_cache_stats",
     "manual_seed",
@@ -83,6 +93,7 @@ __all__ = [
     "seed",
     "seed_all",
     "set_device",
+    "set_per_process_memory_fraction",
     "set_rng_state",
     "set_rng_state_all",
     "set_stream",

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from .. import _C
 from ._devices import Device, index_of
 
 
@@ -45,6 +46,17 @@ def reset_accumulated_memory_stats(device: Device = None) -> None:
 def mem_get_info(device: Device = None) -> tuple[int, int]:
     """Free and total bytes. What other processes hold counts as free: OpenCL does not tell."""
     return torch.accelerator.get_memory_info(index_of(device))
+
+
+def set_per_process_memory_fraction(fraction: float, device: Device = None) -> None:
+    """Limits what the allocator reserves to this share of the device's memory."""
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"The memory fraction must be between 0 and 1, but got {fraction}")
+    _C.set_memory_fraction(index_of(device), fraction)
+
+
+def get_per_process_memory_fraction(device: Device = None) -> float:
+    return _C.memory_fraction(index_of(device))
 
 
 def memory_summary(device: Device = None, abbreviated: bool = False) -> str:

@@ -18,7 +18,6 @@ def _draw(name: str, generator: Generator, first: Tensor, second: Tensor | None 
     """In the dtype of the arithmetic."""
     out = first.new_empty(first.shape, dtype=math_type(floating(first)))
     given = first.contiguous(), None if second is None else second.contiguous()
-    state = _C.next_subsequence(generator)
     launch(
         "rejection.cl",
         "draw",
@@ -27,7 +26,7 @@ def _draw(name: str, generator: Generator, first: Tensor, second: Tensor | None 
         out,
         *given,
         out.numel(),
-        state,
+        _C.Draw(generator),
         group=0,
         **{name: 1},
     )

@@ -17,7 +17,13 @@ from ._patches import Patches, calling_module, is_part_of_torch
 
 # The first capability with bfloat16, which is what scripts test it for.
 _CAPABILITY = (8, 0)
-_OWN_NAMES = {"DeviceProperties", "fallback_counts", "kernel_cache_stats", "reset_fallback_counts"}
+_OWN_NAMES = {
+    "DeviceProperties",
+    "comm",
+    "fallback_counts",
+    "kernel_cache_stats",
+    "reset_fallback_counts",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,14 +163,19 @@ def install(patches: Patches) -> None:
         "get_allocator_backend": lambda: "native",
         "get_arch_list": list,
         "can_device_access_peer": lambda *_: False,
-        "is_current_stream_capturing": lambda: False,
+        "CUDAGraph": _ocl.Graph,
         "is_tf32_supported": lambda: False,
         "ipc_collect": _nothing,
-        "set_per_process_memory_fraction": _nothing,
         "set_sync_debug_mode": _nothing,
         "_lazy_init": _refuse_real_cuda,
     }
-    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.cuda.streams):
+    for module in (
+        torch.cuda,
+        torch.cuda.graphs,
+        torch.cuda.memory,
+        torch.cuda.random,
+        torch.cuda.streams,
+    ):
         for name in names.keys() & vars(module).keys():
             patches.set(module, name, names[name])
 

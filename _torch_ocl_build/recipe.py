@@ -1,4 +1,4 @@
-"""Builds the native libraries with ninja. `python -m tools.build` builds them in place."""
+"""Builds the native libraries with ninja, for a checkout, a wheel or the cache alike."""
 
 import os
 import shlex
@@ -6,17 +6,16 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zlib
 from pathlib import Path
 
-import ninja
-
-from . import codegen
+from . import codegen, toolchain
 from .codegen.schemas import TORCH
+from .library import BINDINGS, SOURCES, STAMP, identity
 
-ROOT = Path(__file__).resolve().parents[1]
 CORE = "libtorch_ocl.so"  # needs only libtorch
 COUNTER = "count_devices"  # needs only libc10, so that it starts at once
-BINDINGS = "_C" + sysconfig.get_config_var("EXT_SUFFIX")
+_BYTES_PER_JOB = 2 << 30
 
 
 def _compile_flags() -> list[str]:
@@ -28,7 +27,9 @@ def _compile_flags() -> list[str]:
         "-Wno-sign-compare",
         "-DAT_PER_OPERATOR_HEADERS",
     ]
-    flags += [f"-I{ROOT / 'backend'}", "-I.", "-isystem", str(TORCH / "include")]
+    # Ninja does not follow torch's headers, so another torch must change the command.
+    flags.append(f"-DOCL_BUILT_FOR={zlib.crc32(identity().encode())}")
+    flags += [f"-I{SOURCES / 'backend'}", "-I.", "-isystem", str(TORCH / "include")]
     flags += ["-isystem", str(TORCH / "include/torch/csrc/api/include")]
     flags += ["-isystem", str(TORCH / "include/kineto")]
     if "DimnameList" in (TORCH / "include/ATen/TensorMeta.h").read_text():
@@ -41,7 +42,7 @@ def _escaped(path: Path) -> str:
 
 
 def _ninja_file(generated: list[Path]) -> str:
-    backend = ROOT / "backend"
+    backend = SOURCES / "backend"
     link = [
         f"-L{TORCH / 'lib'}",
         "-lc10",
@@ -49,7 +50,7 @@ def _ninja_file(generated: list[Path]) -> str:
         *shlex.split(os.environ.get("LDFLAGS", "")),
     ]
     lines = [
-        f"cxx = {os.environ.get('CXX', 'c++')}",
+        f"cxx = {toolchain.compiler()}",
         f"flags = {shlex.join(_compile_flags())}",
         "rule compile",
         "  command = $cxx $flags $extra -MMD -MF $out.d -c $in -o $out",
@@ -101,21 +102,27 @@ def _ninja_file(generated: list[Path]) -> str:
     )
 
 
-def build(target: Path, work: Path = ROOT / "build/native") -> None:
+def _jobs() -> str:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    fitting = min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB)
+    return os.environ.get("MAX_JOBS") or str(max(1, fitting))
+
+
+def build(target: Path, work: Path) -> None:
     """Leaves both libraries, and the program that counts devices, in `target`."""
-    generated = codegen.generate(ROOT, work / "generated")
+    toolchain.check()
+    generated = codegen.generate(SOURCES, work / "generated")
     codegen.write_if_changed(work / "build.ninja", _ninja_file(generated))
     # For a compiler that cannot use the precompiled header beside it.
-    codegen.write_if_changed(work / "precompiled.h", f'#include "{ROOT}/backend/precompiled.h"\n')
-    jobs = os.environ.get("MAX_JOBS", str(os.cpu_count()))
-    program = shutil.which("ninja", path=ninja.BIN_DIR) or "ninja"
-    if subprocess.run([program, "-C", str(work), "-j", jobs], check=False).returncode:
-        sys.exit("torch-ocl did not build: see the compiler's message above")
+    header = f'#include "{SOURCES}/backend/precompiled.h"\n'
+    codegen.write_if_changed(work / "precompiled.h", header)
+    command = [toolchain.ninja(), "-C", str(work), "-j", _jobs()]
+    # Progress goes to stderr, as the output of the program that imports us may be data.
+    if subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
+        raise toolchain.BuildError("torch-ocl did not build: see the compiler's message above")
     target.mkdir(parents=True, exist_ok=True)
+    (target / STAMP).unlink(missing_ok=True)
     for name in (CORE, BINDINGS, COUNTER):
         # Replaced, not overwritten, as a running process may have it mapped.
         Path(shutil.copy2(work / name, target / f"{name}.new")).replace(target / name)
-
-
-if __name__ == "__main__":
-    build(ROOT / "torch_ocl")
+    (target / STAMP).write_text(identity())

@@ -1,6 +1,5 @@
 """The installed torch's operators: C++ signatures from its header, the rest from torchgen."""
 
-import runpy
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,9 +7,9 @@ import torchgen
 from torchgen.gen import get_grouped_native_functions, parse_native_yaml
 from torchgen.model import DispatchKey, NativeFunction, NativeFunctionsGroup
 
-# Run by path, since importing the package needs the library that is about to be built.
-_reader = runpy.run_path(str(Path(__file__).parents[2] / "torch_ocl/_declarations.py"))
-TORCH: Path = _reader["torch_folder"]()
+from ..declarations import read_declarations, torch_folder
+
+TORCH = torch_folder()
 
 # Kernels see concrete sizes only, and the dispatcher converts for them.
 _CONCRETE = {
@@ -50,7 +49,7 @@ def load() -> dict[str, Operator]:
     parsed = parse_native_yaml(str(data / "native_functions.yaml"), str(data / "tags.yaml"))
     natives = {str(native.func.name): native for native in parsed.native_functions}
     operators = {}
-    for declaration in _reader["read_declarations"]():
+    for declaration in read_declarations():
         native = natives[declaration.name]
         cpu, cuda = (
             parsed.backend_indices[key].get_kernel(native)

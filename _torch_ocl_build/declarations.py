@@ -1,4 +1,4 @@
-"""Reads the installed torch's RegistrationDeclarations.h. The build uses this file too."""
+"""Reads the installed torch's RegistrationDeclarations.h. The coverage report uses this too."""
 
 import importlib.util
 import json

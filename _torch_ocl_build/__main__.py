@@ -1,0 +1,15 @@
+"""`python -m _torch_ocl_build [TARGET WORK]` builds a checkout: in place, unless told where."""
+
+import sys
+from pathlib import Path
+
+from .library import SOURCES
+from .recipe import build
+from .toolchain import BuildError
+
+if __name__ == "__main__":
+    folders = [Path(name) for name in sys.argv[1:]]
+    try:
+        build(*(folders or [SOURCES / "torch_ocl", SOURCES / "build/native"]))
+    except BuildError as error:
+        sys.exit(str(error))

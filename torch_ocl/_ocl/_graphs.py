@@ -1,0 +1,90 @@
+"""Capturing a stream's work once, and replaying it without Python or the dispatcher."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import torch
+
+from .. import _C
+from ._devices import current_device, synchronize
+from ._streams import Stream, current_stream
+from ._streams import stream as stream_context
+
+Pool = tuple[int, int]
+
+
+class Graph:
+    """Launches and copies that read and write the same memory at each replay.
+
+    The arguments that only CUDA needs are taken and ignored.
+    """
+
+    def __init__(self, keep_graph: bool = False) -> None:
+        self._graph = _C.Graph()
+
+    def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:
+        """From here on, the current stream's work is recorded and not run."""
+        self._graph.capture_begin(pool or (0, 0))
+
+    def capture_end(self) -> None:
+        self._graph.capture_end()
+
+    def replay(self) -> None:
+        """Queues the work on the current stream."""
+        self._graph.replay()
+
+    def reset(self) -> None:
+        """Frees the capture and its memory."""
+        self._graph.reset()
+
+    def pool(self) -> Pool:
+        """Another capture may share this memory, if the two never replay at once."""
+        return self._graph.pool()
+
+    def debug_dump(self, debug_path: str) -> None:
+        """Writes how the graph is replayed, and a line for each launch and copy."""
+        self._graph.debug_dump(str(debug_path))
+
+    def instantiate(self) -> None:
+        """The first replay does what there is to do."""
+
+    def enable_debug_mode(self) -> None:
+        """A dump needs nothing more."""
+
+    def register_generator_state(self, generator: torch.Generator) -> None:
+        """Every generator that a capture uses advances at each replay."""
+
+
+@functools.cache
+def _capture_stream(device: int) -> Stream:
+    """Not the default stream, which other threads go on using."""
+    return Stream(device)
+
+
+@contextlib.contextmanager
+def graph(
+    graph: Graph,
+    pool: Pool | None = None,
+    stream: torch.Stream | None = None,
+    capture_error_mode: str = "global",
+) -> Iterator[None]:
+    """Captures the work of a `with` block. If the block raises, the graph is left empty."""
+    stream = stream or _capture_stream(current_device())
+    synchronize(current_stream().device)
+    with stream_context(stream):
+        graph.capture_begin(pool)
+        try:
+            yield
+        except BaseException:
+            graph.reset()
+            raise
+        graph.capture_end()
+
+
+def graph_pool_handle() -> Pool:
+    return _C.new_graph_pool()
+
+
+def is_current_stream_capturing() -> bool:
+    return _C.is_capturing()
