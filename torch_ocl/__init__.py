@@ -24,7 +24,7 @@ except ImportError as error:
         f"Run `make build` in its checkout. ({error})"
     ) from error
 
-from . import _data_parallel, _device_lists, _ocl, _ops, shim  # noqa: F401
+from . import _compiler, _data_parallel, _device_lists, _ocl, _ops, shim  # noqa: F401
 from ._elementwise import Elementwise, elementwise
 from ._kernel import Kernel, LocalMemory
 
@@ -48,6 +48,7 @@ def library_path() -> str:
 torch.utils.rename_privateuse1_backend("ocl")
 torch._register_device_module("ocl", _ocl)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+_compiler.install()
 _data_parallel.install()
 _device_lists.install()
 atexit.register(_C.drain)

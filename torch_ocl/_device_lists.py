@@ -1,16 +1,15 @@
 """Adds `ocl` to lists of devices that other code keeps, with no hook for a new one."""
 
 import functools
-import warnings
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import _tensor_str
-from torch.utils._pytree import tree_leaves
+from torch.optim import Optimizer
 
 from ._after_import import AfterImport
-from ._ocl import get_device_properties
+from ._ocl import get_device_properties, is_current_stream_capturing
 
 _widened = _tensor_str.tensor_totype
 
@@ -45,34 +44,31 @@ def _admit_to_trainer(module: ModuleType) -> None:
     arguments.device = property(device, doc=arguments.device.__doc__)
 
 
-def _admit_to_inductor(module: ModuleType) -> None:
-    """Inductor generates no OpenCL, so graphs on the device run its ordinary operators."""
-    compile_fx = module.compile_fx
+def _admit_to_capture_check() -> None:
+    """An optimizer that counts its steps on the host would repeat one step at every replay."""
+    name = next(name for name in dir(Optimizer) if name.endswith("_graph_capture_health_check"))
+    check = getattr(Optimizer, name)
 
-    @functools.wraps(compile_fx)
-    def compile_unless_ocl(
-        graph: torch.fx.GraphModule, inputs: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        values = tree_leaves(
-            [inputs, [node.meta.get("example_value") for node in graph.graph.nodes]]
-        )
-        if not any(
-            isinstance(value, torch.Tensor) and value.device.type == "ocl" for value in values
-        ):
-            return compile_fx(graph, inputs, *args, **kwargs)
-        warnings.warn("torch.compile fuses nothing on ocl: the graph runs as it is.", stacklevel=2)
-        return graph
+    @functools.wraps(check)
+    def check_on_ocl(self: Optimizer) -> None:
+        if torch.compiler.is_compiling() or not is_current_stream_capturing():
+            check(self)
+        elif not all(group.get("capturable", True) for group in self.param_groups):
+            raise RuntimeError(
+                f"A graph cannot capture the step of this {type(self).__name__}. Make it with "
+                "capturable=True."
+            )
 
-    vars(module)["compile_fx"] = compile_unless_ocl
+    setattr(Optimizer, name, check_on_ocl)
 
 
 def install() -> None:
     _tensor_str.tensor_totype = _widened_if_possible
+    _admit_to_capture_check()
     AfterImport(
         {
             "kernels.layer.kernelize": _admit_to_hub_kernels,
             "kernels._internals.layer.kernelize": _admit_to_hub_kernels,
             "transformers.training_args": _admit_to_trainer,
-            "torch._inductor.compile_fx": _admit_to_inductor,
         }
     )

@@ -1,0 +1,147 @@
+// What the kernels that torch.compile generates are written in; see torch_ocl/_compiler.
+//
+// Every value is a vector: a `vec` for the floating dtypes, `longs` for int64, and `ints` for the
+// other integers and for bool, which is 1 or 0. In a row's last vector, the lanes beyond the row
+// repeat its last element.
+#include "common/faults.cl"
+#include "common/math.cl"
+#include "common/philox.cl"
+#include "common/team.cl"
+
+#if SCALAR_BITS == 64
+ACCESSORS(f32)
+#endif
+ACCESSORS(f16)
+ACCESSORS(bf16)
+ACCESSORS_AS(b8, int)
+ACCESSORS_AS(u8, int)
+ACCESSORS_AS(i8, int)
+ACCESSORS_AS(i16, int)
+ACCESSORS_AS(i32, int)
+ACCESSORS_AS(i64, long)
+INTEGER_DIVISION_AND_POWER(ints, _ints)
+INTEGER_DIVISION_AND_POWER(longs, _longs)
+
+#define to_vec TO_VEC
+#define to_ints WIDE(convert_int)
+#define to_longs WIDE(convert_long)
+#define to_bool(comparison) (to_ints(comparison) & 1)
+
+#define where_vec(flag, a, b) (TO_MASK(flag) != 0 ? (a) : (b))
+#define where_ints(flag, a, b) ((flag) != 0 ? (a) : (b))
+#define where_longs(flag, a, b) (to_longs(flag) != 0 ? (a) : (b))
+
+// Merging these two, once for each halving of LANES, leaves the total in every lane.
+#define EVEN_LANES(V, x) (V)((x).even, (x).even)
+#define ODD_LANES(V, x) (V)((x).odd, (x).odd)
+
+// Python's % and //, for indices that may be negative.
+#define FLOOR_MOD(a, b) (((a) % (b) + (b)) % (b))
+#define FLOOR_DIV(a, b) (((a) - FLOOR_MOD(a, b)) / (b))
+
+INLINE longs counting_longs(long first, long end) {
+  return min(first + to_longs((ints)IOTA), (longs)(end - 1));
+}
+
+INLINE bool all_lanes(ints flag) {
+#define KEEP_BOTH(rotation) flag &= flag.rotation;
+  ROTATIONS(KEEP_BOTH)
+#undef KEEP_BOTH
+  return FIRST(flag);
+}
+
+// GATHER and SCATTER for the lanes that are `wanted`. The others read as zero.
+#define MASKED_ACCESSORS(T, V)                                                                  \
+  INLINE V gather_where_##T(global const BITS(T) * p, longs offsets, ints wanted) {             \
+    LANES_OF(long) at = {offsets};                                                              \
+    LANES_OF(int) flag = {wanted};                                                              \
+    LANES_OF(BITS(T)) bits;                                                                     \
+    UNROLL for (int i = 0; i < LANES; ++i) bits.lane[i] = flag.lane[i] ? p[at.lane[i]] : 0;     \
+    return to_##V(T##_decode(WIDE, bits.all));                                                  \
+  }                                                                                             \
+  COLD void scatter_where_##T(global BITS(T) * p, longs offsets, ints wanted, int count, V x) { \
+    LANES_OF(long) at = {offsets};                                                              \
+    LANES_OF(int) flag = {wanted};                                                              \
+    LANES_OF(BITS(T)) bits = {T##_encode(WIDE, x)};                                             \
+    UP_TO(i, 0, count, LANES) {                                                                 \
+      if (flag.lane[i]) p[at.lane[i]] = bits.lane[i];                                           \
+    }                                                                                           \
+  }
+#if SCALAR_BITS == 64
+MASKED_ACCESSORS(f64, vec)
+#endif
+MASKED_ACCESSORS(f32, vec)
+MASKED_ACCESSORS(f16, vec)
+MASKED_ACCESSORS(bf16, vec)
+MASKED_ACCESSORS(b8, ints)
+MASKED_ACCESSORS(u8, ints)
+MASKED_ACCESSORS(i8, ints)
+MASKED_ACCESSORS(i16, ints)
+MASKED_ACCESSORS(i32, ints)
+MASKED_ACCESSORS(i64, longs)
+
+COLD void report_lanes(ints fine, longs given, long size, global long* fault) {
+  LANES_OF(int) flag = {fine};
+  LANES_OF(long) index = {given};
+  COLD_LOOP for (int i = 0; i < LANES; ++i) {
+    if (!flag.lane[i]) report(index.lane[i], size, fault);
+  }
+}
+
+// Reports the first lane that is not `fine`, as in faults.cl.
+INLINE void require(ints fine, longs given, long size, global long* fault) {
+  if (!all_lanes(fine)) report_lanes(fine, given, size, fault);
+}
+
+// Adds `x` to `*sum`, and what that addition rounds away to `*lost` (Knuth's two-sum).
+INLINE void add_exactly(vec* sum, vec* lost, vec x) {
+  vec total = *sum + x, added = total - *sum;
+  *lost += (*sum - (total - added)) + (x - added);
+  *sum = total;
+}
+
+// A random number depends only on its seed and place, since a backward pass may draw it again.
+INLINE Block block_at(longs seed, longs place) { return philox((Philox){FIRST(seed), 0}, place); }
+
+COLD words scattered_words(longs seed, ints place) {
+  Block block = block_at(seed, to_longs(WIDE(as_uint)(place) >> 2));
+  words low = (place & 1) != 0 ? block.word[1] : block.word[0];
+  words high = (place & 1) != 0 ? block.word[3] : block.word[2];
+  return (place & 2) != 0 ? high : low;
+}
+
+#if LANES == 4
+#define QUARTER(name) name
+#elif LANES == 8
+#define QUARTER(name) name##2
+#else
+#define QUARTER(name) name##4
+#endif
+PHILOX(quarter_philox, QuarterBlock, QUARTER)
+
+// Four neighbouring places share a block.
+INLINE vec random_uniform(longs seed, ints place) {
+#if LANES > 1
+  if (FIRST(place) % 4 == 0 && is_dense(place)) {
+    QUARTER(long) number = QUARTER(convert_long)(WIDE(as_uint)(place).even.even >> 2);
+    QuarterBlock block = quarter_philox((Philox){FIRST(seed), 0}, number);
+    words bits;
+    bits.even.even = block.word[0], bits.odd.even = block.word[1];
+    bits.even.odd = block.word[2], bits.odd.odd = block.word[3];
+    return to_vec(unit_float(bits));
+  }
+#endif
+  return to_vec(unit_float(scattered_words(seed, place)));
+}
+
+// Box and Muller's transform.
+INLINE vec random_normal(longs seed, ints place) {
+  Block block = block_at(seed, to_longs(place));
+  return to_vec(sqrt(-2 * log(1 - unit_float(block.word[0]))) *
+                cos(6.2831853f * unit_float(block.word[1])));
+}
+
+INLINE longs random_integer(longs seed, ints place, longs low, longs high) {
+  Block block = block_at(seed, to_longs(place));
+  return low + WIDE(as_long)(upsample(block.word[0], block.word[1]) % WIDE(as_ulong)(high - low));
+}

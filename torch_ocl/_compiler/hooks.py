@@ -1,0 +1,86 @@
+"""Joins Inductor: through its hooks where it has them, and otherwise by wrapping."""
+
+import copy
+import functools
+import warnings
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch._inductor import decomposition, lowering
+from torch._inductor.codegen import common
+from torch.fx import GraphModule
+from torch.utils._pytree import tree_leaves
+
+from .. import _ocl
+from . import eager
+from .code import CannotGenerateError
+from .scheduling import DeviceCode, Scheduling, Wrapper
+
+_SETTINGS = {
+    "layout_optimization": False,  # its choice of channels_last is cuDNN's
+    "size_asserts": True,  # see launch.conform
+}
+
+
+def _uses_ocl(graph: GraphModule, inputs: Any) -> bool:
+    made = [node.meta.get("example_value", node.meta.get("val")) for node in graph.graph.nodes]
+    values = tree_leaves([inputs, made])
+    return any(isinstance(value, torch.Tensor) and value.device.type == "ocl" for value in values)
+
+
+def _cause(error: BaseException | None) -> CannotGenerateError | None:
+    while error and not isinstance(error, CannotGenerateError):
+        error = getattr(error, "inner_exception", None) or error.__context__
+    return error
+
+
+def _or_eager(compile_graph: Callable[..., Any]) -> Callable[..., Any]:
+    """A later PyTorch may lower an operator to something that is unknown here."""
+
+    def compile_or_keep(graph: GraphModule, *arguments: Any, **named: Any) -> Any:
+        spare = GraphModule(graph, copy.deepcopy(graph.graph))  # compiling rewrites the graph
+        spare.meta.update(graph.meta)
+        try:
+            return compile_graph(graph, *arguments, **named)
+        except Exception as error:
+            if not (cause := _cause(error)):
+                raise
+        warnings.warn(
+            f"torch.compile cannot generate OpenCL for {cause}, so this graph runs eager operators.",
+            stacklevel=2,
+        )
+        eager.keep_all_eager(spare)
+        return compile_graph(spare, *arguments, **named)
+
+    return compile_or_keep
+
+
+def _configure_graphs(module: ModuleType) -> None:
+    compile_fx = module.compile_fx
+
+    @functools.wraps(compile_fx)
+    def compile_for_ocl(graph: GraphModule, inputs: Any, *arguments: Any, **named: Any) -> Any:
+        # It calls itself once it has applied its settings, and names the decompositions then.
+        if not arguments and named.get("decompositions") is None and _uses_ocl(graph, inputs):
+            _ocl.init()
+            named["config_patches"] = {**(named.get("config_patches") or {}), **_SETTINGS}
+            with torch._inductor.config.patch(named["config_patches"]):
+                named["decompositions"] = eager.without_tuned(decomposition.select_decomp_table())
+            named["inner_compile"] = _or_eager(named.get("inner_compile", module.compile_fx_inner))
+        return compile_fx(graph, inputs, *arguments, **named)
+
+    vars(module)["compile_fx"] = compile_for_ocl
+
+
+def install(compile_fx: ModuleType) -> None:
+    common.register_backend_for_device(
+        "ocl", Scheduling, Wrapper, device_custom_pass=eager.KeepEager()
+    )
+    common.register_device_op_overrides("ocl", DeviceCode())
+    # So that an operator with a CPU number among its inputs runs on the device. Joining the list of
+    # GPUs that this reads would make Inductor ask for Triton.
+    is_gpu = lowering.is_gpu
+    vars(lowering)["is_gpu"] = lambda device: device == "ocl" or is_gpu(device)
+    _configure_graphs(compile_fx)
