@@ -22,6 +22,8 @@ test-tools: $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
 bench: build
 	$(BIN)/python -m tools.bench $(ARGS)
 	$(BIN)/python -m tools.bench.custom
+	$(BIN)/python -m tools.bench.compiled
+	$(BIN)/python -m tools.bench.distributed
 
 gpu-report: build
 	@tools/install_system.sh gpu-compilers

@@ -24,7 +24,7 @@ except ImportError as error:
         f"Run `make build` in its checkout. ({error})"
     ) from error
 
-from . import _compiler, _data_parallel, _device_lists, _ocl, _ops, shim  # noqa: F401
+from . import _compiler, _data_parallel, _device_lists, _distributed, _ocl, _ops, shim  # noqa: F401
 from ._elementwise import Elementwise, elementwise
 from ._kernel import Kernel, LocalMemory
 
@@ -52,5 +52,6 @@ _compiler.install()
 _data_parallel.install()
 _device_lists.install()
 atexit.register(_C.drain)
+_distributed.install()
 if _autoload.wants_shim():
     shim.enable()

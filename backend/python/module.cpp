@@ -17,6 +17,7 @@ namespace py = pybind11;
 
 void bind_custom(py::module_& module);
 void bind_device_names(py::module_& module);
+void bind_distributed(py::module_& module);
 void bind_engines(py::module_& module);
 
 namespace {
@@ -108,6 +109,7 @@ PYBIND11_MODULE(_C, module) {
   bind_device_names(module);
   bind_engines(module);
   bind_custom(module);
+  bind_distributed(module);
 
   module.def("fallback_records", [] {
     std::map<std::string, std::pair<int64_t, double>> records;

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 import torch_ocl
 from examples.generate import quantize
 
-Run = Callable[[], object]
-ROUNDS = 15
+from .timing import Run, in_turns, median_gain
+
 random = partial(torch.randn, device="ocl")
 
 
@@ -61,19 +61,11 @@ def contests() -> Iterator[tuple[str, Run, Run]]:
     )
 
 
-def milliseconds(run: Run) -> float:
-    start = time.perf_counter()
-    run()
-    torch.accelerator.synchronize()
-    return (time.perf_counter() - start) * 1e3
-
-
 def main() -> None:
     print("\n| Operator | ms | What it replaces, ms | Times faster |\n|---|--:|--:|--:|")
     for name, *sides in contests():
-        turns = [[milliseconds(side) for side in sides] for _ in range(1 + ROUNDS)][1:]
-        ours, theirs = map(statistics.median, zip(*turns, strict=True))
-        gain = statistics.median(b / a for a, b in turns)
+        times = in_turns(sides)
+        (ours, theirs), gain = map(statistics.median, times), median_gain(*times)
         print(f"| {name} | {ours:.2f} | {theirs:.2f} | {gain:.1f} |")
 
 

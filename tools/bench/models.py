@@ -56,7 +56,32 @@ class TransformerBlock(nn.Module):
         return x + self.feed_forward(x)
 
 
-def gpt(vocabulary: int = 4096, width: int = 384, depth: int = 3) -> nn.Module:
-    blocks = [TransformerBlock(width) for _ in range(depth)]
+def gpt(vocabulary: int = 4096, width: int = 384, depth: int = 3, block: type[nn.Module] = TransformerBlock) -> nn.Module:
+    blocks = [block(width) for _ in range(depth)]
     head = [nn.LayerNorm(width), nn.Linear(width, vocabulary), nn.Flatten(0, 1)]
     return nn.Sequential(nn.Embedding(vocabulary, width), *blocks, *head)
+
+
+class Gpt2Block(nn.Module):
+    """As GPT-2 is usually written: with dropout, and attention and GELU spelled out."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
+        self.qkv, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.drop = nn.Dropout(0.1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        q, k, v = self.qkv(self.norms[0](x)).unflatten(2, (3, -1, 64)).permute(2, 0, 3, 1, 4)
+        places = torch.arange(x.size(1), device=x.device)
+        scores = (q @ k.mT / 8).masked_fill(places[:, None] < places, -torch.inf)
+        mixed = self.drop(scores.softmax(-1)) @ v
+        x = x + self.drop(self.merge(mixed.transpose(1, 2).flatten(2)))
+        h = self.up(self.norms[1](x))
+        h = 0.5 * h * (1 + torch.tanh(0.7978845608 * (h + 0.044715 * h**3)))
+        return x + self.drop(self.down(h))
+
+
+def gpt2() -> nn.Module:
+    return gpt(block=Gpt2Block)

@@ -6,7 +6,7 @@ import threading
 import torch
 
 from .. import _C
-from . import _cuda_module, _foreign, _tensors, _training
+from . import _cuda_module, _distributed, _foreign, _tensors, _training
 from ._patches import Patches
 
 __all__ = ["disable", "enable", "is_enabled"]
@@ -33,7 +33,7 @@ def enable() -> None:
             return
         try:
             _rename_devices(_patches)
-            for part in (_cuda_module, _tensors, _training, _foreign):
+            for part in (_cuda_module, _tensors, _training, _distributed, _foreign):
                 part.install(_patches)
         except BaseException:
             _patches.undo()

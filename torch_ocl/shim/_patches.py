@@ -1,7 +1,10 @@
 """Changes to other modules that can be undone, and who is asking."""
 
+import functools
+import inspect
 import sys
 from collections.abc import Callable
+from typing import Any
 
 
 class Patches:
@@ -36,3 +39,18 @@ def calling_module() -> dict[str, object]:
 def is_part_of_torch(module: dict[str, object]) -> bool:
     """PyTorch's own code is told the truth, as its CUDA paths end in a missing library."""
     return str(module.get("__name__")).partition(".")[0] in ("torch", "torch_ocl")
+
+
+def renaming(function: Callable[..., Any], parameter: str) -> Callable[..., Any]:
+    """Passes "ocl" for a parameter that is "cuda", by default too."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def renamed(*args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        if call.arguments[parameter] == "cuda" or call.arguments.pop("use_cuda", False):
+            call.arguments[parameter] = "ocl"
+        return function(*call.args, **call.kwargs)
+
+    return renamed

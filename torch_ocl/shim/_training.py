@@ -1,32 +1,14 @@
 """Mixed precision, checkpoints and the profiler, where PyTorch compares a name with "cuda"."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import serialization
 
-from ._patches import Patches
+from ._patches import Patches, renaming
 
 _BEFORE_CUDA = 19  # among torch.load's ways of placing a storage
 _KEPT: list[object] = []
-
-
-def _renaming(function: Callable[..., Any], parameter: str) -> Callable[..., Any]:
-    """Passes "ocl" for a parameter that is "cuda", by default too."""
-    signature = inspect.signature(function)
-
-    @functools.wraps(function)
-    def renamed(*args: Any, **kwargs: Any) -> Any:
-        call = signature.bind(*args, **kwargs)
-        call.apply_defaults()
-        if call.arguments[parameter] == "cuda" or call.arguments.pop("use_cuda", False):
-            call.arguments[parameter] = "ocl"
-        return function(*call.args, **call.kwargs)
-
-    return renamed
 
 
 def _restore_from_cuda(storage: Any, location: str) -> Any:
@@ -71,8 +53,8 @@ def install(patches: Patches) -> None:
         (torch.amp.GradScaler, "device"),
         (torch.autograd.profiler.profile, "use_device"),
     ):
-        patches.set(owner, "__init__", _renaming(vars(owner)["__init__"], parameter))
-    patches.set(torch.amp, "custom_fwd", _renaming(torch.amp.custom_fwd, "device_type"))
+        patches.set(owner, "__init__", renaming(vars(owner)["__init__"], parameter))
+    patches.set(torch.amp, "custom_fwd", renaming(torch.amp.custom_fwd, "device_type"))
     _patch_autocast_state(patches)
 
     serialization.register_package(_BEFORE_CUDA, lambda _: None, _restore_from_cuda)

@@ -1,0 +1,135 @@
+"""torch.compile with the rest of the device. tests/ops/test_compile.py checks its kernels."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import assert_matches, python, random, run_code
+
+from examples import mnist
+from tools.bench import models
+from torch_ocl._compiler import arithmetic
+
+pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot generate")
+
+
+@pytest.fixture(autouse=True)
+def _fresh():
+    torch.compiler.reset()
+
+
+def assert_trains_alike(model, x, tolerance=1e-3, context=torch.enable_grad):
+    results = []
+    for compiler in (lambda net: net, torch.compile):
+        net = copy.deepcopy(model).to("ocl")
+        for module in net.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0
+        with context():
+            out = compiler(net)(x.to("ocl"))
+            out = getattr(out, "logits", out).flatten(0, -2)
+            F.cross_entropy(out, torch.arange(len(out), device="ocl") % 10).backward()
+        gradients = torch.cat([p.grad.flatten() for p in net.parameters()])
+        results.append([out, gradients, *net.buffers()])
+    for got, want in zip(*results, strict=True):
+        assert got.dtype == want.dtype
+        assert (got.float() - want.float()).norm() <= tolerance * want.float().norm()
+
+
+def tokens():
+    return torch.randint(50, (2, 24))
+
+
+def test_a_transformer():
+    assert_trains_alike(models.gpt(50, 64, 1), tokens())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "make, x",
+    [
+        (mnist.make_model, lambda: random(8, 1, 28, 28)),
+        (models.resnet18, lambda: random(4, 3, 64, 64)),
+        (models.gpt, tokens),
+        (models.gpt2, tokens),
+    ],
+    ids=["mnist", "resnet", "gpt", "gpt2"],
+)
+def test_the_benchmarks_models(make, x):
+    # A ReLU that rounding flips changes a gradient by far more than the rounding.
+    assert_trains_alike(make(), x(), 2e-2 if make is models.resnet18 else 1e-3)
+
+
+@pytest.mark.slow
+def test_gpt2_of_transformers():
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained("openai-community/gpt2", use_cache=False)
+    assert_trains_alike(model.train(), tokens())
+
+
+def test_autocast():
+    net = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.GELU(), torch.nn.Linear(32, 10))
+    assert_trains_alike(net, random(8, 16), 2e-2, lambda: torch.autocast("ocl", torch.bfloat16))
+
+
+def test_cpu_numbers_complex_values_and_special_functions(second_device):
+    def function(x, scale):
+        return torch.fft.rfft(scale * x).abs().erfinv().nan_to_num() + torch.special.i0(x)[:5]
+
+    x, scale = random(8) / 99, torch.tensor(0.5)
+    got = torch.compile(function)(x.to(second_device), scale)
+    assert got.device == torch.device(second_device)
+    assert_matches(got, function(x, scale))
+
+
+def test_our_operators():
+    def function(x, low, adapters, picks):
+        return torch.ops.ocl.bgmv_expand(low * 2, adapters, picks, x.sin(), 0, 8).cos()
+
+    inputs = [t.to("ocl") for t in (random(3, 8), random(3, 4), random(2, 8, 4), torch.tensor([1, 0, 1]))]
+    assert_matches(torch.compile(function, fullgraph=True)(*inputs), function(*inputs).cpu())
+
+
+def test_an_operators_unexpected_layout_is_mended():
+    @torch.library.custom_op("test::by_columns", mutates_args=())
+    def by_columns(x: torch.Tensor) -> torch.Tensor:
+        return x.T.contiguous().T
+
+    by_columns.register_fake(torch.empty_like)
+    x = random(3, 5)
+    assert_matches(torch.compile(lambda x: by_columns(x) + 1)(x.to("ocl")), x + 1)
+
+
+@torch._inductor.config.patch(force_disable_caches=True)
+def test_what_cannot_be_generated_runs_eager(monkeypatch):
+    monkeypatch.delitem(arithmetic.FLOATING, "atan")
+    x = random(5)
+    with pytest.warns(UserWarning, match="cannot generate OpenCL for the operation atan"):
+        assert_matches(torch.compile(lambda x: x.atan() + 1)(x.to("ocl")), x.atan() + 1)
+
+
+def test_the_shim_the_log_and_a_second_process(tmp_path):
+    code = """
+import torch, torch_ocl
+x = torch.ones(3, 40, device="cuda")
+@torch.compile(mode="reduce-overhead")
+def function(x):
+    with torch.autocast("cuda", torch.bfloat16):
+        return (x @ x.T + torch.ones(3, device="cuda")).softmax(1).sum()
+print(round(function(x).item()), torch.ocl.kernel_cache_stats()["builds"] > 0)
+"""
+    caches = dict.fromkeys(("TORCH_OCL_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"), tmp_path)
+    first = python("-c", code, TORCH_OCL_SHIM=1, TORCH_LOGS="output_code", **caches)
+    assert first.stdout == "3 True\n"
+    assert "ENTRY fused_" in first.stderr
+    assert python("-c", code, TORCH_OCL_SHIM=1, **caches).stdout == "3 False\n"
+
+
+def test_compiling_for_the_cpu_loads_no_driver():
+    code = """
+    import torch._inductor.compile_fx
+    print(torch.compile(lambda x: x @ x)(torch.ones(2, 2)).sum().item(), torch_ocl._C.started())
+    """
+    assert run_code(code) == "8.0 False\n"

@@ -1,0 +1,139 @@
+"""Generated kernels, against the CPU's eager results."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import check, message_of, need, random, to_device
+
+import torch_ocl
+
+pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot generate")
+
+
+@pytest.fixture(autouse=True)
+def _fresh():
+    torch.compiler.reset()
+
+
+def compiled(function, **options):
+    """Compiled for the device's tensors, and eager for the CPU's."""
+    on_device = torch.compile(function, fullgraph=True, **options)
+    return lambda *tensors: (on_device if tensors[0].is_ocl else function)(*tensors)
+
+
+def launches(function, *arguments):
+    function(*arguments)
+    before = torch_ocl._C.activity()["launches"]
+    function(*arguments)
+    return torch_ocl._C.activity()["launches"] - before
+
+
+def test_a_chain_is_one_kernel():
+    chain = compiled(lambda x, y: ((x * 2 + y).relu().sigmoid() - 0.25).abs().sqrt() * x)
+    check(chain, random(301, 1030)[:, 1:], random(1029))
+    assert launches(chain, to_device(random(301, 1030)[:, 1:]), to_device(random(1029))) == 1
+
+
+CASES = {
+    "layer norm": (lambda x, w: F.layer_norm(x, (1030,), w).softmax(1), (67, 1030), (1030,)),
+    "batch norm": (lambda x: F.batch_norm(x, None, None, training=True).sin(), (5, 6, 7, 9)),
+    "columns": (lambda x: x.var(0) + x.amax(0) + x.T.contiguous().mean(1), (300, 37)),
+    "split sum": (lambda x: x.square().sum() + x.std(), (100_003,)),
+    "views": (lambda x: F.pad(torch.cat([x.flip(1), x.roll(3, 1) * 2], 1), (2, 3))[::2], (9, 21)),
+    "extremes": (lambda x: (x.max(1).values, x.argmin(0), x.T.argmax(), x.T[1:].argmax(1)), (40, 70)),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_results_and_gradients(case):
+    function, *shapes = CASES[case]
+    check(compiled(function), *(random(*shape) for shape in shapes), grad=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_other_floating_dtypes(dtype):
+    check(compiled(lambda x: (x * 0.1).exp().log_softmax(1)), random(5, 77, dtype=dtype))
+
+
+def test_float32_steps_keep_their_rounding_beside_float64():
+    need(torch.float64)
+    check(compiled(lambda x, y: (x + 1e-9 - x).double() * 1e9 + y), random(9) + 9, random(9, dtype=torch.float64), exact=True)
+
+
+def test_integers_wrap_and_divide_as_in_eager():
+    def function(a, b):
+        big = torch.arange(35, device=a.device) * 2**31 - 2**35
+        return (a * 77) // 3, b % -4 + (b >> 1), (b < 0) ^ a.bool(), big // 7 % -5, (b**3).sum()
+
+    check(compiled(function), random(35, dtype=torch.uint8), random(35, dtype=torch.int64))
+
+
+def test_a_long_sum_keeps_its_small_terms():
+    sums = torch.compile(lambda x: x.sum(1))(torch.full((64, 500_000), 0.1, device="ocl"))
+    torch.testing.assert_close(sums.cpu(), torch.full((64,), 50_000.0))
+
+
+def test_nan_and_infinity_reach_the_results():
+    x = random(4, 5000)
+    x[0, 4999], x[1, 7], x[2] = torch.nan, torch.inf, -torch.inf
+    check(compiled(lambda x: (x.sum(1), x.amax(1), x.argmax(1), x.relu())), x)
+
+
+def test_dynamic_shapes_compile_once():
+    function = compiled(lambda x, w: (F.layer_norm(x, w.shape, w) / x.size(1)).sum(1), dynamic=True)
+    check(function, random(3, 50, 70), random(70), grad=True)
+    before = torch.ocl.kernel_cache_stats()
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for shape in [(2, 9, 3), (5, 33, 257), (7, 2, 64)]:
+            check(function, random(*shape), random(shape[-1]), grad=True)
+    assert torch.ocl.kernel_cache_stats()["builds"] == before["builds"]
+
+
+def test_indexing_and_mutation():
+    def function(table, places, cache):
+        rows = F.embedding(places, table)
+        cache[places[:3] - 20] = rows[:3] * 2
+        return rows.gather(1, places[:, None].expand(-1, 5)) + table[:, 0].sum(), cache
+
+    check(compiled(function), random(20, 33), torch.randperm(20)[:11], random(20, 33))
+
+
+def test_a_bad_index_raises_and_spares_memory():
+    @torch.compile
+    def put(table, places):
+        table[places] = 1.0
+
+    whole = torch.zeros(3, 4, device="ocl")
+    put(whole[1], torch.tensor([1, 4], device="ocl"))
+    assert "index 4 is out of bounds" in message_of(IndexError, torch.ocl.synchronize)
+    assert whole.tolist() == [[0] * 4, [0, 1, 0, 0], [0] * 4]
+
+
+def test_dropout_has_one_mask_for_both_passes_and_follows_the_seed():
+    drop = torch.compile(lambda x: F.dropout(x, 0.25))
+    x = torch.ones(301, 333, device="ocl", requires_grad=True)
+    first = drop(x)
+    first.backward(torch.ones_like(x))
+    assert x.grad.equal(first)
+    assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    assert not drop(x).equal(first)
+    torch.manual_seed(0)
+    assert drop(x).equal(first)
+
+
+def test_random_numbers_do_not_depend_on_their_kernel():
+    def draw(view):
+        torch.manual_seed(1)
+        return torch.compile(lambda x: view(torch.rand_like(x)) + view(x))(torch.zeros(9, 35, device="ocl"))
+
+    assert draw(lambda t: t[:, 3:].flip(0)).equal(draw(lambda t: t)[:, 3:].flip(0))
+
+
+def test_normal_numbers_and_integers():
+    @torch.compile
+    def draw():
+        return torch.randn(100_000, device="ocl"), torch.randint(-3, 4, (7000,), device="ocl")
+
+    normal, whole = (t.cpu() for t in draw())
+    assert (normal.mean().item(), normal.std().item()) == pytest.approx((0, 1), abs=0.02)
+    assert (whole + 3).bincount().tolist() == pytest.approx([1000] * 7, abs=150)

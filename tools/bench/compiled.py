@@ -1,0 +1,84 @@
+"""Time torch.compile and graph replay beside eager, and beside PyTorch's compiled CPU code."""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import torch_ocl
+
+from . import models
+from .timing import Run, in_turns, median_gain
+
+Compile = Callable[[Callable[..., torch.Tensor]], Callable[..., torch.Tensor]]
+
+
+def eight_operators(x: torch.Tensor) -> torch.Tensor:
+    return ((x * 2 + 1).relu().sigmoid() - 0.5).abs().sqrt() * x
+
+
+def chain(device: str, compiler: Compile) -> Run:
+    return partial(compiler(eight_operators), torch.randn(1 << 24, device=device))
+
+
+def training(make: Callable[[], nn.Module], device: str, compiler: Compile) -> Run:
+    model, tokens = make().to(device), torch.randint(4096, (2, 256), device=device)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    loss = compiler(lambda tokens: F.cross_entropy(model(tokens), tokens.flatten()))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss(tokens).backward()
+        optimizer.step()
+
+    return step
+
+
+def tiny_operators(x: torch.Tensor) -> torch.Tensor:
+    for _ in range(100):
+        x = x * 0.5 + 1
+    return x
+
+
+def launches(run: Run) -> int:
+    before = torch_ocl._C.activity()["launches"]
+    run()
+    return torch_ocl._C.activity()["launches"] - before
+
+
+def print_row(name: str, eager: Run, ours: Run, on_cpu: Run) -> None:
+    for _ in range(8):  # a graph tries both of its methods first
+        ours()
+    times = in_turns([eager, ours, on_cpu])
+    before, after, theirs = map(statistics.median, times)
+    print(
+        f"| {name} | {before:.2f} | {after:.2f} | {median_gain(times[1], times[0]):.2f} "
+        f"| {launches(eager)} | {launches(ours)} | {theirs:.2f} |",
+        flush=True,
+    )
+
+
+def main() -> None:
+    print("\n| Workload | Eager, ms | Compiled or replayed, ms | Times faster | Eager launches "
+          "| Launches | PyTorch's compiled CPU, ms |\n|---|--:|--:|--:|--:|--:|--:|")  # fmt: skip
+    for name, build in {
+        "8 pointwise operators, 16M floats": chain,
+        "GPT-2 step": partial(training, models.gpt2),
+        "GPT step": partial(training, models.gpt),
+    }.items():
+        torch.compiler.reset()
+        compiled = (build(device, torch.compile) for device in ("ocl", "cpu"))
+        print_row(name, build("ocl", lambda function: function), *compiled)
+
+    x, graph = torch.randn(16, device="ocl"), torch_ocl._ocl.Graph()
+    with torch_ocl._ocl.graph(graph):
+        tiny_operators(x)
+    on_cpu = partial(torch.compile(tiny_operators), x.cpu())
+    print_row("200 tiny operators, replayed", partial(tiny_operators, x), graph.replay, on_cpu)
+
+
+if __name__ == "__main__":
+    main()
