@@ -37,12 +37,22 @@ def _is_wanted() -> bool:
 
 
 def load() -> None:
-    """Never raises, which would break `import torch`."""
+    """Never raises, which would break `import torch`, and never builds."""
     if "torch_ocl" in sys.modules:
         return  # it is importing torch, and carries on from there
     try:
-        if wants_shim() or _is_wanted():
+        if not (wants_shim() or _is_wanted()):
+            return
+        from _torch_ocl_build import library
+
+        if library.find():
             import torch_ocl  # noqa: F401
+        elif wants_shim():
+            raise ImportError(f"its shim needs a build for this torch. Run `{library.COMMAND}`.")
+        else:
+            from _torch_ocl_build import placeholder
+
+            placeholder.install()
     except Exception as error:
         warnings.warn(
             f"torch-ocl did not load: {error} Set TORCH_OCL_AUTOLOAD=0 to silence this.",

@@ -103,35 +103,42 @@ INLINE void add_exactly(vec* sum, vec* lost, vec x) {
 // A random number depends only on its seed and place, since a backward pass may draw it again.
 INLINE Block block_at(longs seed, longs place) { return philox((Philox){FIRST(seed), 0}, place); }
 
-COLD words scattered_words(longs seed, ints place) {
-  Block block = block_at(seed, to_longs(WIDE(as_uint)(place) >> 2));
-  words low = (place & 1) != 0 ? block.word[1] : block.word[0];
-  words high = (place & 1) != 0 ? block.word[3] : block.word[2];
-  return (place & 2) != 0 ? high : low;
+// Philox2x32-10, whose two words come side by side. A loop has no use for a block of four.
+#define PHILOX_PAIRS(name, U)                                            \
+  INLINE U name(ulong seed, U number) {                                  \
+    U a = number, b = seed >> 32;                                        \
+    UNROLL for (uint round = 0; round < 10; ++round) {                   \
+      U product = (a & 0xfffffffful) * 0xD256D193ul;                     \
+      a = product >> 32 ^ b ^ (ulong)((uint)seed + round * 0x9E3779B9u); \
+      b = product;                                                       \
+    }                                                                    \
+    return (a & 0xfffffffful) | b << 32;                                 \
+  }
+PHILOX_PAIRS(pair_for_each_lane, WIDE(ulong))
+
+COLD words scattered_words(ulong seed, words place) {
+  WIDE(ulong) pairs = pair_for_each_lane(seed, WIDE(convert_ulong)(place >> 1));
+  return WIDE(convert_uint)(pairs >> WIDE(convert_ulong)((place & 1u) * 32u));
 }
 
-#if LANES == 4
-#define QUARTER(name) name
+#if LANES == 16
+#define HALF(name) name##8
 #elif LANES == 8
-#define QUARTER(name) name##2
+#define HALF(name) name##4
 #else
-#define QUARTER(name) name##4
+#define HALF(name) name##2
 #endif
-PHILOX(quarter_philox, QuarterBlock, QUARTER)
+PHILOX_PAIRS(pair_for_two_lanes, HALF(ulong))
 
-// Four neighbouring places share a block.
+// Two neighbouring places share a pair.
 INLINE vec random_uniform(longs seed, ints place) {
 #if LANES > 1
-  if (FIRST(place) % 4 == 0 && is_dense(place)) {
-    QUARTER(long) number = QUARTER(convert_long)(WIDE(as_uint)(place).even.even >> 2);
-    QuarterBlock block = quarter_philox((Philox){FIRST(seed), 0}, number);
-    words bits;
-    bits.even.even = block.word[0], bits.odd.even = block.word[1];
-    bits.even.odd = block.word[2], bits.odd.odd = block.word[3];
-    return to_vec(unit_float(bits));
+  if (FIRST(place) % 2 == 0 && all_lanes(to_bool(place == FIRST(place) + IOTA))) {
+    HALF(ulong) number = HALF(convert_ulong)(WIDE(as_uint)(place).even >> 1);
+    return to_vec(unit_float(WIDE(as_uint)(pair_for_two_lanes(FIRST(seed), number))));
   }
 #endif
-  return to_vec(unit_float(scattered_words(seed, place)));
+  return to_vec(unit_float(scattered_words(FIRST(seed), WIDE(as_uint)(place))));
 }
 
 // Box and Muller's transform.

@@ -16,15 +16,10 @@ if _other := _autoload.other_accelerator():
         stacklevel=2,
     )
 
-try:
-    from . import _C
-except ImportError as error:
-    raise ImportError(
-        f"torch-ocl's native library is missing, or was not built for torch {torch.__version__}. "
-        f"Run `make build` in its checkout. ({error})"
-    ) from error
+from . import _native  # noqa: F401
 
-from . import _compiler, _data_parallel, _device_lists, _distributed, _ocl, _ops, shim  # noqa: F401
+# isort: split
+from . import _C, _compiler, _data_parallel, _device_lists, _distributed, _ocl, _ops, shim  # noqa: F401
 from ._elementwise import Elementwise, elementwise
 from ._kernel import Kernel, LocalMemory
 
@@ -46,6 +41,9 @@ def library_path() -> str:
 
 
 torch.utils.rename_privateuse1_backend("ocl")
+if _placeholder := vars(torch).pop("ocl", None):
+    if _placeholder.seed is not None:
+        _ocl.manual_seed_all(_placeholder.seed)
 torch._register_device_module("ocl", _ocl)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _compiler.install()

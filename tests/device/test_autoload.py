@@ -49,9 +49,34 @@ def test_stays_out_beside_cuda_and_an_import_warns():
     assert "This PyTorch has a working CUDA device" in done.stderr
 
 
-def test_a_broken_install_does_not_break_torch():
-    done = python(
-        "-c", "import sys; sys.modules['torch_ocl._C'] = None; import torch; print(torch.ones(1))"
-    )
+def test_a_broken_install_does_not_break_torch(tmp_path):
+    done = python("-c", "import torch; print(torch.ones(1))", TORCH_OCL_LIBRARY=tmp_path)
     assert done.stdout == "tensor([1.])\n"
-    assert "torch-ocl did not load: torch-ocl's native library is missing" in done.stderr
+    assert "torch-ocl did not load: TORCH_OCL_LIBRARY is" in done.stderr
+
+
+def test_a_build_for_another_torch_is_never_loaded_and_the_command_is_named():
+    code = """
+import sys
+from _torch_ocl_build import library
+true_identity, library.identity = library.identity, lambda: "torch 9.9"
+import os; chosen = os.environ.pop("TORCH_OCL_LIBRARY", "")
+import torch, torch.utils.checkpoint
+torch.manual_seed(5)
+net = torch.nn.DataParallel(torch.nn.Linear(2, 2))
+optimizer = torch.optim.AdamW(net.parameters())
+for batch in torch.utils.data.DataLoader(torch.ones(4, 2), 2, pin_memory=True):
+    torch.utils.checkpoint.checkpoint(net, batch, use_reentrant=False).sum().backward()
+    optimizer.step()
+torch.compile(lambda x: x @ x)(torch.ones(2, 2))
+print("libtorch_ocl" in open("/proc/self/maps").read(), torch.ocl.is_available())
+for use in (lambda: torch.ones(1).to("ocl"), lambda: torch.ones(1, device="ocl:0"), lambda: torch.ocl.synchronize()):
+    try:
+        use()
+    except RuntimeError as error:
+        print("Run `python -m torch_ocl build`" in str(error))
+library.identity, os.environ["TORCH_OCL_LIBRARY"] = true_identity, chosen
+import torch_ocl
+print(torch.ones(1).to("ocl").item(), torch.ocl.initial_seed())
+"""
+    assert python("-c", code).stdout == "False False\nTrue\nTrue\nTrue\n1.0 5\n"

@@ -88,7 +88,9 @@ def test_our_operators():
     def function(x, low, adapters, picks):
         return torch.ops.ocl.bgmv_expand(low * 2, adapters, picks, x.sin(), 0, 8).cos()
 
-    inputs = [t.to("ocl") for t in (random(3, 8), random(3, 4), random(2, 8, 4), torch.tensor([1, 0, 1]))]
+    inputs = [
+        t.to("ocl") for t in (random(3, 8), random(3, 4), random(2, 8, 4), torch.tensor([1, 0, 1]))
+    ]
     assert_matches(torch.compile(function, fullgraph=True)(*inputs), function(*inputs).cpu())
 
 

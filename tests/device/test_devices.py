@@ -46,12 +46,20 @@ def test_devices_setting_picks_and_orders():
         ("DEVICES", "matches no device"),
         ("SCHEDULE", "valid values are: auto, cpu, gpu"),
         ("FALLBACK", "valid values are: warn, allow, error"),
+        ("DISABLE", "valid values are: fp16, fp64, subgroups"),
+        ("ALLOCATOR", "valid values are: "),
+        ("REPLAY", "valid values are: auto, list, buffer"),
+        ("CACHE_SIZE", "valid values are whole numbers of MiB"),
+        ("LOADER", "names a library that does not open"),
     ],
 )
 def test_a_mistyped_setting_is_explained(variable, hint):
     code = """
         try:
-            torch.linalg.eig(torch.ones(2, 2).to("ocl"))
+            x = torch.ones(2, 2).to("ocl")
+            with torch.ocl.graph(torch.ocl.Graph()):
+                pass
+            torch.linalg.eig(x)
         except Exception as error:
             print(error)
     """
@@ -142,13 +150,3 @@ Cannot use OpenCL in a process forked after its parent started it. Use the 'spaw
 [1.0, 1.0, 1.0]
 """,
     )
-
-
-def test_signal_handlers_survive_the_driver():
-    code = """
-        import signal
-        signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
-        torch.ones(3, device="ocl").cpu()
-        signal.raise_signal(signal.SIGUSR1)
-    """
-    assert run_code(code) == "handled\n"

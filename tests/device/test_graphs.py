@@ -51,7 +51,9 @@ def test_random_numbers_advance_as_in_eager(method):
 
 
 def test_training_steps():
-    first = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 3)).to("ocl")
+    first = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 3)).to(
+        "ocl"
+    )
     x, labels = random(4, 8).to("ocl"), torch.tensor([0, 1, 2, 0], device="ocl")
 
     def stepper(net, capturable=True):

@@ -17,7 +17,9 @@ class Ranks:
         self.pipes, self.processes = [], []
         for rank in range(size):
             ours, theirs = context.Pipe()
-            process = context.Process(target=ranks.serve, args=(theirs, rank, size, folder, backend))
+            process = context.Process(
+                target=ranks.serve, args=(theirs, rank, size, folder, backend)
+            )
             process.start()
             theirs.close()
             self.pipes.append(ours), self.processes.append(process)

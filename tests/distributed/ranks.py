@@ -74,14 +74,28 @@ COLLECTIVES = {
     "broadcast": lambda make, rank, size, group: dist.broadcast(make(), 1, group),
     **{f"all_reduce {name}": _all_reduce(getattr(OPS, name)) for name in ("SUM", "MAX", "PRODUCT")},
     "reduce": _reduce,
-    "scatter": lambda make, rank, size, group: dist.scatter(make(), _parts(make, size, rank == 1), 1, group),
-    "gather": lambda make, rank, size, group: dist.gather(make(), _parts(make, size, rank == 1), 1, group),
-    "all_gather": lambda make, rank, size, group: dist.all_gather(_parts(make, size), make(), group),
-    "all_gather_into_tensor": lambda make, rank, size, group: dist.all_gather_into_tensor(make(2 * size), make(), group),
-    "reduce_scatter": lambda make, rank, size, group: dist.reduce_scatter(make(), _parts(make, size), group=group),
-    "reduce_scatter_tensor": lambda make, rank, size, group: dist.reduce_scatter_tensor(make(), make(2 * size), group=group),
+    "scatter": lambda make, rank, size, group: dist.scatter(
+        make(), _parts(make, size, rank == 1), 1, group
+    ),
+    "gather": lambda make, rank, size, group: dist.gather(
+        make(), _parts(make, size, rank == 1), 1, group
+    ),
+    "all_gather": lambda make, rank, size, group: dist.all_gather(
+        _parts(make, size), make(), group
+    ),
+    "all_gather_into_tensor": lambda make, rank, size, group: dist.all_gather_into_tensor(
+        make(2 * size), make(), group
+    ),
+    "reduce_scatter": lambda make, rank, size, group: dist.reduce_scatter(
+        make(), _parts(make, size), group=group
+    ),
+    "reduce_scatter_tensor": lambda make, rank, size, group: dist.reduce_scatter_tensor(
+        make(), make(2 * size), group=group
+    ),
     "all_to_all": _all_to_all,
-    "all_to_all_single": lambda make, rank, size, group: dist.all_to_all_single(make(size), make(size), group=group),
+    "all_to_all_single": lambda make, rank, size, group: dist.all_to_all_single(
+        make(size), make(size), group=group
+    ),
     "all_to_all_single unevenly": _all_to_all_unevenly,
     "send and recv": _ring,
 }
@@ -93,7 +107,9 @@ def same_as_gloo(rank, size, name, dtype, columns, transposed):
 
         def make(rows=2):
             x = torch.randint(-3, 4, (rows, columns), generator=generator).to(dtype)
-            made.append(x.T.contiguous().to(device).T if transposed and group is None else x.to(device))
+            made.append(
+                x.T.contiguous().to(device).T if transposed and group is None else x.to(device)
+            )
             return made[-1]
 
         COLLECTIVES[name](make, rank, size, group)
@@ -159,7 +175,11 @@ def asynchronous(rank, size):
 def bad_arguments(rank, size):
     x = _own(1.0)
     for kind, text, call in [
-        (ValueError, "do not make a whole of 7", lambda: dist.all_gather_into_tensor(_own(0, count=7), x)),
+        (
+            ValueError,
+            "do not make a whole of 7",
+            lambda: dist.all_gather_into_tensor(_own(0, count=7), x),
+        ),
         (ValueError, "a tensor for each of", lambda: dist.all_gather([x], x)),
         (TypeError, "bitwise", lambda: dist.all_reduce(x, OPS.BXOR)),
     ]:

@@ -82,8 +82,18 @@ def test_the_example_matches_one_process(tmp_path):
         words = python(*launcher, *script, *options).stdout.split()
         return torch.load(tmp_path / "weights.pt"), int(words[words.index("take") + 1])
 
-    torchrun = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2")
-    (want, whole), (got, _), (sharded, half) = train(), train(*torchrun), train(*torchrun, options=["--fsdp"])
+    torchrun = (
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    )
+    (want, whole), (got, _), (sharded, half) = (
+        train(),
+        train(*torchrun),
+        train(*torchrun, options=["--fsdp"]),
+    )
     torch.testing.assert_close(got, want)
     torch.testing.assert_close(sharded, want)
     assert half == pytest.approx(whole / 2, rel=0.05)

@@ -40,7 +40,10 @@ CASES = {
     "columns": (lambda x: x.var(0) + x.amax(0) + x.T.contiguous().mean(1), (300, 37)),
     "split sum": (lambda x: x.square().sum() + x.std(), (100_003,)),
     "views": (lambda x: F.pad(torch.cat([x.flip(1), x.roll(3, 1) * 2], 1), (2, 3))[::2], (9, 21)),
-    "extremes": (lambda x: (x.max(1).values, x.argmin(0), x.T.argmax(), x.T[1:].argmax(1)), (40, 70)),
+    "extremes": (
+        lambda x: (x.max(1).values, x.argmin(0), x.T.argmax(), x.T[1:].argmax(1)),
+        (40, 70),
+    ),
 }
 
 
@@ -57,7 +60,12 @@ def test_other_floating_dtypes(dtype):
 
 def test_float32_steps_keep_their_rounding_beside_float64():
     need(torch.float64)
-    check(compiled(lambda x, y: (x + 1e-9 - x).double() * 1e9 + y), random(9) + 9, random(9, dtype=torch.float64), exact=True)
+    check(
+        compiled(lambda x, y: (x + 1e-9 - x).double() * 1e9 + y),
+        random(9) + 9,
+        random(9, dtype=torch.float64),
+        exact=True,
+    )
 
 
 def test_integers_wrap_and_divide_as_in_eager():
@@ -124,7 +132,9 @@ def test_dropout_has_one_mask_for_both_passes_and_follows_the_seed():
 def test_random_numbers_do_not_depend_on_their_kernel():
     def draw(view):
         torch.manual_seed(1)
-        return torch.compile(lambda x: view(torch.rand_like(x)) + view(x))(torch.zeros(9, 35, device="ocl"))
+        return torch.compile(lambda x: view(torch.rand_like(x)) + view(x))(
+            torch.zeros(9, 35, device="ocl")
+        )
 
     assert draw(lambda t: t[:, 3:].flip(0)).equal(draw(lambda t: t)[:, 3:].flip(0))
 

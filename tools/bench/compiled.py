@@ -25,7 +25,7 @@ def chain(device: str, compiler: Compile) -> Run:
 
 
 def training(make: Callable[[], nn.Module], device: str, compiler: Compile) -> Run:
-    model, tokens = make().to(device), torch.randint(4096, (2, 256), device=device)
+    model, tokens = make().to(device), torch.randint(65, (2, 256), device=device)
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
     loss = compiler(lambda tokens: F.cross_entropy(model(tokens), tokens.flatten()))
 
@@ -66,8 +66,9 @@ def main() -> None:
           "| Launches | PyTorch's compiled CPU, ms |\n|---|--:|--:|--:|--:|--:|--:|")  # fmt: skip
     for name, build in {
         "8 pointwise operators, 16M floats": chain,
-        "GPT-2 step": partial(training, models.gpt2),
-        "GPT step": partial(training, models.gpt),
+        "GPT-2 step, characters, width 128": partial(training, partial(models.gpt2, 65, 128, 4)),
+        "GPT-2 step, width 384": partial(training, models.gpt2),
+        "GPT step, width 384": partial(training, models.gpt),
     }.items():
         torch.compiler.reset()
         compiled = (build(device, torch.compile) for device in ("ocl", "cpu"))

@@ -1,8 +1,7 @@
 """Time the LLM operators and a prepared elementwise one beside what they replace, on one device."""
 
 import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import torch

@@ -59,11 +59,23 @@ def in_process() -> Iterator[tuple[str, Run, Run]]:
     def gathered(device: str) -> torch.Tensor:
         return torch.cat([moved(part, device) for part in parts])
 
-    yield "broadcast", partial(_ocl.comm.broadcast, x, devices), lambda: [moved(x, d) for d in devices]
-    yield "scatter", partial(_ocl.comm.scatter, x, devices), lambda: list(map(moved, x.chunk(2), devices))
+    yield (
+        "broadcast",
+        partial(_ocl.comm.broadcast, x, devices),
+        lambda: [moved(x, d) for d in devices],
+    )
+    yield (
+        "scatter",
+        partial(_ocl.comm.scatter, x, devices),
+        lambda: list(map(moved, x.chunk(2), devices)),
+    )
     yield "gather", partial(_ocl.comm.gather, parts), partial(gathered, devices[0])
     yield "all_gather", partial(_ocl.comm.all_gather, parts), lambda: list(map(gathered, devices))
-    yield "reduce_add", partial(_ocl.comm.reduce_add, wholes), lambda: x + moved(wholes[1], devices[0])
+    yield (
+        "reduce_add",
+        partial(_ocl.comm.reduce_add, wholes),
+        lambda: x + moved(wholes[1], devices[0]),
+    )
 
 
 def main() -> None:
@@ -72,7 +84,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         torch.multiprocessing.spawn(all_reduce, (f"{folder}/rendezvous",), nprocs=2)
     for name, *sides in in_process() if _ocl.device_count() > 1 else ():
-        print_row(f"{name}, two devices; beside copies through the host", in_turns(sides, on_all_devices))
+        print_row(
+            f"{name}, two devices; beside copies through the host", in_turns(sides, on_all_devices)
+        )
 
 
 if __name__ == "__main__":

@@ -56,7 +56,12 @@ class TransformerBlock(nn.Module):
         return x + self.feed_forward(x)
 
 
-def gpt(vocabulary: int = 4096, width: int = 384, depth: int = 3, block: type[nn.Module] = TransformerBlock) -> nn.Module:
+def gpt(
+    vocabulary: int = 4096,
+    width: int = 384,
+    depth: int = 3,
+    block: type[nn.Module] = TransformerBlock,
+) -> nn.Module:
     blocks = [block(width) for _ in range(depth)]
     head = [nn.LayerNorm(width), nn.Linear(width, vocabulary), nn.Flatten(0, 1)]
     return nn.Sequential(nn.Embedding(vocabulary, width), *blocks, *head)
@@ -83,5 +88,5 @@ class Gpt2Block(nn.Module):
         return x + self.drop(self.down(h))
 
 
-def gpt2() -> nn.Module:
-    return gpt(block=Gpt2Block)
+def gpt2(vocabulary: int = 4096, width: int = 384, depth: int = 3) -> nn.Module:
+    return gpt(vocabulary, width, depth, Gpt2Block)

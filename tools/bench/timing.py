@@ -17,7 +17,9 @@ def milliseconds(run: Run) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
-def in_turns(sides: Sequence[Run], timer: Callable[[Run], float] = milliseconds) -> list[list[float]]:
+def in_turns(
+    sides: Sequence[Run], timer: Callable[[Run], float] = milliseconds
+) -> list[list[float]]:
     """Each side's times, without its first."""
     turns = [[timer(side) for side in sides] for _ in range(1 + ROUNDS)][1:]
     return [list(times) for times in zip(*turns, strict=True)]

@@ -74,12 +74,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """This command has none."""
 
 
-def run(args: argparse.Namespace) -> int:
+def print_versions() -> None:
     print(f"torch-ocl {__version__}, torch {torch.__version__}, Python {sys.version.split()[0]}")
     print(f"kernel cache: {_C.cache_directory()}")
     for name, value in sorted(os.environ.items()):
-        if name.startswith(("TORCH_OCL_", "OCL_ICD_", "RUSTICL_")):
+        if name.startswith(("TORCH_OCL_", "OCL_ICD_", "RUSTICL_", "POCL_")):
             print(f"{name}={value}")
+
+
+def run(args: argparse.Namespace) -> int:
+    print_versions()
     devices = [_ocl.get_device_properties(index) for index in range(_ocl.device_count())]
     for index, device in enumerate(devices):
         print(f"\n{describe(index, device)}")

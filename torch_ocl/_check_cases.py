@@ -1,0 +1,173 @@
+"""What `python -m torch_ocl check` compares with the CPU.
+
+Between them, the small cases reach every kernel, in sizes that a simulator can run.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, linalg
+
+from . import _C
+
+
+@dataclass
+class Case:
+    """`function` takes random tensors of the shapes, and returns one that is alike on any device."""
+
+    function: Callable[..., Any]
+    shapes: list[tuple[int, ...]] = field(default_factory=list)
+    has_gradient: bool = True
+    in_half_types: bool = False
+
+
+def _both_ways(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
+    return Case(function, list(shapes))
+
+
+def _forward(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
+    return Case(function, list(shapes), has_gradient=False)
+
+
+def _hot(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
+    return Case(function, list(shapes), in_half_types=True)
+
+
+def _places(like: Tensor, count: int, below: int) -> Tensor:
+    return (torch.arange(count) * 7 % below).to(like.device)
+
+
+def _winograd(x: Tensor, weight: Tensor) -> Tensor:
+    """The choices last for this case."""
+    _C.set_tuning({f"conv3x3 {part} channels<=32 tiles<=64": "winograd" for part in "yxw"})
+    return F.conv2d(x, weight)
+
+
+def _foreach(*tensors: Tensor) -> Tensor:
+    return torch.stack(torch._foreach_norm(torch._foreach_mul(tensors, 2)))
+
+
+def _adamw(weight: Tensor, gradient: Tensor) -> Tensor:
+    weight.grad = gradient
+    torch.optim.AdamW([weight], 0.1, fused=True).step()
+    return weight
+
+
+def _recurrent(cell: Callable[..., Any], x: Tensor, *weights: Tensor) -> Tensor:
+    return cell(x, (x, x), *weights)[0] if cell is torch.lstm_cell else cell(x, x, *weights)
+
+
+def _random_numbers(ones: Tensor) -> Tensor:
+    """Whether each mean is within six standard errors."""
+    ones = torch.ones_like(ones)
+    draws = torch.rand_like(ones) * 2, F.dropout(ones), torch.poisson(ones)
+    torch._assert_async(ones.all())
+    return torch.stack([(draw.mean() - 1).abs() < 6 / len(ones) ** 0.5 for draw in draws])
+
+
+def _ldl(a: Tensor) -> Tensor:
+    factors = linalg.ldl_factor_ex(a + a.T)[:2]
+    return (a + a.T) @ linalg.ldl_solve(*factors, a)
+
+
+def _gptq(x: Tensor, scales: Tensor) -> Tensor:
+    words = (torch.arange(8 * 16) * 0x1234567).int().view(8, 16).to(x.device)
+    groups = (torch.arange(64, dtype=torch.int32) // 32).to(x.device)
+    return torch.ops.ocl.gptq_matmul(x, words, words[:2, :2].contiguous(), scales, groups)
+
+
+def _rotary(q: Tensor, k: Tensor, cache: Tensor) -> Tensor:
+    return torch.cat(torch.ops.ocl.rotary_embedding(_places(q, 3, 5), q, k, 8, cache, True), 1)
+
+
+def _lora(low: Tensor, adapters: Tensor, y: Tensor) -> Tensor:
+    return torch.ops.ocl.bgmv_expand(low, adapters, _places(y, 3, 2), y, 0, 9)
+
+
+def _fused(x: Tensor, weight: Tensor) -> Tensor:
+    rows = F.pad(x, (2, 1))[_places(x, 5, 3)]
+    return F.layer_norm(rows, weight.shape, weight).softmax(1) + rows.amax(0)
+
+
+def _compiled(x: Tensor, weight: Tensor) -> Tensor:
+    return (torch.compile(_fused) if x.device.type == "ocl" else _fused)(x, weight)
+
+
+_attend = F.scaled_dot_product_attention
+_depthwise = partial(F.conv2d, padding=1, groups=5)
+_image, _cube = (1, 5, 7, 9), (1, 3, 3, 3)
+
+SMALL = {
+    "pointwise": _hot(lambda x, y: F.gelu(x * y).exp(), (5, 67), (67,)),
+    "integers": _forward(
+        lambda x: (x * 99).long() // 7 % 5 + torch.arange(9, device=x.device), (9,)
+    ),
+    "special functions": _both_ways(lambda x: (x.abs() + 1).lgamma() + x.i0(), (9,)),
+    "transposition": _hot(lambda x: x.t().contiguous(), (67, 65)),
+    "reductions": _hot(lambda x: x.sum(0) * x.mean() + x.var(1).amax(), (67, 65)),
+    "matrix product": _hot(F.linear, (19, 21), (37, 21), (37,)),
+    "deep product": _both_ways(torch.mm, (9, 600), (600, 9)),
+    "thin product": _both_ways(F.linear, (2, 131), (35, 131)),
+    "convolution": _hot(partial(F.conv2d, padding=1), _image, (4, 5, 3, 3)),
+    "Winograd convolution": _both_ways(_winograd, (1, 8, 5, 7), (9, 8, 3, 3)),
+    "depthwise convolution": _both_ways(_depthwise, _image, (5, 1, 3, 3)),
+    "depthwise, channels last": _both_ways(
+        lambda x, w: _depthwise(x.permute(0, 3, 1, 2), w), (1, 7, 9, 5), (5, 1, 3, 3)
+    ),
+    "attention": _hot(partial(_attend, is_causal=True), *[(1, 1, 37, 6)] * 3),
+    "attention, one query": _both_ways(_attend, (1, 1, 1, 6), *[(1, 1, 261, 6)] * 2),
+    "softmax": _hot(lambda x: x.softmax(1), (3, 70)),
+    "layer norm": _hot(lambda x, w: F.layer_norm(x, (70,), w), (3, 70), (70,)),
+    "batch and group norm": _both_ways(
+        lambda x: F.batch_norm(x, None, None, training=True) * F.group_norm(x, 1), _image
+    ),
+    "cross-entropy": _both_ways(lambda x: F.cross_entropy(x, _places(x, 3, 70)), (3, 70)),
+    "likelihood": _both_ways(lambda x: F.nll_loss(x, _places(x, 3, 70)), (3, 70)),
+    "CTC": _both_ways(
+        lambda x: F.ctc_loss(x.log_softmax(2), _places(x, 2, 3) + 1, [5], [2]), (5, 1, 4)
+    ),
+    "pooling": _both_ways(lambda x: F.avg_pool2d(F.max_pool2d(x, 3, 2), 2), _image),
+    "3D pooling": _both_ways(lambda x: F.avg_pool3d(F.max_pool3d(x, 2, 1, 1), 2), _cube),
+    "padding": _both_ways(lambda x: F.pad(x, (2, 1, 0, 3), "reflect"), _image),
+    "interpolation": _both_ways(partial(F.interpolate, size=(5, 11), mode="bicubic"), _image),
+    "grid sampling": _both_ways(partial(F.grid_sample, align_corners=True), _cube, (1, 3, 3, 2)),
+    "indexing": _both_ways(lambda x: x[_places(x, 1100, 3).view(2, -1)].sum(0).flip(0), (3, 5)),
+    "scattering": _both_ways(lambda x: x.index_copy(0, _places(x, 2, 3), x[:2] * 2), (3, 5)),
+    "embedding bag": _both_ways(lambda x: F.embedding_bag(_places(x, 6, 3).view(2, 3), x), (3, 5)),
+    "masks": _forward(lambda x: x[x > 0], (1030,)),
+    "sort": _forward(lambda x: x.sort().values + x.topk(9).values.sum(), (1, 2200)),
+    "scan": _both_ways(lambda x: x.cumsum(1).cummax(0).values, (2, 1100)),
+    "search": _forward(lambda x: torch.searchsorted(x.sort().values, x) + x.histc(9), (9,)),
+    "FFT": _both_ways(lambda x: torch.fft.rfft(x).abs(), (17,)),
+    "Cholesky and LU": _both_ways(lambda a: linalg.solve(linalg.cholesky(a @ a.T), a), (5, 40)),
+    "QR": _forward(lambda a: torch.mm(*linalg.qr(a)), (7, 5)),
+    "SVD": _both_ways(linalg.svdvals, (7, 5)),
+    "LDL": _forward(_ldl, (6, 6)),
+    "LSTM": _both_ways(partial(_recurrent, torch.lstm_cell), (2, 5), (20, 5), (20, 5)),
+    "GRU": _both_ways(partial(_recurrent, torch.gru_cell), (2, 5), (15, 5), (15, 5)),
+    "foreach": _forward(_foreach, (3,), (1030,)),
+    "AdamW": _forward(_adamw, (70,), (70,)),
+    "random numbers": _forward(_random_numbers, (500,)),
+    "GPTQ": _forward(_gptq, (1, 64), (2, 16)),
+    "GPTQ, many rows": _forward(_gptq, (40, 64), (2, 16)),
+    "rotary embedding": _forward(_rotary, (3, 16), (3, 8), (5, 8)),
+    "LoRA": _forward(_lora, (3, 4), (2, 9, 4), (3, 9)),
+    "torch.compile": _both_ways(_compiled, (3, 67), (70,)),
+}
+
+# These fill a GPU, where races show, and reach the tiles that small sizes do not.
+LARGE = {
+    "large pointwise": _both_ways(lambda x, y: (x * y).tanh(), (2050, 1030), (1030,)),
+    "large reductions": _both_ways(lambda x: x.sum(0) * x.square().mean(), (2050, 1030)),
+    "large matrix product": _hot(F.linear, (1030, 520), (1100, 520)),
+    "large convolution": _both_ways(partial(F.conv2d, padding=1), (8, 64, 28, 28), (96, 64, 3, 3)),
+    "large attention": _both_ways(partial(_attend, is_causal=True), *[(2, 4, 300, 64)] * 3),
+    "large softmax": _both_ways(lambda x: F.layer_norm(x, (5000,)).softmax(1), (300, 5000)),
+    "large sort": _forward(lambda x: x.sort().values, (1_000_003,)),
+    "large scan": _forward(lambda x: (x > 0).cumsum(0), (1_000_003,)),
+    "large eigenvalues": _forward(lambda a: linalg.eigvalsh(a + a.T), (150, 150)),
+}

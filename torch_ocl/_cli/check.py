@@ -1,0 +1,83 @@
+"""Compare a device's results with the CPU's, and print a report that is fit for a bug."""
+
+import argparse
+import os
+import platform
+import sys
+import time
+
+import torch
+
+from .. import _C, _ocl
+from .._check_cases import LARGE, SMALL, Case
+from . import info
+
+# Of the error's norm, over the result's.
+_LIMITS = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
+
+
+def _evaluate(case: Case, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    tuning = _C.tuning()
+    try:
+        out = case.function(*(tensor.requires_grad_(case.has_gradient) for tensor in inputs))
+        if not case.has_gradient:
+            return [out.detach().cpu()]
+        weights = torch.arange(out.numel()).add(1).sin().mul(8).round().view(out.shape).to(out)
+        return [t.detach().cpu() for t in (out, *torch.autograd.grad(out, inputs, weights))]
+    finally:
+        _C.set_tuning(tuning)
+
+
+def find_fault(case: Case, dtype: torch.dtype) -> str | None:
+    """What is wrong with the case on the current device."""
+    generator = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(shape, generator=generator).to(dtype) for shape in case.shapes]
+    wanted = _evaluate(case, [tensor.to(torch.float32, copy=True) for tensor in inputs])
+    try:
+        results = _evaluate(case, [tensor.to("ocl") for tensor in inputs])
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    for place, (got, want) in enumerate(zip(results, wanted, strict=True)):
+        what = f"gradient {place}" if place else "result"
+        if got.shape != want.shape:
+            return f"the {what} has the shape {list(got.shape)}, not {list(want.shape)}"
+        gap = ((got.double() - want.double()).norm() / want.double().norm()).item()
+        if not gap <= _LIMITS[dtype]:
+            return f"the {what} is off by {gap:.2g} of its size"
+    return None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("only", nargs="?", default="", metavar="WORDS", help="only cases with this in the name")
+    add("--device", default="ocl:0")
+    add("--small", action="store_true", help="only small float32 cases, for a slow device")
+
+
+def run(args: argparse.Namespace) -> int:
+    known = SMALL if args.small else SMALL | LARGE
+    cases = {name: case for name, case in known.items() if args.only.lower() in name.lower()}
+    if not cases:
+        args.parser.error(f"no case has '{args.only}' in its name; there are: {', '.join(known)}")
+    info.print_versions()
+    try:
+        _ocl.set_device(int(args.device) if args.device.isdigit() else args.device)
+    except (RuntimeError, ValueError) as error:
+        sys.exit(f"error: {error}")
+    print(f"{platform.platform()}\n")
+    print(f"{info.describe(_ocl.current_device(), _ocl.get_device_properties())}\n")
+    os.environ["TORCH_OCL_FALLBACK"] = "error"  # the CPU would agree with itself
+    start, count, faults = time.perf_counter(), 0, 0
+    for name, case in cases.items():
+        for dtype in _LIMITS if case.in_half_types and not args.small else [torch.float32]:
+            # Before the case runs, so that a driver's crash leaves its name behind.
+            print(f"{name}, {str(dtype).removeprefix('torch.')}: ", end="", flush=True)
+            fault = find_fault(case, dtype)
+            print(f"FAILED: {fault}" if fault else "ok")
+            count, faults = count + 1, faults + bool(fault)
+    print(
+        f"\n{count - faults} of {count} agree with the CPU, in {time.perf_counter() - start:.0f} s."
+    )
+    if faults:
+        print("Please report this, with all of the text above.")
+    return int(faults > 0)

@@ -1,0 +1,40 @@
+"""Loads the native library that matches the installed torch as `torch_ocl._C`, building if need be."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from _torch_ocl_build import library
+
+
+def _offer_wheel_driver() -> None:
+    """The extra `cpu` puts PoCL beside pyopencl's own loader, which alone looks there."""
+    if os.environ.get("TORCH_OCL_LOADER", "").strip() or os.environ.get("OCL_ICD_FILENAMES"):
+        return
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    if not (vendors.is_absolute() and not vendors.is_file()) or any(vendors.glob("*.icd")):
+        return
+    package = importlib.util.find_spec("pyopencl")
+    home = Path(package.origin).parent if package and package.origin else None
+    if home and any(home.glob(".libs/*.icd")) and (loaders := list(home.glob(".libs/libOpenCL*"))):
+        os.environ.update(TORCH_OCL_LOADER=str(loaders[0]), PYOPENCL_HOME=str(home))
+
+
+def _load() -> None:
+    name, path = f"{__package__}._C", library.find_or_build() / library.BINDINGS
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    try:
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"torch-ocl's native library does not open ({error}). Delete {path}, and run "
+            f"`{library.COMMAND}`."
+        ) from error
+    sys.modules[name] = module
+
+
+_offer_wheel_driver()
+_load()
