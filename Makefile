@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find backend kernels tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
-.PHONY: demo test test-full test-tools bench gpu-report lint format build system clean
+.PHONY: demo test test-full test-drivers test-asan test-tools bench gpu-report lint format build system clean
 
 demo: build
 	@tools/install_system.sh dataset
@@ -15,6 +15,19 @@ test: build lint test-tools
 test-full: build lint test-tools .venv/.clients
 	$(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
 	$(BIN)/python -m pytest -n 2 --dist each --full $(ARGS)
+
+test-drivers: build test-tools .venv/pocl7
+	@tools/install_system.sh pocl rusticl gpu-compilers
+	$(BIN)/python -m tools.drivers $(ARGS)
+
+# Python and the drivers leak by design, and libstdc++ must load early for exceptions to work.
+SANITIZE := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=undefined
+test-asan: build
+	CXXFLAGS="$(SANITIZE) -O1 -g1" LDFLAGS="$(SANITIZE)" \
+	$(BIN)/python -m _torch_ocl_build build/asan build/asan/work
+	TORCH_OCL_LIBRARY=$(CURDIR)/build/asan ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=1 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(BIN)/python -m pytest $(or $(ARGS),-n 2 --dist each tests/device tests/distributed tests/ops tests/shim)
 
 test-tools: $(if $(filter x86_64,$(shell uname -m)),.venv/intel/intel.icd)
 	@tools/install_system.sh oclgrind
@@ -68,6 +81,10 @@ system:
 	@echo "Installing Intel's OpenCL runtime for CPUs into $(@D)"
 	$(BIN)/pip install --quiet --no-warn-script-location --prefix $(@D) intel-opencl-rt intel-cmplr-lib-rt
 	echo "$(CURDIR)/$(@D)/lib/libintelocl.so" > $@
+
+.venv/pocl7: | .venv/.requirements
+	@command -v micromamba >/dev/null || { echo "PoCL 7.1 needs micromamba on the PATH" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge pocl-cpu=7.1
 
 clean:
 	rm -rf build torch_ocl/*.so torch_ocl/count_devices torch_ocl/built_for.txt

@@ -1,5 +1,6 @@
 """The tools and headers that the build needs, and which package provides each."""
 
+import importlib.util
 import os
 import re
 import shlex
@@ -22,10 +23,7 @@ def compiler() -> str:
 
 
 def ninja() -> str:
-    try:
-        from ninja import BIN_DIR as own
-    except ImportError:
-        own = ""
+    own = importlib.import_module("ninja").BIN_DIR if importlib.util.find_spec("ninja") else ""
     if found := shutil.which("ninja", path=own) or shutil.which("ninja"):
         return found
     raise BuildError("torch-ocl needs ninja to build its library: `pip install ninja`.")

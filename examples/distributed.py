@@ -31,7 +31,8 @@ def main() -> None:
     args = parser.parse_args()
 
     # Ranks share devices if there are fewer of those.
-    torch.ocl.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.ocl.device_count())
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    torch.accelerator.set_device_index(local_rank % torch.accelerator.device_count())
     rank, ranks = 0, 1
     if dist.is_torchelastic_launched():
         dist.init_process_group("ocl")
@@ -48,7 +49,7 @@ def main() -> None:
             fully_shard(part, mesh=mesh)
     layers.to("ocl")
     if rank == 0:
-        print(f"Parameters take {torch.ocl.memory_allocated()} bytes on this rank")
+        print(f"Parameters take {torch.accelerator.memory_allocated()} bytes on this rank")
     if not args.fsdp and ranks > 1:
         model = DistributedDataParallel(layers)
 

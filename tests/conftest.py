@@ -22,7 +22,7 @@ pytest.register_assert_rewrite("helpers")
 import hypothesis  # noqa: E402
 import torch  # noqa: E402
 
-import torch_ocl  # noqa: E402, F401
+import torch_ocl  # noqa: E402
 
 torch.set_num_threads(1)
 hypothesis.settings.register_profile("ours", derandomize=True, deadline=None, database=None)
@@ -31,6 +31,14 @@ hypothesis.settings.load_profile("ours")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the slow tests, and whole databases")
+    parser.addoption("--save-kernels", type=Path, help="a folder for the source of every program")
+
+
+def pytest_sessionfinish(session):
+    if folder := session.config.getoption("save_kernels"):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, source in torch_ocl._C.used_sources():
+            (folder / f"{name}-{zlib.crc32(source.encode()):08x}.cl").write_text(source)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -192,12 +192,41 @@ def compile_for_intel(target: str, source: str) -> Usage:
     return Usage(registers, spilled, _number("slm_size:", text), occupancy)
 
 
+def compile_saved(folder: Path, compilers: Mapping[str, Callable[[str], Usage]]) -> int:
+    """One program for each kernel and code; other dtypes and sizes would take hours."""
+    distinct: dict[object, Path] = {}
+    for path in sorted(folder.glob("*.cl")):
+        source = path.read_text()
+        macros = _macros(source)
+        if "USES_DOUBLE" not in macros:
+            files, flags = re.findall(r"#line 1 .*", source), [k for k in macros if "KIND" in k]
+            code = [macros.get(key) for key in ("BODY", "FLOATING", "REAL")]
+            distinct[(path.name.partition("-")[0], *files, *flags, *code)] = path
+
+    def fails(path: Path) -> bool:
+        for target, compiler in compilers.items():
+            try:
+                compiler(path.read_text())
+            except RuntimeError as error:
+                print(f"{path} does not compile for {target}: {error}", flush=True)
+                return True
+        return False
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        faults = sum(pool.map(fails, distinct.values()))
+    print(
+        f"{len(distinct) - faults} of {len(distinct)} programs compile for {', '.join(compilers)}"
+    )
+    return int(faults > 0 or not distinct)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.gpu_report", description=__doc__)
     parser.add_argument("--targets", default="gfx906,gfx1030,dg2")
     parser.add_argument("--clang", default="clang-15")
     parser.add_argument("--amd-libraries", default=AMD_LIBRARIES, help="ROCm's device bitcode")
     parser.add_argument("--every-option", action="store_true", help="each tile for each operator")
+    parser.add_argument("--sources", type=Path, help="only compile what pytest --save-kernels left")
     args = parser.parse_args()
     compilers = {
         target: partial(compile_for_amd, args.clang, args.amd_libraries, target)
@@ -208,6 +237,9 @@ def main() -> int:
     for program in {args.clang if target.startswith("gfx") else "ocloc" for target in compilers}:
         if not shutil.which(program):
             sys.exit(f"{program} is not installed; `make gpu-report` installs it")
+
+    if args.sources:
+        return compile_saved(args.sources, compilers)
 
     def cells(source: str) -> tuple[list[str], bool]:
         try:

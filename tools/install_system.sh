@@ -26,6 +26,8 @@ for wanted in "$@"; do
     driver) has_driver || need pocl-opencl-icd ;;
     dataset) [ -d /usr/share/datasets/fashion-mnist ] || missing+=(dataset-fashion-mnist) ;;
     oclgrind) command -v oclgrind >/dev/null || missing+=(oclgrind) ;;
+    rusticl) [ -f /etc/OpenCL/vendors/rusticl.icd ] || need mesa-opencl-icd ;;
+    pocl) [ -f /etc/OpenCL/vendors/pocl.icd ] || need pocl-opencl-icd ;;
     gpu-compilers)
       command -v clang-15 >/dev/null || need clang-15
       compgen -G '/usr/lib/*/amdgcn/bitcode' >/dev/null || need rocm-device-libs

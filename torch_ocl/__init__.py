@@ -41,9 +41,8 @@ def library_path() -> str:
 
 
 torch.utils.rename_privateuse1_backend("ocl")
-if _placeholder := vars(torch).pop("ocl", None):
-    if _placeholder.seed is not None:
-        _ocl.manual_seed_all(_placeholder.seed)
+if (_seed := getattr(vars(torch).pop("ocl", None), "seed", None)) is not None:  # a placeholder's
+    _ocl.manual_seed_all(_seed)
 torch._register_device_module("ocl", _ocl)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _compiler.install()

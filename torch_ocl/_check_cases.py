@@ -17,7 +17,7 @@ from . import _C
 
 @dataclass
 class Case:
-    """`function` takes random tensors of the shapes, and returns one that is alike on any device."""
+    """`function` takes random tensors of the shapes, and gives one result on any device."""
 
     function: Callable[..., Any]
     shapes: list[tuple[int, ...]] = field(default_factory=list)
@@ -74,6 +74,10 @@ def _ldl(a: Tensor) -> Tensor:
     return (a + a.T) @ linalg.ldl_solve(*factors, a)
 
 
+def _nearly_diagonal_svd(corner: Tensor) -> Tensor:
+    return linalg.svdvals(torch.block_diag(corner[:2, :2], torch.eye(63, device=corner.device)))
+
+
 def _gptq(x: Tensor, scales: Tensor) -> Tensor:
     words = (torch.arange(8 * 16) * 0x1234567).int().view(8, 16).to(x.device)
     groups = (torch.arange(64, dtype=torch.int32) // 32).to(x.device)
@@ -128,7 +132,8 @@ SMALL = {
     "cross-entropy": _both_ways(lambda x: F.cross_entropy(x, _places(x, 3, 70)), (3, 70)),
     "likelihood": _both_ways(lambda x: F.nll_loss(x, _places(x, 3, 70)), (3, 70)),
     "CTC": _both_ways(
-        lambda x: F.ctc_loss(x.log_softmax(2), _places(x, 2, 3) + 1, [5], [2]), (5, 1, 4)
+        lambda x: F.ctc_loss(x.log_softmax(2), _places(x, 2, 3) + 1, *torch.tensor([5, 2])),
+        (5, 1, 4),
     ),
     "pooling": _both_ways(lambda x: F.avg_pool2d(F.max_pool2d(x, 3, 2), 2), _image),
     "3D pooling": _both_ways(lambda x: F.avg_pool3d(F.max_pool3d(x, 2, 1, 1), 2), _cube),
@@ -146,6 +151,7 @@ SMALL = {
     "Cholesky and LU": _both_ways(lambda a: linalg.solve(linalg.cholesky(a @ a.T), a), (5, 40)),
     "QR": _forward(lambda a: torch.mm(*linalg.qr(a)), (7, 5)),
     "SVD": _both_ways(linalg.svdvals, (7, 5)),
+    "SVD, many columns": _forward(_nearly_diagonal_svd, (3, 3)),
     "LDL": _forward(_ldl, (6, 6)),
     "LSTM": _both_ways(partial(_recurrent, torch.lstm_cell), (2, 5), (20, 5), (20, 5)),
     "GRU": _both_ways(partial(_recurrent, torch.gru_cell), (2, 5), (15, 5), (15, 5)),

@@ -1,4 +1,4 @@
-"""Loads the native library that matches the installed torch as `torch_ocl._C`, building if need be."""
+"""Loads the library that matches the installed torch as `torch_ocl._C`, building if need be."""
 
 import importlib.util
 import os

@@ -26,7 +26,7 @@ class Operator:
     parameters: list[tuple[str, str]]  # C++ type and name
     needs_backend: bool
     native: NativeFunction
-    shared_kernel: str | None  # the at::native function that serves both the CPU and CUDA
+    shared_kernel: str | None  # the at::native function that serves both the CPU and a GPU
     forms: dict[str, "Operator"] = field(default_factory=dict, repr=False)
 
     @property
@@ -51,9 +51,9 @@ def load() -> dict[str, Operator]:
     operators = {}
     for declaration in read_declarations():
         native = natives[declaration.name]
-        cpu, cuda = (
-            parsed.backend_indices[key].get_kernel(native)
-            for key in (DispatchKey.CPU, DispatchKey.CUDA)
+        cpu, *gpus = (
+            getattr(parsed.backend_indices[key].get_kernel(native), "kernel", None)
+            for key in (DispatchKey.CPU, DispatchKey.CUDA, DispatchKey.MPS)
         )
         operators[declaration.name] = Operator(
             declaration.name,
@@ -61,7 +61,7 @@ def load() -> dict[str, Operator]:
             [(_concrete(kind), name) for kind, name in declaration.parameters],
             declaration.needs_backend,
             native,
-            cpu.kernel if cpu and cuda and cpu.kernel == cuda.kernel else None,
+            cpu if cpu in gpus else None,
         )
     for group in get_grouped_native_functions(parsed.native_functions):
         if isinstance(group, NativeFunctionsGroup):

@@ -10,9 +10,9 @@
 #                      operators. Listing the out= overload of a structured operator brings its
 #                      functional and in-place forms; listing another operator brings its out=.
 # across_devices:      as kernels, but their tensors may be on different devices.
-# inherited(_composed): PyTorch's own function, the one that serves both the CPU and CUDA.
+# inherited(_composed): PyTorch's own function, the one that serves both the CPU and a GPU.
 # borrowed(_composed): PyTorch's function for the CPU, with no generated wrapper; see borrow.h.
-# not_in_every_torch:  names from the other sections that older releases of PyTorch lack.
+# not_in_every_torch:  names from the other sections that some releases of PyTorch lack.
 #
 # The operators written in Python are in torch_ocl/_ops.
 
@@ -429,6 +429,7 @@ linalg:
     [linalg_solve_triangular, linalg_solve_triangular.out, cholesky, cholesky.out, cholesky_inverse,
      cholesky_inverse.out, geqrf, geqrf.a, ormqr, ormqr.out, linalg_householder_product,
      linalg_householder_product.out]
+  not_in_every_torch: [cholesky, cholesky.out]
 
 convolution:
   kernels: [convolution_overrideable, convolution_backward_overrideable]

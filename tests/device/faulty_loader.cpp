@@ -26,7 +26,8 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* dev
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank,
                               const size_t* offset, const size_t* global, const size_t* local,
                               cl_uint waits, const cl_event* events, cl_event* event) {
-  UNLESS_FAULTY(clEnqueueNDRangeKernel, queue, kernel, rank, offset, global, local, waits, events, event);
+  UNLESS_FAULTY(clEnqueueNDRangeKernel, queue, kernel, rank, offset, global, local, waits, events,
+                event);
 }
 
 cl_int clWaitForEvents(cl_uint count, const cl_event* events) {
@@ -34,7 +35,8 @@ cl_int clWaitForEvents(cl_uint count, const cl_event* events) {
   return fault("clWaitForEvents") ? fault("clWaitForEvents") : status;
 }
 
-cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host, cl_int* status) {
+cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host,
+                      cl_int* status) {
   if (!fault("clCreateBuffer")) return REAL(clCreateBuffer)(context, flags, size, host, status);
   if (status) *status = fault("clCreateBuffer");
   return nullptr;
@@ -42,6 +44,7 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void*
 
 int mkstemp(char* path) {
   int file = REAL(mkstemp)(path);
-  if (file >= 0 && fault("disk") && std::strstr(path, "/ours/")) dup2(open("/dev/full", O_WRONLY), file);
+  if (file >= 0 && fault("disk") && std::strstr(path, "/ours/"))
+    dup2(open("/dev/full", O_WRONLY), file);
   return file;
 }

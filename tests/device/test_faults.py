@@ -10,7 +10,6 @@ import torch
 from expecttest import assert_expected_inline
 from helpers import message_of, python, run_code
 
-
 MIB = 2**20
 
 
@@ -45,13 +44,14 @@ def test_failures_of_the_driver(faulty, tmp_path):
         assert kept.abs().tolist() == [0, 1, 2]
     """
     assert_expected_inline(
-        run_code(code, TORCH_OCL_LOADER=faulty, TORCH_OCL_CACHE_DIR=tmp_path), """\
+        run_code(code, TORCH_OCL_LOADER=faulty, TORCH_OCL_CACHE_DIR=tmp_path),
+        """\
 RuntimeError The driver of ocl:0 (NAME) could not compile the kernel pointwise. Please report this with the output of `python -m torch_ocl info`
 RuntimeError clEnqueueNDRangeKernel failed with CL_OUT_OF_RESOURCES on ocl:0 (NAME). The device ran out of memory or was reset: try a smaller batch.
 OutOfMemoryError ocl:0 (NAME) is out of memory. Tried to allocate
 RuntimeError clWaitForEvents failed with CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST on ocl:0 (NAME). The device was lost or reset, so results on it cannot be trusted
 RuntimeError clEnqueueNDRangeKernel failed with CL_DEVICE_NOT_AVAILABLE on ocl:0 (NAME). The device was lost or reset, so results on it cannot be trusted
-"""
+""",
     )
 
 
@@ -80,7 +80,9 @@ def test_a_full_disk(faulty, tmp_path):
     code = "import torch, torch_ocl" + NEGATE + "torch_ocl._C.save_tuning()"
     preloaded = f"{os.environ.get('LD_PRELOAD', '')} {faulty}"
     cache = tmp_path / "ours"
-    done = python("-c", code, status=1, LD_PRELOAD=preloaded, FAULT="disk=1", TORCH_OCL_CACHE_DIR=cache)
+    done = python(
+        "-c", code, status=1, LD_PRELOAD=preloaded, FAULT="disk=1", TORCH_OCL_CACHE_DIR=cache
+    )
     assert done.stdout == "1\n"
     assert "cannot write to its kernel cache" in done.stderr
     assert "tuning-" in done.stderr.splitlines()[-1]
@@ -172,7 +174,9 @@ def test_ten_thousand_steps_hold_memory_flat():
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    net = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 3)).to("ocl")
+    net = torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.ReLU(), torch.nn.Linear(16, 3)).to(
+        "ocl"
+    )
     optimizer, sizes = torch.optim.SGD(net.parameters(), 0.01), []
     x, labels = torch.randn(4, 8), torch.tensor([0, 1, 2, 0], device="ocl")
     for step in range(1, 10_001):

@@ -105,7 +105,7 @@ def test_its_memory_is_private_until_it_is_reset():
     others = [torch.full_like(x, 7) for _ in range(3)]
     graph.replay()
     assert [t[-1].item() for t in (y, *others)] == [4, 7, 7, 7]
-    second, z = captured(lambda: y + 1, pool=graph.pool())
+    second, z = captured(lambda: x + 1, pool=graph.pool())
     assert second.pool() == graph.pool()
     del y, z, others
     graph.reset(), second.reset()

@@ -64,12 +64,13 @@ def print_row(name: str, eager: Run, ours: Run, on_cpu: Run) -> None:
 def main() -> None:
     print("\n| Workload | Eager, ms | Compiled or replayed, ms | Times faster | Eager launches "
           "| Launches | PyTorch's compiled CPU, ms |\n|---|--:|--:|--:|--:|--:|--:|")  # fmt: skip
-    for name, build in {
+    workloads: dict[str, Callable[[str, Compile], Run]] = {
         "8 pointwise operators, 16M floats": chain,
         "GPT-2 step, characters, width 128": partial(training, partial(models.gpt2, 65, 128, 4)),
         "GPT-2 step, width 384": partial(training, models.gpt2),
         "GPT step, width 384": partial(training, models.gpt),
-    }.items():
+    }
+    for name, build in workloads.items():
         torch.compiler.reset()
         compiled = (build(device, torch.compile) for device in ("ocl", "cpu"))
         print_row(name, build("ocl", lambda function: function), *compiled)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import sympy
 from torch._inductor.virtualized import V
-from torch.utils._sympy.functions import FloorDiv, ModularIndexing
+from torch.utils._sympy.functions import FloorDiv, Identity, ModularIndexing
 
 from .versions import hint
 
@@ -116,11 +116,12 @@ class Space:
     def simplified(self, index: sympy.Expr) -> sympy.Expr:
         sizes = V.graph.sizevars
         index = sizes.remove_precomputed_replacements(sympy.sympify(index))
+        index = index.replace(Identity, lambda inside: inside)  # which would hide the spacing
         ranges = {axis.flat: axis.length for axis in (self.x, self.r)}
         return sizes.simplify(sizes.simplify_with_ranges(index, ranges))
 
     def resolved(self, index: sympy.Expr) -> sympy.Expr:
-        return sympy.expand(self.r.in_rows(self.x.in_rows(self.simplified(index))), deep=False)
+        return sympy.expand(self.r.in_rows(self.x.in_rows(self.simplified(index))))
 
     def choose_vectors(self, accesses: Iterable[sympy.Expr], on_cpu: bool) -> None:
         """Picks the axis along which the fewest accesses are scattered."""

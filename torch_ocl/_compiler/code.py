@@ -34,11 +34,13 @@ def vector_type(dtype: torch.dtype) -> str:
 
 
 def literal(number: float, dtype: torch.dtype, doubles: bool) -> str:
+    if dtype == torch.bool:
+        return str(int(bool(number)))
     if not dtype.is_floating_point:
-        whole = int(bool(number) if dtype == torch.bool else number)
-        if dtype != torch.bool:
-            limits = torch.iinfo(dtype)
-            whole = (whole - limits.min) % 2**limits.bits + limits.min
+        limits = torch.iinfo(dtype)
+        if not math.isfinite(number):
+            number = limits.max if number > 0 else limits.min
+        whole = (int(number) - limits.min) % 2**limits.bits + limits.min
         return {-(2**63): "LONG_MIN", -(2**31): "INT_MIN"}.get(whole, str(whole))
     number, is_double = float(number), doubles and dtype == torch.float64
     if math.isnan(number):
@@ -80,8 +82,8 @@ class Code:
     def depth(self) -> int:
         return len(self.blocks) - 1
 
-    def open(self) -> None:
-        self.blocks.append([])
+    def open(self, count: int = 1) -> None:
+        self.blocks += [[] for _ in range(count)]
 
     def close(self) -> list[str]:
         self._known = {text: v for text, v in self._known.items() if v.depth < self.depth}

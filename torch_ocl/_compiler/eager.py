@@ -66,9 +66,9 @@ def _is_beyond_kernels(tensor: torch.Tensor) -> bool:
 def _fastest_dim(tensor: torch.Tensor) -> int | None:
     """The contiguous one, if it is long enough for a tiled transposition."""
     for dim, (size, stride) in enumerate(zip(tensor.shape, tensor.stride(), strict=True)):
-        if isinstance(stride, int) and stride == 1:
-            if not isinstance(size, int) or size >= _SMALLEST_TRANSPOSE:
-                return dim
+        is_long = not isinstance(size, int) or size >= _SMALLEST_TRANSPOSE
+        if is_long and isinstance(stride, int) and stride == 1:
+            return dim
     return None
 
 
@@ -76,12 +76,16 @@ def _argument(node: Node, place: int, name: str) -> Any:
     return node.args[place] if place < len(node.args) else node.kwargs.get(name)
 
 
+def _is_view(node: Node) -> bool:
+    return getattr(node.target, "is_view", False)
+
+
 def _stays_eager(node: Node) -> bool:
     name, tensors = _name(node.target), _tensors(node)
     if name.startswith((*_TUNED, *_SPECIAL, "_assert_async")) or node.target is aten.view.dtype:
         return True
     if any(map(_is_beyond_kernels, tensors)):
-        return not node.target.is_view
+        return not _is_view(node)
     if name in ("index_put", "index_put_", "_unsafe_masked_index_put_accumulate"):
         return name.endswith("accumulate") or bool(_argument(node, 3, "accumulate"))
     if name in ("scatter", "scatter_"):
@@ -106,10 +110,9 @@ def _operators_on_device(graph: GraphModule) -> list[Node]:
 
 def keep_all_eager(graph: GraphModule) -> None:
     for node in _operators_on_device(graph):
-        if node.target.namespace == "aten" and not node.target.is_view:
-            node.meta["should_fallback"] = isinstance(node.meta.get("val"), torch.Tensor | tuple)
-            if not node.meta["should_fallback"]:
-                del node.meta["should_fallback"]
+        gives_tensors = isinstance(node.meta.get("val"), torch.Tensor | tuple)
+        if gives_tensors and str(node.target).startswith("aten.") and not _is_view(node):
+            node.meta["should_fallback"] = True
 
 
 @functools.cache

@@ -30,7 +30,7 @@ def _uses_ocl(graph: GraphModule, inputs: Any) -> bool:
     return any(isinstance(value, torch.Tensor) and value.device.type == "ocl" for value in values)
 
 
-def _cause(error: BaseException | None) -> CannotGenerateError | None:
+def _cause(error: BaseException | None) -> BaseException | None:
     while error and not isinstance(error, CannotGenerateError):
         error = getattr(error, "inner_exception", None) or error.__context__
     return error
@@ -48,7 +48,7 @@ def _or_eager(compile_graph: Callable[..., Any]) -> Callable[..., Any]:
             if not (cause := _cause(error)):
                 raise
         warnings.warn(
-            f"torch.compile cannot generate OpenCL for {cause}, so this graph runs eager operators.",
+            f"torch.compile cannot generate OpenCL for {cause}, so this graph is not fused.",
             stacklevel=2,
         )
         eager.keep_all_eager(spare)

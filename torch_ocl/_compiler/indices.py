@@ -58,8 +58,6 @@ class IndexPrinter:
             return self._variable(self._variables[index])
         if not index.free_symbols & self._variables.keys():
             return ("" if self._is_long else "(int)") + self._argument(index)
-        if isinstance(index, functions.Identity):
-            return self._factor(index.args[0])
         if index.is_Add:
             return " + ".join(map(self, index.as_ordered_terms()))
         if index.is_Mul and index.as_numer_denom()[1] == 1:

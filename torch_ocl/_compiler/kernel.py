@@ -26,13 +26,11 @@ NAME = "fused"  # in place of the kernel's own, until it is known to differ from
 
 
 def _mentions_float64(node: SchedulerNode) -> bool:
-    names = [name for name in node.used_buffer_names() | node.get_buffer_names()]
-    buffers = filter(None, map(V.graph.try_get_buffer, names))
-    if any(
-        b.has_tensor_output() and b.get_dtype() == torch.float64 and b.get_device().type == "ocl"
-        for b in buffers
-    ):
-        return True
+    for name in node.used_buffer_names():
+        buffer = V.graph.try_get_buffer(name)
+        is_ours = buffer and buffer.has_tensor_output() and buffer.get_device().type == "ocl"
+        if is_ours and buffer.get_dtype() == torch.float64:
+            return True
     blocks = (node._body.root_block, *node._body.subblocks.values())
     steps = (step for block in blocks for step in block.graph.nodes)
     return any(argument is torch.float64 for step in steps for argument in step.args)
@@ -144,7 +142,7 @@ class FusedKernel(Kernel):
                 code.write(*loops.over_r(per_row, per_slot))
                 ops.end_loop(RESULT_DEPTH)
 
-        code.open(), code.open()
+        code.open(2)
         in_loop = self.space.reduces
         with V.set_kernel_handler(self), V.set_ops_handler(ops):
             for node in self.nodes:
@@ -155,7 +153,7 @@ class FusedKernel(Kernel):
                     in_loop = step is EnableReduction
                     continue
                 if in_loop and code.depth == RESULT_DEPTH:
-                    code.open(), code.open()
+                    code.open(2)
                 ops.mask = None
                 step._body(*indices)
             end_loop()

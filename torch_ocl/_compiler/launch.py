@@ -1,7 +1,6 @@
 """What compiled graphs call as they run. Their code imports this module as `ocl`."""
 
 import functools
-from collections.abc import Sequence
 
 import torch
 
@@ -66,14 +65,17 @@ class Launcher:
         return members, _ceil_div(slots, group // members), work
 
 
-def conform(tensor: torch.Tensor, sizes: Sequence[int], strides: Sequence[int], *op: str) -> None:
+def conform(
+    tensor: torch.Tensor, sizes: tuple[int, ...], strides: tuple[int, ...], *op: str
+) -> None:
     """Inductor's check of an operator's result. PyTorch only guesses a device's layouts."""
     try:
         _assert_size_stride(tensor, sizes, strides, *op)
     except AssertionError:
-        if not op or op == ("input",) or tensor.shape != tuple(sizes):
+        if not op or op == ("input",) or tensor.shape != sizes:
             raise
-        tensor.set_(tensor.new_empty_strided(sizes, strides).copy_(tensor))
+        copy = tensor.new_empty_strided(sizes, strides).copy_(tensor)
+        tensor.set_(copy.untyped_storage(), 0, sizes, strides)
 
 
 def any_alignment(*_: object) -> None:
