@@ -7,13 +7,13 @@
 namespace ocl::ops {
 namespace {
 
-bool uses_tanh(c10::string_view approximate) {
+bool uses_tanh(std::string_view approximate) {
   return at::native::get_gelutype_enum(approximate) == at::native::GeluType::Tanh;
 }
 
 }  // namespace
 
-void gelu_out(at::TensorIteratorBase& iter, const at::Tensor&, c10::string_view approximate,
+void gelu_out(at::TensorIteratorBase& iter, const at::Tensor&, std::string_view approximate,
               const at::Tensor&) {
   static constexpr Pointwise exact{.inputs = "x", .floating = "x * normal_cdf(x)"};
   static constexpr Pointwise rough{.inputs = "x", .floating = "x * sigmoid(gelu_logit(x))"};
@@ -21,7 +21,7 @@ void gelu_out(at::TensorIteratorBase& iter, const at::Tensor&, c10::string_view 
 }
 
 void gelu_backward_grad_input(at::TensorIteratorBase& iter, const at::Tensor&, const at::Tensor&,
-                              c10::string_view approximate, const at::Tensor&) {
+                              std::string_view approximate, const at::Tensor&) {
   static constexpr Pointwise exact{.inputs = "dy x",
                                    .floating = "dy * (normal_cdf(x) + x * normal_pdf(x))"};
   static constexpr Pointwise rough{.inputs = "dy x", .floating = "dy * gelu_tanh_slope(x)"};

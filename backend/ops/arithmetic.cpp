@@ -8,7 +8,7 @@
 namespace ocl::ops {
 
 void div_out_mode(at::TensorIteratorBase& iter, const at::Tensor&, const at::Tensor&,
-                  std::optional<c10::string_view> mode, const at::Tensor&) {
+                  std::optional<std::string_view> mode, const at::Tensor&) {
   static constexpr Pointwise exact{
       .inputs = "a b", .floating = "a / b", .complex = "over(a, b)", .exact_numbers = true};
   static constexpr Pointwise flooring{

@@ -2,6 +2,7 @@
 // which also runs on the device and reports bad arguments.
 #include "generated/attention.h"
 
+#include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>

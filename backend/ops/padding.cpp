@@ -26,9 +26,20 @@ void launch(Variant variant, const char* name, Tensor in, Tensor out, List paddi
   variant.launch("padding.cl", name, items, axes, narrow(items), in, out, reflect);
 }
 
+// PyTorch's own check, whose rank is a template argument in older releases.
+template <int dims>
+void check_input(const auto& self, List padding) {
+  using at::native::padding::check_valid_input;
+  if constexpr (requires { check_valid_input(self, padding, dims); }) {
+    check_valid_input(self, padding, dims);
+  } else {
+    check_valid_input<dims>(self, padding);
+  }
+}
+
 template <int dims>
 at::DimVector padded_sizes(Tensor self, List padding, bool reflect) {
-  at::native::padding::check_valid_input<dims>(self, padding);
+  check_input<dims>(self, padding);
   at::DimVector sizes(self.sizes());
   for (int64_t d = 0, dim = self.dim() - 1; d < dims; ++d, --dim) {
     TORCH_CHECK(

@@ -56,7 +56,7 @@ void index_add_out(Tensor self, int64_t dim, Tensor index, Tensor source, const 
   scatter(Places::slices(out.copy_(self), dim, index), terms, Combine::sum);
 }
 
-void index_reduce_out(Tensor self, int64_t dim, Tensor index, Tensor source, c10::string_view name,
+void index_reduce_out(Tensor self, int64_t dim, Tensor index, Tensor source, std::string_view name,
                       bool include_self, Tensor out) {
   ReductionType how = at::native::get_reduction_enum(name);
   Variant::any(self.scalar_type());

@@ -1,6 +1,7 @@
 // Making, resizing and re-pointing tensors.
 #include "generated/tensor.h"
 
+#include <ATen/Context.h>
 #include <ATen/InferSize.h>
 #include <ATen/native/ResizeCommon.h>
 #include <ATen/native/TensorFactories.h>
@@ -89,7 +90,7 @@ at::Tensor _efficientzerotensor(at::IntArrayRef size, std::optional<at::ScalarTy
   return zeros;
 }
 
-void _assert_async_msg(const at::Tensor& self, c10::string_view message) {
+void _assert_async_msg(const at::Tensor& self, std::string_view message) {
   TORCH_CHECK(self.numel() == 1, "Boolean value of Tensor with ",
               self.numel() ? "more than one value" : "no values", " is ambiguous");
   Variant variant = Variant::scalar(at::kBool);

@@ -38,6 +38,7 @@ CASES = {
     "layer norm": (lambda x, w: F.layer_norm(x, (1030,), w).softmax(1), (67, 1030), (1030,)),
     "batch norm": (lambda x: F.batch_norm(x, None, None, training=True).sin(), (5, 6, 7, 9)),
     "columns": (lambda x: x.var(0) + x.amax(0) + x.T.contiguous().mean(1), (300, 37)),
+    "upsampling": (lambda x: F.interpolate(x, scale_factor=1.5, mode="bilinear") + 1, (1, 3, 5, 7)),
     "split sum": (lambda x: x.square().sum() + x.std(), (100_003,)),
     "views": (lambda x: F.pad(torch.cat([x.flip(1), x.roll(3, 1) * 2], 1), (2, 3))[::2], (9, 21)),
     "extremes": (

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
+from torch._decomp.decompositions import upsample_compute_output_size
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
@@ -40,6 +42,15 @@ _TUNED = (
 )
 # Their maths is outside the library that generated kernels have.
 _SPECIAL = ("special_", "digamma", "erfinv", "frexp", "i0", "igamma", "nextafter", "polygamma")
+_UPSAMPLINGS = (
+    "nearest1d",
+    "nearest2d",
+    "nearest3d",
+    "linear1d",
+    "bilinear2d",
+    "bicubic2d",
+    "trilinear3d",
+)
 _SMALLEST_TRANSPOSE = 16
 
 
@@ -49,6 +60,26 @@ def _name(operator: object) -> str:
 
 def without_tuned(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
     return {op: rule for op, rule in decompositions.items() if not _name(op).startswith(_TUNED)}
+
+
+def keep_upsampling_whole() -> None:
+    """Tracing takes it apart before autograd sees it, which turns its gradient into scatters."""
+    key = torch._C.DispatchKey.AutogradPrivateUse1
+
+    def with_sizes(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
+        *options, factors = others
+        size = upsample_compute_output_size(x.size(), size, factors)
+        return plain(x, size, *options, *(factors or ()))
+
+    def whole(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
+        if all(isinstance(n, int) for n in (*x.shape, *size)):
+            return plain._op_dk(torch._C.DispatchKey.Autograd, x, size, *others)
+        return decomposition_table[plain](x, size, *others)  # its gradient takes no symbolic sizes
+
+    for kind in _UPSAMPLINGS:
+        op = getattr(aten, f"upsample_{kind}")
+        op.default.py_impl(key)(functools.partial(whole, op.default))
+        op.vec.py_impl(key)(functools.partial(with_sizes, op.default))
 
 
 def _tensors(node: Node) -> list[torch.Tensor]:
@@ -88,6 +119,10 @@ def _stays_eager(node: Node) -> bool:
         return not _is_view(node)
     if name in ("index_put", "index_put_", "_unsafe_masked_index_put_accumulate"):
         return name.endswith("accumulate") or bool(_argument(node, 3, "accumulate"))
+    if name in ("var", "var_mean"):  # Inductor's mean of nothing is 0
+        return any(isinstance(size, int) and size == 0 for size in tensors[-1].shape)
+    if name == "any":  # Inductor's is always bool
+        return tensors[0].dtype == torch.uint8
     if name in ("scatter", "scatter_"):
         return "reduce" in node.kwargs
     if name in ("argmax", "argmin"):
@@ -125,6 +160,8 @@ class KeepEager(CustomGraphModulePass):
     def __call__(self, gm: GraphModule) -> None:
         for node in filter(_stays_eager, _operators_on_device(gm)):
             node.meta["should_fallback"] = True
+            if node.target is aten._unsafe_index_put.default:
+                node.target = aten.index_put.default  # which has an eager form in place
 
     def uuid(self) -> tuple[object, ...]:
         """All that generated code depends on, for Inductor's caches. CPU graphs ask too."""

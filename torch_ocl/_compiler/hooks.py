@@ -83,4 +83,5 @@ def install(compile_fx: ModuleType) -> None:
     # GPUs that this reads would make Inductor ask for Triton.
     is_gpu = lowering.is_gpu
     vars(lowering)["is_gpu"] = lambda device: device == "ocl" or is_gpu(device)
+    eager.keep_upsampling_whole()
     _configure_graphs(compile_fx)
