@@ -1,5 +1,6 @@
 #include "comm/staging.h"
 
+#include <ATen/ceil_div.h>
 #include <ATen/ops/empty.h>
 
 #include <array>
@@ -9,9 +10,16 @@
 namespace ocl::comm {
 namespace {
 
-constexpr int64_t kChunkBytes = 2 << 20;  // of all of a rank's tensors together
+constexpr int64_t kSmallestChunk = 2 << 20, kLargestChunk = 32 << 20;  // of all parts together
 constexpr int64_t kSmallestPart = 256 << 10;
 constexpr int kInFlight = 3;
+
+// A call to Gloo can cost milliseconds, so there are no more chunks than it takes to overlap.
+int64_t part_bytes(int64_t longest, int64_t width) {
+  int64_t wanted =
+      std::clamp(longest / kInFlight + 1, kSmallestChunk / width, kLargestChunk / width);
+  return at::round_up(wanted, kSmallestPart);
+}
 
 bool is_plain(const at::Tensor& tensor) {
   return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
@@ -83,7 +91,7 @@ void stage(const Transfer& transfer) {
     }
   }
   if (transfer.longest >= 0) longest = transfer.longest / size;
-  int64_t length = std::max(kChunkBytes / transfer.width, kSmallestPart) / size;
+  int64_t length = part_bytes(longest * size, transfer.width) / size;
   int64_t count = (longest + length - 1) / length;
 
   std::array<Chunk, kInFlight> ring;

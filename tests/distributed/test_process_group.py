@@ -16,6 +16,10 @@ def test_a_collective_is_as_on_the_cpu(group, name):
         group.run(ranks.same_as_gloo, name, dtype, columns, transposed)
 
 
+def test_more_chunks_than_are_in_flight(group):
+    group.run(ranks.same_as_gloo, "all_reduce SUM", torch.float32, 17_000_003, False)
+
+
 def test_averages_and_flags(group):
     size = len(group.pipes)
     want = [size - 1, pytest.approx(40_000, rel=1e-3), (3 * size - 1) // 2, True, size - 1]
