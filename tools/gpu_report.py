@@ -133,7 +133,7 @@ def collect_sources(every_option: bool) -> Iterator[tuple[str, str, str]]:
 def _for_target(source: str, subgroups: str) -> str:
     """Every target has sub-groups and fp16, whatever the driver that made the source has."""
     source = re.sub(r"#define SUBGROUPS .*\n", "", source)
-    if _macros(source)["T"] == "f16":
+    if _macros(source).get("T") == "f16":
         source = source.replace("#define STAGES_HALVES 0", "#define STAGES_HALVES 1")
     return f"#define SUBGROUPS {subgroups}\n{source}"
 
