@@ -16,8 +16,8 @@ test-full: build lint test-tools .venv/.clients
 	$(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
 	$(BIN)/python -m pytest -n 2 --dist each --full $(ARGS)
 
-test-drivers: build test-tools .venv/pocl7
-	@tools/install_system.sh pocl rusticl gpu-compilers
+test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd
+	@tools/install_system.sh pocl libclc gpu-compilers
 	$(BIN)/python -m tools.drivers $(ARGS)
 
 # Python and the drivers leak by design, and libstdc++ must load early for exceptions to work.
@@ -85,6 +85,9 @@ system:
 .venv/pocl7: | .venv/.requirements
 	@command -v micromamba >/dev/null || { echo "PoCL 7.1 needs micromamba on the PATH" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge pocl-cpu=7.1
+
+.venv/mesa/rusticl.icd: | .venv/.requirements
+	tools/install_mesa.sh $(CURDIR)/.venv
 
 clean:
 	rm -rf build torch_ocl/*.so torch_ocl/count_devices torch_ocl/built_for.txt

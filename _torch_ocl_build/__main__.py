@@ -8,7 +8,7 @@ from .recipe import build
 from .toolchain import BuildError
 
 if __name__ == "__main__":
-    folders = [Path(name) for name in sys.argv[1:]]
+    folders = [Path(name).absolute() for name in sys.argv[1:]]
     try:
         build(*(folders or [SOURCES / "torch_ocl", SOURCES / "build/native"]))
     except BuildError as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 SECOND_WORKER = os.environ.get("PYTEST_XDIST_WORKER") == "gw1"
+SECOND_WORKERS_FILES = ("test_oclgrind.py", "test_process_group.py")
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if SECOND_WORKER else "cpu")
 # It compiles several times faster than PoCL, and has fp16 and sub-groups.
@@ -42,13 +43,14 @@ def pytest_sessionfinish(session):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Only operators depend on the schedule. The databases' sample is the second worker's."""
+    """Only operators depend on the schedule. The workers share the rest."""
     if not collection_path.is_file() or "PYTEST_XDIST_WORKER" not in os.environ:
         return None
     folder = collection_path.parent.name
-    if folder == "databases":
-        return None if SECOND_WORKER or config.getoption("full") else True
-    return True if SECOND_WORKER and folder != "ops" else None
+    if folder == "ops" or (folder == "databases" and config.getoption("full")):
+        return None
+    is_seconds = folder == "databases" or collection_path.name in SECOND_WORKERS_FILES
+    return None if is_seconds == SECOND_WORKER else True
 
 
 def pytest_collection_modifyitems(config, items):

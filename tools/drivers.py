@@ -19,10 +19,13 @@ WORK = ROOT / "build/drivers"
 SOURCES = WORK / "kernels"
 ICDS = {
     "intel": Path(sys.prefix, "intel/intel.icd"),
-    "rusticl": Path("/etc/OpenCL/vendors/rusticl.icd"),
+    "rusticl": Path(sys.prefix, "mesa/rusticl.icd"),
     "pocl7": Path(sys.prefix, "pocl7/etc/OpenCL/vendors/pocl.icd"),
     "pocl3": Path("/etc/OpenCL/vendors/pocl.icd"),
 }
+MESA_PYTHON = Path(sys.prefix, "bin/python-mesa")
+# With AVX-512, llvmpipe's LLVM 19 gets copysign wrong.
+MESA = {"RUSTICL_ENABLE": "llvmpipe", "GALLIUM_OVERRIDE_CPU_CAPS": "avx"}
 PYTEST = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 CHECK = ["-m", "torch_ocl", "check"]
 WEAKEST = {
@@ -60,13 +63,13 @@ def passes(run: Run) -> bool:
     vendors, log, start = WORK / run.name, WORK / f"{run.name}.log", time.perf_counter()
     vendors.mkdir(parents=True, exist_ok=True)
     shutil.copy(ICDS[run.driver], vendors)
-    environment = os.environ | run.settings
+    environment = os.environ | MESA | run.settings
     environment |= {"OCL_ICD_VENDORS": str(vendors), "TORCH_OCL_SCHEDULE": run.schedule}
-    environment |= {"RUSTICL_ENABLE": "llvmpipe"}
+    python = MESA_PYTHON if run.driver == "rusticl" else sys.executable
     with log.open("w") as output:
         statuses = [
             subprocess.call(
-                [sys.executable, *command], cwd=ROOT, env=environment, stdout=output, stderr=output
+                [python, *command], cwd=ROOT, env=environment, stdout=output, stderr=output
             )
             for command in run.commands
         ]

@@ -26,7 +26,7 @@ for wanted in "$@"; do
     driver) has_driver || need pocl-opencl-icd ;;
     dataset) [ -d /usr/share/datasets/fashion-mnist ] || missing+=(dataset-fashion-mnist) ;;
     oclgrind) command -v oclgrind >/dev/null || missing+=(oclgrind) ;;
-    rusticl) [ -f /etc/OpenCL/vendors/rusticl.icd ] || need mesa-opencl-icd ;;
+    libclc) [ -f /usr/lib/clc/spirv64-mesa3d-.spv ] || need libclc-15 ;;
     pocl) [ -f /etc/OpenCL/vendors/pocl.icd ] || need pocl-opencl-icd ;;
     gpu-compilers)
       command -v clang-15 >/dev/null || need clang-15

@@ -17,6 +17,7 @@ namespace ocl {
 namespace {
 
 constexpr size_t kLargestGroup = 256;
+constexpr int kOldestMesa = 25;  // that has passed the tests
 constexpr const char* kDriverAdvice =
     "intel-opencl-icd for Intel GPUs, rocm-opencl-icd or mesa-opencl-icd (with "
     "RUSTICL_ENABLE=radeonsi) for AMD GPUs, or pocl-opencl-icd to run on the CPU";
@@ -205,6 +206,12 @@ Device::Device(int index, cl_device_id id, Properties described)
 cl_context Device::context() {
   std::lock_guard lock(mutex_);
   if (!context_) {
+    if (properties.platform == "rusticl" &&
+        std::atoi(properties.driver_version.c_str()) < kOldestMesa) {
+      TORCH_WARN(label, " runs on Mesa ", properties.driver_version,
+                 ", and Mesa 22.3 is known to compute wrong results. Upgrade to Mesa ", kOldestMesa,
+                 ", or verify this driver with `python -m torch_ocl check`.");
+    }
     KeepSignalHandlers keep;
     cl_context_properties owner[] = {CL_CONTEXT_PLATFORM,
                                      reinterpret_cast<cl_context_properties>(platform()), 0};

@@ -17,9 +17,9 @@ INLINE vec two_to_the(ints power) { return WIDE(as_float)((power + 127) << 23); 
 
 INLINE vec inline_exp(vec x) {
   ints power;
-  vec fraction = exp_fraction(x < -104.0f ? -104.0f : x > 89.0f ? 89.0f : x, &power);
-  // Masked scores are common, and a product that underflows is very slow on Intel's processors.
-  fraction = x < -104.0f ? 0.0f : fraction;
+  // At -176 both factors are zero. A product that underflows is very slow on Intel's processors.
+  x = x < -104.0f ? -176.0f : x;
+  vec fraction = exp_fraction(x > 89.0f ? 89.0f : x, &power);
   // Two factors, so that the result can be subnormal or infinite.
   return fraction * two_to_the(power >> 1) * two_to_the(power - (power >> 1));
 }

@@ -23,7 +23,7 @@ typedef struct {
 #endif
 
 // The branch on `is_sum` is resolved at compile time.
-INLINE scalar across_team(Team team, scalar x, bool is_sum) {
+TOGETHER scalar across_team(Team team, scalar x, bool is_sum) {
 #if CPU_SCHEDULE
   return x;
 #else
@@ -62,10 +62,10 @@ INLINE scalar lane_sum(vec x) {
 }
 
 // The total of every lane of every member.
-INLINE scalar team_sum(Team team, vec x) { return across_team(team, lane_sum(x), true); }
+TOGETHER scalar team_sum(Team team, vec x) { return across_team(team, lane_sum(x), true); }
 
 // Each lane's own total, for the first member only. `scratch` holds GROUP vectors.
-INLINE vec team_lane_sums(Team team, vec x, local vec* scratch) {
+TOGETHER vec team_lane_sums(Team team, vec x, local vec* scratch) {
 #if !CPU_SCHEDULE
   int id = get_local_id(0);
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -79,7 +79,7 @@ INLINE vec team_lane_sums(Team team, vec x, local vec* scratch) {
 }
 
 // The largest of them; NaNs may be passed over.
-INLINE scalar team_max(Team team, vec x) {
+TOGETHER scalar team_max(Team team, vec x) {
 #define KEEP_LARGER(rotation) x = larger(x, x.rotation);
   ROTATIONS(KEEP_LARGER)
 #undef KEEP_LARGER

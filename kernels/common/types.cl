@@ -10,7 +10,14 @@
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
-#define INLINE static inline __attribute__((always_inline))
+// For a function that reaches a barrier, which llvmpipe cannot call.
+#define TOGETHER static inline __attribute__((always_inline))
+// Mesa 25.0 loses stores to a struct in a function that clang has inlined, so there it chooses.
+#ifdef ON_MESA
+#define INLINE static
+#else
+#define INLINE TOGETHER
+#endif
 #define UNROLL _Pragma("unroll")
 #define NOINLINE static __attribute__((noinline))
 // For code off the fast path. A GPU needs it unrolled to keep arrays in registers, while a CPU

@@ -36,7 +36,7 @@ typedef struct {
 #define pivot_size(x) (fabs(real_part(x)) + fabs((real)imaginary_part(x)))
 
 // `shared` holds GROUP elements. All members get the result.
-INLINE scalar group_sum(scalar x, local scalar* shared) {
+TOGETHER scalar group_sum(scalar x, local scalar* shared) {
 #if GROUP > 1
   MEET();
   shared[MEMBER] = x;
@@ -51,7 +51,7 @@ INLINE scalar group_sum(scalar x, local scalar* shared) {
 }
 
 // Leaves the largest `*size`, and the first `*place` that has it.
-INLINE void group_largest(real* size, int* place, local real* sizes, local int* places) {
+TOGETHER void group_largest(real* size, int* place, local real* sizes, local int* places) {
 #if GROUP > 1
   MEET();
   sizes[MEMBER] = *size, places[MEMBER] = *place;

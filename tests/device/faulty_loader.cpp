@@ -1,5 +1,6 @@
 // Stands between the runtime and the OpenCL loader, and fails the calls that $FAULT names, as in
 // "clEnqueueNDRangeKernel=-5". Preloaded, it also makes the cache's disk full under "disk=1".
+// Under "rusticl=1" the platform takes that name.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
@@ -40,6 +41,15 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void*
   if (!fault("clCreateBuffer")) return REAL(clCreateBuffer)(context, flags, size, host, status);
   if (status) *status = fault("clCreateBuffer");
   return nullptr;
+}
+
+cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info query, size_t room, void* text,
+                         size_t* size) {
+  if (!fault("rusticl") || query != CL_PLATFORM_NAME)
+    return REAL(clGetPlatformInfo)(platform, query, room, text, size);
+  if (text) std::memcpy(text, "rusticl", 8);
+  if (size) *size = 8;
+  return CL_SUCCESS;
 }
 
 int mkstemp(char* path) {

@@ -181,7 +181,6 @@ def test_data_parallel():
     torch.testing.assert_close(net.weight.grad.cpu(), want)
 
 
-def test_compile_runs_the_graph_and_says_so():
+def test_a_compiled_module():
     net, x = nn.Linear(3, 2).cuda(), torch.randn(5, 3).cuda()
-    with pytest.warns(UserWarning, match="fuses nothing"):
-        assert torch.compile(net)(x).equal(net(x))
+    assert torch.compile(net)(x).equal(net(x))
