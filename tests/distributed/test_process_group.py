@@ -83,7 +83,9 @@ def test_default_and_mixed_backends_and_a_rank_that_never_joins():
 def test_the_example_matches_one_process(tmp_path):
     def train(*launcher, options=()):
         script = ("examples/distributed.py", "--steps", 5, "--save", tmp_path / "weights.pt")
-        words = python(*launcher, *script, *options).stdout.split()
+        done = python(*launcher, *script, *options)
+        assert "Time stats" not in done.stderr
+        words = done.stdout.split()
         return torch.load(tmp_path / "weights.pt"), int(words[words.index("take") + 1])
 
     torchrun = (

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from helpers import check, laid_out, random, shapes
+from helpers import check, laid_out, need, random, shapes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,4 +30,5 @@ def test_infinities_and_nan():
 
 
 def test_complex_products():
+    need(torch.complex128)
     check(lambda z: z.cumprod(1), torch.polar(torch.ones(2, 900), random(2, 900)).cdouble())

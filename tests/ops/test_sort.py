@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from helpers import check, laid_out, random, shapes
+from helpers import check, laid_out, need, random, shapes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,6 +30,7 @@ def test_long_rows(k):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64])
 def test_nan_sorts_last_and_zeros_tie(dtype):
+    need(dtype)
     x = torch.tensor(
         [0.0, math.nan, -0.0, math.inf, -math.nan, -1, 0.0, -math.inf] * 30, dtype=dtype
     )
