@@ -21,10 +21,13 @@ test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd
 	$(BIN)/python -m tools.drivers $(ARGS)
 
 # Python and the drivers leak by design, and libstdc++ must load early for exceptions to work.
+# Only PoCL loads, as other drivers open libraries in a way that AddressSanitizer refuses.
 SANITIZE := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=undefined
 test-asan: build
+	@tools/install_system.sh pocl
 	CXXFLAGS="$(SANITIZE) -O1 -g1" LDFLAGS="$(SANITIZE)" \
 	$(BIN)/python -m _torch_ocl_build build/asan build/asan/work
+	OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd \
 	TORCH_OCL_LIBRARY=$(CURDIR)/build/asan ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=1 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	$(BIN)/python -m pytest $(or $(ARGS),-n 2 --dist each tests/device tests/distributed tests/ops tests/shim)

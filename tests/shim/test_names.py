@@ -159,7 +159,7 @@ def test_cuda_extensions_and_triton_are_refused(tmp_path):
     code = """
         from torch.utils import cpp_extension
         from triton.runtime.jit import JITFunction
-        for attempt in (JITFunction().run, lambda: cpp_extension.load("fast", ["fast.cu"])):
+        for attempt in (lambda: JITFunction.run(None), lambda: cpp_extension.load("a", ["a.cu"])):
             try:
                 attempt()
             except RuntimeError as error:

@@ -78,5 +78,19 @@ def conform(
         tensor.set_(copy.untyped_storage(), 0, sizes, strides)
 
 
+def conform_with_dtype(
+    tensor: torch.Tensor | None,
+    sizes: tuple[int, ...],
+    strides: tuple[int, ...],
+    dtype: torch.dtype,
+    op: str,
+) -> None:
+    """The same check from torch 2.14 on."""
+    if tensor is not None:
+        if tensor.dtype != dtype:
+            raise RuntimeError(f"{op} gave {tensor.dtype}, but its fake kernel says {dtype}")
+        conform(tensor, sizes, strides, op)
+
+
 def any_alignment(*_: object) -> None:
     """Kernels look at their addresses as they run."""

@@ -69,6 +69,7 @@ class Wrapper(PythonWrapperCodegen):
         super().write_header()
         self.header.writeline("from torch_ocl._compiler import launch as ocl")
         self.header.writeline("assert_size_stride = ocl.conform")
+        self.header.writeline("assert_tensor_metadata = ocl.conform_with_dtype")
         self.header.writeline("assert_alignment = ocl.any_alignment")
 
     def make_allocation(

@@ -24,8 +24,7 @@ def _grid(image: Sizes, size: Sizes, dilation: Sizes, padding: Sizes, stride: Si
     check(
         min(grid) >= 1,
         f"Given spatial size {tuple(image)}, the calculated shape of the array of sliding blocks "
-        "is "
-        f"{tuple(grid)}, but its components must be at least one.",
+        f"is {tuple(grid)}, but its components must be at least one.",
     )
     return grid
 
@@ -58,8 +57,7 @@ def col2im(
     check(
         x.dim() in (2, 3) and x.size(-2) and x.size(-2) % area == 0 and x.size(-1) == blocks,
         f"Expected a 2D or 3D input with a multiple of {area} rows, the product of kernel_size, "
-        "and "
-        f"{blocks} columns, the number of sliding blocks, but got: {list(x.shape)}",
+        f"and {blocks} columns, the number of sliding blocks, but got: {list(x.shape)}",
     )
     height, width = (n + 2 * p for n, p in zip(image, padding, strict=True))
     places = _windows(count_to(height * width, x).view(height, width), size, dilation, stride)
@@ -95,8 +93,7 @@ def _unpool(x: Tensor, indices: Tensor, sizes: Sizes, dims: int) -> Tensor:
     check(
         x.shape == indices.shape,
         f"Expected shape of indices to be same as that of the input tensor ({list(x.shape)}) but "
-        "got "
-        f"indices tensor with shape: {list(indices.shape)}",
+        f"got indices tensor with shape: {list(indices.shape)}",
     )
     check(
         0 not in x.shape[1:],

@@ -13,8 +13,7 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
     def refuse(*_args: object, **_kwargs: object) -> NoReturn:
         raise RuntimeError(
             f"{what} cannot run on OpenCL, where torch-ocl's CUDA shim runs this program. Choose "
-            "the "
-            "plain PyTorch implementation, which most libraries also have."
+            "the plain PyTorch implementation, which most libraries also have."
         )
 
     return refuse
