@@ -32,7 +32,7 @@ def main() -> None:
 
     # Ranks share devices if there are fewer of those.
     local_rank = int(os.environ.get("LOCAL_RANK", 0))
-    torch.accelerator.set_device_index(local_rank % torch.accelerator.device_count())
+    torch.get_device_module("ocl").set_device(local_rank % torch.accelerator.device_count())
     rank, ranks = 0, 1
     if dist.is_torchelastic_launched():
         dist.init_process_group("ocl")

@@ -14,6 +14,7 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from .. import _ocl
+from . import versions
 from .code import SHORT_NAMES
 
 aten = torch.ops.aten
@@ -162,6 +163,7 @@ class KeepEager(CustomGraphModulePass):
             node.meta["should_fallback"] = True
             if node.target is aten._unsafe_index_put.default:
                 node.target = aten.index_put.default  # which has an eager form in place
+            versions.allow_eager(node.target)
 
     def uuid(self) -> tuple[object, ...]:
         """All that generated code depends on, for Inductor's caches. CPU graphs ask too."""

@@ -1,6 +1,8 @@
 """What differs between releases of PyTorch, from 2.11 on."""
 
 import sympy
+import torch
+from torch._inductor import decomposition, lowering
 from torch._inductor.virtualized import V
 
 _UNKNOWN_SIZE = 8192
@@ -11,3 +13,10 @@ def hint(size: sympy.Expr) -> int:
     sizes = V.graph.sizevars
     estimate = getattr(sizes, "optimization_hint", None) or sizes.size_hint
     return int(estimate(size, fallback=_UNKNOWN_SIZE))
+
+
+def allow_eager(operator: object) -> None:
+    """Before 2.13, Inductor refuses to call an operator that it would have taken apart."""
+    is_refused = operator in decomposition.decompositions and operator not in lowering.lowerings
+    if is_refused and torch.__version__ < "2.13":
+        lowering.make_fallback(operator, warn=False, override_decomp=True)

@@ -105,6 +105,13 @@ __all__ = [
 _is_in_bad_fork = _C.in_bad_fork
 
 
+def _lazy_init() -> None:
+    """Without this, torch 2.11 takes the device for unused, and never waits for it.
+
+    It leaves OpenCL alone, since PyTorch calls it in programs that use only the CPU.
+    """
+
+
 def __getattr__(name: str) -> bool | tuple[torch.Generator, ...]:
     if name == "_initialized":
         return is_initialized()

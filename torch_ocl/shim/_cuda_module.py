@@ -88,8 +88,7 @@ def set_rng_state_all(new_states: Sequence[torch.Tensor]) -> None:
 def _refuse_real_cuda() -> None:
     raise RuntimeError(
         "This needs CUDA itself, and torch-ocl's shim runs the program on OpenCL. If it was given "
-        "a "
-        'torch.device("cuda") that was made before the shim was enabled, enable the shim sooner.'
+        'a torch.device("cuda") that was made before the shim was enabled, enable the shim sooner.'
     )
 
 
