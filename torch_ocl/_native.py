@@ -9,16 +9,17 @@ from _torch_ocl_build import library
 
 
 def _offer_wheel_driver() -> None:
-    """The extra `cpu` puts PoCL beside pyopencl's own loader, which alone looks there."""
+    """The extra `cpu` puts PoCL beside pyopencl's own loader, where nothing else looks."""
     if os.environ.get("TORCH_OCL_LOADER", "").strip() or os.environ.get("OCL_ICD_FILENAMES"):
         return
     vendors = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
     if not (vendors.is_absolute() and not vendors.is_file()) or any(vendors.glob("*.icd")):
         return
     package = importlib.util.find_spec("pyopencl")
-    home = Path(package.origin).parent if package and package.origin else None
-    if home and any(home.glob(".libs/*.icd")) and (loaders := list(home.glob(".libs/libOpenCL*"))):
-        os.environ.update(TORCH_OCL_LOADER=str(loaders[0]), PYOPENCL_HOME=str(home))
+    if package and package.origin:
+        folder = Path(package.origin).with_name(".libs")
+        for loader, driver in zip(folder.glob("libOpenCL*"), folder.glob("libpocl*"), strict=False):
+            os.environ.update(TORCH_OCL_LOADER=str(loader), OCL_ICD_FILENAMES=str(driver))
 
 
 def _load() -> None:

@@ -93,6 +93,6 @@ def test_the_sdist_builds_once_when_asked(user, packages):
 
 def test_a_git_url_and_the_driver_of_the_cpu_extra(user, tmp_path):
     """It takes the last commit."""
-    user.install(f"torch-ocl[cpu] @ git+file://{ROOT}")
+    user.install(f"torch-ocl[cpu] @ git+file://localhost{ROOT}")
     user.python("-m", "torch_ocl", "build")
     user.assert_trains(OCL_ICD_VENDORS=str(tmp_path))
