@@ -113,6 +113,8 @@ std::vector<Found> find_all() {
   TORCH_CHECK(problem.empty(), "No OpenCL device: ", problem, ": ", kDriverAdvice, ".");
   // Our kernels fix their group size, so PoCL's compiling each again for a launch gains nothing.
   setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", /*overwrite=*/0);
+  // PoCL 7.1 would load a value again after a barrier, when it may have changed (pocl/pocl#2269).
+  setenv("POCL_PREGION_VALUE_REMAT", "0", /*overwrite=*/0);
   KeepSignalHandlers keep;
   cl_uint count = 0;
   if (api().clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS) count = 0;

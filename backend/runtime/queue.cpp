@@ -84,8 +84,11 @@ Queue& Queue::get(Device& device, int id) {
   std::lock_guard lock(mutex);
   if (!slot.load()) {
     slot = new Queue(device, id);
-    // Registered after the driver's own exit handlers, so that it runs before them.
-    std::atexit(drain_all_queues);
+    // Registered after the driver's own exit handlers, so that it runs before them. By then the
+    // driver's thread-local state is gone from the thread that exits.
+    std::atexit([] {
+      if (!in_bad_fork()) std::thread(drain_all_queues).join();
+    });
   }
   return *slot.load();
 }

@@ -74,7 +74,8 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent rows, Extent parts, OUT(MATH, re
 #ifdef KERNEL_merge_parts
 // A work-item merges one vector of one query's result.
 ENTRY merge_parts(FORWARD_PARAMETERS, int parts, IN(MATH, results), uint items) {
-  uint id = get_global_id(0), row = id / VECTORS, d = id % VECTORS * LANES;
+  // With get_global_id() and two vectors, LLVM 15 crashes for AMD.
+  uint id = GROUP_ID * GROUP + get_local_id(0), row = id / VECTORS, d = id % VECTORS * LANES;
   if (id >= items) return;
   uint query = row % problem.queries, pair = row / problem.queries;
   OPEN_PAIR(pair);

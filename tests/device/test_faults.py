@@ -127,6 +127,7 @@ def test_the_cache_drops_its_oldest_entries_and_nothing_else(tmp_path):
 def test_signals_ctrl_c_and_exit_with_work_pending(tmp_path):
     code = """
     import os, signal, threading
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
     kept = torch.ones(3, device="ocl")
     x = torch.full((256, 256), 1 / 256, device="ocl")
