@@ -73,14 +73,16 @@ class Reductions(Memory):
         [total] = state = self._start(start)
         is_float_sum = kind == "sum" and dtype.is_floating_point
         terms = self.kernel.space.r.slots
-        if is_float_sum and not (terms.is_Integer and terms <= _LONGEST_PLAIN_SUM):
+        is_short = bool(terms.is_Integer and terms <= _LONGEST_PLAIN_SUM)
+        if is_float_sum and not is_short:
             [lost] = self._start(start)
             self.code.write(f"add_exactly(&{total}, &{lost}, {value});")
             mended = f"{total} += fabs({total}) < HIGHEST ? {lost} : (vec)0;"
             self._merges.append(lambda: self.code.write(mended))
         else:
             self._assign(state, merge(self._current(state), [value]))
-        self._merges.append(lambda: self._finish(state, merge, is_float_sum))
+        # A driver may add a sub-group's terms in a row, which rounds more than our tree does.
+        self._merges.append(lambda: self._finish(state, merge, is_float_sum and is_short))
         return total
 
     def _arg(self, kind: str, dtype: torch.dtype, value: Value, at: Value | None = None) -> Result:
@@ -157,7 +159,7 @@ class Reductions(Memory):
     def _assign(self, state: State, values: State) -> None:
         self.code.write(*(f"{part} = {value};" for part, value in zip(state, values, strict=True)))
 
-    def _finish(self, state: State, merge: Merge, is_float_sum: bool = False) -> None:
+    def _finish(self, state: State, merge: Merge, is_plain_sum: bool = False) -> None:
         code, space = self.code, self.kernel.space
         if space.r.lanes > 1:
             with code.block("UNROLL for (int left = LANES; left > 1; left /= 2)"):
@@ -169,7 +171,7 @@ class Reductions(Memory):
             self.kernel.scratch(_ELEMENTS[vector_type(part.dtype)], place)
             for place, part in enumerate(state)
         ]
-        if is_float_sum and space.along is space.r:
+        if is_plain_sum and space.along is space.r:
             team = f"(Team){{{shared[0]}, members, member, 0}}"
             code.write(f"{state[0]} = across_team({team}, FIRST({state[0]}), true);")
             return
