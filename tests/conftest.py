@@ -1,5 +1,6 @@
 """`make test` runs the suite on two workers at once, one for each schedule."""
 
+import gc
 import os
 import sys
 import zlib
@@ -67,6 +68,12 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def no_garbage():
+    """For tests that count memory, which a collection of earlier tests' cycles would change."""
+    gc.collect()
 
 
 @pytest.fixture

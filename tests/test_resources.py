@@ -30,7 +30,7 @@ def stepper(model):
     return step
 
 
-def test_resnet_step_needs_little_beyond_its_tensors():
+def test_resnet_step_needs_little_beyond_its_tensors(no_garbage):
     step, images = stepper(models.resnet18()), torch.randn(8, 3, 64, 64)
     step(images)
     with LiveTensors() as live:

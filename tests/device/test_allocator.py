@@ -13,7 +13,7 @@ def new(size):
     return torch.empty(size, dtype=torch.uint8, device="ocl")
 
 
-def test_statistics_follow_tensors():
+def test_statistics_follow_tensors(no_garbage):
     torch.ocl.empty_cache()
     torch.ocl.reset_peak_memory_stats()
     before, reserved = torch.ocl.memory_allocated(), torch.ocl.memory_reserved()
@@ -29,7 +29,7 @@ def test_statistics_follow_tensors():
     assert torch.ocl.memory_reserved() == reserved < torch.ocl.max_memory_reserved()
 
 
-def test_blocks_are_split_merged_and_reused():
+def test_blocks_are_split_merged_and_reused(no_garbage):
     torch.ocl.empty_cache()
     address = new(90 * MIB).data_ptr()
     thirds = [new(30 * MIB) for _ in range(3)]

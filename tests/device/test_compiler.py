@@ -129,6 +129,16 @@ print(round(function(x).item()), torch.ocl.kernel_cache_stats()["builds"] > 0)
     assert python("-c", code, TORCH_OCL_SHIM=1, **caches).stdout == "3 False\n"
 
 
+def test_eager_operators_where_the_variable_ci_is_set(tmp_path):
+    """There, Inductor holds graphs to a rule for PyTorch's own developers."""
+    code = """
+    rows = torch.nn.Embedding(3, 2).to("ocl")
+    torch.compile(rows)(torch.tensor([2, 0, 2], device="ocl")).sum().backward()
+    print(rows.weight.grad[:, 0].tolist())
+    """
+    assert run_code(code, CI="true", TORCHINDUCTOR_CACHE_DIR=tmp_path) == "[1.0, 0.0, 2.0]\n"
+
+
 def test_compiling_for_the_cpu_loads_no_driver():
     code = """
     import torch._inductor.compile_fx

@@ -63,7 +63,7 @@ def test_an_old_mesa_is_warned_of(faulty):
     assert done.stderr.count("Upgrade to Mesa 25") == 1
 
 
-def test_the_memory_fraction_is_enforced():
+def test_the_memory_fraction_is_enforced(no_garbage):
     kept, total = torch.ones(3, device="ocl"), torch.ocl.get_device_properties().total_memory
     torch.ocl.empty_cache()
     torch.ocl.set_per_process_memory_fraction((torch.ocl.memory_reserved() + 100 * MIB) / total)

@@ -97,9 +97,9 @@ def test_users_kernels_compiled_code_side_streams_and_pinned_copies():
     torch.testing.assert_close(back, (2 * host).sin() + 1)
 
 
-def test_its_memory_is_private_until_it_is_reset():
+def test_its_memory_is_private_until_it_is_reset(no_garbage):
     torch.ocl.empty_cache()
-    x, before = torch.ones(1 << 20, device="ocl"), torch.ocl.memory_reserved()
+    x = torch.ones(1 << 20, device="ocl")
     before = torch.ocl.memory_reserved()
     graph, y = captured(lambda: (x + 1) * 2)
     others = [torch.full_like(x, 7) for _ in range(3)]

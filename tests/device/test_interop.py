@@ -17,7 +17,7 @@ def test_a_pyopencl_kernel_between_two_operators():
     assert (x * 2).tolist() == [2, 4, 18, 32, 50, 12, 14, 16]
 
 
-def test_each_side_keeps_the_memory_alive():
+def test_each_side_keeps_the_memory_alive(no_garbage):
     before = torch.ocl.memory_allocated()
     view = interop.as_array(torch.arange(6, device="ocl").view(2, 3))[1]
     gc.collect()

@@ -94,7 +94,7 @@ def test_what_is_not_fused_still_runs_on_the_device():
         assert "Overrideable" not in attend(q, q, q).grad_fn.name()
 
 
-def test_memory_grows_linearly():
+def test_memory_grows_linearly(no_garbage):
     def peak(tokens):
         qkv = [torch.ones(1, 1, tokens, 64, device="ocl", requires_grad=True) for _ in range(3)]
         torch.ocl.reset_peak_memory_stats()

@@ -121,7 +121,7 @@ def test_gptq_matmul(dtype, rows, shuffled):
     assert_both_give(ops.gptq_matmul, arguments, arguments[0].double() @ weight)
 
 
-def test_decoding_never_builds_the_weight():
+def test_decoding_never_builds_the_weight(no_garbage):
     arguments = moved(gptq(rows=1)[0])
     torch.ocl.reset_peak_memory_stats()
     ops.gptq_matmul(*arguments)

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch._decomp.decompositions import upsample_compute_output_size
 from torch._inductor.custom_graph_pass import CustomGraphModulePass
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
@@ -43,15 +41,6 @@ _TUNED = (
 )
 # Their maths is outside the library that generated kernels have.
 _SPECIAL = ("special_", "digamma", "erfinv", "frexp", "i0", "igamma", "nextafter", "polygamma")
-_UPSAMPLINGS = (
-    "nearest1d",
-    "nearest2d",
-    "nearest3d",
-    "linear1d",
-    "bilinear2d",
-    "bicubic2d",
-    "trilinear3d",
-)
 _SMALLEST_TRANSPOSE = 16
 
 
@@ -61,26 +50,6 @@ def _name(operator: object) -> str:
 
 def without_tuned(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
     return {op: rule for op, rule in decompositions.items() if not _name(op).startswith(_TUNED)}
-
-
-def keep_upsampling_whole() -> None:
-    """Tracing takes it apart before autograd sees it, which turns its gradient into scatters."""
-    key = torch._C.DispatchKey.AutogradPrivateUse1
-
-    def with_sizes(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
-        *options, factors = others
-        size = upsample_compute_output_size(x.size(), size, factors)
-        return plain(x, size, *options, *(factors or ()))
-
-    def whole(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
-        if all(isinstance(n, int) for n in (*x.shape, *size)):
-            return plain._op_dk(torch._C.DispatchKey.Autograd, x, size, *others)
-        return decomposition_table[plain](x, size, *others)  # its gradient takes no symbolic sizes
-
-    for kind in _UPSAMPLINGS:
-        op = getattr(aten, f"upsample_{kind}")
-        op.default.py_impl(key)(functools.partial(whole, op.default))
-        op.vec.py_impl(key)(functools.partial(with_sizes, op.default))
 
 
 def _tensors(node: Node) -> list[torch.Tensor]:

@@ -8,7 +8,10 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
+from torch._decomp.decompositions import upsample_compute_output_size
 from torch._inductor import decomposition, lowering
+from torch._inductor import graph as graph_lowering
 from torch._inductor.codegen import common
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
@@ -22,6 +25,15 @@ _SETTINGS = {
     "layout_optimization": False,  # its choice of channels_last is cuDNN's
     "size_asserts": True,  # see launch.conform
 }
+_UPSAMPLINGS = (
+    "nearest1d",
+    "nearest2d",
+    "nearest3d",
+    "linear1d",
+    "bilinear2d",
+    "bicubic2d",
+    "trilinear3d",
+)
 
 
 def _uses_ocl(graph: GraphModule, inputs: Any) -> bool:
@@ -74,6 +86,26 @@ def _configure_graphs(module: ModuleType) -> None:
     vars(module)["compile_fx"] = compile_for_ocl
 
 
+def _keep_upsampling_whole() -> None:
+    """Tracing takes it apart before autograd sees it, which turns its gradient into scatters."""
+    key = torch._C.DispatchKey.AutogradPrivateUse1
+
+    def with_sizes(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
+        *options, factors = others
+        size = upsample_compute_output_size(x.size(), size, factors)
+        return plain(x, size, *options, *(factors or ()))
+
+    def whole(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
+        if all(isinstance(n, int) for n in (*x.shape, *size)):
+            return plain._op_dk(torch._C.DispatchKey.Autograd, x, size, *others)
+        return decomposition_table[plain](x, size, *others)  # its gradient takes no symbolic sizes
+
+    for kind in _UPSAMPLINGS:
+        op = getattr(torch.ops.aten, f"upsample_{kind}")
+        op.default.py_impl(key)(functools.partial(whole, op.default))
+        op.vec.py_impl(key)(functools.partial(with_sizes, op.default))
+
+
 def install(compile_fx: ModuleType) -> None:
     common.register_backend_for_device(
         "ocl", Scheduling, Wrapper, device_custom_pass=eager.KeepEager()
@@ -83,5 +115,8 @@ def install(compile_fx: ModuleType) -> None:
     # GPUs that this reads would make Inductor ask for Triton.
     is_gpu = lowering.is_gpu
     vars(lowering)["is_gpu"] = lambda device: device == "ocl" or is_gpu(device)
-    eager.keep_upsampling_whole()
+    # Where the variable CI is set, its warning about an eager operator that has a decomposition is
+    # an error, meant for PyTorch's own developers.
+    vars(graph_lowering)["make_fallback"] = functools.partial(lowering.make_fallback, warn=False)
+    _keep_upsampling_whole()
     _configure_graphs(compile_fx)

@@ -85,7 +85,7 @@ def conform_with_dtype(
     dtype: torch.dtype,
     op: str,
 ) -> None:
-    """The same check from torch 2.14 on."""
+    """The same check, where Inductor also gives the dtype."""
     if tensor is not None:
         if tensor.dtype != dtype:
             raise RuntimeError(f"{op} gave {tensor.dtype}, but its fake kernel says {dtype}")

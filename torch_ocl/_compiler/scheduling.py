@@ -12,6 +12,7 @@ from torch._inductor.utils import get_fused_kernel_name, get_kernel_metadata
 from torch._inductor.virtualized import V
 from torch.utils._ordered_set import OrderedSet
 
+from . import versions
 from .kernel import NAME, FusedKernel
 
 _MOST_BUFFERS = 48  # OpenCL promises only 1,024 bytes of arguments
@@ -68,9 +69,8 @@ class Wrapper(PythonWrapperCodegen):
     def write_header(self) -> None:
         super().write_header()
         self.header.writeline("from torch_ocl._compiler import launch as ocl")
-        self.header.writeline("assert_size_stride = ocl.conform")
-        self.header.writeline("assert_tensor_metadata = ocl.conform_with_dtype")
-        self.header.writeline("assert_alignment = ocl.any_alignment")
+        for theirs, ours in versions.CHECKS.items():
+            self.header.writeline(f"{theirs} = ocl.{ours}")
 
     def make_allocation(
         self, name: str, device: torch.device, dtype: torch.dtype, *layout: Any, **named: Any

@@ -6,6 +6,12 @@ from torch._inductor import decomposition, lowering
 from torch._inductor.virtualized import V
 
 _UNKNOWN_SIZE = 8192
+# The checks that generated code calls, and what stands for each in launch.py.
+CHECKS = {
+    "assert_size_stride": "conform",
+    "assert_tensor_metadata": "conform_with_dtype",  # from 2.14 on
+    "assert_alignment": "any_alignment",
+}
 
 
 def hint(size: sympy.Expr) -> int:
