@@ -11,22 +11,20 @@ using c10::CachingAllocator::Stat;
 
 BlockPool& pool_of(c10::DeviceIndex index) { return BlockPool::of(device_or_current(index)); }
 
-void free_block(void* context) {
-  if (auto* block = static_cast<Block*>(context)) block->pool->free(block);
+void free_block(void* address) {
+  if (!address || in_bad_fork()) return;  // another thread may have held a lock at the fork
+  BlockPool::of(locate(address).buffer->device).free(address);
 }
 
 struct Allocator final : c10::DeviceAllocator {
+  // The address is its own context, which copy-on-write and raw_allocate require.
   c10::DataPtr allocate(size_t size) override {
     Device& device = current_device();
-    Block* block = size ? BlockPool::of(device).allocate(size, current_queue(device)) : nullptr;
-    return {block ? block->address : nullptr, block, free_block,
-            c10::Device(kDeviceType, device.index)};
+    void* address = size ? BlockPool::of(device).allocate(size, current_queue(device)) : nullptr;
+    return {address, address, free_block, c10::Device(kDeviceType, device.index)};
   }
 
-  // A block is its own context, and not the data's address.
-  bool is_simple_data_ptr(const c10::DataPtr& data) const override {
-    return data.get_deleter() == free_block;
-  }
+  c10::DeleterFnPtr raw_deleter() const override { return free_block; }
 
   void copy_data(void* target, const void* source, size_t size) const override {
     if (!size) return;
@@ -46,9 +44,7 @@ struct Allocator final : c10::DeviceAllocator {
   }
 
   void recordStream(const c10::DataPtr& data, c10::Stream stream) override {
-    if (auto* block = data.cast_context<Block>(free_block)) {
-      block->pool->record_use(block, queue_of(stream));
-    }
+    pool_of(data.device().index()).record_use(data.get(), queue_of(stream));
   }
 
   BlockPool::Stats getDeviceStats(c10::DeviceIndex index) override {

@@ -56,7 +56,7 @@ BlockPool::BlockPool(Device& device)
     : device_(device),
       exact_(setting_choice("TORCH_OCL_ALLOCATOR", {"caching", "exact"}) == "exact") {}
 
-Block* BlockPool::allocate(size_t requested, Queue& queue) {
+void* BlockPool::allocate(size_t requested, Queue& queue) {
   const Properties& limits = device_.properties;
   std::shared_ptr<Recording> capture = Recording::of(queue);
   std::lock_guard lock(mutex_);
@@ -91,11 +91,12 @@ Block* BlockPool::allocate(size_t requested, Queue& queue) {
   count(stats_.allocation, stats_.allocated_bytes, *block, 1);
   count(stats_.active, stats_.active_bytes, *block, 1);
   count(stats_.requested_bytes, *block, requested);
-  return block;
+  allocated_.emplace(block->address, block);
+  return block->address;
 }
 
 Block* BlockPool::take_cached(size_t size, Queue& queue, uint64_t graph_pool) {
-  Block wanted{this, nullptr, &queue, graph_pool, size <= kLargestSmall, nullptr, size};
+  Block wanted{nullptr, &queue, graph_pool, size <= kLargestSmall, nullptr, size};
   auto found = cached_.lower_bound(&wanted);
   if (found == cached_.end()) return nullptr;
   Block* block = *found;
@@ -114,7 +115,7 @@ Block* BlockPool::take_new(size_t size, Queue& queue, uint64_t graph_pool) {
   std::shared_ptr<Buffer> buffer = Buffer::create(device_, bytes);
   if (!buffer) return nullptr;
   auto* block =
-      new Block{this, buffer, &queue, graph_pool, size <= kLargestSmall, buffer->address, bytes};
+      new Block{buffer, &queue, graph_pool, size <= kLargestSmall, buffer->address, bytes};
   count(stats_.segment, stats_.reserved_bytes, *block, 1);
   ++stats_.num_device_alloc;
   return block;
@@ -123,8 +124,8 @@ Block* BlockPool::take_new(size_t size, Queue& queue, uint64_t graph_pool) {
 void BlockPool::split(Block* block, size_t size) {
   size_t spare = block->size - size;
   if (block->small ? spare < kAlignment : spare <= kLargestSmall) return;
-  auto* rest = new Block{this,         block->buffer,         block->queue, block->graph_pool,
-                         block->small, block->address + size, spare};
+  auto* rest = new Block{block->buffer, block->queue,          block->graph_pool,
+                         block->small,  block->address + size, spare};
   rest->previous = block;
   rest->next = std::exchange(block->next, rest);
   if (rest->next) rest->next->previous = rest;
@@ -142,9 +143,9 @@ void BlockPool::uncache(Block* block) {
   if (is_split(*block)) count(stats_.inactive_split, stats_.inactive_split_bytes, *block, -1);
 }
 
-void BlockPool::free(Block* block) {
-  if (in_bad_fork()) return;  // another thread may have held the lock at the fork
+void BlockPool::free(const void* address) {
   std::lock_guard lock(mutex_);
+  Block* block = allocated_.extract(address).mapped();
   count(stats_.allocation, stats_.allocated_bytes, *block, -1);
   retire(block);
 }
@@ -167,8 +168,11 @@ void BlockPool::retire(Block* block) {
   }
 }
 
-void BlockPool::record_use(Block* block, Queue& queue) {
+void BlockPool::record_use(const void* address, Queue& queue) {
   std::lock_guard lock(mutex_);
+  auto found = allocated_.find(address);
+  if (found == allocated_.end()) return;  // memory that is not this pool's to reuse
+  Block* block = found->second;
   auto& users = block->other_users;
   if (&queue != block->queue && std::ranges::find(users, &queue) == users.end()) {
     users.push_back(&queue);

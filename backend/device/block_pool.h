@@ -5,16 +5,14 @@
 
 #include <list>
 #include <set>
+#include <unordered_map>
 
 #include "runtime/recording.h"
 
 namespace ocl {
 
-class BlockPool;
-
 // Part of a buffer. A buffer serves one queue, whose order makes reuse safe without waiting.
 struct Block {
-  BlockPool* pool;
   std::shared_ptr<Buffer> buffer;
   Queue* queue;
   uint64_t graph_pool;  // zero for ordinary memory
@@ -33,9 +31,9 @@ class BlockPool {
   static BlockPool& of(const Device& device);
   explicit BlockPool(Device& device);
 
-  Block* allocate(size_t size, Queue& queue);
-  void free(Block* block);
-  void record_use(Block* block, Queue& queue);
+  void* allocate(size_t size, Queue& queue);
+  void free(const void* address);
+  void record_use(const void* address, Queue& queue);
 
   // Until it is dismissed, a graph keeps all the memory that it uses: the private pool that serves
   // its capture, and the blocks of other tensors, even if those are freed.
@@ -80,6 +78,7 @@ class BlockPool {
   Device& device_;
   const bool exact_;  // one buffer of the exact size for each tensor, for bounds checkers
   std::mutex mutex_;
+  std::unordered_map<const void*, Block*> allocated_;
   std::set<Block*, BestFit> cached_;
   std::list<Waiting> waiting_;
   std::map<Recording*, uint64_t> graphs_;  // with their pools

@@ -39,6 +39,8 @@ def test_copies_are_independent(duplicate):
     twin = duplicate(x).neg_()
     assert twin.device == x.device
     assert (x.tolist(), twin.tolist()) == ([0, 1, 2, 3], [0, -1, -2, -3])
+    assert x.mul_(2).tolist() == [0, 2, 4, 6]  # a lazy clone's last reader takes the memory over
+    assert twin.tolist() == [0, -1, -2, -3]
 
 
 def test_tied_weights_stay_tied():
