@@ -7,6 +7,7 @@ import torch
 
 from _torch_ocl_build.declarations import Declaration, read_declarations
 
+from ._ops import host_only
 from ._ops._register import STATUSES as IN_PYTHON
 
 STATUSES = ("kernel", "composed", "CPU fallback", "unavailable", "not applicable")
@@ -42,6 +43,8 @@ def _registrations(name: str) -> dict[str, str]:
 def _classify(declaration: Declaration) -> tuple[str, str]:
     if status := IN_PYTHON.get(declaration.name):
         return status, "needs Python"
+    if declaration.name.partition(".")[0] in host_only.NAMES:
+        return "not applicable", "only for CPU tensors"
     keys = _registrations(declaration.name)
     if label := keys.get("PrivateUse1"):
         return ("kernel" if label.startswith("ocl kernel") else "composed"), ""

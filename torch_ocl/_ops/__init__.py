@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     fft,
     grid_sample,
     histogram,
+    host_only,
     linalg,
     losses,
     normalization,

@@ -14,7 +14,7 @@ from .. import _C
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 STATUSES: dict[str, str] = {}  # for the coverage report
-_LIBRARY = torch.library.Library("aten", "IMPL", "PrivateUse1")
+LIBRARY = torch.library.Library("aten", "IMPL", "PrivateUse1")
 _KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1)
 
 
@@ -61,7 +61,7 @@ def _register(
                 _C.copy_to_out(part, target)
             return tuple(targets) if outs[1:] else targets[0]
 
-    _LIBRARY.impl(name, run)
+    LIBRARY.impl(name, run)
 
 
 def _decorator(status: str) -> Callable[..., Callable[[Function], Function]]:
