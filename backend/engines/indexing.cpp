@@ -1,10 +1,8 @@
 #include "engines/indexing.h"
 
 #include <ATen/Context.h>
-#include <ATen/TensorIterator.h>
 
-#include <cstring>
-
+#include "engines/plan.h"
 #include "engines/sort.h"
 
 namespace ocl {
@@ -33,20 +31,9 @@ Variant make_variant(const Places& places, const at::Tensor& values, Combine com
 }
 
 // The operands are the values, the view and the indices.
-void launch(Variant& variant, const char* name, const Places& places, at::TensorIterator& iter,
+void launch(Variant& variant, const char* name, const Places& places, at::TensorIteratorBase& iter,
             const Repeat& repeat) {
-  if (iter.ndim() > kRank || !iter.can_use_32bit_indexing()) {
-    auto first = iter.split(iter.ndim() > kRank ? iter.ndim() - 1 : iter.get_dim_to_split());
-    launch(variant, name, places, *first, repeat);
-    return launch(variant, name, places, iter, repeat);
-  }
-  // Plan in kernels/indexing/follow.cl.
-  c10::SmallVector<uint32_t, 128> plan;
-  auto append = [&](const auto& value) {
-    plan.resize(plan.size() + sizeof value / 4);
-    std::memcpy(plan.end() - sizeof value / 4, &value, sizeof value);
-  };
-  c10::SmallVector<cl_mem, 4> buffers;
+  Plan plan;  // as in kernels/indexing/follow.cl
   bool whole_rows = true;
   for (int i = 0; i < iter.ntensors(); ++i) {
     int64_t size = iter.element_size(i);
@@ -54,14 +41,12 @@ void launch(Variant& variant, const char* name, const Places& places, at::Tensor
         iter.data_ptr(i) ? locate(iter.data_ptr(i), variant.device) : Location{};
     TORCH_CHECK(buffer || (i == 1 && std::ranges::min(places.sizes) == 0),
                 "A tensor with elements has no memory");
-    buffers.push_back(buffer ? buffer->memory.get() : nullptr);
-    append(std::array<int64_t, 4>{
+    plan.buffers.push_back(buffer ? buffer->memory.get() : nullptr);
+    plan.append(std::array<int64_t, 4>{
         static_cast<int64_t>(offset / size), repeat.count > 1 ? repeat.strides[i] : 0,
         i < 2 ? 0 : places.sizes[i - 2], i < 2 ? 0 : places.strides[i - 2]});
-    for (int d = 0; d < kRank; ++d) {
-      plan.push_back(d < iter.ndim() && iter.shape()[d] > 1 ? iter.strides(i)[d] / size : 0);
-    }
-    whole_rows &= i < 2 || plan.end()[-kRank] == 0;
+    plan.append_strides(iter, i, size, kRank);
+    whole_rows &= i < 2 || iter.ndim() == 0 || iter.shape()[0] == 1 || iter.strides(i)[0] == 0;
   }
   int64_t length = iter.ndim() ? iter.shape()[0] : 1, rank = std::max(iter.ndim(), 1);
   int64_t run = !variant.cpu_schedule ? (whole_rows ? variant.lanes : 1)
@@ -70,16 +55,14 @@ void launch(Variant& variant, const char* name, const Places& places, at::Tensor
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t work = std::max<int64_t>(std::min(run, length), 8) * repeat.count;
   int64_t slots_per_item = variant.cpu_schedule ? ceil_div(8192, work) : 1;
-  append(repeat.count);
-  for (int d = 0; d < kRank; ++d) append(Extent(d == 0 ? runs : d < rank ? iter.shape()[d] : 1));
-  for (int64_t count : {rank, slots, length, run, slots_per_item, int64_t{whole_rows},
-                        int64_t{places.wraps}, int64_t{0}}) {
-    plan.push_back(count);
-  }
+  plan.append(repeat.count);
+  for (int d = 0; d < kRank; ++d)
+    plan.append(Extent(d == 0 ? runs : d < rank ? iter.shape()[d] : 1));
+  plan.append_counts({rank, slots, length, run, slots_per_item, whole_rows, places.wraps, 0});
   Launch call(variant.kernel("indexing/follow.cl", name));
-  call.bytes(plan.data(), plan.size() * sizeof(uint32_t));
+  plan.pass_struct(call);
   variant.pass(call, Faults{});
-  for (cl_mem& buffer : buffers) call.bytes(&buffer, sizeof buffer);
+  plan.pass_buffers(call);
   call.submit(current_queue(variant.device),
               ceil_div(ceil_div(slots, slots_per_item), variant.group), variant.group);
 }
@@ -103,7 +86,8 @@ void follow(Variant variant, const char* name, const Places& places, const at::T
   add(values), add(places.view);
   for (const at::Tensor& index : places.indices) add(index);
   at::TensorIterator iter = config.build();
-  if (iter.numel()) launch(variant, name, places, iter, repeat);
+  if (iter.numel() == 0) return;
+  in_pieces(iter, kRank, [&](auto& piece) { launch(variant, name, places, piece, repeat); });
 }
 
 // All the memory that the places can reach, as a vector.

@@ -7,6 +7,8 @@
 #include <map>
 #include <sstream>
 
+#include "engines/plan.h"
+
 namespace ocl {
 namespace {
 
@@ -116,14 +118,13 @@ at::ScalarType stored_type(const at::TensorIteratorBase& iter, int operand,
 
 struct Planned {
   Kernel& kernel;
-  c10::SmallVector<uint32_t, 256> plan = {};  // as in kernels/pointwise.cl
-  c10::SmallVector<cl_mem, kMostOperands> buffers = {};
+  Plan plan = {};  // as in kernels/pointwise.cl
   int64_t groups = 0, group = 0;
 
   void launch() const {
     Launch call(kernel);
-    call.bytes(plan.data(), plan.size() * sizeof(uint32_t));
-    for (const cl_mem& buffer : buffers) call.bytes(&buffer, sizeof buffer);
+    plan.pass_struct(call);
+    plan.pass_buffers(call);
     call.submit(current_queue(kernel.device), groups, group);
   }
 };
@@ -138,16 +139,12 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
     signature.operands.at(i) = op.bitwise ? bits_type(dtype) : dtype;
   }
   Planned planned{kernel_for(signature)};
-  auto& plan = planned.plan;
-  auto append = [&](const auto& value) {
-    plan.resize(plan.size() + sizeof value / 4);
-    std::memcpy(plan.end() - sizeof value / 4, &value, sizeof value);
-  };
+  Plan& plan = planned.plan;
   bool complex = at::isComplexType(signature.compute);
   auto append_number = [&](std::array<int64_t, 2> words) {
-    complex ? append(words) : append(words[0]);
+    complex ? plan.append(words) : plan.append(words[0]);
   };
-  planned.buffers.resize(iter.ntensors());
+  plan.buffers.resize(iter.ntensors());
   for (int i = 0; i < iter.ntensors(); ++i) {
     int64_t size = c10::elementSize(stored_type(iter, i, compute));
     if (iter.device(i).is_cpu()) {
@@ -155,12 +152,10 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
     } else {
       TORCH_CHECK(iter.data_ptr(i), "A tensor with elements has no memory");
       auto [buffer, offset] = locate(iter.data_ptr(i), device);
-      planned.buffers[i] = buffer->memory.get();
+      plan.buffers[i] = buffer->memory.get();
       append_number({static_cast<int64_t>(offset / size)});
     }
-    for (int d = 0; d < room; ++d) {
-      plan.push_back(d < iter.ndim() && iter.shape()[d] > 1 ? iter.strides(i)[d] / size : 0);
-    }
+    plan.append_strides(iter, i, size, room);
   }
   for (const at::Scalar& scalar : scalars) append_number(number_words(scalar, signature.compute));
   bool cpu = device.properties.schedule == Schedule::cpu;
@@ -169,23 +164,13 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
                                                                                     : 4;
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t slots_per_item = cpu ? ceil_div(kCpuRun, std::max<int64_t>(length, 8)) : 1;
-  for (int d = 0; d < rank; ++d) append(Extent(d ? iter.shape()[d] : runs));
-  plan.resize(plan.size() + 3 * (room - rank));
-  for (int64_t count : {int64_t{rank}, slots, length, run, slots_per_item, int64_t{0}})
-    plan.push_back(count);
+  for (int d = 0; d < rank; ++d) plan.append(Extent(d ? iter.shape()[d] : runs));
+  for (int d = rank; d < room; ++d) plan.append_counts({0, 0, 0});
+  plan.append_counts({rank, slots, length, run, slots_per_item, 0});
 
   planned.group = cpu ? 1 : device.group_size;
   planned.groups = ceil_div(ceil_div(slots, slots_per_item), planned.group);
   return planned;
-}
-
-void in_pieces(at::TensorIteratorBase& iter, c10::function_ref<void(at::TensorIteratorBase&)> use) {
-  bool too_deep = iter.ndim() > kHighestRank;
-  if (!too_deep && iter.can_use_32bit_indexing()) return use(iter);
-  at::TensorIterator rest(iter);
-  auto first = rest.split(too_deep ? iter.ndim() - 1 : iter.get_dim_to_split());
-  in_pieces(*first, use);
-  in_pieces(rest, use);
 }
 
 }  // namespace
@@ -194,7 +179,8 @@ void run(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Sca
          std::optional<at::ScalarType> dtype) {
   if (iter.numel() == 0) return;
   if (!dtype) dtype = op.bitwise ? iter.dtype() : iter.common_dtype();
-  in_pieces(iter, [&](auto& piece) { make_plan(op, piece, scalars, *dtype).launch(); });
+  in_pieces(iter, kHighestRank,
+            [&](auto& piece) { make_plan(op, piece, scalars, *dtype).launch(); });
   if (takes_real_result(iter, 0, *dtype)) at::imag(iter.tensor(0)).zero_();
 }
 
@@ -202,7 +188,7 @@ std::function<void()> prepare(const Pointwise& op, at::TensorIteratorBase& iter,
                               at::ArrayRef<at::Scalar> scalars) {
   std::vector<Planned> pieces;
   if (iter.numel())
-    in_pieces(iter,
+    in_pieces(iter, kHighestRank,
               [&](auto& piece) { pieces.push_back(make_plan(op, piece, scalars, iter.dtype())); });
   return [pieces = std::move(pieces)] { std::ranges::for_each(pieces, &Planned::launch); };
 }

@@ -4,6 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 
+#include "engines/scan.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {
@@ -17,12 +18,12 @@ at::Tensor true_places(const at::Tensor& mask) {
   Variant variant = Variant::scalar(at::kLong);
   int64_t run = std::max<int64_t>(32, ceil_div(count, 256 * variant.group));
   int64_t runs = ceil_div(count, run);
-  at::Tensor starts = new_tensor({runs + 1}, at::kLong);
-  variant.launch("masking.cl", "list_true", runs, flags, count, run, starts, at::Tensor());
-  variant.launch("masking.cl", "counts_to_starts", variant.group, starts, runs);
-  at::Tensor places = new_tensor({starts[runs].item<int64_t>()}, at::kLong);
+  at::Tensor ends = new_tensor({1, runs, 1}, at::kLong);
+  variant.launch("masking.cl", "list_true", runs, flags, count, run, ends, at::Tensor());
+  scan(Scan::sum, ends, ends);
+  at::Tensor places = new_tensor({ends.select(1, -1).item<int64_t>()}, at::kLong);
   if (places.numel())
-    variant.launch("masking.cl", "list_true", runs, flags, count, run, starts, places);
+    variant.launch("masking.cl", "list_true", runs, flags, count, run, ends, places);
   return places;
 }
 

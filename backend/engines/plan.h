@@ -1,0 +1,56 @@
+// What the pointwise and indexing engines share: how an iterator reaches their kernels.
+#pragma once
+
+#include <ATen/TensorIterator.h>
+
+#include <cstring>
+
+#include "runtime/program.h"
+
+namespace ocl {
+
+// A kernel's first argument, a struct whose layout depends on its operands, and their buffers.
+class Plan {
+ public:
+  template <class Plain>
+  void append(const Plain& value) {
+    words_.resize(words_.size() + sizeof value / 4);
+    std::memcpy(words_.end() - sizeof value / 4, &value, sizeof value);
+  }
+
+  void append_counts(std::initializer_list<int64_t> counts) {
+    words_.append(counts.begin(), counts.end());
+  }
+
+  // `rank` strides, in elements of `size` bytes.
+  void append_strides(const at::TensorIteratorBase& iter, int operand, int64_t size, int rank) {
+    for (int d = 0; d < rank; ++d) {
+      words_.push_back(d < iter.ndim() && iter.shape()[d] > 1 ? iter.strides(operand)[d] / size
+                                                              : 0);
+    }
+  }
+
+  void pass_struct(Launch& call) const { call.bytes(words_.data(), words_.size_in_bytes()); }
+
+  void pass_buffers(Launch& call) const {
+    for (const cl_mem& buffer : buffers) call.bytes(&buffer, sizeof buffer);
+  }
+
+  c10::SmallVector<cl_mem, 12> buffers;
+
+ private:
+  c10::SmallVector<uint32_t, 256> words_;
+};
+
+// Gives `use` parts of the iterator that have at most `rank` dimensions and 32-bit offsets.
+inline void in_pieces(at::TensorIteratorBase& iter, int rank,
+                      c10::function_ref<void(at::TensorIteratorBase&)> use) {
+  bool too_deep = iter.ndim() > rank;
+  if (!too_deep && iter.can_use_32bit_indexing()) return use(iter);
+  at::TensorIterator rest(iter);
+  auto first = rest.split(too_deep ? iter.ndim() - 1 : iter.get_dim_to_split());
+  in_pieces(*first, rank, use);
+  in_pieces(rest, rank, use);
+}
+
+}  // namespace ocl
