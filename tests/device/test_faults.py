@@ -179,7 +179,7 @@ def test_a_long_operator_is_split_for_the_watchdog():
     assert run_code(code, TORCH_OCL_SCHEDULE="gpu") == "True\nTrue\n"
 
 
-def test_ten_thousand_steps_hold_memory_flat():
+def test_ten_thousand_steps_hold_memory_flat(no_garbage):
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 

@@ -37,6 +37,6 @@ def test_an_array_becomes_a_tensor():
     array = cl.array.to_device(interop.queue(), np.arange(12, dtype=np.float32).reshape(3, 4))
     interop.as_tensor(array[1:, ::2]).neg_()
     assert array.get()[2].tolist() == [-8, 9, -10, 11]
-    foreign = cl.CommandQueue(cl.Context(interop.context().devices))
+    foreign = cl.Context(interop.context().devices)
     with pytest.raises(ValueError, match="another context"):
-        interop.as_tensor(cl.array.to_device(foreign, np.ones(3)))
+        interop.as_tensor(cl.array.to_device(cl.CommandQueue(foreign), np.ones(3)))

@@ -62,9 +62,11 @@ def test_errors_name_their_cause():
         message_of(RuntimeError, F.conv2d, x, w.half()),
         """Input type (float) and weight type (c10::Half) should be the same""",
     )
-    assert_expected_inline(
-        message_of(RuntimeError, F.conv2d, x, w.cpu()),
-        """Expected all tensors to be on the same device, but convolution_overrideable got input on ocl:0 and weight on cpu""",
+    mixed = message_of(RuntimeError, F.conv2d, x, w.cpu())
+    assert mixed in (
+        "Expected all tensors to be on the same device, but convolution_overrideable got input on ocl:0 and weight on cpu",
+        # In torch 2.16, its own check comes first.
+        "Expected all tensors to be on the same device, but got weight is on cpu, different from other tensors on ocl:0",
     )
 
 

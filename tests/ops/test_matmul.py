@@ -63,10 +63,9 @@ def test_empty():
 
 def test_errors_name_their_cause():
     a = torch.ones(2, 3, device="ocl")
-    assert_expected_inline(
-        message_of(RuntimeError, torch.mm, a, a),
-        """mat1 and mat2 shapes cannot be multiplied (2x3 and 2x3)""",
-    )
+    shapes = message_of(RuntimeError, torch.mm, a, a)
+    assert shapes == message_of(RuntimeError, torch.mm, a.cpu(), a.cpu())
+    assert "shapes cannot be multiplied (2x3 and 2x3)" in shapes
     assert_expected_inline(
         message_of(RuntimeError, torch.mm, a, a.t().half()),
         """mm: expected mat1 and mat2 to have the same dtype, but got Float and Half""",

@@ -6,7 +6,7 @@ from helpers import python
 from torch.profiler import ProfilerActivity, profile
 
 
-def test_devices_and_memory():
+def test_devices_and_memory(no_garbage):
     assert torch.cuda.is_available() and torch.cuda.is_bf16_supported()
     assert torch.cuda.device_count() == torch.ocl.device_count()
     properties = torch.cuda.get_device_properties("cuda:0")

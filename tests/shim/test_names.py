@@ -106,10 +106,13 @@ def test_a_checkpoint_from_cuda(tmp_path):
     assert torch.load(path, {"cuda:0": "cpu"})["cuda"].is_cpu
 
 
-def test_lazy_modules_and_torchscript():
+def test_lazy_modules():
     lazy = nn.LazyLinear(3).cuda()
     assert lazy(torch.ones(2, 5).cuda()).shape == (2, 3)
 
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
+def test_torchscript():
     @torch.jit.script
     def scripted(x):
         return x + torch.ones(1, device="cuda"), torch.is_autocast_enabled()
