@@ -35,6 +35,10 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
   Variant variant =
       Variant::scalar(filter <= kNearestExact && dtype == at::kByte ? at::kFloat : floating(dtype));
   if (to.numel() == 0) return;
+  // A factor such as 1.05 can leave a size as it is, and PyTorch then ignores it for some filters.
+  // For the nearest pixel of an image, the CPU's choice depends on the size, so this is CUDA's.
+  bool copies_same_size =
+      filter == kNearest ? factors.size() == 2 : filter != kNearestExact && filter != kCubic;
   std::array<Axis, 3> axes;
   std::array<double, 3> scales{1, 1, 1};
   int64_t entries = 0, weight_count = 0, dims = factors.size();
@@ -43,7 +47,7 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
     if (d >= -dims) {
       int64_t in = (backward ? to : from).size(d), out = (backward ? from : to).size(d);
       axis = {in, out};
-      if (in != out || filter == kCubic) {
+      if (in != out || !copies_same_size) {
         auto scale_in = [&]<class Real>(Real) -> double {
           return at::native::area_pixel_compute_scale<Real>(in, out, corners, factors[dims + d]);
         };

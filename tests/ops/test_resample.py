@@ -28,6 +28,12 @@ def test_interpolate(options, size):
         check(lambda x: F.interpolate(x, size, **options), x, grad=True)
 
 
+@pytest.mark.parametrize("dims", [1, 2, 3])
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_a_factor_that_leaves_the_size_as_it_is(mode, dims):
+    check(lambda x: F.interpolate(x, scale_factor=1.09, mode=mode), random(1, 2, *[11] * dims))
+
+
 def test_interpolate_volumes_and_bytes():
     check(
         lambda x: F.interpolate(x, scale_factor=1.5, mode="trilinear"),
