@@ -92,7 +92,8 @@ def test_reads_the_live_dispatcher(coverage):
 def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import sys, torch\n"
+        "import signal, sys, torch\n"
+        "assert signal.getsignal(signal.SIGPIPE) == signal.SIG_IGN\n"
         "torch.linalg.eigvals(torch.ones(1, 1).to('ocl'))\n"
         "for _ in range(3): torch.linalg.eig(torch.randn(300, 300).to('ocl'))\n"
         "print(__name__, sys.argv[1:])\n"
@@ -160,6 +161,15 @@ def test_info_diagnoses_a_missing_driver(tmp_path):
 /gone.icd names a driver that does not load: libgone.so: cannot open shared object file: No such file or directory
 This machine has a GPU by Intel. Its OpenCL driver is intel-opencl-icd.""",
     )
+
+
+def test_info_knows_drivers_that_no_folder_lists(tmp_path, monkeypatch):
+    monkeypatch.setenv("OCL_ICD_FILENAMES", "libown.so")
+    [finding] = info.diagnose(tmp_path, tmp_path)
+    assert finding.startswith("The only driver is libown.so")
+    (tmp_path / "one.icd").write_text("libgone.so\n")
+    [finding] = info.diagnose(tmp_path / "one.icd", tmp_path)
+    assert "one.icd names a driver that does not load" in finding
 
 
 def test_the_page_of_operators_is_current(coverage):

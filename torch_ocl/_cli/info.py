@@ -53,6 +53,8 @@ def _load_error(library: str) -> str | None:
 def diagnose(vendors: Path, graphics: Path = Path("/sys/class/drm")) -> Iterator[str]:
     """What might keep a GPU from being listed."""
     entries = sorted(vendors.glob("*.icd")) if vendors.is_dir() else []
+    if vendors.is_file():  # the loader also takes one entry
+        entries = [vendors]
     if not entries and (named := os.environ.get("OCL_ICD_FILENAMES")):
         yield f"The only driver is {named}: {vendors} holds no .icd file."
     elif not entries:

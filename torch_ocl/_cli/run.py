@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.util
-import os
 import runpy
 import signal
 import sys
@@ -11,10 +10,14 @@ from pathlib import Path
 from .. import shim
 
 
+def _start(argv: list[str], folder: Path) -> None:
+    sys.argv, sys.path[0] = argv, str(folder)
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # Python's own default
+
+
 def run_script(script: str, arguments: list[str]) -> None:
     """As `python` would."""
-    sys.argv = [script, *arguments]
-    sys.path[0] = str(Path(script).resolve().parent)
+    _start([script, *arguments], Path(script).resolve().parent)
     runpy.run_path(script, run_name="__main__")
 
 
@@ -27,14 +30,13 @@ def run(args: argparse.Namespace) -> int:
     if not args.command:
         args.parser.error("give a script to run, or -m and a module")
     target, *arguments = args.command
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # Python's own default
     shim.enable()
     if not args.is_module:
         if not Path(target).exists():
             args.parser.error(f"there is no script {target}")
         run_script(target, arguments)
         return 0
-    sys.argv, sys.path[0] = [target, *arguments], os.getcwd()
+    _start(args.command, Path.cwd())
     if not importlib.util.find_spec(target.partition(".")[0]):
         args.parser.error(f"there is no module {target}")
     runpy.run_module(target, run_name="__main__", alter_sys=True)
