@@ -196,8 +196,6 @@ double BlockPool::fraction() {
 }
 
 void BlockPool::set_fraction(double fraction) {
-  TORCH_CHECK_VALUE(fraction >= 0 && fraction <= 1,
-                    "The memory fraction must be from 0 to 1, but is ", fraction);
   std::lock_guard lock(mutex_);
   fraction_ = fraction;
   if (reserved() > budget()) release_unused();

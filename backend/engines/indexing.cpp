@@ -33,7 +33,7 @@ Variant make_variant(const Places& places, const at::Tensor& values, Combine com
 // The operands are the values, the view and the indices.
 void launch(Variant& variant, const char* name, const Places& places, at::TensorIteratorBase& iter,
             const Repeat& repeat) {
-  Plan plan;  // as in kernels/indexing/follow.cl
+  PackedPlan plan;  // as in kernels/indexing/follow.cl
   bool whole_rows = true;
   for (int i = 0; i < iter.ntensors(); ++i) {
     int64_t size = iter.element_size(i);

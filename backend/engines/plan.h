@@ -10,7 +10,7 @@
 namespace ocl {
 
 // A kernel's first argument, a struct whose layout depends on its operands, and their buffers.
-class Plan {
+class PackedPlan {
  public:
   template <class Plain>
   void append(const Plain& value) {

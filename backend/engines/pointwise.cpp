@@ -118,7 +118,7 @@ at::ScalarType stored_type(const at::TensorIteratorBase& iter, int operand,
 
 struct Planned {
   Kernel& kernel;
-  Plan plan = {};  // as in kernels/pointwise.cl
+  PackedPlan plan = {};  // as in kernels/pointwise.cl
   int64_t groups = 0, group = 0;
 
   void launch() const {
@@ -139,7 +139,7 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
     signature.operands.at(i) = op.bitwise ? bits_type(dtype) : dtype;
   }
   Planned planned{kernel_for(signature)};
-  Plan& plan = planned.plan;
+  PackedPlan& plan = planned.plan;
   bool complex = at::isComplexType(signature.compute);
   auto append_number = [&](std::array<int64_t, 2> words) {
     complex ? plan.append(words) : plan.append(words[0]);

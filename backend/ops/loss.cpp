@@ -1,4 +1,4 @@
-// Losses. Cross-entropy is PyTorch's composition of log_softmax and the likelihood loss here.
+// Squared error and negative log likelihood; the other pointwise losses are in table.yaml.
 #include "generated/loss.h"
 
 #include <ATen/ExpandUtils.h>

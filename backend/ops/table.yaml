@@ -1,4 +1,4 @@
-# The operators that run on the device, by family. _torch_ocl_build/codegen writes their registrations.
+# The operators that run on the device, by family. _torch_ocl_build/codegen registers them.
 #
 # pointwise:           rows for the pointwise engine, with the fields of ocl::Pointwise. Inputs and
 #                      scalars default to the schema's, and `complex: true` repeats the real code.
@@ -102,8 +102,8 @@ digits:
        integral: "other < 0 || other >= SCALAR_BITS ? -truth(self < 0) : self >> other"}
   borrowed:
     [__lshift__.Scalar, __lshift__.Tensor, __ilshift__.Scalar, __ilshift__.Tensor,
-     __rshift__.Scalar,
-     __rshift__.Tensor, __irshift__.Scalar, __irshift__.Tensor, round.decimals_out, nan_to_num.out]
+     __rshift__.Scalar, __rshift__.Tensor, __irshift__.Scalar, __irshift__.Tensor,
+     round.decimals_out, nan_to_num.out]
 
 complex:
   pointwise:
@@ -419,9 +419,8 @@ matmul:
 linalg:
   inherited:
     [linalg_cholesky_ex.L, linalg_lu_factor_ex.out, linalg_lu_solve.out, lu_unpack.out,
-     linalg_qr.out,
-     _linalg_eigh.eigenvalues, _linalg_svd.U, triangular_solve.X, linalg_ldl_factor_ex.out,
-     linalg_ldl_solve.out]
+     linalg_qr.out, _linalg_eigh.eigenvalues, _linalg_svd.U, triangular_solve.X,
+     linalg_ldl_factor_ex.out, linalg_ldl_solve.out]
   inherited_composed:
     [linalg_lu.out, _linalg_det.result, _linalg_slogdet.sign, linalg_inv_ex.inverse,
      _linalg_solve_ex.result]
@@ -529,8 +528,7 @@ indexing:
   inherited: [_index_put_impl_]
   borrowed:
     [index.Tensor_out, index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor, take,
-     take.out,
-     put_]
+     take.out, put_]
 
 scatter:
   kernels: [index_add.out, index_reduce.out, embedding_dense_backward]
@@ -538,8 +536,7 @@ scatter:
   borrowed_composed: [_embedding_bag_backward]
   borrowed:
     [scatter.src_out, scatter.value_out, scatter.reduce_out, scatter.value_reduce_out,
-     scatter_add.out,
-     scatter_reduce.two_out]
+     scatter_add.out, scatter_reduce.two_out]
 
 masking:
   kernels: [nonzero, masked_select, masked_select.out, tril.out, triu.out]

@@ -151,7 +151,8 @@ void Recording::replay(Queue& queue) {
   TORCH_CHECK(failure_.empty(), "This graph cannot be replayed, as its capture failed: ", failure_);
   if (method_ != Method::list && !bound_) make_buffers(queue);
   bool is_fair = bound_ == &queue && !trace::recording;
-  method_ == Method::undecided&& is_fair ? issue_timed(queue) : issue(queue, method_);
+  if (method_ == Method::undecided && is_fair) return issue_timed(queue);
+  issue(queue, method_);
 }
 
 std::string Recording::describe() {

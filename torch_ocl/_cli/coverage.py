@@ -53,9 +53,8 @@ def format_page(listed: list[Entry]) -> str:
         "",
         "<!-- Written by `python -m torch_ocl coverage --format page`. -->",
         "",
-        f"These are the aten overloads that need a backend in torch {release}. PyTorch composes "
-        "the",
-        "rest from them. [Using the device](usage.md#commands) explains each status.",
+        f"These are the aten overloads that need a backend in torch {release}. PyTorch composes",
+        "the rest from them. [Using the device](usage.md#commands) explains each status.",
         "",
         f"{totals}.",
     ]

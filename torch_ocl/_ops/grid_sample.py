@@ -24,8 +24,7 @@ def _launch(
     check(
         dims in (2, 3) and grid.dim() == x.dim() and grid.size(-1) == dims and len(grid) == len(x),
         "grid_sampler(): expected a 4D or 5D input, and a grid with the same batch size and "
-        "number of "
-        f"dimensions and a coordinate for each axis, but got {list(x.shape)} and "
+        f"number of dimensions and a coordinate for each axis, but got {list(x.shape)} and "
         f"{list(grid.shape)}",
     )
     check(

@@ -39,8 +39,7 @@ def searchsorted(
         rows.dim() == 1 or (wanted.dim() and rows.shape[:-1] == wanted.shape[:-1]),
         f"{name}boundaries tensor should be 1 dimension or the first N-1 dimensions of boundaries "
         "tensor and input value tensor must match, but we got boundaries tensor "
-        f"{list(rows.shape)} "
-        f"and input value tensor {list(wanted.shape)}",
+        f"{list(rows.shape)} and input value tensor {list(wanted.shape)}",
     )
     if sorter is not None:
         check(
