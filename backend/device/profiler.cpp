@@ -1,11 +1,11 @@
-// Gives torch.profiler the device's kernels and copies, on a torch that takes a backend's own.
-#if __has_include(<torch/csrc/profiler/standalone/privateuse1_profiler.h>)
-
+// Gives torch.profiler the device's kernels and copies.
 #define USE_KINETO
 #define FMT_HEADER_ONLY
 #include <libkineto.h>
 #include <output_base.h>
+#if __has_include(<torch/csrc/profiler/standalone/privateuse1_profiler.h>)
 #include <torch/csrc/profiler/standalone/privateuse1_profiler.h>
+#endif
 
 #include "runtime/queue.h"
 #include "runtime/trace.h"
@@ -95,9 +95,12 @@ struct Profiler final : IActivityProfiler {
   const Types types_{ActivityType::CONCURRENT_KERNEL, ActivityType::GPU_MEMCPY};
 };
 
+#ifdef REGISTER_PRIVATEUSE1_PROFILER
 REGISTER_PRIVATEUSE1_PROFILER(Profiler);
+#else  // torch 2.11
+const bool registered =
+    (libkineto::api().registerProfilerFactory([] { return std::make_unique<Profiler>(); }), true);
+#endif
 
 }  // namespace
 }  // namespace ocl
-
-#endif
