@@ -37,6 +37,11 @@ def test_what_pytorch_computes_through_host_pointers_is_refused():
     assert "only CPU" in message_of(NotImplementedError, torch._saturate_weight_to_fp16, x[None])
 
 
+def test_a_shape_that_pytorch_reads_on_the_host_is_fetched():
+    x, shape = torch.arange(6, device="ocl"), torch.tensor([3, 2], device="ocl")
+    assert torch._reshape_from_tensor(x, shape).tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
 def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
     image = torch.randint(256, (1, 3, 4, 4), dtype=torch.uint8)
     for function in (
