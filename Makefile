@@ -12,9 +12,14 @@ test: build lint test-tools
 	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
 
 # Both schedules on Intel's runtime where there is one, as PoCL would compile for hours.
-test-full: build lint test-tools .venv/.clients
-	$(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
-	$(BIN)/python -m pytest -n 2 --dist each --full $(ARGS)
+# A CPU driver keeps megabytes for each program, so the tests run in parts, each under a cap.
+PARTS ?= 0 1 2 3 4 5 6 7
+MEMORY_KB ?= 10000000
+test-full: build lint test-tools .venv/.clients .venv/upstream/.downloaded
+	@ulimit -d $(MEMORY_KB); failed=; for part in $(PARTS); do \
+	  $(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
+	  $(BIN)/python -m pytest -n 2 --dist each --full --part $$part $(ARGS) || failed="$$failed $$part"; \
+	done; [ -z "$$failed" ] || { echo "Failed parts:$$failed" >&2; exit 1; }
 
 test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd .venv/rocm .venv/ocloc/run
 	@tools/install_system.sh pocl libclc gpu-compilers
@@ -77,6 +82,13 @@ system:
 
 .venv/.clients: requirements-clients.txt | .venv/.requirements
 	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
+# PyTorch's wheels lack its test files, which conda-forge's package has.
+.venv/upstream/.downloaded: | .venv/.requirements
+	@command -v micromamba >/dev/null || { echo "PyTorch's test files need micromamba on the PATH" >&2; exit 1; }
+	CONDA_PKGS_DIRS=$(CURDIR)/$(@D)/pkgs micromamba create --quiet --yes --no-deps --download-only \
+	  --prefix $(CURDIR)/$(@D)/unused --channel conda-forge pytorch=2.8.0=cpu_generic_py311_h63106fc_0
 	@touch $@
 
 # A second driver for the tests, which nothing else sees.

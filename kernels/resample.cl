@@ -108,6 +108,41 @@ ENTRY make_tables(Axes axes, OUT(i32, spans), OUT(MATH, weights), real z_scale, 
 }
 #endif
 
+#ifdef KERNEL_fix_weights
+// A work-item rounds a weight to as many binary places as leave the largest within 16 bits. That
+// number of places comes first in the result.
+ENTRY fix_weights(OUT(i32, fixed), IN(MATH, weights), IN(MATH, largest), long count) {
+  long own = get_global_id(0);
+  if (own >= count) return;
+  OPEN(fixed);
+  int places = 0;
+  while (places < 22 && largest[largest_offset] * (2 << places) < K(32767.5)) ++places;
+  if (own == 0) fixed[0] = places;
+  fixed[1 + own] = (int)round(weights[weights_offset + own] * (1 << places));
+}
+#endif
+
+#ifdef KERNEL_filter_bytes
+// Filters the middle axis of [rows, length, inner]. A work-item computes a vector along `inner`.
+ENTRY filter_bytes(Axis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), IN(T, from), long inner,
+                   Extent vectors, uint items) {
+  uint rest = get_global_id(0);
+  if (rest >= items) return;
+  OPEN(spans), OPEN(fixed), OPEN(to), OPEN(from);
+  long first = peel(&rest, vectors) * LANES;
+  int own = peel(&rest, a.out), places = fixed[0];
+  long row = rest;
+  int2 span = vload2(a.spans_at + own, spans);
+  vec sum = 1 << places >> 1;
+  for (int i = span.x; i < span.y; ++i) {
+    sum += fixed[1 + own * a.taps + i - span.x] *
+           READ(T, from + (row * a.in.size + i) * inner + first, 1, inner - first);
+  }
+  WRITE(T, to + (row * a.out.size + own) * inner + first, 1, inner - first,
+        clamp(sum >> places, (vec)0, (vec)255));
+}
+#endif
+
 #ifdef KERNEL_resample
 #if BACKWARD
 #define FROM out

@@ -44,14 +44,18 @@ def tensors_in(tree):
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def gradients(outputs, inputs):
+def waves_like(tensor):
+    return torch.arange(tensor.numel()).add(1).sin().view(tensor.shape).to(tensor)
+
+
+def gradients(outputs, inputs, **options):
     outputs, inputs = (
         [t for t in tensors_in(side) if t.requires_grad] for side in (outputs, inputs)
     )
     if not outputs or not inputs:
         return []
-    weights = [torch.arange(t.numel()).add(1).sin().view(t.shape).to(t) for t in outputs]
-    return list(torch.autograd.grad(outputs, inputs, weights, materialize_grads=True))
+    weights = [waves_like(t) for t in outputs]
+    return list(torch.autograd.grad(outputs, inputs, weights, materialize_grads=True, **options))
 
 
 def assert_as_good(got, want, precise, values=True):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 SECOND_WORKER = os.environ.get("PYTEST_XDIST_WORKER") == "gw1"
+PARTS = 8  # of `make test-full`
 SECOND_WORKERS_FILES = ("test_oclgrind.py", "test_process_group.py")
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if SECOND_WORKER else "cpu")
@@ -33,6 +34,7 @@ hypothesis.settings.load_profile("ours")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the slow tests, and whole databases")
+    parser.addoption("--part", type=int, choices=range(PARTS), help="run only this share of them")
     parser.addoption("--save-kernels", type=Path, help="a folder for the source of every program")
 
 
@@ -56,13 +58,18 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
+        lot = zlib.crc32(item.name.encode())
+        if config.getoption("part") not in (None, lot // 2 % PARTS):
+            return False
+        is_shared = item.get_closest_marker("once") and "PYTEST_XDIST_WORKER" in os.environ
+        if is_shared and lot % 2 != SECOND_WORKER:
+            return False
         sample = item.get_closest_marker("sample")
-        chosen = not sample or zlib.crc32(item.name.encode()) % sample.args[0] == 0
-        return chosen and not item.get_closest_marker("slow")
+        is_quick = not item.get_closest_marker("slow") and not (sample and lot % sample.args[0])
+        return is_quick or config.getoption("full")
 
-    if not config.getoption("full"):
-        config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-        items[:] = filter(wanted, items)
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(autouse=True)

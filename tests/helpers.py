@@ -103,7 +103,7 @@ def shapes(largest=200_000):
     return st.lists(sizes, max_size=5).filter(lambda shape: torch.Size(shape).numel() <= largest)
 
 
-def python(*arguments, status=0, **environment):
+def python(*arguments, status=0, timeout=900, **environment):
     """Runs a new interpreter. A variable given as None is removed."""
     merged = {**os.environ, **environment}
     done = subprocess.run(
@@ -112,7 +112,7 @@ def python(*arguments, status=0, **environment):
         cwd=ROOT,
         capture_output=True,
         text=True,
-        timeout=900,
+        timeout=timeout,
         check=False,
     )
     assert done.returncode == status, done.stdout + done.stderr

@@ -80,6 +80,11 @@ def _ldl_by_column(a: Tensor) -> Tensor:
     return _ldl(a)
 
 
+def _resized_bytes(x: Tensor) -> Tensor:
+    """Doubling has exact weights, even without float64."""
+    return F.interpolate((x > 0).byte() * 200, scale_factor=2, mode="bicubic")
+
+
 def _nearly_diagonal_svd(corner: Tensor) -> Tensor:
     return linalg.svdvals(torch.block_diag(corner[:2, :2], torch.eye(63, device=corner.device)))
 
@@ -152,6 +157,7 @@ SMALL = {
     "padding": _both_ways(lambda x: F.pad(x, (2, 1, 0, 3), "reflect"), _image),
     "patches": _both_ways(lambda x: F.unfold(x, 3, padding=1).unfold(2, 4, 3), _image),
     "interpolation": _both_ways(partial(F.interpolate, size=(9, 11), mode="bicubic"), _image),
+    "interpolation of bytes": _forward(_resized_bytes, _image),
     "grid sampling": _both_ways(partial(F.grid_sample, align_corners=True), _cube, (1, 3, 3, 2)),
     "indexing": _both_ways(lambda x: x[_places(x, 1100, 3).view(2, -1)].sum(0).flip(0), (3, 5)),
     "scattering": _both_ways(lambda x: x.index_copy(0, _places(x, 2, 3), x[:2] * 2), (3, 5)),

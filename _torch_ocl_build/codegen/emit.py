@@ -68,9 +68,10 @@ def _structured(operator: Operator, compute: str, base: str = "") -> Iterator[Wr
         results = given or [f"op.take({i})" for i in range(len(operator.outs))]
         result = results[0] if len(results) == 1 else "{" + ", ".join(results) + "}"
         make = f"{kind} op(ocl::Form::{form}, {{{outputs}}});"
+        meta = "auto known = " * ("known." in compute) + f"op.meta({arguments});"
         yield (
             variant,
-            [make, f"op.meta({arguments});", compute, "op.finish();", f"return {result};"],
+            [make, meta, compute, "op.finish();", f"return {result};"],
         )
 
 
@@ -88,9 +89,22 @@ def _own(operator: Operator, listed: list[Operator]) -> Iterator[Wrapper]:
         yield out, [f"return ocl::copy_to_outs({call}, {', '.join(out.outs)});"]
 
 
+def _for_impl(operator: Operator) -> str:
+    """The meta function's arguments, with what it has precomputed in their place or after them."""
+    known = operator.native.precomputed
+    arguments = []
+    for kind, name in operator.forms["functional"].parameters:
+        if known and name in known.replace:
+            arguments += [f"known.{part.name}" for part in known.replace[name]]
+        else:
+            arguments.append(_FOR_META.get(kind, "{}").format(name))
+    arguments += [f"known.{part.name}" for part in known.add] if known else []
+    return ", ".join(arguments + _outputs(operator))
+
+
 def _inherited(operator: Operator) -> Iterator[Wrapper]:
     if operator.native.structured:
-        compute = f"op.impl({', '.join([_for_meta(operator), *_outputs(operator)])});"
+        compute = f"op.impl({_for_impl(operator)});"
         yield from _structured(
             operator, compute, f"at::native::structured_{operator.shared_kernel}"
         )

@@ -78,7 +78,7 @@ def load(text: str, operators: dict[str, Operator]) -> list[Family]:
         operator = operators[name]
         if delegate := operator.native.structured_delegate:
             raise TableError(f"{name} is generated from {delegate}: list that instead")
-        if inherited and (operator.native.precomputed or not operator.shared_kernel):
+        if inherited and not operator.shared_kernel:
             raise TableError(f"torch has no device-neutral function for {name} to inherit")
         return operator
 

@@ -9,6 +9,7 @@
 #include <ATen/ops/stack.h>
 
 #include "engines/attention_problem.h"
+#include "ops/attention_derivatives.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {
@@ -76,13 +77,10 @@ int64_t _fused_sdp_choice(const at::Tensor& query, const at::Tensor& key, const 
   const at::Context& context = at::globalContext();
   bool wanted = context.userEnabledOverrideableSDP() || context.userEnabledFlashSDP() ||
                 context.userEnabledMemEfficientSDP();
-  // The fused operator has no rule for vmap or forward derivatives.
-  constexpr c10::DispatchKeySet kTransformed(
-      {c10::DispatchKey::FuncTorchGradWrapper, c10::DispatchKey::FuncTorchBatched});
-  for (const at::Tensor& tensor : {query, key, value, or_undefined(mask)}) {
-    wanted &= !tensor.defined() ||
-              !(tensor.key_set().has_any(kTransformed) || tensor._fw_grad(0).defined());
-  }
+  TORCH_CHECK(wanted || context.userEnabledMathSDP() || context.userEnabledCuDNNSDP(),
+              "No viable backend for scaled_dot_product_attention was found. sdpa_kernel() has "
+              "turned them all off.");
+  wanted &= std::ranges::none_of(std::array{query, key, value, or_undefined(mask)}, is_transformed);
   bool fused = wanted && !(causal && or_undefined(mask).defined()) &&
                can_fuse(query, key, value, or_undefined(mask), dropout, grouped);
   return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);

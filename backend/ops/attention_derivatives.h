@@ -5,6 +5,14 @@
 
 namespace ocl::ops {
 
+// Whether the tensor is under vmap, another function transform or a forward derivative. The fused
+// operator has no rule for those.
+inline bool is_transformed(const at::Tensor& tensor) {
+  constexpr c10::DispatchKeySet kWrappers(
+      {c10::DispatchKey::FuncTorchGradWrapper, c10::DispatchKey::FuncTorchBatched});
+  return tensor.defined() && (tensor.key_set().has_any(kWrappers) || tensor._fw_grad(0).defined());
+}
+
 // Takes 4-D tensors that the fused operator serves; `bias` may be undefined. The result may be
 // changed in place, and has higher derivatives and batched gradients. A graph that is being traced
 // needs none of that, and gets the plain operator.

@@ -22,11 +22,8 @@ using Sizes = c10::SymDimVector;
 // Whether the fused operator can stand in for the composition, which has rules for function
 // transforms, forward derivatives and tensor subclasses, and needs no size to be known.
 bool is_ordinary(const at::Tensor& tensor, bool tracing) {
-  constexpr c10::DispatchKeySet kTransformed(
-      {c10::DispatchKey::FuncTorchGradWrapper, c10::DispatchKey::FuncTorchBatched});
-  c10::DispatchKeySet special = tracing ? kTransformed : at::kTensorSubclassLike;
-  return (tensor.key_set() & special).empty() && !tensor.is_nested() &&
-         !tensor._fw_grad(0).defined() &&
+  return !is_transformed(tensor) && !tensor.is_nested() &&
+         (tracing || (tensor.key_set() & at::kTensorSubclassLike).empty()) &&
          std::ranges::all_of(tensor.sym_sizes(), &c10::SymInt::has_hint);
 }
 

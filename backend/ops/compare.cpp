@@ -73,8 +73,16 @@ at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const 
     return masked_fill__Scalar(self, mask, value.item());
   SameDevice("masked_fill_").add("self", self).add("mask", mask);
   at::assert_no_partial_overlap(self, mask);
-  map(kWhere, {self},
-      {*at::expand_inplace(self, mask, "masked_fill_"), value.to(self.scalar_type()), self});
+  at::Tensor target = self, wanted = *at::expand_inplace(self, mask, "masked_fill_");
+  if (at::has_internal_overlap(self) == at::MemOverlap::Yes) {
+    TORCH_WARN("masked_fill_ on expanded tensors is deprecated. clone() the tensor first.");
+    // An element is filled if any of its copies is.
+    for (int64_t d = 0; d < self.dim(); ++d) {
+      if (self.stride(d) != 0 || self.size(d) <= 1) continue;
+      target = target.narrow(d, 0, 1), wanted = wanted.any(d, /*keepdim=*/true);
+    }
+  }
+  map(kWhere, {target}, {wanted, value.to(self.scalar_type()), target});
   return self;
 }
 

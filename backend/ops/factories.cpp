@@ -28,7 +28,14 @@ at::Tensor& arange_start_out(const at::Scalar& start, const at::Scalar& end, con
                              at::Tensor& out) {
   // PyTorch's meta kernel checks the bounds and counts the elements.
   int64_t count = at::arange(start, end, step, out.options().device(at::kMeta)).numel();
-  if (out.numel() != count) at::native::resize_output(out, {count});
+  if (out.numel() != count) {
+    if (out.numel()) {
+      TORCH_WARN("arange gives ", count,
+                 " elements, perhaps through rounding, but `out` has shape ", out.sizes(),
+                 ". The out tensor will be resized.");
+    }
+    out.resize_({count});
+  }
   fill_contiguous(out, [&](const at::Tensor& result) {
     // The CPU computes in float64. Each number comes as two floats, to get as close without it.
     auto residue = [&](const at::Scalar& number) {

@@ -63,7 +63,7 @@ void ordered_index_put_kernel(at::Tensor& self, const c10::List<std::optional<at
     places.indices.push_back(indices[d].to(self.device(), at::kLong));
     places.sizes.push_back(target.size(d)), places.strides.push_back(target.stride(d));
   }
-  TORCH_CHECK_INDEX(!places.indices.empty(), "index_put: expected at least one index tensor");
+  TORCH_CHECK(!places.indices.empty(), "index_put: expected at least one index tensor");
   TORCH_CHECK(at::is_expandable_to(value.sizes(), sizes), "shape mismatch: value tensor of shape ",
               value.sizes(), " cannot be broadcast to indexing result of shape ",
               at::IntArrayRef(sizes));

@@ -73,8 +73,18 @@ inline at::Tensor number(double value) {
 inline void check_same_dtype(const char* op, const char* name, const at::Tensor& tensor,
                              const char* other_name, const at::Tensor& other) {
   TORCH_CHECK(!other.defined() || tensor.scalar_type() == other.scalar_type(), op, ": expected ",
-              name, " and ", other_name, " to have the same dtype, but got ", tensor.scalar_type(),
+              name, " and ", other_name, " to have the same dtype, but got: ", tensor.scalar_type(),
               " and ", other.scalar_type());
+}
+
+// For pooling over the last `dims` dimensions.
+inline void check_pooled_gradient(int dims, const at::Tensor& grad, const at::Tensor& input) {
+  check_same_dtype("pooling backward", "input", input, "grad_output", grad);
+  TORCH_CHECK(
+      grad.dim() == input.dim() && input.dim() > dims &&
+          grad.sizes().slice(0, grad.dim() - dims) == input.sizes().slice(0, grad.dim() - dims),
+      "pooling backward: Expected dimensions of the gradient that fit an input of shape ",
+      input.sizes(), ", but got ", grad.sizes());
 }
 
 }  // namespace ocl

@@ -50,6 +50,12 @@ at::Tensor nonzero(const at::Tensor& self) {
   return out;
 }
 
+at::Tensor& nonzero_out(const at::Tensor& self, at::Tensor& out) {
+  TORCH_CHECK(out.scalar_type() == at::kLong,
+              "nonzero: Expected out tensor to have scalar type Long, but got ", out.scalar_type());
+  return copy_to_outs(ops::nonzero(self), out);
+}
+
 at::Tensor masked_select(const at::Tensor& self, const at::Tensor& mask) {
   TORCH_CHECK(mask.scalar_type() == at::kBool, "masked_select: expected BoolTensor for mask");
   auto [values, flags] = at::expand_outplace(self, mask);

@@ -1,6 +1,8 @@
 // Pooling over images, in either memory format.
 #include "generated/pooling.h"
 
+#include <ATen/native/AdaptivePooling.h>
+
 #include <numeric>
 
 #include "engines/reduce.h"
@@ -269,11 +271,8 @@ at::Tensor _adaptive_avg_pool2d(const at::Tensor& self, at::IntArrayRef size) {
 
 at::Tensor _adaptive_avg_pool2d_backward(const at::Tensor& grad, const at::Tensor& self) {
   check_adaptive(self);
-  check_same_dtype("adaptive_avg_pool2d backward", "input", self, "grad_output", grad);
-  TORCH_CHECK(grad.dim() == self.dim() &&
-                  grad.sizes().slice(0, grad.dim() - 2) == self.sizes().slice(0, grad.dim() - 2),
-              "adaptive_avg_pool2d backward: a gradient of shape ", grad.sizes(),
-              " does not fit an input of shape ", self.sizes());
+  at::native::adaptive_pool_empty_output_check(grad, "adaptive_avg_pool2d_backward");
+  check_pooled_gradient(2, grad, self);
   at::Tensor grad_input =
       new_tensor(self.sizes(), self.scalar_type(), self.suggest_memory_format());
   if (grad.numel() == 0) return grad_input.zero_();

@@ -141,7 +141,8 @@ std::tuple<at::Tensor, at::Tensor> native_dropout(const at::Tensor& input, doubl
   at::Tensor out = at::empty_like(source), mask = at::empty_like(source, at::kBool);
   variant.type("RESULT", out.scalar_type()).use(at::kBool);
   draw(variant, "dropout", out, std::nullopt, source, mask, 1 - p, p < 1 ? 1 / (1 - p) : 0.0);
-  return {out, mask};
+  if (source.is_same(input)) return {out, mask};
+  return {at::empty_like(input).copy_(out), at::empty_like(input, at::kBool).copy_(mask)};
 }
 
 at::Tensor native_dropout_backward(const at::Tensor& grad, const at::Tensor& mask, double scale) {

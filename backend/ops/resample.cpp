@@ -30,6 +30,75 @@ struct Axis {
   int32_t filter = kNearest, taps = 1, spans_at = 0, weights_at = 0;
 };
 
+// Each axis's weights for every output, and which inputs they belong to.
+struct Tables {
+  std::array<Axis, 3> axes;
+  std::array<double, 3> scales{1, 1, 1};
+  at::Tensor spans, weights;
+
+  Tables(Filter filter, List input, List output, bool corners, c10::ArrayRef<Scale> factors,
+         at::ScalarType math) {
+    // A factor such as 1.05 can leave a size as it is, and PyTorch then ignores it for some
+    // filters. For the nearest pixel of an image, the CPU's choice depends on the size, so this is
+    // CUDA's.
+    bool copies_same_size =
+        filter == kNearest ? factors.size() == 2 : filter != kNearestExact && filter != kCubic;
+    int64_t entries = 0, weight_count = 0, dims = factors.size();
+    for (int64_t d = -3; d < 0; ++d) {
+      Axis& axis = axes[3 + d];
+      if (d >= -dims) {
+        int64_t in = input.end()[d], out = output.end()[d];
+        axis = {in, out};
+        if (in != out || !copies_same_size) {
+          auto scale_in = [&]<class Real>(Real) -> double {
+            return at::native::area_pixel_compute_scale<Real>(in, out, corners, factors[dims + d]);
+          };
+          double scale = scales[3 + d] = math == at::kFloat ? scale_in(0.0f) : scale_in(0.0);
+          double reach = (filter - kCubic) * std::max(scale, 1.0);
+          axis.filter = filter;
+          axis.taps = std::min<double>(in, filter > kCubic     ? 2 * std::ceil(reach) + 1
+                                           : filter >= kLinear ? 2 * (filter - 1)
+                                                               : 1);
+        }
+      }
+      axis.spans_at = narrow(entries), axis.weights_at = narrow(weight_count);
+      entries += int64_t{axis.in.size} + axis.out.size;
+      weight_count += int64_t{axis.out.size} * axis.taps;
+    }
+    spans = new_tensor({narrow(2 * entries)}, at::kInt);
+    weights = new_tensor({narrow(weight_count)}, math);
+    Variant::scalar(math).launch("resample.cl", "make_tables", entries, axes, spans, weights,
+                                 scales[0], scales[1], scales[2], corners);
+  }
+};
+
+// The CPU's method for images of bytes, and Pillow's: one axis at a time, with weights of 16 bits.
+at::Tensor filter_bytes(Filter filter, Tensor image, int64_t dim, int64_t size, bool corners,
+                        Scale factor, at::MemoryFormat format) {
+  if (image.size(dim) == size) return image;
+  Variant exact = Variant::scalar(current_device().properties.has_fp64 ? at::kDouble : at::kFloat);
+  Tables tables(filter, {image.size(dim)}, {size}, corners, {factor}, exact.math);
+  const Axis& axis = tables.axes[2];
+  at::Tensor weights = tables.weights.slice(0, axis.weights_at);
+  at::Tensor fixed = new_tensor({1 + weights.numel()}, at::kInt);
+  exact.launch("resample.cl", "fix_weights", weights.numel(), fixed, weights, weights.max(),
+               weights.numel());
+
+  at::DimVector sizes(image.sizes());
+  sizes[dim] = size;
+  at::Tensor result = new_tensor(sizes, at::kByte, format);
+  int64_t inner =
+      (dim == 2 ? sizes[3] : 1) * (format == at::MemoryFormat::Contiguous ? 1 : sizes[1]);
+  Variant variant = Variant::scalar(at::kByte);
+  variant.lanes = inner == 1 ? 1 : inner >= 16 && on_cpu_schedule() ? 16 : 4;
+  variant.work = kWorkPerLoad * result.numel() * axis.taps;
+  Extent vectors = ceil_div(inner, variant.lanes);
+  int32_t items = narrow(result.numel() / inner * vectors.size);
+  variant.launch("resample.cl", "filter_bytes", items, axis, tables.spans, fixed, result,
+                 image.contiguous(format), inner, vectors, items);
+  return result;
+}
+
 // Tiles of vectors of planes, where enough results share their sources for staging to pay.
 std::optional<Tiling> find_tiles(const Variant& variant, int64_t planes,
                                  const std::array<Axis, 3>& axes,
@@ -53,44 +122,20 @@ std::optional<Tiling> find_tiles(const Variant& variant, int64_t planes,
 void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners,
               c10::ArrayRef<Scale> factors) {
   at::ScalarType dtype = from.scalar_type();
+  at::MemoryFormat format = to.suggest_memory_format();
+  int64_t dims = factors.size();
+  if (dtype == at::kByte && filter > kNearestExact && dims == 2 && !backward) {
+    if (to.numel() == 0) return;
+    at::Tensor across = filter_bytes(filter, from, 3, to.size(3), corners, factors[1], format);
+    to.copy_(filter_bytes(filter, across, 2, to.size(2), corners, factors[0], format));
+    return;
+  }
   Variant variant =
       Variant::scalar(filter <= kNearestExact && dtype == at::kByte ? at::kFloat : floating(dtype));
   if (to.numel() == 0) return;
-  // A factor such as 1.05 can leave a size as it is, and PyTorch then ignores it for some filters.
-  // For the nearest pixel of an image, the CPU's choice depends on the size, so this is CUDA's.
-  bool copies_same_size =
-      filter == kNearest ? factors.size() == 2 : filter != kNearestExact && filter != kCubic;
-  std::array<Axis, 3> axes;
-  std::array<double, 3> scales{1, 1, 1};
-  int64_t entries = 0, weight_count = 0, dims = factors.size();
-  for (int64_t d = -3; d < 0; ++d) {
-    Axis& axis = axes[3 + d];
-    if (d >= -dims) {
-      int64_t in = (backward ? to : from).size(d), out = (backward ? from : to).size(d);
-      axis = {in, out};
-      if (in != out || !copies_same_size) {
-        auto scale_in = [&]<class Real>(Real) -> double {
-          return at::native::area_pixel_compute_scale<Real>(in, out, corners, factors[dims + d]);
-        };
-        double scale = scales[3 + d] = variant.math == at::kFloat ? scale_in(0.0f) : scale_in(0.0);
-        double reach = (filter - kCubic) * std::max(scale, 1.0);
-        axis.filter = filter;
-        axis.taps = std::min<double>(in, filter > kCubic     ? 2 * std::ceil(reach) + 1
-                                         : filter >= kLinear ? 2 * (filter - 1)
-                                                             : 1);
-      }
-    }
-    axis.spans_at = narrow(entries), axis.weights_at = narrow(weight_count);
-    entries += int64_t{axis.in.size} + axis.out.size;
-    weight_count += int64_t{axis.out.size} * axis.taps;
-  }
-  at::Tensor spans = new_tensor({narrow(2 * entries)}, at::kInt);
-  at::Tensor weights = new_tensor({narrow(weight_count)}, variant.math);
-  Variant::scalar(variant.math)
-      .launch("resample.cl", "make_tables", entries, axes, spans, weights, scales[0], scales[1],
-              scales[2], corners);
-
-  at::MemoryFormat format = to.suggest_memory_format();
+  Tables tables(filter, (backward ? to : from).sizes(), (backward ? from : to).sizes(), corners,
+                factors, variant.math);
+  const auto& axes = tables.axes;
   at::Tensor result = to.is_contiguous(format) ? to : new_tensor(to.sizes(), dtype, format);
   int64_t channels = format == at::MemoryFormat::Contiguous ? 1 : to.size(1);
   int64_t planes = to.size(0) * to.size(1) / channels, pixels = to.numel() / planes / channels;
@@ -101,10 +146,10 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
   if (!on_cpu_schedule() && !backward && filter > kNearestExact && channels == 1 && dims < 3 &&
       std::max(from.numel(), to.numel()) <= INT32_MAX) {
     variant.fit([&] {
-      if (!(tiling = find_tiles(variant, planes, axes, scales))) return;
+      if (!(tiling = find_tiles(variant, planes, axes, tables.scales))) return;
       variant.set("ROOM", stage_room(variant) / variant.lanes)
-          .launch("resample.cl", "resample_tiles", tiling->count() * variant.group(), axes, spans,
-                  weights, result, source, narrow(planes), *tiling);
+          .launch("resample.cl", "resample_tiles", tiling->count() * variant.group(), axes,
+                  tables.spans, tables.weights, result, source, narrow(planes), *tiling);
     });
   }
   if (!tiling) {
@@ -116,8 +161,8 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
     variant.type("PIXEL", dtype)
         .set("BACKWARD", backward)
         .set("WEIGHTED", filter > kNearestExact)
-        .launch("resample.cl", "resample", items, axes, spans, weights, result, source, planes,
-                channels, vectors, items);
+        .launch("resample.cl", "resample", items, axes, tables.spans, tables.weights, result,
+                source, planes, channels, vectors, items);
   }
   to.copy_(result);
 }

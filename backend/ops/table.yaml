@@ -412,9 +412,14 @@ sort:
   kernels: [sort.values_stable, topk.values]
 
 matmul:
+  pointwise:
+    addr.out:
+      {stub: LinearAlgebra::addr_stub, complex: true,
+       code: "vec outer = times(times(alpha, vec1), vec2);
+              out = is_zero(beta) ? outer : times(beta, self) + outer;"}
   kernels: [mm.out, addmm.out, bmm.out, baddbmm.out, addmv.out, dot, vdot]
   composed: [_addmm_activation.out]
-  borrowed: [linalg_cross.out]
+  borrowed: [addr, linalg_cross.out]
 
 linalg:
   inherited:
@@ -521,10 +526,8 @@ loss:
 
 indexing:
   kernels: [index_select, gather.out]
-  inherited: [_index_put_impl_]
-  borrowed:
-    [index.Tensor_out, index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor, take,
-     take.out, put_]
+  inherited: [index.Tensor_out, _index_put_impl_]
+  borrowed: [index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor, take, take.out, put_]
 
 scatter:
   kernels: [index_add.out, index_reduce.out, embedding_dense_backward]
@@ -535,7 +538,7 @@ scatter:
      scatter_add.out, scatter_reduce.two_out]
 
 masking:
-  kernels: [nonzero, masked_select, masked_select.out, tril.out, triu.out]
+  kernels: [nonzero, nonzero.out, masked_select, masked_select.out, tril.out, triu.out]
 
 factories:
   kernels: [arange.start_out]

@@ -1,6 +1,7 @@
 // Pooling over volumes, and adaptive and fractional maxima.
 #include "generated/windows.h"
 
+#include <ATen/native/AdaptivePooling.h>
 #include <ATen/native/FractionalMaxPooling.h>
 #include <ATen/native/Pool.h>
 
@@ -21,12 +22,7 @@ void max_into(const Windows& windows, Tensor self, Tensor out, Tensor indices) {
 }
 
 void check_gradient(int dims, Tensor grad, Tensor self, Tensor indices = {}) {
-  check_same_dtype("pooling backward", "input", self, "grad_output", grad);
-  TORCH_CHECK(
-      grad.dim() == self.dim() && self.dim() > dims &&
-          grad.sizes().slice(0, grad.dim() - dims) == self.sizes().slice(0, grad.dim() - dims),
-      "pooling backward: a gradient of shape ", grad.sizes(), " does not fit an input of shape ",
-      self.sizes());
+  check_pooled_gradient(dims, grad, self);
   TORCH_CHECK(
       !indices.defined() || (indices.scalar_type() == at::kLong && indices.sizes() == grad.sizes()),
       "pooling backward: expected int64 indices of shape ", grad.sizes());
@@ -56,6 +52,17 @@ at::Tensor volume_like(Tensor self, List last_sizes) {
                     self.dim() == 5 ? self.suggest_memory_format() : at::MemoryFormat::Contiguous);
 }
 
+// Max pooling also keeps the channels of a single volume last.
+at::Tensor volume_for_max(Tensor self, List last_sizes) {
+  bool channels_last = self.dim() == 4 && !self.is_contiguous() &&
+                       self.unsqueeze(0).is_contiguous(at::MemoryFormat::ChannelsLast3d);
+  if (!channels_last) return volume_like(self, last_sizes);
+  List sizes = last_sizes.empty() ? self.sizes().slice(1) : last_sizes;
+  int64_t channels = self.size(0), row = sizes[2] * channels;
+  return new_tensor({channels, sizes[0], sizes[1], sizes[2]}, self.scalar_type(),
+                    {1, sizes[1] * row, row, channels});
+}
+
 std::array<int64_t, 3> max_pool3d_sizes(Tensor self, List size, List stride, List padding,
                                         List dilation, bool ceil) {
   TORCH_CHECK(self.dim() == 4 || self.dim() == 5,
@@ -83,7 +90,8 @@ std::array<int64_t, 3> max_pool3d_sizes(Tensor self, List size, List stride, Lis
 
 std::tuple<at::Tensor, at::Tensor> max_pool3d_with_indices(Tensor self, List size, List stride,
                                                            List padding, List dilation, bool ceil) {
-  at::Tensor out = volume_like(self, max_pool3d_sizes(self, size, stride, padding, dilation, ceil));
+  at::Tensor out =
+      volume_for_max(self, max_pool3d_sizes(self, size, stride, padding, dilation, ceil));
   at::Tensor indices = new_tensor(out.sizes(), at::kLong, out.strides());
   max_into({3, size, stride, padding, dilation}, self, out, indices);
   return {out, indices};
@@ -93,7 +101,7 @@ at::Tensor max_pool3d_with_indices_backward(Tensor grad, Tensor self, List size,
                                             List padding, List dilation, bool ceil,
                                             Tensor indices) {
   max_pool3d_sizes(self, size, stride, padding, dilation, ceil);
-  at::Tensor out = volume_like(self, {});
+  at::Tensor out = volume_for_max(self, {});
   backward_into({3, size, stride, padding, dilation}, grad, self, indices, out);
   return out;
 }
@@ -125,15 +133,18 @@ at::Tensor _adaptive_avg_pool3d(Tensor self, List size) {
 }
 
 at::Tensor _adaptive_avg_pool3d_backward(Tensor grad, Tensor self) {
+  at::native::adaptive_pool_empty_output_check(grad, "adaptive_avg_pool3d_backward");
   at::Tensor out = volume_like(self, {});
   backward_into({3}, grad, self, {}, out);
   return out;
 }
 
 void adaptive_max_pool2d_out(Tensor self, List, Tensor out, Tensor indices) {
+  floating(self.scalar_type());
   max_into({2}, self, out, indices);
 }
 void adaptive_max_pool3d_out(Tensor self, List, Tensor out, Tensor indices) {
+  floating(self.scalar_type());
   max_into({3}, self, out, indices);
 }
 

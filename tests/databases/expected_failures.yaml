@@ -15,6 +15,3 @@ The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.
 
 The CPU's half-precision matrix_exp is NaN for every input, and here the true result overflows:
   ["dtype matrix_exp-float16"]
-
-Smooth interpolation of bytes, which CUDA refuses, takes the CPU fallback:
-  ["dtype *bilinear*-uint8", "dtype *bicubic-uint8"]

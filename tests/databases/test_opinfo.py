@@ -4,12 +4,13 @@ import random
 
 import pytest
 import torch
-from comparison import assert_as_good, gradients, in_float64, placed, tensors_in
-from helpers import need
+from comparison import assert_as_good, gradients, in_float64, placed, tensors_in, waves_like
+from helpers import inexact, need
+from torch.autograd import forward_ad
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-SAMPLES = 12
+SAMPLES, FEW_SAMPLES = 12, 4
 OPS = [op for op in op_db if not op.name.startswith("jiterator")]  # those are CUDA source
 UNSPECIFIED = ("empty", "new_empty")
 SEEDED = {"svd_lowrank", "pca_lowrank"}
@@ -52,21 +53,30 @@ class Draws(torch.utils._python_dispatch.TorchDispatchMode):
         return result
 
 
-def compare(op, dtype, call, grad=False, arrange=lambda tensor: tensor):
+def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=SAMPLES):
+    """`derive` takes a function of the inputs, and the inputs, and gives derivatives to compare."""
     need(dtype.to_real())
-    samples = [s for s in op.sample_inputs("cpu", dtype, grad) if not s.kwargs.get("sparse")]
+    samples = [
+        s for s in op.sample_inputs("cpu", dtype, bool(derive)) if not s.kwargs.get("sparse")
+    ]
     compared = 0
     for sample in random.Random(0).sample(samples, len(samples)):
 
         def evaluate(device, convert=arrange, sample=sample):
             given = placed((sample.input, sample.args, sample.kwargs), device, convert)
-            first, rest, named = given
-            if op.name == "arange":
-                named["device"] = device
-            result = call(first, *(sample.args if op.name == "tensor_split" else rest), **named)
-            if grad:
-                leaves = tree_leaves(sample.output_process_fn_grad(result))
-                return gradients(leaves if op.name in ANY_SIGNS else settled(op, leaves), given)
+
+            def apply(inputs):
+                first, rest, named = inputs
+                named = named | {"device": device} if op.name == "arange" else named
+                return call(first, *(sample.args if op.name == "tensor_split" else rest), **named)
+
+            def differentiated(inputs):
+                leaves = tree_leaves(sample.output_process_fn_grad(apply(inputs)))
+                return leaves if op.name in ANY_SIGNS else settled(op, leaves)
+
+            if derive:
+                return derive(differentiated, given)
+            result = apply(given)
             assert op.name == "to" or all(t.device.type == device for t in tensors_in(result))
             return settled(op, tree_leaves(result)) + tensors_in(given)
 
@@ -79,7 +89,7 @@ def compare(op, dtype, call, grad=False, arrange=lambda tensor: tensor):
         values = not (draws.seen or op.name.startswith(UNSPECIFIED) or op.name in SEEDED)
         assert_as_good(evaluate("ocl"), want, lambda run=evaluate: run("cpu", in_float64), values)
         compared += 1
-        if compared == SAMPLES:
+        if compared == count:
             break
     if not compared:
         pytest.skip("the CPU refuses every sample in this form")
@@ -103,20 +113,96 @@ def differentiable(op, dtype):
     return op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
 
 
+def backward(function, inputs):
+    return gradients(function(inputs), inputs)
+
+
 @pytest.mark.sample(8)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, torch.complex64, where=differentiable))
 def test_gradient(op, dtype):
-    compare(op, dtype, op, grad=True)
+    compare(op, dtype, op, backward)
+
+
+def forward_mode(function, inputs):
+    def dual(tensor):
+        wanted = tensor.requires_grad
+        return forward_ad.make_dual(tensor.detach(), waves_like(tensor)) if wanted else tensor
+
+    with forward_ad.dual_level():
+        results = tensors_in(function(tree_map_only(torch.Tensor, dual, inputs)))
+        tangents = [forward_ad.unpack_dual(result).tangent for result in results]
+        return [tangent.clone() for tangent in tangents if tangent is not None]
+
+
+def second_order(function, inputs):
+    results = [result.sin() for result in tensors_in(function(inputs)) if result.requires_grad]
+    return gradients(gradients(results, inputs, create_graph=True), inputs)
+
+
+def declares(*flags):
+    return lambda op, dtype: differentiable(op, dtype) and all(getattr(op, flag) for flag in flags)
+
+
+@pytest.mark.once
+@pytest.mark.sample(40)
+@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("supports_forward_ad")))
+def test_forward_mode(op, dtype):
+    compare(op, dtype, op, forward_mode, count=FEW_SAMPLES)
+
+
+@pytest.mark.once
+@pytest.mark.sample(40)
+@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("supports_gradgrad")))
+def test_second_order(op, dtype):
+    compare(op, dtype, op, second_order, count=FEW_SAMPLES)
+
+
+@pytest.mark.once
+@pytest.mark.sample(40)
+@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("check_batched_grad")))
+def test_batched_gradient(op, dtype):
+    def derive(function, inputs):
+        results = [result for result in tensors_in(function(inputs)) if result.requires_grad]
+        leaves = [tensor for tensor in tensors_in(inputs) if tensor.requires_grad]
+        if not results:
+            return []
+        weights = [torch.stack([waves_like(result), -2 * waves_like(result)]) for result in results]
+        return torch.autograd.grad(
+            results, leaves, weights, allow_unused=True, is_grads_batched=True
+        )
+
+    compare(op, dtype, op, derive, count=FEW_SAMPLES)
+
+
+def takes_tensors(op, dtype):
+    """And reads them only through their strides."""
+    return reads_no_storage(op, dtype) and not op.is_factory_function
+
+
+def reads_no_storage(op, _):
+    return not op.name.startswith(("as_strided", "view", "resize"))
+
+
+@pytest.mark.once
+@pytest.mark.sample(40)
+@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=takes_tensors))
+def test_vmap(op, dtype):
+    def call(first, *rest, **named):
+        def one(x):
+            return op(x, *rest, **named)
+
+        batch = tree_map_only(
+            torch.Tensor, lambda x: torch.stack([x, x * 0.5 if inexact(x) else x]), first
+        )
+        return torch.vmap(one, randomness="different")(batch)
+
+    compare(op, dtype, call, count=FEW_SAMPLES)
 
 
 def with_gaps(tensor):
     if tensor.layout != torch.strided or not tensor.is_contiguous():
         return tensor
     return tensor.new_zeros(*tensor.shape, 3)[..., 1].copy_(tensor)
-
-
-def reads_no_storage(op, _):
-    return not op.name.startswith(("as_strided", "view", "resize"))
 
 
 @pytest.mark.sample(8)

@@ -172,3 +172,14 @@ def test_steps_of_an_index_do_not_overflow(dynamic):
     function = compiled(function, dynamic=dynamic)
     for size in [100, 70001][1 - dynamic :]:
         check(function, torch.arange(float(size)))
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: x[1:2].expand_as(x), lambda x: x.view(-1)[:17].unfold(0, 9, 1)]
+)
+@pytest.mark.parametrize("accumulate", [False, True])
+def test_writing_to_a_copy_of_a_view_that_repeats_elements(view, accumulate):
+    def put(x, places):
+        return view(x @ x).index_put((places,), x[:2], accumulate) @ x
+
+    check(compiled(put), random(9, 9), torch.tensor([5, 2]))

@@ -68,7 +68,7 @@ def test_errors_name_their_cause():
     assert "shapes cannot be multiplied (2x3 and 2x3)" in shapes
     assert_expected_inline(
         message_of(RuntimeError, torch.mm, a, a.t().half()),
-        """mm: expected mat1 and mat2 to have the same dtype, but got Float and Half""",
+        """mm: expected mat1 and mat2 to have the same dtype, but got: Float and Half""",
     )
     assert_expected_inline(
         message_of(RuntimeError, torch.mm, a, torch.ones(3, 2)),

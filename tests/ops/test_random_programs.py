@@ -62,8 +62,15 @@ def write_program(choices):
     return "\n".join([*lines, f"    return v{1 + count} * 1, v{choices.randint(2, count)} * 1"])
 
 
+QUICK = 0, 1, 349  # the last keeps a sigmoid across a barrier
+
+
 @pytest.mark.parametrize(
-    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 3)) for n in range(2000)]
+    "seed",
+    [
+        pytest.param(n, marks=() if n in QUICK else (pytest.mark.slow, pytest.mark.once))
+        for n in range(2000)
+    ],
 )
 def test_a_random_program(seed):
     choices = random.Random(seed)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import check, random
+from helpers import check, need, random
 
 
 def in_both_formats(x):
@@ -41,6 +41,15 @@ def test_interpolate_volumes_and_bytes():
         grad=True,
     )
     check(lambda x: F.interpolate(x, (9, 40)), random(2, 3, 20, 16, dtype=torch.uint8))
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_bytes_round_as_on_the_cpu(mode, antialias):
+    need(torch.float64)  # for the weights
+    for x in in_both_formats(torch.randint(256, (2, 3, 47, 61), dtype=torch.uint8)):
+        for size in (19, 130), (101, 9), (47, 20):
+            check(lambda x, size=size: F.interpolate(x, size, mode=mode, antialias=antialias), x)
 
 
 @pytest.mark.parametrize("mode", ["reflect", "replicate"])

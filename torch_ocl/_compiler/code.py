@@ -72,7 +72,9 @@ def braced(opening: str, lines: Iterable[str]) -> list[str]:
 class Code:
     """Computes each value once, and outside every loop that it does not depend on."""
 
-    def __init__(self) -> None:
+    def __init__(self, volatile_depth: int = -1) -> None:
+        """Values are declared volatile in the blocks down to `volatile_depth`."""
+        self._volatile_depth = volatile_depth
         self.blocks: list[list[str]] = []
         self._known: dict[str, Value] = {}
         self._numbers = itertools.count()
@@ -105,7 +107,8 @@ class Code:
         depth = max((operand.depth for operand in operands), default=0)
         if text not in self._known:
             name = self.name("t")
-            self.write(f"{vector_type(dtype)} {name} = {text};", depth=depth)
+            kind = "volatile " * (depth <= self._volatile_depth) + vector_type(dtype)
+            self.write(f"{kind} {name} = {text};", depth=depth)
             self.operations += 1
             self._known[text] = Value(name, dtype, depth, all(o.is_uniform for o in operands))
         known = self._known[text]

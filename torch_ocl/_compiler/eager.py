@@ -41,6 +41,8 @@ _TUNED = (
 )
 # Their maths is outside the library that generated kernels have.
 _SPECIAL = ("special_", "digamma", "erfinv", "frexp", "i0", "igamma", "nextafter", "polygamma")
+_MADE_IN_PLACE = ("index_put", "diagonal_scatter", "select_scatter", "slice_scatter")
+_REPEATING_VIEWS = ("as_strided", "expand", "unfold")
 _SMALLEST_TRANSPOSE = 16
 
 
@@ -137,6 +139,25 @@ def _mark(node: Node) -> None:
     versions.allow_eager(node.target)
 
 
+def _may_overlap_itself(node: Node) -> bool:
+    while _is_view(node):
+        if _name(node.target) in _REPEATING_VIEWS:
+            return True
+        node = node.all_input_nodes[0]
+    return False
+
+
+def _unshare_target(node: Node) -> None:
+    """Inductor would write into the first argument, even where its elements share memory."""
+    target = node.all_input_nodes[0]
+    if _may_overlap_itself(target):
+        with node.graph.inserting_before(node):
+            copy = node.graph.call_function(aten.clone.default, (target,))
+        with target.meta["val"].fake_mode:
+            copy.meta["val"] = target.meta["val"].clone()
+        node.update_arg(0, copy)
+
+
 class KeepEager(CustomGraphModulePass):
     def __call__(self, gm: GraphModule) -> None:
         for node in _operators_on_device(gm):
@@ -144,6 +165,8 @@ class KeepEager(CustomGraphModulePass):
                 node.target = aten.index_put.default  # whose indices are checked
             if "should_fallback" in node.meta or _stays_eager(node):
                 _mark(node)
+            elif _name(node.target) in _MADE_IN_PLACE:
+                _unshare_target(node)
 
     def uuid(self) -> tuple[object, ...]:
         """All that generated code depends on, for Inductor's caches. CPU graphs ask too."""

@@ -46,7 +46,6 @@ class FusedKernel(Kernel):
         self.on_cpu = properties.schedule == "cpu"
         self.doubles = properties.has_fp64 and any(map(_mentions_float64, self.nodes))
         self.is_long = features.select_index_dtype() == torch.int64
-        self.code = Code()
         self.read_buffers: set[str] = set()  # from memory
         self._numbers: dict[str, tuple[str, str]] = {}  # the host's expression: type and name
         self._scratch: dict[str, str] = {}
@@ -54,6 +53,10 @@ class FusedKernel(Kernel):
         self._stores: dict[int, list[tuple[str, str]]] = {}
 
         self.space = space = Space(features.numel, features.reduction_numel)
+        # Across a barrier, Intel's CPU runtime gives every work-item the same copy of a value that
+        # was computed from a negated float.
+        loses_values = space.reduces and not self.on_cpu and properties.type == "cpu"
+        self.code = Code(volatile_depth=RESULT_DEPTH if loses_values else -1)
         space.choose_vectors(self._accesses(), self.on_cpu)
         along = space.along
         self.vector_depth = RESULT_DEPTH if along is space.x else RESULT_DEPTH + 2

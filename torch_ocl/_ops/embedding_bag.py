@@ -26,9 +26,14 @@ def embedding_bag(
         table.dim() == 2, f"weight has to be a 2D Tensor, but got Tensor of dimension {table.dim()}"
     )
     check(
-        indices.dim() == offsets.dim() == 1,
-        "embedding_bag: input and offsets have to be 1D Tensors",
+        indices.dim() in (1, 2),
+        f"input has to be a 1D or 2D Tensor, but got Tensor of dimension {indices.dim()}",
     )
+    check(
+        offsets.dim() == 1,
+        f"offsets has to be a 1D Tensor, but got Tensor of dimension {offsets.dim()}",
+    )
+    check(indices.dim() == 1, "embedding_bag: with offsets, input has to be a 1D Tensor")
     dtype = torch.promote_types(indices.dtype, offsets.dtype)
     check(
         dtype in (torch.int32, torch.long),
@@ -39,7 +44,7 @@ def embedding_bag(
         check(mode == _SUM, "embedding_bag: per_sample_weights only supported with mode='sum'")
         check(
             weights.dtype == table.dtype,
-            "embedding_bag: per_sample_weights need the weight's dtype",
+            "embedding_bag: per_sample_weights must have the same type as the weight",
         )
         check(
             weights.shape == indices.shape,

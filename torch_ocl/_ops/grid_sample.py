@@ -21,11 +21,18 @@ def _launch(
     *tensors: Tensor | None,
 ) -> None:
     dims, points = x.dim() - 2, math.prod(grid.shape[1:-1])
+    got = f"but got input with sizes {list(x.shape)} and grid with sizes {list(grid.shape)}"
     check(
-        dims in (2, 3) and grid.dim() == x.dim() and grid.size(-1) == dims and len(grid) == len(x),
-        "grid_sampler(): expected a 4D or 5D input, and a grid with the same batch size and "
-        f"number of dimensions and a coordinate for each axis, but got {list(x.shape)} and "
-        f"{list(grid.shape)}",
+        dims in (2, 3) and grid.dim() == x.dim(),
+        f"grid_sampler(): expected 4D or 5D input and grid with same number of dimensions, {got}",
+    )
+    check(
+        len(grid) == len(x),
+        f"grid_sampler(): expected grid and input to have same batch size, {got}",
+    )
+    check(
+        grid.size(-1) == dims,
+        f"grid_sampler(): expected grid to have size {dims} in last dimension, {got}",
     )
     check(
         x.dtype == grid.dtype,

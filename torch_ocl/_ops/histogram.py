@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._engines import Pointwise, check, launch, need_room, widened
+from ._engines import Pointwise, check, dtype_name, launch, need_room, widened
 from ._register import composed, kernel
 
 _PER_GROUP = 1 << 14  # as in kernels/histogram.cl
@@ -32,7 +32,9 @@ def _tally(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
 def bincount(x: Tensor, weights: Tensor | None, at_least: int) -> Tensor:
     check(at_least >= 0, "minlength should be >= 0")
     wanted = "bincount only supports 1-d non-negative integral inputs."
-    check(x.dim() == 1 and not (x.is_floating_point() or x.is_complex()), wanted)
+    if x.is_floating_point() or x.is_complex():
+        raise NotImplementedError(f"bincount is not implemented for {dtype_name(x)}. {wanted}")
+    check(x.dim() == 1, wanted)
     if not x.numel():
         return x.new_zeros(at_least, dtype=torch.long)
     if weights is not None:
@@ -122,7 +124,7 @@ def from_edges(x: Tensor, edges: Sequence[Tensor], weight: Tensor | None, densit
     inside = torch.ones_like(chosen, dtype=torch.bool)
     for column, edge in zip(points.unbind(1), edges, strict=True):
         inside &= (column >= edge[0]) & (column <= edge[-1])
-        chosen = torch.searchsorted(edge[1:-1], column, right=True).add_(
+        chosen = torch.searchsorted(edge[1:-1].contiguous(), column.contiguous(), right=True).add_(
             chosen, alpha=len(edge) - 1
         )
     shape = [len(edge) - 1 for edge in edges]

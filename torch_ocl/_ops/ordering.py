@@ -73,9 +73,14 @@ def nanmedian(x: Tensor) -> Tensor:
     return median(x, skip_nan=True)
 
 
-@composed("mode", "mode.values")
-def mode(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
+@composed("mode", "mode.values", sees_out=True)
+def mode(x: Tensor, dim: int, keepdim: bool, *outs: Tensor) -> tuple[Tensor, ...]:
     """The smallest of the commonest values, and its last index."""
+    for out, role, dtype in zip(outs, ("values", "indices"), (x.dtype, torch.long), strict=False):
+        check(
+            out.dtype == dtype,
+            f"mode(): expected scalar type {dtype} but got {out.dtype} for {role}",
+        )
     lines, dim = _checked("mode", x, dim)
     need_room(x.numel())
     values, indices = lines.sort(dim)

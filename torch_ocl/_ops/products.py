@@ -83,6 +83,8 @@ def int8_weight_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     return x.to(wide).mm(weight.to(wide).t()).mul_(scales).to(x.dtype)
 
 
-@composed("_compute_linear_combination", "_compute_linear_combination.out")
-def linear_combination(x: Tensor, coefficients: Tensor) -> Tensor:
-    return torch.tensordot(coefficients.to(x.dtype), x, 1)
+@composed("_compute_linear_combination", "_compute_linear_combination.out", sees_out=True)
+def linear_combination(x: Tensor, coefficients: Tensor, out: Tensor | None = None) -> Tensor:
+    """PyTorch adds to what `out` holds."""
+    result = torch.tensordot(coefficients.to(x.dtype), x, 1)
+    return result if out is None else result.add_(out)

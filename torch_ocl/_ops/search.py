@@ -1,5 +1,7 @@
 """Binary search in sorted rows."""
 
+import warnings
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,7 @@ from ._register import kernel
     "searchsorted.Tensor_out",
     "searchsorted.Scalar",
     "searchsorted.Scalar_out",
+    sees_out=True,
 )
 def searchsorted(
     rows: Tensor,
@@ -20,6 +23,7 @@ def searchsorted(
     right: bool,
     side: str | None = None,
     sorter: Tensor | None = None,
+    given: Tensor | None = None,
 ) -> Tensor:
     name = "torch.searchsorted(): "
     check(
@@ -36,7 +40,11 @@ def searchsorted(
         rows.dim(), f"{name}boundaries tensor should have positive dimension, but got 0 dimension"
     )
     check(
-        rows.dim() == 1 or (wanted.dim() and rows.shape[:-1] == wanted.shape[:-1]),
+        rows.dim() == 1 or wanted.dim(),
+        f"{name}input value can be a scalar only when boundaries tensor dimension is 1",
+    )
+    check(
+        rows.dim() == 1 or rows.shape[:-1] == wanted.shape[:-1],
         f"{name}boundaries tensor should be 1 dimension or the first N-1 dimensions of boundaries "
         "tensor and input value tensor must match, but we got boundaries tensor "
         f"{list(rows.shape)} and input value tensor {list(wanted.shape)}",
@@ -51,6 +59,14 @@ def searchsorted(
         rows = rows.gather(-1, sorter)
     check(not dtype.is_complex, f"{name}complex numbers have no order")
     out = wanted.new_empty(wanted.shape, dtype=torch.int32 if as_int32 else torch.long)
+    if given is not None:
+        check(
+            given.dtype == out.dtype,
+            f"{name}output tensor's dtype is wrong: out_int32={as_int32} needs {out.dtype}, but "
+            f"got {given.dtype}",
+        )
+    if not (rows.is_contiguous() and wanted.is_contiguous()):
+        warnings.warn(f"{name}a tensor is non-contiguous, which costs a copy", stacklevel=3)
     count, per_row = out.numel(), wanted.size(-1) if rows.dim() > 1 else 0
     tensors = out, rows.to(dtype).contiguous(), wanted.to(dtype).contiguous()
     sizes = count, per_row, rows.size(-1), right or side == "right"
@@ -58,10 +74,16 @@ def searchsorted(
     return out
 
 
-@kernel("bucketize.Tensor", "bucketize.Tensor_out", "bucketize.Scalar")
-def bucketize(wanted: Tensor | float, boundaries: Tensor, as_int32: bool, right: bool) -> Tensor:
+@kernel("bucketize.Tensor", "bucketize.Tensor_out", "bucketize.Scalar", sees_out=True)
+def bucketize(
+    wanted: Tensor | float,
+    boundaries: Tensor,
+    as_int32: bool,
+    right: bool,
+    given: Tensor | None = None,
+) -> Tensor:
     check(
         boundaries.dim() == 1,
         f"boundaries tensor must be 1 dimension, but got dim({boundaries.dim()})",
     )
-    return searchsorted(boundaries, wanted, as_int32, right)
+    return searchsorted(boundaries, wanted, as_int32, right, given=given)

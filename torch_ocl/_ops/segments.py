@@ -35,7 +35,8 @@ class _Segments:
         )
         places = count_to(data.size(axis), data).expand(data.shape[: self.axis + 1])
         trailing = (..., *[None] * (data.dim() - offsets.dim()))
-        self.owners = torch.searchsorted(offsets, places, right=True)[trailing].expand_as(data)
+        owners = torch.searchsorted(offsets.contiguous(), places.contiguous(), right=True)
+        self.owners = owners[trailing].expand_as(data)
         self.lengths = offsets.diff()[trailing]
         self.count = offsets.size(-1) - 1
 
@@ -100,12 +101,14 @@ def segment_reduce_backward(
     if kind in ("sum", "mean"):
         slopes = segments.spread(grad / segments.lengths if kind == "mean" else grad)
     elif kind == "prod":
-        # The product of the others, which a division gives only where the element is not zero.
-        zero = x == 0
-        factors = x.masked_fill(zero, 1)
+        # The product of the others, which a division gives only without zeros and NaNs.
+        zero, nan = x == 0, x.isnan()
+        factors = x.masked_fill(zero | nan, 1)
         product = segments.reduce(factors, "prod", 1 if initial is None else initial)
-        other_zeros = segments.spread(segments.reduce(zero.long(), "sum", 0)) > zero
-        slopes = (segments.spread(grad * product) / factors).masked_fill_(other_zeros, 0)
+        slopes = segments.spread(grad * product) / factors
+        for is_special, value in (zero, 0), (nan, torch.nan):
+            in_segment = segments.spread(segments.reduce(is_special.long(), "sum", 0))
+            slopes.masked_fill_(in_segment > is_special, value)
     else:
         wins = (data == segments.spread(out)) | data.isnan()
         slopes = segments.spread(grad / segments.reduce(wins.long(), "sum", 0)).where(wins, 0)

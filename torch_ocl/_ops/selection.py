@@ -23,9 +23,13 @@ def repeat_interleave(repeats: Tensor, total: int | None) -> Tensor:
     return torch.searchsorted(ends, count_to(total, ends), right=True, out_int32=narrow)
 
 
-@composed("nonzero_static", "nonzero_static.out")
-def nonzero_static(x: Tensor, size: int, filler: int) -> Tensor:
+@composed("nonzero_static", "nonzero_static.out", sees_out=True)
+def nonzero_static(x: Tensor, size: int, filler: int, given: Tensor | None = None) -> Tensor:
     check(size >= 0, "nonzero_static: 'size' must be an non-negative integer")
+    check(
+        given is None or given.dtype == torch.long,
+        "nonzero_static: Expected out tensor to have scalar type Long",
+    )
     out = x.new_full((size, x.dim()), filler, dtype=torch.long)
     if not x.numel():
         return out

@@ -1,0 +1,41 @@
+"""PyTorch's device-generic test files, which `make test-full` takes from conda-forge's package."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from expectations import reason_to_fail
+from helpers import python
+
+pytestmark = [pytest.mark.slow, pytest.mark.once]
+
+FILES = """autograd binary_ufuncs dlpack indexing linalg modules native_mha nn nn/convolution
+    nn/dropout nn/embedding nn/multihead_attention nn/pooling optim reductions scatter_gather_ops
+    segment_reductions shape_ops sort_and_select spectral_ops tensor_creation_ops torch transformers
+    type_promotion unary_ufuncs view_ops"""
+# A CPU takes too long over their large tensors in the other schedule.
+SCHEDULES = {"linalg": "cpu", "reductions": "cpu"}
+
+
+@pytest.mark.parametrize("file", FILES.split())
+def test_upstream(file, tmp_path):
+    [folder] = Path(sys.prefix, "upstream").glob("pkgs/**/info/test/test")
+    path, outcomes = folder / file, tmp_path / "outcomes.json"
+    python(
+        Path(__file__).with_name("run_upstream.py"),
+        path.with_name(f"test_{path.name}.py"),
+        outcomes,
+        timeout=3600,
+        TORCH_OCL_FALLBACK="allow",
+        TORCH_OCL_SCHEDULE=SCHEDULES.get(file, "gpu"),
+    )
+    traces = json.loads(outcomes.read_text())
+    print(file, "passed", sum(not trace for trace in traces.values()), "of", len(traces))
+    assert traces
+    surprises = [
+        f"{name}: {trace or 'passed, but is listed as a failure'}"
+        for name, trace in traces.items()
+        if bool(trace) != bool(reason_to_fail(f"upstream {file} {name}"))
+    ]
+    assert not surprises, "\n".join(surprises)
