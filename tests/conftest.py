@@ -59,14 +59,16 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
         lot = zlib.crc32(item.name.encode())
-        if config.getoption("part") not in (None, lot // 2 % PARTS):
+        if not config.getoption("full"):
+            sample = item.get_closest_marker("sample")
+            return not item.get_closest_marker("slow") and not (sample and lot % sample.args[0])
+        is_once = item.get_closest_marker("once")
+        if is_once and "PYTEST_XDIST_WORKER" in os.environ and lot % 2 != SECOND_WORKER:
             return False
-        is_shared = item.get_closest_marker("once") and "PYTEST_XDIST_WORKER" in os.environ
-        if is_shared and lot % 2 != SECOND_WORKER:
-            return False
-        sample = item.get_closest_marker("sample")
-        is_quick = not item.get_closest_marker("slow") and not (sample and lot % sample.args[0])
-        return is_quick or config.getoption("full")
+        # Other files stay whole, as their tests share fixtures.
+        is_sweep = is_once or item.path.parent.name == "databases"
+        part = (lot // 2 if is_sweep else zlib.crc32(item.path.name.encode())) % PARTS
+        return config.getoption("part") in (None, part)
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

@@ -26,7 +26,9 @@ struct Likelihood {
     floating(scores.scalar_type());
     TORCH_CHECK(labels.scalar_type() == at::kLong || labels.scalar_type() == at::kByte,
                 "expected target dtype to be Long or Byte, but got ", labels.scalar_type());
-    check_same_dtype("nll_loss", "input", scores, "weight", weight);
+    TORCH_CHECK(!weight.defined() || weight.dtype() == scores.dtype(),
+                "nll_loss: expected scalar type ", scores.scalar_type(), " but found ",
+                weight.scalar_type(), " for weight");
     TORCH_CHECK(!weight.defined() || weight.numel() == shape.length,
                 "weight tensor should be defined either for all or no classes");
   }

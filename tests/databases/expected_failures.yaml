@@ -15,3 +15,72 @@ The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.
 
 The CPU's half-precision matrix_exp is NaN for every input, and here the true result overflows:
   ["dtype matrix_exp-float16"]
+
+# PyTorch's own test files, as "upstream file test".
+
+Sparse tensors:
+  - upstream autograd sparse_*
+  - upstream autograd autograd_*_dispatch_registration*
+  - upstream linalg lobpcg_basic_*
+  - upstream linalg lobpcg_ortho_*
+  - upstream nn/embedding EmbeddingBag_per_sample_weights_and_no_offsets_*
+  - upstream nn/embedding embedding_bag_?D_padding_idx_*
+  - upstream nn/embedding embedding_bag_bfloat16_*
+  - upstream nn/embedding embedding_bag_device_*
+  - upstream nn/embedding embedding_bag_half_*
+  - upstream scatter_gather_ops gather_backward_with_empty_index_tensor_sparse_grad_True_*
+  - upstream tensor_creation_ops tensor_ctor_device_inference
+  - upstream torch grad_scaling_unscale_sparse_*
+  - upstream torch memory_format_empty_like
+  - upstream type_promotion sparse_*
+
+Nested tensors:
+  - upstream native_mha *_use_nt_True_*
+  - upstream nn TransformerEncoderLayer_empty
+  - upstream transformers with_nested_tensor_input
+
+Quantized tensors and 4-bit weights:
+  - upstream linalg _int4_mm_*
+  - upstream linalg compile_int4_mm_*
+  - upstream shape_ops flip_float32
+  - upstream view_ops flatten
+  - upstream view_ops ravel
+
+A kernel finds the error, so it is raised at the next synchronisation:
+  - upstream indexing trivial_fancy_out_of_bounds
+  - upstream nn one_hot
+  - upstream nn/embedding embedding_bag_out_of_bounds_idx_*
+  - upstream segment_reductions unsafe_flag_*
+  - upstream torch masked_scatter_float*
+  - upstream torch masked_scatter_int64
+
+The test takes a device that is not CUDA for the CPU, or the reverse:
+  - upstream linalg linalg_lstsq_input_checks_*
+  - upstream nn upsamplingBiMode2d_nonsupported_dtypes_*_mode_bi*_uint8
+  - upstream nn/convolution conv_backend_slow*
+  - upstream sort_and_select stable_sort_against_numpy_*
+  - upstream torch broadcast_fn_map*
+  - upstream torch grad_scaler_deprecated_warning
+  - upstream torch grad_scaling_state_dict
+  - upstream torch tensor_storage_type_*
+
+The test expects another backend's answer where PyTorch leaves it open:
+  - upstream binary_ufuncs fmod_remainder_by_zero_integral_*
+  - upstream sort_and_select unique_dim  # the place of NaN
+
+Unpooling is deterministic on request, so it raises no alert:
+  - upstream torch nondeterministic_alert_MaxUnpool*
+
+The test expects half precision to be rounded after each step, where we round once:
+  - upstream indexing index_put_large_indices
+  - upstream modules cpu_gpu_parity_nn_CrossEntropyLoss_float16
+  - upstream nn/embedding EmbeddingBag_per_sample_weights_and_new_offsets_*_float16
+  - upstream torch index_reduce_reduce_mean_float16
+  - upstream torch index_reduce_reduce_prod_float16
+
+The test's bound holds only for some random inputs, on the CPU too, and ours is not among them:
+  - upstream linalg *dyn_quant_matmul_4bit_m_32_k_64_n_11008
+  - upstream linalg pinverse_float32
+  - upstream linalg tensorinv_float32
+  - upstream nn/convolution conv3d_vs_scipy_mode_*_float32
+  - upstream nn/embedding embedding_max_norm_device_float32

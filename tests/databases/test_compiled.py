@@ -60,6 +60,7 @@ def test_compiled_float32(op, dtype):
     compare(op, dtype, op.supports_autograd and dtype in op.supported_backward_dtypes("cpu"))
 
 
+@pytest.mark.once
 @pytest.mark.sample(60)
 @pytest.mark.parametrize("op, dtype", cases(torch.float16, torch.int64, torch.uint8, torch.bool))
 def test_compiled_dtype(op, dtype):

@@ -103,6 +103,7 @@ def test_float32(op, dtype):
 DTYPES = "float64 float16 bfloat16 int64 int32 uint8 bool complex64 complex128"
 
 
+@pytest.mark.once
 @pytest.mark.sample(40)
 @pytest.mark.parametrize("op, dtype", cases(*(getattr(torch, name) for name in DTYPES.split())))
 def test_dtype(op, dtype):

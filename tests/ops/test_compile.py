@@ -183,3 +183,52 @@ def test_writing_to_a_copy_of_a_view_that_repeats_elements(view, accumulate):
         return view(x @ x).index_put((places,), x[:2], accumulate) @ x
 
     check(compiled(put), random(9, 9), torch.tensor([5, 2]))
+
+
+def shift(x, _places):
+    x[1:] = x[:-1].clone()
+
+
+def turn_a_row(x, _places):
+    x[3] = x[:, 5].clone()
+
+
+def transpose(x, _places):
+    x.copy_(x.T.clone())
+
+
+def put_and_transpose(x, places):
+    x.index_put_((places,), x.sin(), accumulate=True).copy_(x.T.clone())
+
+
+def shift_and_scale(x, _places):
+    x[:, 1:] = x[:, :-1] * 2
+
+
+def put_itself(x, places):
+    x.index_put_((places,), x.clone(), accumulate=True)
+
+
+def change_twice(x, places):
+    before = x.index_put_((places,), x.sin(), accumulate=True) + 1
+    return (before + x[1].copy_(before[0]))[places]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [shift, shift_and_scale, turn_a_row, transpose, put_and_transpose, put_itself, change_twice],
+)
+def test_changing_an_input_that_is_also_read(change):
+    def step(x, places):
+        result = change(x, places)
+        return x if result is None else x + result
+
+    check(compiled(step), random(300, 300), torch.randint(300, (300,)))
+
+
+def test_a_negated_value_that_outlives_a_reduction():
+    def gated(x):
+        gate = x.sum(1, keepdim=True).sigmoid()
+        return (x * gate).amax(1, keepdim=True) * gate
+
+    check(compiled(gated), random(33, 33))

@@ -42,10 +42,13 @@ STEPS = [
     "change(a + 1, lambda t: t.T[0].add_(b[1]))",
     "change(a * 2, lambda t: t.diagonal().zero_())",
     "change(a - b, lambda t: t[:, ::2].index_add_(0, i, b[:, ::2]))",
+    "change(a @ b / len(a), lambda t: t[1:].copy_(t[:-1].clone()))",
     "a * a.detach().contiguous().view(torch.int32).lt(0)",
     "a + state.add_(b.detach())",
     "a + state.index_put_((i,), b.detach(), accumulate=True)",
     "a + state[1].copy_(b.detach()[0])",
+    "a + state[1:].copy_(state[:-1].clone())[0]",
+    "a + state.copy_(state.T.clone())",
 ]
 
 
@@ -62,16 +65,10 @@ def write_program(choices):
     return "\n".join([*lines, f"    return v{1 + count} * 1, v{choices.randint(2, count)} * 1"])
 
 
-QUICK = 0, 1, 349  # the last keeps a sigmoid across a barrier
+SLOW = pytest.mark.slow, pytest.mark.once
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(n, marks=() if n in QUICK else (pytest.mark.slow, pytest.mark.once))
-        for n in range(2000)
-    ],
-)
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=SLOW * (n >= 3)) for n in range(2000)])
 def test_a_random_program(seed):
     choices = random.Random(seed)
     source, scope = write_program(choices), {"torch": torch, "change": change}

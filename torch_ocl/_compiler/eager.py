@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 from .. import _C, _ocl
 from . import versions
+from .aliases import is_view, unshare_arguments
 from .code import SHORT_NAMES
 
 aten = torch.ops.aten
@@ -41,8 +42,6 @@ _TUNED = (
 )
 # Their maths is outside the library that generated kernels have.
 _SPECIAL = ("special_", "digamma", "erfinv", "frexp", "i0", "igamma", "nextafter", "polygamma")
-_MADE_IN_PLACE = ("index_put", "diagonal_scatter", "select_scatter", "slice_scatter")
-_REPEATING_VIEWS = ("as_strided", "expand", "unfold")
 _SMALLEST_TRANSPOSE = 16
 
 
@@ -79,16 +78,12 @@ def _argument(node: Node, place: int, name: str) -> Any:
     return node.args[place] if place < len(node.args) else node.kwargs.get(name)
 
 
-def _is_view(node: Node) -> bool:
-    return getattr(node.target, "is_view", False)
-
-
 def _stays_eager(node: Node) -> bool:
     name, tensors = _name(node.target), _tensors(node)
     if name.startswith((*_TUNED, *_SPECIAL, "_assert_async")) or node.target is aten.view.dtype:
         return True
     if any(map(_is_beyond_kernels, tensors)):
-        return not _is_view(node)
+        return not is_view(node)
     if name == "_unsafe_masked_index_put_accumulate":
         return True
     if name in ("var", "var_mean"):  # Inductor's mean of nothing is 0
@@ -118,7 +113,7 @@ def _operators_on_device(graph: GraphModule) -> list[Node]:
 def keep_all_eager(graph: GraphModule) -> None:
     for node in _operators_on_device(graph):
         gives_tensors = isinstance(node.meta.get("val"), torch.Tensor | tuple)
-        if gives_tensors and str(node.target).startswith("aten.") and not _is_view(node):
+        if gives_tensors and str(node.target).startswith("aten.") and not is_view(node):
             node.meta["should_fallback"] = True
 
 
@@ -139,25 +134,6 @@ def _mark(node: Node) -> None:
     versions.allow_eager(node.target)
 
 
-def _may_overlap_itself(node: Node) -> bool:
-    while _is_view(node):
-        if _name(node.target) in _REPEATING_VIEWS:
-            return True
-        node = node.all_input_nodes[0]
-    return False
-
-
-def _unshare_target(node: Node) -> None:
-    """Inductor would write into the first argument, even where its elements share memory."""
-    target = node.all_input_nodes[0]
-    if _may_overlap_itself(target):
-        with node.graph.inserting_before(node):
-            copy = node.graph.call_function(aten.clone.default, (target,))
-        with target.meta["val"].fake_mode:
-            copy.meta["val"] = target.meta["val"].clone()
-        node.update_arg(0, copy)
-
-
 class KeepEager(CustomGraphModulePass):
     def __call__(self, gm: GraphModule) -> None:
         for node in _operators_on_device(gm):
@@ -165,8 +141,8 @@ class KeepEager(CustomGraphModulePass):
                 node.target = aten.index_put.default  # whose indices are checked
             if "should_fallback" in node.meta or _stays_eager(node):
                 _mark(node)
-            elif _name(node.target) in _MADE_IN_PLACE:
-                _unshare_target(node)
+            else:
+                unshare_arguments(node)
 
     def uuid(self) -> tuple[object, ...]:
         """All that generated code depends on, for Inductor's caches. CPU graphs ask too."""

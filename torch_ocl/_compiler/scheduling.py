@@ -7,6 +7,7 @@ from torch._inductor.codegen.common import BackendFeature, DeviceOpOverrides
 from torch._inductor.codegen.simd import SIMDScheduling
 from torch._inductor.codegen.simd_kernel_features import SIMDKernelFeatures
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen, SubgraphPythonWrapperCodegen
+from torch._inductor.dependencies import MemoryDep
 from torch._inductor.scheduler import BaseSchedulerNode
 from torch._inductor.utils import get_fused_kernel_name, get_kernel_metadata
 from torch._inductor.virtualized import V
@@ -27,10 +28,31 @@ class Scheduling(SIMDScheduling):
     def can_fuse(self, node1: BaseSchedulerNode, node2: BaseSchedulerNode) -> bool:
         if node1.is_reduction() and node2.is_reduction() and node1.group != node2.group:
             return False
+        if self._would_race(node1, node2) or self._would_race(node2, node1):
+            return False
         buffers = node1.used_buffer_names() | node2.used_buffer_names()
         return len(buffers) <= _MOST_BUFFERS and super().can_fuse(node1, node2)
 
     can_fuse_vertical = can_fuse_horizontal = can_fuse
+
+    def _would_race(self, reader: BaseSchedulerNode, writer: BaseSchedulerNode) -> bool:
+        """Whether one work-item would read an element that another changes.
+
+        Inductor looks for this too, but misses a tensor that has been changed once before.
+        """
+        real_names = self.scheduler.mutation_real_name
+        return any(
+            isinstance(read, MemoryDep)
+            and read.name != write.name
+            and real_names.get(read.name, read.name) == real_names[write.name]
+            and not (
+                isinstance(write, MemoryDep)
+                and (read.index, read.size) == (write.index, write.size)
+            )
+            for write in writer.read_writes.writes
+            if write.name in real_names
+            for read in reader.read_writes.reads
+        )
 
     def codegen_node_schedule(self, kernel_features: SIMDKernelFeatures) -> None:
         kernel = FusedKernel(kernel_features)

@@ -1,0 +1,58 @@
+"""Keeps Inductor from making an operator write in place where memory is shared."""
+
+import operator
+
+import torch
+from torch.fx import Node, map_arg
+
+aten = torch.ops.aten
+
+_WRITERS = (
+    aten.copy_.default,
+    aten.diagonal_scatter.default,
+    aten.index_put.default,
+    aten.select_scatter.default,
+    aten.slice_scatter.default,
+)
+_REPEATING_VIEWS = (aten.as_strided.default, aten.expand.default, aten.unfold.default)
+
+
+def is_view(node: Node) -> bool:
+    is_part = node.target is operator.getitem and is_view(node.all_input_nodes[0])
+    return is_part or getattr(node.target, "is_view", False)
+
+
+def _bases(node: Node) -> set[Node]:
+    """The node, and each that it is a view of."""
+    return {node} | (_bases(node.all_input_nodes[0]) if is_view(node) else set())
+
+
+def _copy_before(user: Node, node: Node) -> Node:
+    with user.graph.inserting_before(user):
+        copy = user.graph.call_function(aten.clone.default, (node,))
+    with node.meta["val"].fake_mode:
+        copy.meta["val"] = node.meta["val"].clone()
+    return copy
+
+
+def unshare_arguments(node: Node) -> None:
+    """Inductor drops the user's copies, and then writes into the first argument where it can.
+
+    That goes wrong if the argument's elements share memory with each other or with another
+    argument. The copies made here cost nothing where they can be fused safely.
+    """
+    if node.target not in _WRITERS:
+        return
+    target = node.all_input_nodes[0]
+    bases = _bases(target)
+
+    def unshared(source: Node) -> Node:
+        # The source of the final copy to an input may be that input, changed in place.
+        may_be_input = node.target is aten.copy_.default and is_view(source)
+        return _copy_before(node, source) if may_be_input or bases & _bases(source) else source
+
+    repeats = any(base.target in _REPEATING_VIEWS for base in bases)
+    if repeats and node.target is not aten.copy_.default:
+        node.update_arg(0, _copy_before(node, target))
+    else:
+        node.args = target, *map_arg(node.args[1:], unshared)
