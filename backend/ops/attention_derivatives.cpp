@@ -72,7 +72,7 @@ struct Saved {
   }
 };
 
-struct FoldedAttention : torch::autograd::Function<FoldedAttention> {
+struct FusedAttention : torch::autograd::Function<FusedAttention> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& q, const at::Tensor& k,
                             const at::Tensor& v, const std::optional<at::Tensor>& bias,
                             double dropout, bool causal, std::optional<double> scale) {
@@ -83,7 +83,7 @@ struct FoldedAttention : torch::autograd::Function<FoldedAttention> {
     context->saved_data["dropout"] = dropout;
     context->saved_data["causal"] = causal;
     context->saved_data["scale"] = scale;
-    return std::get<0>(all).clone(at::MemoryFormat::Contiguous);
+    return std::get<0>(all);
   }
 
   static variable_list backward(AutogradContext* context, variable_list grads) {
@@ -106,11 +106,9 @@ struct FoldedAttention : torch::autograd::Function<FoldedAttention> {
 
 at::Tensor attend_like_composition(const at::Tensor& query, const at::Tensor& key,
                                    const at::Tensor& value, const at::Tensor& bias, double dropout,
-                                   bool causal, std::optional<double> scale, bool tracing) {
-  bool records = at::GradMode::is_enabled() &&
-                 (query.requires_grad() || key.requires_grad() || value.requires_grad());
-  if (records && !tracing)
-    return FoldedAttention::apply(query, key, value, if_defined(bias), dropout, causal, scale);
+                                   bool causal, std::optional<double> scale, bool records) {
+  if (records)
+    return FusedAttention::apply(query, key, value, if_defined(bias), dropout, causal, scale);
   return std::get<0>(at::_scaled_dot_product_fused_attention_overrideable(
       query, key, value, if_defined(bias), dropout, causal, false, scale));
 }

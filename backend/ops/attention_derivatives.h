@@ -13,11 +13,10 @@ inline bool is_transformed(const at::Tensor& tensor) {
   return tensor.defined() && (tensor.key_set().has_any(kWrappers) || tensor._fw_grad(0).defined());
 }
 
-// Takes 4-D tensors that the fused operator serves; `bias` may be undefined. The result may be
-// changed in place, and has higher derivatives and batched gradients. A graph that is being traced
-// needs none of that, and gets the plain operator.
+// Takes 4-D tensors that the fused operator serves; `bias` may be undefined. If it `records`,
+// the result has higher derivatives and batched gradients.
 at::Tensor attend_like_composition(const at::Tensor& query, const at::Tensor& key,
                                    const at::Tensor& value, const at::Tensor& bias, double dropout,
-                                   bool causal, std::optional<double> scale, bool tracing);
+                                   bool causal, std::optional<double> scale, bool records);
 
 }  // namespace ocl::ops

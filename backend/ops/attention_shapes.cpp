@@ -142,13 +142,15 @@ at::Tensor try_folded(const at::Tensor& query, const at::Tensor& key, const at::
                       const at::Tensor& mask, double dropout, bool causal,
                       std::optional<double> scale, bool grouped) {
   if (query.is_nested() || key.is_nested() || value.is_nested()) return {};
-  if (query.dim() == 4 && key.dim() == 4 && value.dim() == 4 &&
-      query.sym_size(0) == key.sym_size(0) && key.sym_size(0) == value.sym_size(0) &&
-      key.sym_size(1) == value.sym_size(1) && (grouped || query.sym_size(1) == key.sym_size(1))) {
-    return {};
-  }
   bool tracing =
       c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE).has_value();
+  bool records = !tracing && at::GradMode::is_enabled() &&
+                 (query.requires_grad() || key.requires_grad() || value.requires_grad());
+  bool is_folded = query.dim() == 4 && key.dim() == 4 && value.dim() == 4 &&
+                   query.sym_size(0) == key.sym_size(0) && key.sym_size(0) == value.sym_size(0) &&
+                   key.sym_size(1) == value.sym_size(1) &&
+                   (grouped || query.sym_size(1) == key.sym_size(1));
+  if (is_folded && !records) return {};
   auto serves = [&](const at::Tensor& t) {
     return t.device() == query.device() && is_ordinary(t, tracing) && t.sym_numel() != 0;
   };
@@ -160,16 +162,24 @@ at::Tensor try_folded(const at::Tensor& query, const at::Tensor& key, const at::
     bool known = dtype == at::kBool || dtype == at::kFloat || dtype == query.scalar_type();
     if (!known || !serves(mask) || mask.dim() > std::max(query.dim(), key.dim())) return {};
   }
+  auto try_fused = [&](const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
+                       at::Tensor bias) {
+    if (_fused_sdp_choice(q, k, v, bias, dropout, causal, scale, /*grouped=*/true) !=
+        static_cast<int64_t>(at::SDPBackend::overrideable)) {
+      return at::Tensor();
+    }
+    if (bias.defined() && bias.scalar_type() == at::kBool)
+      bias = at::where(bias, 0.0, at::scalar_tensor(-INFINITY, q.options()));
+    return attend_like_composition(q, k, v, bias, dropout, causal, scale, records);
+  };
+  if (is_folded) return try_fused(query, key, value, mask);
   Folding folding(query, key, value, mask);
   if (!folding.broadcasts(grouped)) return {};
   auto [q, k, v, bias] = folding.fold();
-  if (_fused_sdp_choice(q, k, v, bias, dropout, causal, scale, /*grouped=*/true) !=
-      static_cast<int64_t>(at::SDPBackend::overrideable)) {
-    return {};
-  }
-  if (bias.defined() && bias.scalar_type() == at::kBool)
-    bias = at::where(bias, 0.0, at::scalar_tensor(-INFINITY, q.options()));
-  return folding.unfold(attend_like_composition(q, k, v, bias, dropout, causal, scale, tracing));
+  at::Tensor out = try_fused(q, k, v, bias);
+  if (!out.defined()) return {};
+  // PyTorch composes these shapes, and then lets the caller change the result in place.
+  return folding.unfold(records ? out.clone(at::MemoryFormat::Contiguous) : out);
 }
 
 at::Tensor scaled_dot_product_attention(const at::Tensor& query, const at::Tensor& key,

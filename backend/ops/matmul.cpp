@@ -2,6 +2,7 @@
 #include "generated/matmul.h"
 
 #include <ATen/native/Cross.h>
+#include <ATen/native/LinearAlgebra.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/view_as_complex.h>
 
@@ -32,6 +33,18 @@ at::Tensor complex_product(const at::Tensor& a, const at::Tensor& b) {
   auto parts = [](const at::Tensor& z) { return at::view_as_real(z).flatten(-2); };
   if (out.numel()) multiply(parts(out), parts(a.resolve_conj()), parts(rows.flatten(-3, -2)));
   return out;
+}
+
+// The operands are converted first, or each mix of three dtypes would need a program.
+void addr_kernel(at::TensorIterator& iter, const at::Scalar& beta, const at::Scalar& alpha) {
+  static constexpr const char* kCode =
+      "vec outer = times(times(alpha, a), b); out = is_zero(beta) ? outer : times(beta, x) + "
+      "outer;";
+  static constexpr Pointwise op{
+      .inputs = "x a b", .scalars = "beta alpha", .code = kCode, .complex = kCode};
+  auto operand = [&](int i) { return iter.input(i).to(iter.common_dtype()); };
+  map(op, {iter.output()}, {operand(0), operand(1), operand(2)}, {beta, alpha},
+      iter.common_dtype());
 }
 
 void cross_kernel(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, int64_t dim) {
@@ -130,5 +143,6 @@ void _addmm_activation_out(const at::Tensor& self, const at::Tensor& mat1, const
 }  // namespace ocl::ops
 
 namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(addr_stub, &ocl::ops::addr_kernel)
 REGISTER_PRIVATEUSE1_DISPATCH(cross_stub, &ocl::ops::cross_kernel)
-}
+}  // namespace at::native

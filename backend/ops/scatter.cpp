@@ -102,9 +102,17 @@ at::Tensor& embedding_renorm_(at::Tensor& self, const at::Tensor& indices, doubl
               self.dim());
   at::Tensor wanted = indices.reshape(-1), rows = self.index_select(0, wanted);
   at::Tensor norms = at::linalg_vector_norm(rows, p, 1, /*keepdim=*/true);
-  at::Tensor scales = norms.add(1e-7).reciprocal_().mul_(max_norm).where(norms.gt(max_norm), 1);
+  // x * limit / (norm + 1e-7). Rounding would lose the 1e-7, which keeps the row within the limit.
+  static constexpr Pointwise shrink{
+      .inputs = "x norm",
+      .scalars = "limit",
+      .floating =
+          "vec padded = norm + K(1e-7), scale = limit / padded;"
+          "vec rest = fma(-scale, padded, (vec)limit) - scale * (K(1e-7) - (padded - norm));"
+          "out = norm > limit ? fma(x, scale, isinf(norm) ? (vec)0 : x * (rest / padded)) : x;"};
+  map(shrink, {rows}, {rows, norms}, {max_norm});
   // A repeated index writes the same row each time.
-  return self.scatter_(0, wanted.unsqueeze(1).expand_as(rows), rows.mul_(scales));
+  return self.scatter_(0, wanted.unsqueeze(1).expand_as(rows), rows);
 }
 
 }  // namespace ocl::ops

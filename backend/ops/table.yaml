@@ -412,14 +412,9 @@ sort:
   kernels: [sort.values_stable, topk.values]
 
 matmul:
-  pointwise:
-    addr.out:
-      {stub: LinearAlgebra::addr_stub, complex: true,
-       code: "vec outer = times(times(alpha, vec1), vec2);
-              out = is_zero(beta) ? outer : times(beta, self) + outer;"}
   kernels: [mm.out, addmm.out, bmm.out, baddbmm.out, addmv.out, dot, vdot]
   composed: [_addmm_activation.out]
-  borrowed: [addr, linalg_cross.out]
+  borrowed: [addr, addr.out, linalg_cross.out]
 
 linalg:
   inherited:

@@ -52,8 +52,8 @@ ENTRY layer_norm_backward(PARAMETERS, IN(T, dy), OUT(T, dx)) {
   scalar shift = means ? lane_sum(total_of(sum)) / width : 0;
   scalar slope = lane_sum(total_of(along_x)) / width * rstd * rstd;
   EACH_VECTOR(i, width) {
-    vec grad = AT(T, dy, i) * WEIGHT(i) - shift - (AT(T, x, i) - mean) * slope;
-    WRITE(T, dx + i, 1, width - i, grad * rstd);
+    vec grad = AT(T, dy, i) * WEIGHT(i);  // rounded as above, so that its mean cancels
+    WRITE(T, dx + i, 1, width - i, (grad - shift - (AT(T, x, i) - mean) * slope) * rstd);
   }
 }
 #endif

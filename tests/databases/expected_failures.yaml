@@ -82,5 +82,6 @@ The test's bound holds only for some random inputs, on the CPU too, and ours is 
   - upstream linalg *dyn_quant_matmul_4bit_m_32_k_64_n_11008
   - upstream linalg pinverse_float32
   - upstream linalg tensorinv_float32
+
+The test's bound is below float32's rounding, and holds only for the CPU's order of summation:
   - upstream nn/convolution conv3d_vs_scipy_mode_*_float32
-  - upstream nn/embedding embedding_max_norm_device_float32

@@ -136,7 +136,7 @@ def forward_mode(function, inputs):
 
 
 def second_order(function, inputs):
-    results = [result.sin() for result in tensors_in(function(inputs)) if result.requires_grad]
+    results = [result.square() for result in tensors_in(function(inputs)) if result.requires_grad]
     return gradients(gradients(results, inputs, create_graph=True), inputs)
 
 
