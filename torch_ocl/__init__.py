@@ -7,9 +7,9 @@ from pathlib import Path
 
 import torch
 
-import _torch_ocl_autoload as _autoload
+from _torch_ocl_build import environment as _environment
 
-if _other := _autoload.other_accelerator():
+if _other := _environment.other_accelerator():
     warnings.warn(
         f"This PyTorch has a working {_other} device, and a process has only one accelerator. With "
         f"torch-ocl imported, torch.accelerator means ocl, and backward passes on {_other} may "
@@ -23,13 +23,10 @@ from . import _native  # noqa: F401
 from . import (
     _C,
     _compiler,
-    _data_parallel,
-    _device_lists,
     _distributed,
-    _export,
     _ocl,
     _ops,  # noqa: F401
-    _storages,
+    compat,  # noqa: F401
     shim,
 )
 from ._elementwise import Elementwise, elementwise
@@ -68,11 +65,7 @@ if (_seed := getattr(vars(torch).pop("ocl", None), "seed", None)) is not None:  
 torch._register_device_module("ocl", _ocl)
 torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
 _compiler.install()
-_data_parallel.install()
-_device_lists.install()
-_export.install()
-_storages.install()
 atexit.register(_settle)
 _distributed.install()
-if _autoload.wants_shim():
+if _environment.wants_shim():
     shim.enable()

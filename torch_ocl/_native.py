@@ -22,8 +22,16 @@ def _offer_wheel_driver() -> None:
             os.environ.update(TORCH_OCL_LOADER=str(loader), OCL_ICD_FILENAMES=str(driver))
 
 
+def _find_or_build() -> Path:
+    if found := library.find():
+        return found
+    from _torch_ocl_build.on_demand import build_in_cache  # which is slow to import
+
+    return build_in_cache()
+
+
 def _load() -> None:
-    name, path = f"{__package__}._C", library.find_or_build() / library.BINDINGS
+    name, path = f"{__package__}._C", _find_or_build() / library.BINDINGS
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     try:

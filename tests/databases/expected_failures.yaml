@@ -23,11 +23,25 @@ Sparse tensors:
   - upstream autograd autograd_*_dispatch_registration*
   - upstream linalg lobpcg_basic_*
   - upstream linalg lobpcg_ortho_*
+  - upstream linalg pca_lowrank
+  - upstream linalg svd_lowrank_*
   - upstream nn/embedding EmbeddingBag_per_sample_weights_and_no_offsets_*
   - upstream nn/embedding embedding_bag_?D_padding_idx_*
   - upstream nn/embedding embedding_bag_bfloat16_*
   - upstream nn/embedding embedding_bag_device_*
   - upstream nn/embedding embedding_bag_half_*
+  - upstream optim deepcopy_copies_all_public_attrs_SparseAdam_*
+  - upstream optim forloop_goes_right_direction_*_SparseAdam_*
+  - upstream optim grads_are_never_inplaced_into_SparseAdam_*
+  - upstream optim load_nontensor_step_SparseAdam_*
+  - upstream optim non_empty_state_SparseAdam_*
+  - upstream optim param_group_with_lrscheduler_*_SparseAdam_*
+  - upstream optim param_groups_*_SparseAdam_*
+  - upstream optim save_load_equality_*_SparseAdam_*
+  - upstream optim state_dict_deterministic_*_SparseAdam_*
+  - upstream optim state_dict_with_cuda_params_SparseAdam_*
+  - upstream optim step_is_noop_for_zero_grads_SparseAdam_*
+  - upstream optim tensor_lr_*_SparseAdam_*
   - upstream scatter_gather_ops gather_backward_with_empty_index_tensor_sparse_grad_True_*
   - upstream tensor_creation_ops tensor_ctor_device_inference
   - upstream torch grad_scaling_unscale_sparse_*
@@ -62,6 +76,7 @@ The test takes a device that is not CUDA for the CPU, or the reverse:
   - upstream torch broadcast_fn_map*
   - upstream torch grad_scaler_deprecated_warning
   - upstream torch grad_scaling_state_dict
+  - upstream torch invalid_shapes_grid_sampler
   - upstream torch tensor_storage_type_*
 
 The test expects another backend's answer where PyTorch leaves it open:
@@ -73,6 +88,7 @@ Unpooling is deterministic on request, so it raises no alert:
 
 The test expects half precision to be rounded after each step, where we round once:
   - upstream indexing index_put_large_indices
+  - upstream linalg addr_float_and_complex_float16
   - upstream modules cpu_gpu_parity_nn_CrossEntropyLoss_float16
   - upstream nn/embedding EmbeddingBag_per_sample_weights_and_new_offsets_*_float16
   - upstream torch index_reduce_reduce_mean_float16

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from .._after_import import AfterImport
+from wrapt import register_post_import_hook
 
 
 def _join_dynamo(module: ModuleType) -> None:
@@ -17,17 +17,13 @@ def _hide_from_dynamo(trace_rules: ModuleType) -> None:
         trace_rules.add(name)
 
 
-def _join_inductor(module: ModuleType) -> None:
+def _join_inductor(_module: ModuleType) -> None:
     from . import hooks
 
-    hooks.install(module)
+    hooks.install()
 
 
 def install() -> None:
-    AfterImport(
-        {
-            "torch._dynamo.device_interface": _join_dynamo,
-            "torch._dynamo.trace_rules": _hide_from_dynamo,
-            "torch._inductor.compile_fx": _join_inductor,
-        }
-    )
+    register_post_import_hook(_join_dynamo, "torch._dynamo.device_interface")
+    register_post_import_hook(_hide_from_dynamo, "torch._dynamo.trace_rules")
+    register_post_import_hook(_join_inductor, "torch._inductor.compile_fx")

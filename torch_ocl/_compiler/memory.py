@@ -1,7 +1,6 @@
 """Inductor's operations on memory and indices: loads, stores, masks and checks."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import sympy
 import torch
@@ -11,13 +10,11 @@ from .arithmetic import Arithmetic
 from .axes import index_symbol, spacing
 from .code import SHORT_NAMES, CannotGenerateError, Value, vector_type
 from .indices import IndexPrinter, Variable, fits_int, needs_long
-
-if TYPE_CHECKING:
-    from .kernel import FusedKernel
+from .scope import Scope
 
 
 class Memory(Arithmetic):
-    def __init__(self, kernel: "FusedKernel") -> None:
+    def __init__(self, kernel: Scope) -> None:
         super().__init__(kernel.code, kernel.doubles)
         self.kernel = kernel
         self.mask: Value | None = None  # the lanes that may touch memory

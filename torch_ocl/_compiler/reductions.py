@@ -1,7 +1,6 @@
 """Inductor's reductions. Each lane accumulates; then the lanes merge, then a team's members."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import sympy
 import torch
@@ -11,9 +10,7 @@ from torch._inductor.virtualized import OpsWrapper
 from .code import CannotGenerateError, Value, vector_type
 from .loops import RESULT_DEPTH
 from .memory import Memory
-
-if TYPE_CHECKING:
-    from .kernel import FusedKernel
+from .scope import Scope
 
 State = Sequence[Value]
 Merge = Callable[[State, State], State]
@@ -26,7 +23,7 @@ _ELEMENTS = {"vec": "scalar", "ints": "int", "longs": "long"}
 
 
 class Reductions(Memory):
-    def __init__(self, kernel: "FusedKernel") -> None:
+    def __init__(self, kernel: Scope) -> None:
         super().__init__(kernel)
         self._results: dict[object, Result] = {}
         self._merges: list[Callable[[], None]] = []

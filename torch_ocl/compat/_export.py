@@ -1,13 +1,13 @@
 """Keeps the device's fused attention out of exported graphs, so that they run anywhere."""
 
 import functools
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._after_import import AfterImport
+from ._patch import patch
 
 aten = torch.ops.aten
 
@@ -34,20 +34,18 @@ def _composed_attention(
     return out, None, None, None, query.size(2), key.size(2), None, None, None
 
 
-def _add_decomposition(module: ModuleType) -> None:
-    """Not to the default table itself, which Inductor also reads."""
-    decompose = module.ExportedProgram.run_decompositions
+@patch("torch.export.exported_program:ExportedProgram.run_decompositions")
+def _add_decomposition(decompose: Callable[..., Any]) -> Callable[..., Any]:
+    """An exported program with the device's fused attention would run nowhere else. The default
+    table cannot take it apart, as Inductor reads that too.
+    """
     fused = aten._scaled_dot_product_fused_attention_overrideable.default
 
     @functools.wraps(decompose)
     def with_attention(self: Any, decomp_table: Any = None, *others: Any, **named: Any) -> Any:
-        table = module.default_decompositions() if decomp_table is None else decomp_table
-        if isinstance(table, module.CustomDecompTable):
+        table = torch.export.default_decompositions() if decomp_table is None else decomp_table
+        if isinstance(table, torch.export.CustomDecompTable):
             table = {fused: _composed_attention} | table.materialize()
         return decompose(self, table, *others, **named)
 
-    module.ExportedProgram.run_decompositions = with_attention
-
-
-def install() -> None:
-    AfterImport({"torch.export.exported_program": _add_decomposition})
+    return with_attention

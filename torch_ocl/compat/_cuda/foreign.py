@@ -5,8 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
-from .._after_import import AfterImport
-from ._patches import Patches
+from .patches import Patches
 
 
 def _refuse(what: str) -> Callable[..., NoReturn]:
@@ -49,10 +48,5 @@ def _patch_extensions(patches: Patches, module: ModuleType) -> None:
 
 
 def install(patches: Patches) -> None:
-    watcher = AfterImport(
-        {
-            "triton.runtime.jit": functools.partial(_patch_triton, patches),
-            "torch.utils.cpp_extension": functools.partial(_patch_extensions, patches),
-        }
-    )
-    patches.on_undo(watcher.cancel)
+    patches.after_import("triton.runtime.jit", _patch_triton)
+    patches.after_import("torch.utils.cpp_extension", _patch_extensions)

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch.autograd.profiler import record_function
 
-from .. import _ocl
-from .._ocl._devices import Device, index_of
-from ._patches import Patches, calling_module, is_part_of_torch
+from ... import _ocl
+from ..._ocl._devices import Device, index_of
+from .patches import Patches, calling_module, is_part_of_torch
 
 # The first capability with bfloat16, which is what scripts test it for.
 _CAPABILITY = (8, 0)

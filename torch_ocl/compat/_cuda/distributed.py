@@ -4,7 +4,7 @@ import re
 
 import torch.distributed as dist
 
-from ._patches import Patches, calling_module, is_part_of_torch, renaming
+from .patches import Patches, calling_module, is_part_of_torch, renaming
 
 
 def install(patches: Patches) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import serialization
 
-from ._patches import Patches, renaming
+from .patches import Patches, renaming
 
 _BEFORE_CUDA = 19  # among torch.load's ways of placing a storage
 _KEPT: list[object] = []

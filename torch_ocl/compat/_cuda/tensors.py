@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _C
-from ._patches import Patches, calling_module, is_part_of_torch
+from ... import _C
+from .patches import Patches, calling_module, is_part_of_torch
 
 _BASE = torch._C.TensorBase
 _DEVICE_TYPE = vars(torch.device)["type"]

@@ -4,15 +4,15 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
+
+from wrapt import register_post_import_hook
 
 
 class Patches:
     def __init__(self) -> None:
         self._undo: list[Callable[[], object]] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._undo)
 
     def on_undo(self, step: Callable[[], object]) -> None:
         self._undo.append(step)
@@ -24,6 +24,12 @@ class Patches:
         else:
             self.on_undo(lambda: delattr(owner, name))
         setattr(owner, name, value)
+
+    def after_import(self, name: str, install: Callable[["Patches", ModuleType], None]) -> None:
+        """It does nothing if these patches have been undone by then."""
+        register_post_import_hook(
+            lambda module: install(self, module) if self._undo else None, name
+        )
 
     def undo(self) -> None:
         while self._undo:

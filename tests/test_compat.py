@@ -1,0 +1,55 @@
+import contextlib
+import importlib
+
+import pytest
+from helpers import ROOT, run_code
+
+from tools.patches_page import page
+from torch_ocl.compat import _patch
+
+
+def is_in_torch(patch):
+    return patch.module.startswith("torch.")
+
+
+@pytest.mark.parametrize(
+    "patch", [*filter(is_in_torch, _patch.PATCHES)], ids=lambda patch: patch.path
+)
+def test_its_target_is_still_there(patch):
+    importlib.import_module(patch.module)
+    assert patch.is_applied
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["kernels", "transformers"])
+def test_a_library_still_has_its_target(library):
+    """Of a library's patches, each serves some of its releases."""
+    patches = [patch for patch in _patch.PATCHES if patch.module.startswith(f"{library}.")]
+    for patch in patches:
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module(patch.module)
+    assert any(patch.is_applied for patch in patches)
+
+
+def test_a_target_that_has_moved_is_named():
+    def replace(_):
+        """It would go wrong."""
+
+    moved = _patch.Patch("torch.optim", "Gone.*_check", "any", replace, may_be_absent=False)
+    with pytest.warns(UserWarning, match=r"find torch.optim.Gone.\*_check .*: It would go wrong"):
+        moved.apply(importlib.import_module("torch.optim"))
+    assert not moved.is_applied
+
+
+def test_the_page_is_current():
+    assert (ROOT / "docs/patches.md").read_text() == page() + "\n"
+
+
+def test_the_shim_and_the_compiler_load_only_when_used():
+    code = """
+        import sys
+        for step in (int, torch_ocl.shim.enable):
+            step()
+            print([f"torch_ocl.{name}" in sys.modules for name in ("compat._cuda", "_compiler.code")])
+    """
+    assert run_code(code) == "[False, False]\n[True, False]\n"

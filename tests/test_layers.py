@@ -1,0 +1,69 @@
+"""No import goes in a circle, and no layer knows one above it."""
+
+import ast
+import graphlib
+import importlib.util
+import re
+
+import pytest
+from helpers import ROOT
+
+# From the bottom up. A module belongs to the longest name that it starts with.
+PYTHON_LAYERS = [
+    "_torch_ocl_build",
+    "torch_ocl._native",
+    "torch_ocl._C",
+    "torch_ocl._ocl",
+    "torch_ocl._ops",
+    "torch_ocl._compiler",
+    "torch_ocl.compat",
+    "torch_ocl.shim",
+    "torch_ocl",
+    "torch_ocl._cli",
+    "torch_ocl.__main__",
+    "_torch_ocl_autoload",
+]
+NATIVE_LAYERS = ["runtime", "device", "engines", "ops", "llm", "comm", "python", "programs"]
+
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for pattern in ("_torch_ocl_*.py", "*torch_ocl*/**/*.py", "torch_ocl/_C.pyi")
+    for path in ROOT.glob(pattern)
+}
+
+
+def imports_of(module):
+    """Also those inside functions, and those for type checking."""
+    package = ".".join(FILES[module].relative_to(ROOT).parts[:-1])
+    for node in ast.walk(ast.parse(FILES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names = (f"{source}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else source for name in names)
+
+
+IMPORTS = {module: set(imports_of(module)) & FILES.keys() for module in FILES}
+
+
+def layer_of(module):
+    around = [name for name in PYTHON_LAYERS if f"{module}.".startswith(f"{name}.")]
+    return PYTHON_LAYERS.index(max(around, key=len))
+
+
+def test_python_has_no_circle():
+    assert len(list(graphlib.TopologicalSorter(IMPORTS).static_order())) == len(FILES) > 50
+
+
+def test_python_imports_only_downwards():
+    upwards = [(a, b) for a in FILES for b in IMPORTS[a] if layer_of(b) > layer_of(a)]
+    assert not upwards
+
+
+@pytest.mark.parametrize("layer", NATIVE_LAYERS)
+def test_the_backend_includes_only_downwards(layer):
+    text = "".join(path.read_text() for path in (ROOT / "backend" / layer).iterdir())
+    included = set(re.findall(r'#include "(\w+)/', text)) - {"generated"}
+    assert included
+    assert included <= set(NATIVE_LAYERS[: NATIVE_LAYERS.index(layer) + 1])

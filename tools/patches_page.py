@@ -1,0 +1,24 @@
+"""Prints docs/patches.md."""
+
+from torch_ocl.compat._patch import PATCHES
+
+_OPENING = """# What `import torch` changes
+
+torch-ocl joins PyTorch through its hooks for a new device. Where there is no hook, it replaces a
+function, which this page calls a patch. Each is applied when a program imports its module, and
+leaves other devices' behaviour as it was. `TORCH_OCL_AUTOLOAD=0` turns them all off, with the
+device. The [CUDA shim](cuda.md) changes more, but only while it is enabled.
+
+`python -m tools.patches_page` writes this page from the code in `torch_ocl/compat`.
+
+| Patched | In | Why |
+|---|---|---|"""
+
+
+def page() -> str:
+    rows = (f"| `{p.module}.{p.path}` | {p.releases} | {p.reason} |" for p in PATCHES)
+    return "\n".join([_OPENING, *sorted(rows)])
+
+
+if __name__ == "__main__":
+    print(page())

@@ -1,0 +1,67 @@
+"""How a whole graph is compiled for the device."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._inductor import decomposition
+from torch.fx import GraphModule
+from torch.utils._pytree import tree_leaves
+
+from .. import _ocl
+from . import eager
+from .code import CannotGenerateError
+
+_SETTINGS = {
+    "layout_optimization": False,  # its choice of channels_last is cuDNN's
+    "size_asserts": True,  # see launch.conform
+}
+
+
+def uses_ocl(graph: GraphModule, inputs: Any) -> bool:
+    made = [node.meta.get("example_value", node.meta.get("val")) for node in graph.graph.nodes]
+    values = tree_leaves([inputs, made])
+    return any(isinstance(value, torch.Tensor) and value.device.type == "ocl" for value in values)
+
+
+def _cause(error: BaseException | None) -> BaseException | None:
+    while error and not isinstance(error, CannotGenerateError):
+        error = getattr(error, "inner_exception", None) or error.__context__
+    return error
+
+
+def _or_eager(compile_graph: Callable[..., Any]) -> Callable[..., Any]:
+    """A later PyTorch may lower an operator to something that is unknown here."""
+
+    def compile_or_keep(graph: GraphModule, *arguments: Any, **named: Any) -> Any:
+        spare = GraphModule(graph, copy.deepcopy(graph.graph))  # compiling rewrites the graph
+        spare.meta.update(graph.meta)
+        try:
+            return compile_graph(graph, *arguments, **named)
+        except Exception as error:
+            if not (cause := _cause(error)):
+                raise
+        warnings.warn(
+            f"torch.compile cannot generate OpenCL for {cause}, so this graph is not fused.",
+            stacklevel=2,
+        )
+        eager.keep_all_eager(spare)
+        return compile_graph(spare, *arguments, **named)
+
+    return compile_or_keep
+
+
+def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
+    """The named arguments of Inductor's compile_fx()."""
+    _ocl.init()
+    settings = {**(given.get("config_patches") or {}), **_SETTINGS}
+    with torch._inductor.config.patch(settings):
+        decompositions = eager.without_tuned(decomposition.select_decomp_table())
+    inner = given.get("inner_compile", torch._inductor.compile_fx.compile_fx_inner)
+    return given | {
+        "config_patches": settings,
+        "decompositions": decompositions,
+        "inner_compile": _or_eager(inner),
+    }

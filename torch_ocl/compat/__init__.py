@@ -1,0 +1,15 @@
+"""Every change that torch-ocl makes to PyTorch or another library where no hook exists.
+
+Importing this package applies them, each as soon as its module is loaded. The CUDA shim's changes
+are in `_cuda`, which loads only when the shim is enabled. None of this is public.
+"""
+
+from . import (  # noqa: F401
+    _data_parallel,
+    _distributed,
+    _export,
+    _inductor,
+    _libraries,
+    _optimizers,
+    _tensors,
+)

@@ -1,0 +1,29 @@
+"""The CUDA shim's changes to PyTorch, all of which can be undone."""
+
+import torch
+
+from ... import _C
+from . import distributed, foreign, module, tensors, training
+from .patches import Patches
+
+
+def _rename_devices(patches: Patches) -> None:
+    _C.read_cuda_as_ocl(True)
+    patches.on_undo(lambda: _C.read_cuda_as_ocl(False))
+    if torch.device("cuda").type != "ocl":
+        raise RuntimeError(
+            "The CUDA shim cannot redirect device names in this build of torch "
+            f'{torch.__version__}. Write "ocl" in place of "cuda".'
+        )
+
+
+def apply() -> Patches:
+    patches = Patches()
+    try:
+        _rename_devices(patches)
+        for part in (module, tensors, training, distributed, foreign):
+            part.install(patches)
+    except BaseException:
+        patches.undo()
+        raise
+    return patches

@@ -1,0 +1,56 @@
+"""Inductor, where it has no hook. torch_ocl/_compiler loads only once Inductor has."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ._patch import patch
+
+Function = Callable[..., Any]
+
+
+@patch("torch._inductor.compile_fx:compile_fx")
+def _configure_graphs(compile_fx: Function) -> Function:
+    """A graph on the device needs its own settings and decompositions, and runs unfused if no
+    kernel can be generated for it.
+    """
+    from .._compiler import graphs
+
+    @functools.wraps(compile_fx)
+    def compile_for_ocl(graph: Any, inputs: Any, *arguments: Any, **named: Any) -> Any:
+        # It calls itself once it has applied its settings, and names the decompositions then.
+        if not arguments and named.get("decompositions") is None and graphs.uses_ocl(graph, inputs):
+            named = graphs.options_for_ocl(named)
+        return compile_fx(graph, inputs, *arguments, **named)
+
+    return compile_for_ocl
+
+
+@patch("torch._inductor.lowering:index_put_impl_")
+def _accumulate_eagerly(generate: Function) -> Function:
+    """A generated kernel would accumulate with atomic additions, whose order varies."""
+
+    def put(x: Any, indices: Any, values: Any, accumulate: bool, *others: Any, **named: Any) -> Any:
+        if accumulate and x.get_device().type == "ocl":
+            return torch._inductor.lowering.index_put_fallback(x, indices, values, accumulate)
+        return generate(x, indices, values, accumulate, *others, **named)
+
+    return put
+
+
+@patch("torch._inductor.lowering:is_gpu")
+def _count_as_gpu(is_gpu: Function) -> Function:
+    """An operator with a CPU number among its inputs must run on the device. Joining the list of
+    GPUs that this reads would make Inductor ask for Triton.
+    """
+    return lambda device: device == "ocl" or is_gpu(device)
+
+
+@patch("torch._inductor.graph:make_fallback")
+def _fall_back_quietly(make_fallback: Function) -> Function:
+    """Where the variable `CI` is set, Inductor raises for an eager operator that it could have
+    taken apart. That check is meant for PyTorch's own developers.
+    """
+    return functools.partial(make_fallback, warn=False)
