@@ -232,3 +232,14 @@ def test_a_negated_value_that_outlives_a_reduction():
         return (x * gate).amax(1, keepdim=True) * gate
 
     check(compiled(gated), random(33, 33))
+
+
+def test_a_gradient_that_needs_an_input_as_it_was_between_two_changes():
+    def step(x, places):
+        state = step.state[x.device.type]
+        first = x + state.index_put_((places,), x.detach(), accumulate=True)
+        state[1].copy_(x.detach()[0])
+        return (first * x).sin()
+
+    step.state = {"cpu": torch.ones(9, 9).double(), "ocl": torch.ones(9, 9, device="ocl")}
+    check(compiled(step), random(9, 9), torch.tensor([1, 0, 4, 1, 2, 8, 7, 7, 3]), grad=True)
