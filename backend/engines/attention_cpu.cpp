@@ -115,8 +115,10 @@ std::array<at::Tensor, 3> backward_on_cpu(const Attention& a, const at::Tensor& 
   // Short blocks of queries skip most of what a causal mask hides.
   int64_t longest = a.causal ? std::max<int64_t>(64, round_up(queries / 8, 64)) : queries;
   int64_t step = std::min(longest, round_up(ceil_div(kScores, group * k.size(2)), 64));
-  for (int64_t first = 0; first < queries; first += step) {
-    int64_t count = std::min(step, queries - first), pitch = round_up(count, variant.lanes);
+  for (int64_t first = 0, count; first < queries; first += count) {
+    // A last block of a few queries would need programs of its own, so it joins the one before.
+    count = queries - first <= step + 16 ? queries - first : step;
+    int64_t pitch = round_up(count, variant.lanes);
     int64_t keys = a.causal ? std::min(k.size(2), first + count) : k.size(2);
     int64_t most_heads = ceil_div(kScores, group * keys * pitch);
     for (int64_t head = 0; head < q.size(0); head += most_heads) {

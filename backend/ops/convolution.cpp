@@ -82,7 +82,7 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> convolution_backward_overrideable
     (transposed ? compute_y : compute_x)(relate(grad_input, weight), {});
   }
   if (wanted[1]) {
-    grad_weight = new_tensor(weight.sizes(), weight.scalar_type(), weight.suggest_memory_format());
+    grad_weight = new_tensor(weight.sizes(), weight.scalar_type(), format);
     compute_w(relate(input, grad_weight));
   }
   if (wanted[2]) {

@@ -54,7 +54,14 @@ at::DimVector padded_sizes(Tensor self, List padding, bool reflect) {
   return sizes;
 }
 
+// PyTorch's meta functions leave it to the kernel to keep the channels last.
+void take_format(Tensor self, Tensor out) {
+  if (out.is_contiguous())
+    out.unsafeGetTensorImpl()->empty_tensor_restride(self.suggest_memory_format());
+}
+
 void pad(Tensor self, List padding, bool reflect, Tensor out) {
+  take_format(self, out);
   fill_contiguous(out, [&](Tensor result) {
     launch(Variant::any_scalar(bits_type(self.scalar_type())), "pad", self.contiguous(), result,
            padding, reflect, out.numel());
@@ -67,6 +74,7 @@ void pad_backward(Tensor grad, Tensor self, List padding, bool reflect, Tensor o
   TORCH_CHECK(grad.sizes() == List(padded_sizes<dims>(self, padding, reflect)),
               "padding backward: a gradient of shape ", grad.sizes(),
               " does not fit an input of shape ", self.sizes());
+  take_format(self, out);
   fill_contiguous(out, [&](Tensor result) {
     if (grad.numel() == 0) return result.zero_(), void();
     launch(Variant::any_scalar(self.scalar_type()), "pad_backward", result, grad.contiguous(),
@@ -76,7 +84,7 @@ void pad_backward(Tensor grad, Tensor self, List padding, bool reflect, Tensor o
 
 template <int dims>
 at::Tensor pad_backward(Tensor grad, Tensor self, List padding, bool reflect) {
-  at::Tensor out = new_tensor(self.sizes(), self.scalar_type(), self.suggest_memory_format());
+  at::Tensor out = new_tensor(self.sizes(), self.scalar_type());
   pad_backward<dims>(grad, self, padding, reflect, out);
   return out;
 }
@@ -96,8 +104,7 @@ void replication_pad3d_out(Tensor self, List padding, Tensor out) {
 }
 
 at::Tensor reflection_pad2d(Tensor self, List padding) {
-  at::Tensor out = new_tensor(padded_sizes<2>(self, padding, true), self.scalar_type(),
-                              self.suggest_memory_format());
+  at::Tensor out = new_tensor(padded_sizes<2>(self, padding, true), self.scalar_type());
   pad(self, padding, true, out);
   return out;
 }

@@ -83,6 +83,9 @@ The test expects another backend's answer where PyTorch leaves it open:
   - upstream binary_ufuncs fmod_remainder_by_zero_integral_*
   - upstream sort_and_select unique_dim  # the place of NaN
 
+PyTorch's autograd makes group norm's input contiguous, as it does for CUDA:
+  - upstream modules memory_format_nn_GroupNorm_*
+
 Unpooling is deterministic on request, so it raises no alert:
   - upstream torch nondeterministic_alert_MaxUnpool*
 

@@ -65,7 +65,8 @@ def test_the_cache_is_released_before_memory_runs_out():
         except torch.OutOfMemoryError as error:
             print(len(held), "out of memory" in str(error), kept.item())
     """
-    assert run_code(code, POCL_MEMORY_LIMIT=1) == "4 True 7\n"
+    one_gigabyte = {"POCL_MEMORY_LIMIT": 1, "CL_CONFIG_CPU_FORCE_GLOBAL_MEM_SIZE": "1GB"}
+    assert run_code(code, **one_gigabyte) == "4 True 7\n"
 
 
 def test_pinned_memory():

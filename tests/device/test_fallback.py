@@ -1,6 +1,5 @@
 import pytest
 import torch
-import torch.nn.functional as F
 from expecttest import assert_expected_inline
 from helpers import message_of, python, run_code
 
@@ -43,13 +42,10 @@ def test_a_shape_that_pytorch_reads_on_the_host_is_fetched():
 
 
 def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
-    image = torch.randint(256, (1, 3, 4, 4), dtype=torch.uint8)
-    for function in (
-        lambda x: F.interpolate(x, 7, mode="bilinear"),
-        lambda x: x.to(torch.float8_e5m2),
-    ):
-        assert function(image.to("ocl")).cpu().float().equal(function(image).float())
-    assert torch.ocl.fallback_counts() == {"aten::upsample_bilinear2d": 1, "aten::copy_": 1}
+    x = torch.randn(9)
+    got, want = (t.to(torch.float8_e5m2).abs() for t in (x.to("ocl"), x))
+    assert got.cpu().float().equal(want.float())
+    assert torch.ocl.fallback_counts() == {"aten::abs.out": 1, "aten::copy_": 1}
 
 
 def test_a_dtype_that_the_cpu_refuses_too(allow_fallback):

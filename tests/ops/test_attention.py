@@ -117,9 +117,9 @@ def test_what_is_not_fused_still_runs_on_the_device():
     check(attend, *heads(9, 9), random(9, 9), grad=True)  # the mask wants a gradient
     check(attend, *(t[0] for t in heads(9, 9)))
     q = torch.ones(1, 1, 9, 8, device="ocl", requires_grad=True)
-    assert "Overrideable" in attend(q, q, q).grad_fn.name()
+    assert "FusedAttention" in attend(q, q, q).grad_fn.name()
     with sdpa_kernel(SDPBackend.MATH):
-        assert "Overrideable" not in attend(q, q, q).grad_fn.name()
+        assert "FusedAttention" not in attend(q, q, q).grad_fn.name()
 
 
 def test_memory_grows_linearly(no_garbage):

@@ -88,3 +88,11 @@ def test_patches():
         random(2, 3, 20, 31),
         grad=True,
     )
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+def test_padding_keeps_channels_last(mode, dims):
+    x = in_both_formats(random(2, 3, *[5] * dims))[1]
+    check(lambda x: F.pad(x, (1, 2) * dims, mode), x, grad=True)
+    assert F.pad(x.to("ocl"), (1, 2) * dims, mode).stride(1) == 1
