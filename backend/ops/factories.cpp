@@ -1,8 +1,8 @@
 // Tensors computed from their own indices.
 #include "generated/factories.h"
 
+#include <ATen/native/RangeUtils.h>
 #include <ATen/native/UnaryOps.h>
-#include <ATen/ops/arange.h>
 
 #include "ops/layout.h"
 
@@ -26,8 +26,9 @@ void kaiser_kernel(at::TensorIteratorBase& iter, int64_t length, double beta) {
 
 at::Tensor& arange_start_out(const at::Scalar& start, const at::Scalar& end, const at::Scalar& step,
                              at::Tensor& out) {
-  // PyTorch's meta kernel checks the bounds and counts the elements.
-  int64_t count = at::arange(start, end, step, out.options().device(at::kMeta)).numel();
+  int64_t count = out.scalar_type() == at::kLong
+                      ? at::native::compute_arange_size<int64_t>(start, end, step)
+                      : at::native::compute_arange_size<double>(start, end, step);
   if (out.numel() != count) {
     if (out.numel()) {
       TORCH_WARN("arange gives ", count,
