@@ -24,6 +24,7 @@ pytest.register_assert_rewrite("helpers")
 
 import hypothesis  # noqa: E402
 import torch  # noqa: E402
+from expectations import reason_to_fail  # noqa: E402
 
 import torch_ocl  # noqa: E402
 
@@ -72,6 +73,10 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
+    for item in items:
+        name = item.name.removeprefix("test_").replace("[", " ").removesuffix("]")
+        if reason := reason_to_fail(name):
+            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-_LISTED = yaml.safe_load((Path(__file__).parent / "databases/expected_failures.yaml").read_text())
+_LISTED = yaml.safe_load((Path(__file__).parent / "expected_failures.yaml").read_text())
 
 
 def reason_to_fail(name):

@@ -16,6 +16,9 @@ The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.
 The CPU's half-precision matrix_exp is NaN for every input, and here the true result overflows:
   ["dtype matrix_exp-float16"]
 
+Matrix units take half-precision weights, so a few gradients miss the bound, as the CPU's do:
+  ["attention *-float16-150-137-64-64-True", "attention *-bfloat16-600-20-40-40-False"]
+
 # PyTorch's own test files, as "upstream file test".
 
 Sparse tensors:
