@@ -13,6 +13,9 @@ OpInfo expects these to refuse a Python number, but they take one, on the CPU to
 The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.py holds ours to 1e-12:
   ["dtype special.bessel_j0-float64", "dtype special.bessel_y1-float64"]
 
+The CPU loses the phase of Y0 at 1e30, where ours agrees with mpmath:
+  ["edges_match_the_cpu special.bessel_y0"]
+
 The CPU's half-precision matrix_exp is NaN for every input, and here the true result overflows:
   ["dtype matrix_exp-float16"]
 
