@@ -16,6 +16,9 @@ The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.
 The CPU loses the phase of Y0 at 1e30, where ours agrees with mpmath:
   ["edges_match_the_cpu special.bessel_y0"]
 
+float32 keeps few digits of this derivative, and on one sample the CPU happens to keep more:
+  ["second_order matrix_exp-float32"]
+
 The CPU's half-precision matrix_exp is NaN for every input, and here the true result overflows:
   ["dtype matrix_exp-float16"]
 
