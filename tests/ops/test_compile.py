@@ -243,3 +243,15 @@ def test_a_gradient_that_needs_an_input_as_it_was_between_two_changes():
 
     step.state = {"cpu": torch.ones(9, 9).double(), "ocl": torch.ones(9, 9, device="ocl")}
     check(compiled(step), random(9, 9), torch.tensor([1, 0, 4, 1, 2, 8, 7, 7, 3]), grad=True)
+
+
+def test_a_backward_pass_leaves_a_changed_input_alone():
+    def step(x, places, state):
+        return (x * (x + state.index_put_((places,), x.detach(), accumulate=True))).tanh()
+
+    x, places, states = random(9, 9), torch.randint(9, (9,)), []
+    for device in ("cpu", "ocl"):
+        states.append(torch.ones(9, 9, device=device))
+        leaf = x.to(device, copy=True).requires_grad_()
+        compiled(step)(leaf, places.to(device), states[-1]).sum().backward()
+    torch.testing.assert_close(states[1].cpu(), states[0])

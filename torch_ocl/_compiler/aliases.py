@@ -31,13 +31,13 @@ def _is_returned(node: Node) -> bool:
     return any(user.op == "output" or (is_view(user) and _is_returned(user)) for user in node.users)
 
 
-def _is_overwritten_later(node: Node) -> bool:
-    """Whether, written in place, it would lie in an input that ends with other contents."""
+def _would_lie_in_an_input(node: Node) -> bool:
+    """A result there may be overwritten, and a backward pass may reuse a saved one's memory."""
     root = node
     while is_view(root) or root.target in _WRITERS:
         root = root.all_input_nodes[0]
     copies = (user for user in root.users if user.target is aten.copy_.default)
-    return any(copy.args[0] is root and copy.args[1] is not node for copy in copies)
+    return any(copy.args[0] is root for copy in copies)
 
 
 def _copy_before(user: Node, node: Node) -> Node:
@@ -52,7 +52,7 @@ def unshare_arguments(node: Node) -> None:
     """Inductor drops the user's copies, and then writes into the first argument where it can.
 
     That goes wrong if the argument's elements share memory with each other or with another
-    argument, or if the result must outlive a later write.
+    argument, or if the result leaves the graph and must not be an input.
     """
     if node.target not in _WRITERS:
         return
@@ -65,7 +65,7 @@ def unshare_arguments(node: Node) -> None:
         return _copy_before(node, source) if may_be_input or bases & _bases(source) else source
 
     repeats = any(base.target in _REPEATING_VIEWS for base in bases)
-    is_lost = _is_returned(node) and _is_overwritten_later(node)
+    is_lost = _is_returned(node) and _would_lie_in_an_input(node)
     if (repeats or is_lost) and node.target is not aten.copy_.default:
         node.update_arg(0, _copy_before(node, target))
     else:
