@@ -6,6 +6,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from .declarations import torch_folder
+from .posix import is_trusted
 
 _HERE = Path(__file__).resolve().parent
 # A wheel carries backend/ and kernels/ here; in a checkout they are at the top.
@@ -48,12 +49,6 @@ def cached_folder() -> Path:
         for path in sorted(folder.glob(pattern)):
             digest.update(path.name.encode() + path.read_bytes())
     return _cache() / f"native-{digest.hexdigest()[:16]}"
-
-
-def is_trusted(folder: Path) -> bool:
-    """Nobody else may have put code there."""
-    facts = folder.stat()
-    return facts.st_uid in (0, os.geteuid()) and not facts.st_mode & 0o022
 
 
 def find() -> Path | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from . import library
+from . import library, posix
 from .recipe import build
 from .toolchain import BuildError
 
@@ -18,7 +18,7 @@ def _take_lock(folder: Path) -> FileLock:
     try:
         folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
-        if not library.is_trusted(folder):
+        if not posix.is_trusted(folder):
             raise PermissionError(f"other users can write to {folder}")
         lock = FileLock(folder / "lock")
         try:

@@ -9,7 +9,7 @@ import sysconfig
 import zlib
 from pathlib import Path
 
-from . import codegen, toolchain
+from . import codegen, posix, toolchain
 from .codegen.schemas import TORCH
 from .library import BINDINGS, SOURCES, STAMP, identity
 
@@ -20,17 +20,12 @@ _BYTES_PER_JOB = 2 << 30
 
 
 def _compile_flags() -> list[str]:
-    flags = [
-        "-std=c++20",
-        "-O2",
-        "-fPIC",
-        "-Wall",
-        "-Wno-sign-compare",
-        "-DAT_PER_OPERATOR_HEADERS",
-    ]
+    flags = ["-std=c++20", "-O2", "-fPIC", "-Wall", "-Wno-sign-compare"]
+    flags.append("-DAT_PER_OPERATOR_HEADERS")
     # Ninja does not follow torch's headers, so another torch must change the command.
     flags.append(f"-DOCL_BUILT_FOR={zlib.crc32(identity().encode())}")
-    flags += [f"-I{SOURCES / 'backend'}", "-I.", "-isystem", str(TORCH / "include")]
+    flags += [f"-I{SOURCES / 'backend'}", "-I.", "-iquote", str(SOURCES)]
+    flags += ["-isystem", str(TORCH / "include")]
     flags += ["-isystem", str(TORCH / "include/torch/csrc/api/include")]
     flags += ["-isystem", str(TORCH / "include/kineto")]
     if "DimnameList" in (TORCH / "include/ATen/TensorMeta.h").read_text():
@@ -44,12 +39,8 @@ def _escaped(path: Path) -> str:
 
 def _ninja_file(generated: list[Path]) -> str:
     backend = SOURCES / "backend"
-    link = [
-        f"-L{TORCH / 'lib'}",
-        "-lc10",
-        "-ltorch_cpu",
-        *shlex.split(os.environ.get("LDFLAGS", "")),
-    ]
+    link = [f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu"]
+    link += shlex.split(os.environ.get("LDFLAGS", ""))
     lines = [
         f"cxx = {toolchain.compiler()}",
         f"flags = {shlex.join(_compile_flags())}",
@@ -69,17 +60,8 @@ def _ninja_file(generated: list[Path]) -> str:
     ]
     core: list[str] = []
     bindings: list[str] = []
-    runtime = [
-        "child",
-        "device",
-        "discovery",
-        "disk_cache",
-        "opencl",
-        "probe",
-        "properties",
-        "settings",
-    ]
-    programs = {COUNTER: [f"objects/runtime/{name}.o" for name in runtime], TESTER: [CORE]}
+    runtime = "device discovery disk_cache opencl os_posix probe properties settings"
+    programs = {COUNTER: [f"objects/runtime/{name}.o" for name in runtime.split()], TESTER: [CORE]}
     # Even an empty file takes seconds after PyTorch's headers, so a family's functions are compiled
     # together with their registrations.
     partners = {path: backend / "ops" / path.name.removeprefix("register_") for path in generated}
@@ -116,9 +98,8 @@ def _ninja_file(generated: list[Path]) -> str:
 
 
 def _jobs() -> str:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    fitting = min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB)
-    return os.environ.get("MAX_JOBS") or str(max(1, fitting))
+    cores, memory = posix.cores_and_memory()
+    return os.environ.get("MAX_JOBS") or str(max(1, min(cores, memory // _BYTES_PER_JOB)))
 
 
 def build(target: Path, work: Path) -> None:

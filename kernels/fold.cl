@@ -2,14 +2,8 @@
 #include "common/extent.cl"
 #include "common/number.cl"
 
-// One dimension of the windows.
-typedef struct {
-  Extent size, stride;
-  int taps, dilation, padding, windows;
-} Axis;
-
 // The window in which the element at `place` is this tap, or -1.
-INLINE int window_of(Axis axis, int place, int tap) {
+INLINE int window_of(FoldAxis axis, int place, int tap) {
   int start = place + axis.padding - tap * axis.dilation;
   uint window = max(start, 0);
   return peel(&window, axis.stride) == 0 && start >= 0 && window < axis.windows ? window : -1;
@@ -17,7 +11,7 @@ INLINE int window_of(Axis axis, int place, int tap) {
 
 #ifdef KERNEL_fold_image
 // `columns` is [plane, tap's row, tap's column, window's row, window's column].
-ENTRY fold_image(OUT(T, image), IN(T, columns), Axis down, Axis across, long count) {
+ENTRY fold_image(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, long count) {
   uint plane = get_global_id(0);
   if (plane >= count) return;
   int x = peel(&plane, across.size), y = peel(&plane, down.size);
@@ -38,7 +32,7 @@ ENTRY fold_image(OUT(T, image), IN(T, columns), Axis down, Axis across, long cou
 
 #ifdef KERNEL_fold_line
 // `line` is [outer, place, inner], and `windows` is [outer, window, inner, tap].
-ENTRY fold_line(OUT(T, line), IN(T, windows), Axis axis, Extent inner, long count) {
+ENTRY fold_line(OUT(T, line), IN(T, windows), FoldAxis axis, Extent inner, long count) {
   uint outer = get_global_id(0);
   if (outer >= count) return;
   int i = peel(&outer, inner);

@@ -66,7 +66,6 @@ INLINE Taps taps_at(real coordinate, long size, int padding, bool corners) {
       long points, long padding, long corners
 #define START                                                                       \
   long item = get_global_id(0), sample = item / points, point = item % points;      \
-  if (sample >= batch) return;                                                      \
   image += image_offset + sample * batch_stride, grid += grid_offset + item * DIMS; \
   Taps x = taps_at(GET(T, grid), width, padding, corners),                          \
        y = taps_at(GET(T, grid + 1), height, padding, corners);                     \
@@ -74,7 +73,6 @@ INLINE Taps taps_at(real coordinate, long size, int padding, bool corners) {
   z.place[0] = 0, z.weight[0] = 1, z.slope[0] = 0;                                  \
   if (DIMS == 3) z = taps_at(GET(T, grid + 2), depth, padding, corners)
 #define LAYERS (DIMS == 3 ? TAPS : 1)
-#define EACH_TAP(i, count) UNROLL for (int i = 0; i < count; ++i)
 #define INSIDE ((z.place[i] | y.place[j] | x.place[k]) >= 0)
 #define WEIGHT (z.weight[i] * y.weight[j] * x.weight[k])
 #define PIXEL                                                                               \
@@ -84,12 +82,13 @@ INLINE Taps taps_at(real coordinate, long size, int padding, bool corners) {
 
 #ifdef KERNEL_sample
 ENTRY sample(PARAMETERS, OUT(T, out)) {
+  if (get_global_id(0) >= batch * points) return;
   START;
   for (long channel = 0; channel < channels; ++channel) {
     real sum = 0;
-    EACH_TAP(i, LAYERS)
-      EACH_TAP(j, TAPS)
-        EACH_TAP(k, TAPS) {
+    EACH(i, LAYERS)
+      EACH(j, TAPS)
+        EACH(k, TAPS) {
           if (INSIDE) sum += WEIGHT * PIXEL;
         }
     PUT(T, out + out_offset + RESULT_AT, sum);
@@ -101,13 +100,14 @@ ENTRY sample(PARAMETERS, OUT(T, out)) {
 // Gives the grid's gradient, and may list each tap's pixel, counted from 1, and its weight.
 ENTRY sample_backward(PARAMETERS, IN(T, grad), OUT(T, grad_grid), OUT(i64, pixels),
                       OUT(MATH, weights)) {
+  if (get_global_id(0) >= batch * points) return;
   START;
   real dx = 0, dy = 0, dz = 0;
   for (long channel = 0; channel < channels && TAPS > 1; ++channel) {
     real incoming = GET(T, grad + grad_offset + RESULT_AT);
-    EACH_TAP(i, LAYERS)
-      EACH_TAP(j, TAPS)
-        EACH_TAP(k, TAPS) {
+    EACH(i, LAYERS)
+      EACH(j, TAPS)
+        EACH(k, TAPS) {
           real term = INSIDE ? incoming * PIXEL : 0;
           dx += term * z.weight[i] * y.weight[j] * x.slope[k];
           dy += term * z.weight[i] * y.slope[j] * x.weight[k];
@@ -118,9 +118,9 @@ ENTRY sample_backward(PARAMETERS, IN(T, grad), OUT(T, grad_grid), OUT(i64, pixel
   PUT(T, grad_grid, dx), PUT(T, grad_grid + 1, dy);
   if (DIMS == 3) PUT(T, grad_grid + 2, dz);
   if (!pixels) return;
-  EACH_TAP(i, LAYERS)
-    EACH_TAP(j, TAPS)
-      EACH_TAP(k, TAPS) {
+  EACH(i, LAYERS)
+    EACH(j, TAPS)
+      EACH(k, TAPS) {
         long tap = ((item * LAYERS + i) * TAPS + j) * TAPS + k;
         pixels[pixels_offset + tap] =
             INSIDE ? 1 + ((sample * depth + z.place[i]) * height + y.place[j]) * width + x.place[k]

@@ -9,7 +9,6 @@
 // Declares i, and for a target that counts, its `weight` and the place `at` of its score.
 #define FIND_TARGET                                                                         \
   long i = get_global_id(0);                                                                \
-  if (i >= count) return;                                                                   \
   long target = targets[targets_offset + i];                                                \
   bool counts = target != ignored && in_range(target, classes, target, fault);              \
   long at = scores_offset + (i / positions * classes + target) * positions + i % positions; \
@@ -18,6 +17,7 @@
 #ifdef KERNEL_nll_loss
 // `terms` is [2, count]: the weighted losses, and their weights.
 ENTRY nll_loss(PARAMETERS, OUT(MATH, terms)) {
+  if (get_global_id(0) >= count) return;
   FIND_TARGET;
   OPEN(terms);
   terms[i] = counts ? -weight * GET(T, scores + at) : 0;
@@ -28,6 +28,7 @@ ENTRY nll_loss(PARAMETERS, OUT(MATH, terms)) {
 #ifdef KERNEL_nll_loss_backward
 // `scores` is their gradient, already zero. Only a mean has a total weight.
 ENTRY nll_loss_backward(PARAMETERS, IN(T, grad), int each, IN(T, total_weight)) {
+  if (get_global_id(0) >= count) return;
   FIND_TARGET;
   if (!counts) return;
   scalar slope = -GET(T, grad + grad_offset + (each ? i : 0));

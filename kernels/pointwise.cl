@@ -25,7 +25,7 @@ typedef struct {
   INPUTS(OPERAND_FIELD)
   SCALARS(SCALAR_FIELD)
   Extent extent[DIMS];  // the first counts runs
-  uint rank, slots, length, run, slots_per_item, apart;
+  Runs runs;
 } Plan;
 
 // An input with no buffer is a number too, whose bits come in place of the offset.
@@ -107,20 +107,23 @@ DTYPES(FETCHER)
 
 ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
 #if CPU_SCHEDULE
-  uint first_slot = get_global_id(0) * plan.slots_per_item;
-  for (uint slot = first_slot; slot < min(first_slot + plan.slots_per_item, plan.slots); ++slot) {
+  uint first_slot = get_global_id(0) * plan.runs.slots_per_item;
+  for (uint slot = first_slot; slot < min(first_slot + plan.runs.slots_per_item, plan.runs.slots);
+       ++slot) {
 #else
   uint slot = get_global_id(0);
-  if (slot < plan.slots) {
+  if (slot < plan.runs.slots) {
 #endif
     uint rest = slot;
-    const int apart = CPU_SCHEDULE || LANES == 1 ? 1 : plan.apart;
-    int start = (plan.rank > 1 ? peel(&rest, plan.extent[0]) : rest) * (apart > 1 ? 1 : plan.run);
-    int left = plan.length - start;
-    int count = apart > 1 ? 2 + (left > 2 * apart) + (left > 3 * apart) : min((int)plan.run, left);
+    const int apart = CPU_SCHEDULE || LANES == 1 ? 1 : plan.runs.apart;
+    int start =
+        (plan.runs.rank > 1 ? peel(&rest, plan.extent[0]) : rest) * (apart > 1 ? 1 : plan.runs.run);
+    int left = plan.runs.length - start;
+    int count =
+        apart > 1 ? 2 + (left > 2 * apart) + (left > 3 * apart) : min((int)plan.runs.run, left);
     INPUTS(START_AT)
     OUTPUTS(START_AT)
-    UP_TO(d, 1, plan.rank, DIMS) {
+    UP_TO(d, 1, plan.runs.rank, DIMS) {
       int position = peel(&rest, plan.extent[d]);
       INPUTS(MOVE_ALONG)
       OUTPUTS(MOVE_ALONG)

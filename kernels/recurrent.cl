@@ -5,7 +5,6 @@
 
 #define START                                  \
   uint item = get_global_id(0), sample = item; \
-  if (item >= items) return;                   \
   uint unit = peel(&sample, width)
 #define AT(name, gates, gate) \
   (name + name##_offset + ((long)sample * gates + gate) * width.size + unit)
@@ -20,6 +19,7 @@
 
 #ifdef KERNEL_lstm
 ENTRY lstm(FORWARD_PARAMETERS, OUT(T, c)) {
+  if (get_global_id(0) >= items) return;
   START;
   scalar take = sigmoid(BOTH(4, 0)), keep = sigmoid(BOTH(4, 1));
   scalar fresh = tanh(BOTH(4, 2)), show = sigmoid(BOTH(4, 3)),
@@ -33,6 +33,7 @@ ENTRY lstm(FORWARD_PARAMETERS, OUT(T, c)) {
 #ifdef KERNEL_lstm_backward
 ENTRY lstm_backward(Extent width, uint items, IN(T, dh), IN(T, dc), IN(T, old), IN(T, c),
                     IN(T, saved), OUT(T, dgates), OUT(T, dold)) {
+  if (get_global_id(0) >= items) return;
   START;
   scalar take = GET(T, AT(saved, 4, 0)), keep = GET(T, AT(saved, 4, 1));
   scalar fresh = GET(T, AT(saved, 4, 2)), show = GET(T, AT(saved, 4, 3)), squashed = tanh(STATE(c));
@@ -47,6 +48,7 @@ ENTRY lstm_backward(Extent width, uint items, IN(T, dh), IN(T, dc), IN(T, old), 
 
 #ifdef KERNEL_gru
 ENTRY gru(FORWARD_PARAMETERS) {
+  if (get_global_id(0) >= items) return;
   START;
   scalar recall = sigmoid(BOTH(3, 0)), keep = sigmoid(BOTH(3, 1)), memory = BIASED(hidden, 3, 2);
   scalar fresh = tanh(BIASED(input, 3, 2) + recall * memory);
@@ -59,6 +61,7 @@ ENTRY gru(FORWARD_PARAMETERS) {
 #ifdef KERNEL_gru_backward
 ENTRY gru_backward(Extent width, uint items, IN(T, dh), IN(T, saved), OUT(T, dinput),
                    OUT(T, dhidden), OUT(T, dold)) {
+  if (get_global_id(0) >= items) return;
   START;
   scalar recall = GET(T, AT(saved, 5, 0)), keep = GET(T, AT(saved, 5, 1));
   scalar fresh = GET(T, AT(saved, 5, 2)), dfresh = STATE(dh) * (1 - keep) * (1 - fresh * fresh);

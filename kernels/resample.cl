@@ -3,19 +3,6 @@
 #include "common/math.cl"
 #include "common/tile.cl"
 
-enum { NEAREST, NEAREST_EXACT, LINEAR, CUBIC, SMOOTH_LINEAR, SMOOTH_CUBIC, SMOOTH_LANCZOS };
-
-// Each output has a span of inputs and room for `taps` weights; after the outputs' spans come the
-// inputs' spans of outputs.
-typedef struct {
-  Extent in, out;
-  int filter, taps, spans_at, weights_at;
-} Axis;
-
-typedef struct {
-  Axis z, y, x;
-} Axes;
-
 #ifdef KERNEL_make_tables
 // PyTorch rounds each step of a position, and a position decides which pixels are read.
 #pragma OPENCL FP_CONTRACT OFF
@@ -33,7 +20,7 @@ INLINE real position(int out, real scale, bool corners) {
 }
 
 // From x up to y. Neither falls as `out` grows.
-INLINE int2 span_of(Axis a, int out, real scale, bool corners) {
+INLINE int2 span_of(ResampleAxis a, int out, real scale, bool corners) {
   int last = a.in.size - 1;
   if (a.filter <= NEAREST_EXACT) {
     int only = min((int)((out + (a.filter == NEAREST ? 0.0f : 0.5f)) * (float)scale), last);
@@ -49,7 +36,8 @@ INLINE int2 span_of(Axis a, int out, real scale, bool corners) {
   return (int2)(begin, clamp((int)(middle + reach + K(0.5)), begin, min(last + 1, begin + a.taps)));
 }
 
-INLINE void weigh(Axis a, int out, real scale, bool corners, int2 span, global real* weights) {
+INLINE void weigh(ResampleAxis a, int out, real scale, bool corners, int2 span,
+                  global real* weights) {
   for (int i = 0; i < a.taps; ++i) weights[i] = a.filter <= NEAREST_EXACT;
   if (a.filter == LINEAR || a.filter == CUBIC) {
     // A tap beyond an edge lands on it.
@@ -76,10 +64,10 @@ INLINE void weigh(Axis a, int out, real scale, bool corners, int2 span, global r
 }
 
 // A work-item fills the entry of one output or one input of one axis.
-ENTRY make_tables(Axes axes, OUT(i32, spans), OUT(MATH, weights), real z_scale, real y_scale,
-                  real x_scale, int corners) {
+ENTRY make_tables(ResampleAxes axes, OUT(i32, spans), OUT(MATH, weights), real z_scale,
+                  real y_scale, real x_scale, int corners) {
   int entry = get_global_id(0), axis = (entry >= axes.y.spans_at) + (entry >= axes.x.spans_at);
-  Axis a = axes.z;
+  ResampleAxis a = axes.z;
   if (axis == 1) a = axes.y;
   if (axis == 2) a = axes.x;
   real scale = axis == 0 ? z_scale : axis == 1 ? y_scale : x_scale;
@@ -124,8 +112,8 @@ ENTRY fix_weights(OUT(i32, fixed), IN(MATH, weights), IN(MATH, largest), long co
 
 #ifdef KERNEL_filter_bytes
 // Filters the middle axis of [rows, length, inner]. A work-item computes a vector along `inner`.
-ENTRY filter_bytes(Axis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), IN(T, from), long inner,
-                   Extent vectors, uint items) {
+ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), IN(T, from),
+                   long inner, Extent vectors, uint items) {
   uint rest = get_global_id(0);
   if (rest >= items) return;
   OPEN(spans), OPEN(fixed), OPEN(to), OPEN(from);
@@ -164,7 +152,7 @@ ENTRY filter_bytes(Axis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), IN(T, fro
 
 // A work-item computes a vector of one pixel: of its channels, or if it has only one, of the
 // planes.
-ENTRY resample(Axes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
+ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
                long planes, long channels, Extent vectors, uint items) {
   uint rest = get_global_id(0);
   if (rest >= items) return;
@@ -197,8 +185,8 @@ ENTRY resample(Axes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIX
 #ifdef KERNEL_resample_tiles
 // The forward pass over planes of one channel on a GPU. A work-group stages a tile's sources, for
 // vectors of planes, and a work-item computes such a vector for one pixel.
-ENTRY resample_tiles(Axes a, IN(i32, spans), IN(MATH, weights), OUT(T, to), IN(T, from), int planes,
-                     Tiling tiling) {
+ENTRY resample_tiles(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(T, to), IN(T, from),
+                     int planes, Tiling tiling) {
   local vec stage[ROOM];
   OPEN(spans), OPEN(weights);
   Tile tile = tile_of(&tiling, GROUP_ID);

@@ -5,13 +5,7 @@
 #include "common/transpose.cl"
 #endif
 
-typedef struct {
-  int width, height, to_stride, from_stride;
-  Extent tiles_x, tiles_y, batch[2];
-  int to_batch[2], from_batch[2];
-} Layout;
-
-ENTRY transpose(Layout layout, OUT(T, to), IN(T, from)) {
+ENTRY transpose(Transposition layout, OUT(T, to), IN(T, from)) {
   uint rest = GROUP_ID;
   int left = peel(&rest, layout.tiles_x) * TILE, top = peel(&rest, layout.tiles_y) * TILE;
   int inner = peel(&rest, layout.batch[0]);

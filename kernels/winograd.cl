@@ -12,19 +12,11 @@
 #define B 1.41421356237309505f
 
 typedef struct {
-  long batch_stride, channel_stride;  // of the image
-  long coefficient_stride, tile_step, channel_step;
-  int row_stride, stride, height, width, top, left, channels, first_tile, channels_first;
-  uint items;
-  Extent tiles, vectors, across, down;
-} Layout;
-
-typedef struct {
   long pixel, coefficient;
   int y, x, channels;
 } Tile;
 
-INLINE Tile tile_of(const Layout* layout, uint item) {
+INLINE Tile tile_of(const WinogradLayout* layout, uint item) {
   uint fast = peel(&item, layout->channels_first ? layout->vectors : layout->tiles);
   uint own = layout->channels_first ? item : fast, image = own + layout->first_tile;
   int channel = (layout->channels_first ? fast : item) * LANES;
@@ -65,7 +57,7 @@ INLINE void expand_line(vec* v) {
 }
 
 // `size` is the number of elements that the image spans. Only weights are ever flipped.
-ENTRY expand(Layout layout, IN(T, image), OUT(MATH, coefficients), long size, int flipped) {
+ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), long size, int flipped) {
   if (get_global_id(0) >= layout.items) return;
   Tile tile = tile_of(&layout, get_global_id(0));
   OPEN(image);
@@ -130,7 +122,7 @@ INLINE void contract_line(vec v[6]) {
   v[SIDE - 1] += v[5];
 }
 
-ENTRY contract(Layout layout, OUT(T, image), IN(MATH, coefficients), IN(T, bias),
+ENTRY contract(WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), IN(T, bias),
                long bias_stride) {
   if (get_global_id(0) >= layout.items) return;
   Tile tile = tile_of(&layout, get_global_id(0));

@@ -1,14 +1,15 @@
 """`python -m torch_ocl COMMAND`."""
 
 import argparse
-import signal
 import sys
+
+from _torch_ocl_build import posix
 
 from ._cli import build, check, coverage, info, report, run, tune
 
 
 def main() -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that `| head` ends a listing quietly
+    posix.end_on_closed_pipe(True)  # so that `| head` ends a listing quietly
     parser = argparse.ArgumentParser(prog="python -m torch_ocl", description="PyTorch on OpenCL.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (info, check, report, run, coverage, tune, build):

@@ -7,8 +7,7 @@ import torch
 
 from _torch_ocl_build.declarations import Declaration, read_declarations
 
-from ._ops import host_only
-from ._ops._register import STATUSES as IN_PYTHON
+from . import _C
 
 STATUSES = ("kernel", "composed", "CPU fallback", "unavailable", "not applicable")
 
@@ -23,6 +22,7 @@ _FOREIGN = {
     "cslt": "cuSPARSELt",
 }
 _LAYOUTS = {"Sparse": "sparse", "Quantized": "quantized", "Nested": "nested", "Mkldnn": "oneDNN"}
+_IN_PYTHON = _C.python_operators()
 _OWN_CONVOLUTIONS = re.compile(r"_?(slow_conv|conv_depthwise|thnn_conv)")
 
 
@@ -41,10 +41,11 @@ def _registrations(name: str) -> dict[str, str]:
 
 
 def _classify(declaration: Declaration) -> tuple[str, str]:
-    if status := IN_PYTHON.get(declaration.name):
-        return status, "needs Python"
-    if declaration.name.partition(".")[0] in host_only.NAMES:
+    family, notes = _IN_PYTHON.get(declaration.name, ("", []))
+    if family == "host_only":
         return "not applicable", "only for CPU tensors"
+    if family:
+        return "composed" if "composed" in notes else "kernel", "needs Python"
     keys = _registrations(declaration.name)
     if label := keys.get("PrivateUse1"):
         return ("kernel" if label.startswith("ocl kernel") else "composed"), ""

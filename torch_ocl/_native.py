@@ -5,14 +5,14 @@ import os
 import sys
 from pathlib import Path
 
-from _torch_ocl_build import library
+from _torch_ocl_build import library, posix
 
 
 def _offer_wheel_driver() -> None:
     """The extra `cpu` puts PoCL beside pyopencl's own loader, where nothing else looks."""
     if os.environ.get("TORCH_OCL_LOADER", "").strip() or os.environ.get("OCL_ICD_FILENAMES"):
         return
-    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    vendors = posix.driver_list()
     if not (vendors.is_absolute() and not vendors.is_file()) or any(vendors.glob("*.icd")):
         return
     package = importlib.util.find_spec("pyopencl")

@@ -14,11 +14,13 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def generate(root: Path, target: Path) -> list[Path]:
     """Writes into `target`, and returns the files to compile."""
-    operators = schemas.load()
+    families = table.load((root / "backend/ops/table.yaml").read_text(), schemas.load())
     files = {"kernel_sources.cpp": emit.kernel_sources(root / "kernels")}
-    for family in table.load((root / "backend/ops/table.yaml").read_text(), operators):
-        files[f"{family.name}.h"] = emit.declarations(family)
-        files[f"register_{family.name}.cpp"] = emit.registrations(family)
+    files["python_operators.inc"] = emit.python_operators(families)
+    for family, entries in families.items():
+        if native := [entry for entry in entries if entry.way != "python"]:
+            files[f"{family}.h"] = emit.declarations(native)
+            files[f"register_{family}.cpp"] = emit.registrations(family, native)
     for name, text in files.items():
         write_if_changed(target / name, text)
     return [target / name for name in files if name.endswith(".cpp")]

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import fields
 from pathlib import Path
 
 from .schemas import Operator
-from .table import Family, Row
+from .table import FIELDS, Entry
 
 _BANNER = "// Generated from table.yaml and the kernels. Do not edit."
 _TENSORS = ("at::Tensor &", "optional<at::Tensor> &", "at::TensorList", "at::ITensorListRef &")
@@ -20,32 +19,31 @@ _FOR_META = {
 Wrapper = tuple[Operator, list[str]]
 
 
-def _parameters(operator: Operator) -> str:
-    return ", ".join(f"{kind} {name}" for kind, name in operator.parameters)
+def _signature(operator: Operator, prefix: str = "", symbolic: bool = False) -> str:
+    parameters = operator.symbolic_parameters if symbolic else operator.parameters
+    listed = ", ".join(f"{kind} {name}" for kind, name in parameters)
+    return f"{operator.returns} {prefix}{operator.identifier}({listed})"
 
 
 def _arguments(operator: Operator, outs: bool = True) -> str:
     return ", ".join(name for _, name in operator.parameters if outs or name not in operator.outs)
 
 
-def _iterates(operator: Operator) -> bool:
-    return operator.native.structured_inherits == "TensorIteratorBase"
-
-
-def _declaration(operator: Operator) -> str:
+def _declaration(entry: Entry) -> str:
     """A structured operator's function is given its checked and resized outputs."""
+    operator = entry.operator
     if not operator.native.structured:
-        return f"{operator.returns} {operator.identifier}({_parameters(operator)});"
-    iterator = "at::TensorIteratorBase & iter, " if _iterates(operator) else ""
+        return _signature(operator, symbolic="above_autograd" in entry.notes) + ";"
+    iterator = "at::TensorIteratorBase & iter, " if operator.iterates else ""
     parameters = ", ".join(
         f"{'const ' * (name in operator.outs)}{kind} {name}" for kind, name in operator.parameters
     )
     return f"void {operator.identifier}({iterator}{parameters});"
 
 
-def declarations(family: Family) -> str:
+def declarations(entries: list[Entry]) -> str:
     lines = [_BANNER, "#pragma once", '#include "ops/wrappers.h"', "", "namespace ocl::ops {"]
-    lines += map(_declaration, family.kernels + family.across_devices + family.composed)
+    lines += (_declaration(entry) for entry in entries if entry.way == "cpp")
     return "\n".join([*lines, "}", ""])
 
 
@@ -68,17 +66,15 @@ def _structured(operator: Operator, compute: str, base: str = "") -> Iterator[Wr
         results = given or [f"op.take({i})" for i in range(len(operator.outs))]
         result = results[0] if len(results) == 1 else "{" + ", ".join(results) + "}"
         make = f"{kind} op(ocl::Form::{form}, {{{outputs}}});"
-        meta = "auto known = " * ("known." in compute) + f"op.meta({arguments});"
-        yield (
-            variant,
-            [make, meta, compute, "op.finish();", f"return {result};"],
-        )
+        meta = f"op.meta({arguments});"
+        meta = "[[maybe_unused]] auto known = " * bool(operator.native.precomputed) + meta
+        yield variant, [make, meta, compute, "op.finish();", f"return {result};"]
 
 
-def _own(operator: Operator, listed: list[Operator]) -> Iterator[Wrapper]:
+def _cpp(operator: Operator, listed: list[Operator]) -> Iterator[Wrapper]:
     function = f"ocl::ops::{operator.identifier}"
     if operator.native.structured:
-        arguments = ["op"] * _iterates(operator) + [_arguments(operator, outs=False)]
+        arguments = ["op"] * operator.iterates + [_arguments(operator, outs=False)]
         arguments += _outputs(operator)
         yield from _structured(operator, f"{function}({', '.join(arguments)});")
         return
@@ -102,111 +98,124 @@ def _for_impl(operator: Operator) -> str:
     return ", ".join(arguments + _outputs(operator))
 
 
-def _inherited(operator: Operator) -> Iterator[Wrapper]:
+def _borrowed(operator: Operator) -> Iterator[Wrapper]:
     if operator.native.structured:
-        compute = f"op.impl({_for_impl(operator)});"
-        yield from _structured(
-            operator, compute, f"at::native::structured_{operator.shared_kernel}"
-        )
+        base = f"at::native::structured_{operator.shared_kernel}"
+        yield from _structured(operator, f"op.impl({_for_impl(operator)});", base)
     else:
         yield operator, [f"return at::native::{operator.shared_kernel}({_arguments(operator)});"]
 
 
-def _pointwise(row: Row) -> Iterator[Wrapper]:
-    scalars = ", ".join(row.scalars.split())
-    return _structured(row.operator, f"ocl::run(row_{row.operator.identifier}, op, {{{scalars}}});")
+def _wrappers(entry: Entry, listed: list[Operator]) -> Iterator[Wrapper]:
+    operator = entry.operator
+    if entry.way == "cpp":
+        return _cpp(operator, listed)
+    if entry.way == "borrowed":
+        return _borrowed(operator)
+    scalars = ", ".join(entry.row["scalars"].split())
+    return _structured(operator, f"ocl::run(row_{operator.identifier}, op, {{{scalars}}});")
 
 
-def _row_definition(row: Row) -> Iterator[str]:
-    name = f"row_{row.operator.identifier}"
-    values = ((f.name, getattr(row, f.name)) for f in fields(row)[2:])
-    members = ", ".join(f".{key} = {json.dumps(value)}" for key, value in values if value)
-    yield f"constexpr ocl::Pointwise {name}{{{members}}};"
-    if row.stub:
-        yield f"REGISTER_PRIVATEUSE1_DISPATCH({row.stub.split('::')[1]}, &ocl::as_stub<{name}>)"
+def _row_definition(entry: Entry) -> Iterator[str]:
+    name, row = f"row_{entry.operator.identifier}", entry.row
+    members = (f".{key} = {json.dumps(row[key])}" for key in FIELDS.split() if row.get(key))
+    yield f"constexpr ocl::Pointwise {name}{{{', '.join(members)}}};"
+    if stub := row.get("stub"):
+        yield f"REGISTER_PRIVATEUSE1_DISPATCH({stub.split('::')[1]}, &ocl::as_stub<{name}>)"
 
 
-def _guard(operator: Operator) -> Iterator[str]:
-    """Makes the arguments' device current; where PyTorch would, checks that there is only one."""
-    tensors = [name for kind, name in operator.parameters if kind.endswith(_TENSORS)]
+def _checks_devices(operator: Operator, notes: list[str]) -> bool:
+    return operator.native.device_check.name != "NoCheck" and "any_device" not in notes
+
+
+def _devices(operator: Operator, notes: list[str]) -> str:
     if not operator.native.device_guard:
-        return
+        return "ocl::Devices()"
     if ("::std::optional<at::Device>", "device") in operator.parameters:
-        yield "c10::OptionalDeviceGuard guard(device);"
-    elif operator.native.device_check.name == "NoCheck":
-        yield f"c10::OptionalDeviceGuard guard(ocl::first_device({', '.join(tensors)}));"
-    else:
-        adds = "".join(f'.add("{name}", {name})' for name in tensors)
-        same = f'ocl::SameDevice("{operator.native.func.name.name}"){adds}'
-        yield f"c10::OptionalDeviceGuard guard({same}.device());"
+        return 'ocl::Devices().add("device", device)'
+    checked = f'"{operator.native.func.name.name}"' if _checks_devices(operator, notes) else ""
+    tensors = (name for kind, name in operator.parameters if kind.endswith(_TENSORS))
+    return f"ocl::Devices({checked})" + "".join(f'.add("{name}", {name})' for name in tensors)
 
 
-def _wrapper(operator: Operator, body: list[str], guarded: bool) -> Iterator[str]:
-    fallback = f"at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::{operator.identifier}>"
-    yield f"{operator.returns} wrap_{operator.identifier}({_parameters(operator)}) try {{"
-    yield "  ocl::WithoutAutocast plain;"
-    yield from (f"  {line}" for line in (*(_guard(operator) if guarded else ()), *body))
-    yield "} catch (const ocl::Unsupported&) {"
-    yield f"  return {fallback}::call({_arguments(operator)});"
+def _wrapper(operator: Operator, body: list[str], notes: list[str]) -> Iterator[str]:
+    yield f"\n{_signature(operator, 'wrap_')} {{"
+    yield f"  return ocl::guarded({_devices(operator, notes)}, [&]() -> {operator.returns} {{"
+    yield from (f"    {line}" for line in body)
+    fallback = f"ocl::OnCpu<at::_ops::{operator.identifier}>::call({_arguments(operator)})"
+    yield f"  }}, [&]() -> {operator.returns} {{ return {fallback}; }});"
     yield "}"
 
 
-def _borrowed(operator: Operator) -> str:
-    checks = json.dumps(operator.native.device_check.name != "NoCheck")
-    return f"::makeFromBoxedFunction<&ocl::borrow<{checks}>>()"
+def _boxed(entry: Entry) -> Iterator[tuple[Operator, str]]:
+    """The overloads that one boxed function serves, with no wrapper of their own."""
+    operator, checks = entry.operator, json.dumps(_checks_devices(entry.operator, entry.notes))
+    if operator.is_foreach and entry.row:
+        function = f"ocl::guarded_boxed<ocl::as_foreach<row_{operator.identifier}>, false>"
+        yield operator, function
+        if operator.returns != "void":
+            yield operator.forms["inplace"], function
+    elif "stub" in entry.row or "cpu_only" in entry.notes:
+        yield operator, f"ocl::guarded_boxed<ocl::as_for_cpu, {checks}>"
 
 
-def _headers(family: Family, operators: list[Operator]) -> list[str]:
-    headers = {f"ATen/native/{r.stub.split('::')[0]}.h" for r in family.pointwise if r.stub}
-    for operator in operators:
-        headers.add(f"ATen/ops/{operator.native.root_name}_ops.h")
-        if operator.native.structured:
-            headers.add(f"ATen/ops/{operator.native.root_name}_meta.h")
-        if operator.shared_kernel:
-            headers.add(f"ATen/ops/{operator.native.root_name}_native.h")
-    return [f"#include <{header}>" for header in sorted(headers)]
+def _headers(operator: Operator) -> Iterator[str]:
+    stem = f"ATen/ops/{operator.native.root_name}"
+    yield f"<{stem}_ops.h>"
+    if operator.native.structured:
+        yield f"<{stem}_meta.h>"
+    if operator.shared_kernel:
+        yield f"<{stem}_native.h>"
 
 
-def registrations(family: Family) -> str:
-    # The tier is the registration's label in the dispatcher, where the coverage report reads it.
-    own = family.kernels + family.across_devices
-    sources = [("kernel", _pointwise(row)) for row in family.pointwise if not row.stub]
-    sources += [("kernel", _own(operator, own)) for operator in own]
-    sources += [("kernel", _inherited(operator)) for operator in family.inherited]
-    sources += [("composed", _own(operator, own)) for operator in family.composed]
-    sources += [("composed", _inherited(operator)) for operator in family.inherited_composed]
-    wrappers = [(tier, *wrapper) for tier, source in sources for wrapper in source]
+def registrations(family: str, entries: list[Entry]) -> str:
+    headers: set[str] = set()
+    definitions: list[str] = []
+    blocks: dict[str, list[str]] = {}
 
-    lines = [_BANNER, f'#include "generated/{family.name}.h"']
-    lines += _headers(family, [operator for _, operator, _ in wrappers])
-    lines += ['#include "ops/foreach.h"'] * bool(family.foreach)
-    lines += ['#include "ops/borrow.h"', "", "namespace at::native {", "namespace {"]
-    lines += (f'constexpr char code{i}[] = "{code}";' for i, code in enumerate(family.foreach))
-    for row in family.pointwise:
-        lines += _row_definition(row)
-    for _, operator, body in wrappers:
-        lines += ["", *_wrapper(operator, body, operator not in family.across_devices)]
-    lines += ["", "TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {"]
-    functions = [(tier, op, f"(TORCH_FN(wrap_{op.identifier}))") for tier, op, _ in wrappers]
-    for i, operators in enumerate(family.foreach.values()):
-        boxed = f"::makeFromBoxedFunction<&ocl::as_foreach<code{i}>>()"
-        functions += [("kernel", operator, boxed) for operator in operators]
-    stubbed = [row.operator for row in family.pointwise if row.stub]
-    for tier, operators in (
-        ("kernel", stubbed + family.borrowed),
-        ("composed", family.borrowed_composed),
-    ):
-        functions += [(tier, operator, _borrowed(operator)) for operator in operators]
-    for tier, operator, function in functions:
-        labelled = f'torch::CppFunction{function}.debug("ocl {tier}")'
-        lines.append(f'  library.impl("{operator.name}", {labelled});')
-    return "\n".join([*lines, "}", "}", "}", ""])
+    def register(entry: Entry, op: Operator, function: str, key: str = "PrivateUse1") -> None:
+        # The coverage report reads this label from the dispatcher.
+        label = "composed" if "composed" in entry.notes else "kernel"
+        labelled = f'torch::CppFunction{function}.debug("ocl {label}")'
+        blocks.setdefault(key, []).append(f'  library.impl("{op.name}", {labelled});')
+
+    for entry in entries:
+        definitions += _row_definition(entry) if entry.row else ()
+        if stub := entry.row.get("stub"):
+            headers.add(f"<ATen/native/{stub.split('::')[0]}.h>")
+        if "above_autograd" in entry.notes:
+            function = f"(TORCH_FN(ocl::ops::{entry.operator.identifier}))"
+            register(entry, entry.operator, function, "AutogradPrivateUse1")
+        elif boxed := list(_boxed(entry)):
+            for operator, function in boxed:
+                register(entry, operator, f"::makeFromBoxedFunction<&{function}>()")
+        else:
+            for operator, body in _wrappers(entry, [other.operator for other in entries]):
+                headers.update(_headers(operator))
+                definitions += _wrapper(operator, body, entry.notes)
+                register(entry, operator, f"(TORCH_FN(wrap_{operator.identifier}))")
+    lines = [_BANNER, f'#include "generated/{family}.h"']
+    lines += (f"#include {header}" for header in sorted(headers))
+    lines += ["", "namespace at::native {", "namespace {", *definitions]
+    for key, block in blocks.items():
+        lines += ["", f"TORCH_LIBRARY_IMPL(aten, {key}, library) {{", *block, "}"]
+    return "\n".join([*lines, "}", "}", ""])
+
+
+def python_operators(families: dict[str, list[Entry]]) -> str:
+    """The items of a map from each overload to its family and notes."""
+    lines = [_BANNER]
+    for family, entries in families.items():
+        for entry in (entry for entry in entries if entry.way == "python"):
+            notes = ", ".join(f'std::string("{note}")' for note in entry.notes)
+            lines.append(f'{{"{entry.operator.name}", {{"{family}", {{{notes}}}}}}},')
+    return "\n".join([*lines, ""])
 
 
 def kernel_sources(folder: Path) -> str:
     lines = [_BANNER, '#include "runtime/sources.h"', "", "namespace ocl {"]
     lines.append("constexpr SourceFile kFiles[] = {")
-    for path in sorted(folder.rglob("*.cl")):
+    for path in sorted([*folder.rglob("*.cl"), *folder.glob("*.h")]):
         lines.append(f'{{"{path.relative_to(folder)}", R"source({path.read_text()})source"}},')
     lines += ["};", "std::span<const SourceFile> source_files() { return kFiles; }", "}", ""]
     return "\n".join(lines)

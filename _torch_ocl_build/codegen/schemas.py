@@ -23,7 +23,7 @@ _CONCRETE = {
 class Operator:
     name: str
     returns: str
-    parameters: list[tuple[str, str]]  # C++ type and name
+    symbolic_parameters: tuple[tuple[str, str], ...]  # C++ type and name
     needs_backend: bool
     native: NativeFunction
     shared_kernel: str | None  # the at::native function that serves both the CPU and a GPU
@@ -32,6 +32,18 @@ class Operator:
     @property
     def identifier(self) -> str:
         return self.name.replace(".", "_")
+
+    @property
+    def parameters(self) -> list[tuple[str, str]]:
+        return [(_concrete(kind), name) for kind, name in self.symbolic_parameters]
+
+    @property
+    def iterates(self) -> bool:
+        return self.native.structured_inherits == "TensorIteratorBase"
+
+    @property
+    def is_foreach(self) -> bool:
+        return self.name.startswith("_foreach_")
 
     @property
     def outs(self) -> list[str]:
@@ -58,7 +70,7 @@ def load() -> dict[str, Operator]:
         operators[declaration.name] = Operator(
             declaration.name,
             declaration.returns,  # the dispatcher does not convert a symbolic result
-            [(_concrete(kind), name) for kind, name in declaration.parameters],
+            declaration.parameters,
             declaration.needs_backend,
             native,
             cpu if cpu in gpus else None,

@@ -1,14 +1,19 @@
 """Reads backend/ops/table.yaml, which describes its own format, and checks it against torch."""
 
 import difflib
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from .schemas import Operator
 
+WAYS = ("pointwise", "cpp", "borrowed", "python")
+_NOTES = {"composed", "optional", "any_device", "above_autograd", "cpu_only", "sees_out"}
 _NUMBERS = ("const at::Scalar &", "double")
+# Those of ocl::Pointwise that a row may give, in its order.
+FIELDS = "inputs scalars outputs floating integral boolean code complex library exact_numbers"
 
 
 class TableError(Exception):
@@ -16,90 +21,68 @@ class TableError(Exception):
 
 
 @dataclass
-class Row:
-    """A pointwise operator. Apart from the first two, the fields are those of ocl::Pointwise."""
-
+class Entry:
     operator: Operator
-    stub: str | None = None
-    inputs: str = ""
-    scalars: str = ""
-    outputs: str | None = None
-    floating: str | None = None
-    integral: str | None = None
-    boolean: str | None = None
-    code: str | None = None
-    complex: str | None = None
-    library: str | None = None
-    exact_numbers: bool = False
+    way: str
+    notes: list[str]
+    row: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
-class Family:
-    name: str
-    pointwise: list[Row] = field(default_factory=list)
-    foreach: dict[str, list[Operator]] = field(default_factory=dict)
-    kernels: list[Operator] = field(default_factory=list)
-    across_devices: list[Operator] = field(default_factory=list)
-    composed: list[Operator] = field(default_factory=list)
-    inherited: list[Operator] = field(default_factory=list)
-    inherited_composed: list[Operator] = field(default_factory=list)
-    borrowed: list[Operator] = field(default_factory=list)
-    borrowed_composed: list[Operator] = field(default_factory=list)
+def _listed(items: Any, notes: str = "") -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """The name, the notes and the row of each overload in a section."""
+    if isinstance(items, dict):
+        for first, row in items.items():
+            yield from ((name, row.get("notes", ""), row) for name in (first, *row.get("also", ())))
+        return
+    for item in items:
+        if isinstance(item, str):
+            yield item, notes, {}
+        else:
+            [(given, names)] = item.items()
+            yield from _listed(names, given)
 
 
-def _row(operator: Operator, given: dict[str, Any]) -> Row:
-    if unknown := given.keys() - {f.name for f in fields(Row)}:
+def _completed(operator: Operator, row: dict[str, Any]) -> dict[str, Any]:
+    if unknown := row.keys() - {*FIELDS.split(), "stub", "also", "notes"}:
         raise TableError(f"{operator.name}: a row has no field '{min(unknown)}'")
-    row = Row(operator, **given)
-    if given.get("complex") is True:
-        row.complex = row.floating or row.code
-    if not row.stub and operator.native.structured_inherits != "TensorIteratorBase":
+    if not ("stub" in row or operator.iterates or operator.is_foreach):
         raise TableError(f"{operator.name} builds no TensorIterator, so its row needs a stub")
-    parameters = [(kind, name) for kind, name in operator.parameters if name not in operator.outs]
-    if "inputs" not in given:
-        row.inputs = " ".join(name for kind, name in parameters if kind.endswith("Tensor &"))
-    if "scalars" not in given:
-        inputs = row.inputs.split()
-        row.scalars = " ".join(n for kind, n in parameters if kind in _NUMBERS and n not in inputs)
-    return row
+    if row.get("complex") is True:
+        row = row | {"complex": row.get("floating") or row["code"]}
+    given = [(kind, name) for kind, name in operator.parameters if name not in operator.outs]
+    inputs = row.get("inputs", " ".join(name for kind, name in given if kind.endswith("Tensor &")))
+    scalars = " ".join(n for kind, n in given if kind in _NUMBERS and n not in inputs.split())
+    return {"inputs": inputs, "scalars": scalars} | row
 
 
-def load(text: str, operators: dict[str, Operator]) -> list[Family]:
+def _entry(operator: Operator, way: str, notes: list[str], row: dict[str, Any]) -> Entry:
+    name = operator.name
+    if unknown := set(notes) - _NOTES:
+        raise TableError(f"{name}: there is no note '{min(unknown)}'")
+    if delegate := operator.native.structured_delegate:
+        raise TableError(f"{name} is generated from {delegate}: list that instead")
+    if (way == "borrowed" or "stub" in row) and not (operator.shared_kernel or "cpu_only" in notes):
+        raise TableError(f"torch has no function for {name} that serves both the CPU and a GPU")
+    return Entry(operator, way, notes, _completed(operator, row) if way == "pointwise" else {})
+
+
+def load(text: str, operators: dict[str, Operator]) -> dict[str, list[Entry]]:
+    """Each family's entries."""
+    families: dict[str, list[Entry]] = {}
     seen: set[str] = set()
-
-    def find(name: str, inherited: bool) -> Operator:
-        if name not in operators:
-            close = difflib.get_close_matches(name, operators, 1)
-            hint = f"; is it {close[0]}?" if close else ""
-            raise TableError(f"the installed torch has no operator {name}{hint}")
-        if name in seen:
-            raise TableError(f"{name} is in the table twice")
-        seen.add(name)
-        operator = operators[name]
-        if delegate := operator.native.structured_delegate:
-            raise TableError(f"{name} is generated from {delegate}: list that instead")
-        if inherited and not operator.shared_kernel:
-            raise TableError(f"torch has no device-neutral function for {name} to inherit")
-        return operator
-
-    families = []
-    for name, sections in yaml.safe_load(text).items():
-        family = Family(name)
-        absent = set(sections.pop("not_in_every_torch", ())) - operators.keys()
-        for section, entries in sections.items():
-            if section == "pointwise":
-                family.pointwise = [_row(find(op, False), row) for op, row in entries.items()]
-            elif section == "foreach":
-                for code, names in entries.items():
-                    listed = [find(op, False) for op in names]
-                    in_place = [op.forms["inplace"] for op in listed if op.returns != "void"]
-                    family.foreach[code] = listed + in_place
-            elif section != "name" and hasattr(family, section):
-                inherited = section.startswith("inherited")
-                setattr(
-                    family, section, [find(op, inherited) for op in entries if op not in absent]
-                )
-            else:
-                raise TableError(f"{name}: a family has no section '{section}'")
-        families.append(family)
+    for family, sections in yaml.safe_load(text).items():
+        if unknown := sections.keys() - WAYS:
+            raise TableError(f"{family}: a family has no section '{min(unknown)}'")
+        entries = families[family] = []
+        for way, items in sections.items():
+            for name, notes, row in _listed(items):
+                if name in seen:
+                    raise TableError(f"{name} is in the table twice")
+                seen.add(name)
+                if name in operators:
+                    entries.append(_entry(operators[name], way, notes.split(), row))
+                elif "optional" not in notes:
+                    close = difflib.get_close_matches(name, operators, 1)
+                    hint = f"; is it {close[0]}?" if close else ""
+                    raise TableError(f"the installed torch has no operator {name}{hint}")
     return families

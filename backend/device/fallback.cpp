@@ -12,7 +12,7 @@
 #include <set>
 
 #include "device/generator.h"
-#include "device/same_device.h"
+#include "device/guard.h"
 #include "device/streams.h"
 #include "runtime/recording.h"
 #include "runtime/settings.h"
@@ -38,7 +38,7 @@ std::string current_reason() {
 c10::OptionalDeviceGuard guard_common_device(const std::string& name,
                                              const c10::FunctionSchema& schema,
                                              c10::ArrayRef<c10::IValue> values) {
-  SameDevice same(name.c_str());
+  Devices same(name.c_str());
   for (size_t i = 0; i < values.size(); ++i) {
     const c10::Argument& argument = schema.arguments()[i];
     bool written = argument.alias_info() && argument.alias_info()->isWrite();
@@ -46,7 +46,7 @@ c10::OptionalDeviceGuard guard_common_device(const std::string& name,
       // As with CUDA: single numbers, lists of indices and lengths may stay on the CPU.
       bool exempt = tensor.defined() && tensor.is_cpu() && !written &&
                     (tensor.dim() == 0 || values[i].isOptionalTensorList() ||
-                     argument.name().ends_with("lengths") || name.starts_with("aten::_ctc_loss"));
+                     argument.name().ends_with("lengths"));
       if (!exempt) same.add(argument.name().c_str(), tensor);
     };
     if (values[i].isTensor()) see(values[i].toTensor());

@@ -3,6 +3,8 @@
 
 #include <ATen/core/Generator.h>
 
+#include "kernels/arguments.h"
+
 namespace ocl {
 
 const at::Generator& default_generator(c10::DeviceIndex index);
@@ -10,11 +12,6 @@ at::Generator new_generator(c10::DeviceIndex index);
 
 // Seeds every device's default generator, without starting OpenCL.
 void seed_default_generators(uint64_t seed);
-
-// Laid out as in kernels/common/philox.cl.
-struct Philox {
-  uint64_t seed, offset;
-};
 
 // Takes the next subsequence of the generator, or of the current device's default one.
 Philox next_subsequence(const std::optional<at::Generator>& generator);

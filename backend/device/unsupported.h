@@ -6,8 +6,8 @@
 
 namespace ocl {
 
-// Thrown by a kernel that cannot serve its arguments, before it has changed any of them. The
-// operator's generated wrapper then takes the CPU fallback.
+// Thrown by a kernel that cannot serve its arguments, before it has changed any of them.
+// guarded() then takes the CPU fallback.
 struct Unsupported : std::runtime_error {
   using runtime_error::runtime_error;
 

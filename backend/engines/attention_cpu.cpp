@@ -141,11 +141,11 @@ std::array<at::Tensor, 3> backward_on_cpu(const Attention& a, const at::Tensor& 
                  score_grads = in_place ? grads : new_block(q);
       int32_t run = 32;
       Extent vectors(pitch / variant.lanes), runs(ceil_div(keys, run));
-      int32_t items = narrow(heads * group * vectors.size * runs.size);
-      variant.launch("attention/cpu_backward.cl", "attention_backward", items, Problem(a), scores,
+      int32_t items = to_int32(heads * group * vectors.size * runs.size);
+      variant.launch("attention/cpu_backward.cl", "attention_backward", items, layout_of(a), scores,
                      grads, weights, score_grads, a.bias, a.logsumexp, along, a.generator,
-                     1 - a.dropout, narrow(head * group), narrow(first), narrow(pitch),
-                     narrow(keys), run, vectors, runs, items);
+                     1 - a.dropout, to_int32(head * group), to_int32(first), to_int32(pitch),
+                     to_int32(keys), run, vectors, runs, items);
 
       add_over_queries(of_keys(dv), weights, of_queries(dy), 1);
       add_over_queries(of_keys(dk), score_grads, of_queries(q), a.scale);

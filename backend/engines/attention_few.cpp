@@ -50,17 +50,17 @@ void few_on_gpu(const Attention& a, int64_t sharing, Variant& variant) {
   set_piece(variant, a.query.scalar_type(), layout.piece);
   variant.set("ROWS", layout.rows).set("KEYS", layout.keys);
   variant.set("KEY_LANES", layout.key_lanes).set("VALUE_LANES", layout.value_lanes);
-  variant.set("MANY_REGISTERS", layout.rows > 2);
+  variant.want_many_registers(layout.rows > 2);
   variant.set("NATIVE_EXP", has_accurate_native_exp(variant.device));
 
-  int32_t keys = narrow(a.causal ? std::min(a.key.size(2), a.query.size(2)) : a.key.size(2));
+  int32_t keys = to_int32(a.causal ? std::min(a.key.size(2), a.query.size(2)) : a.key.size(2));
   Extent bundles(ceil_div(sharing, layout.rows));
   int64_t groups = a.key.size(0) * a.key.size(1) * bundles.size;
   // A few more blocks of keys take less time than the launch that merges parts.
   int64_t wanted = keys <= 4 * layout.keys
                        ? 1
                        : ceil_div(variant.device.properties.cores * kGroupsPerCore, groups);
-  int32_t part_keys = narrow(round_up(ceil_div(keys, wanted), layout.keys));
+  int32_t part_keys = to_int32(round_up(ceil_div(keys, wanted), layout.keys));
   Extent parts(ceil_div(keys, part_keys));
   at::Tensor results = parts.size > 1 ? new_parts(a, parts.size) : at::Tensor();
   variant.work = 1.0 * a.logsumexp.numel() * keys * (a.key.size(3) + a.value.size(3));
@@ -80,8 +80,8 @@ at::Tensor new_parts(const Attention& a, int64_t parts) {
 
 void merge_parts(const Attention& a, const at::Tensor& results) {
   Variant variant = make_variant(a);
-  int32_t items = narrow(results.size(0) * ceil_div(a.value.size(3), variant.lanes));
-  int32_t parts = narrow(results.size(1));
+  int32_t items = to_int32(results.size(0) * ceil_div(a.value.size(3), variant.lanes));
+  int32_t parts = to_int32(results.size(1));
   variant.fit([&] {
     // Sixteen neighbours read a part together, and a slice takes four parts at a time.
     int32_t slices =

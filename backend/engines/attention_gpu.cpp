@@ -18,11 +18,6 @@ constexpr int64_t kLongestStride = 1 << 22;
 // A shorter split of the streamed tokens would not pay for merging its result.
 constexpr int64_t kShortestSplit = 256;
 
-// As in kernels/attention/gradients.cl.
-struct Gradients {
-  Strides grad, dq, dk, dv;
-};
-
 at::Tensor in_close_rows(const at::Tensor& t) {
   return t.stride(3) == 1 && t.stride(2) < kLongestStride ? t : t.contiguous();
 }
@@ -33,7 +28,7 @@ Attention in_close_rows(Attention a) {
     auto span = [&](int d) {
       return std::min<int64_t>(a.bias.size(d) - 1, 128) * a.bias.stride(d);
     };
-    narrow(span(2) + span(3));
+    to_int32(span(2) + span(3));
   }
   return a;
 }
@@ -143,14 +138,14 @@ void attend_with(const Attention& a, const Tiled& pass) {
   int64_t split_keys = round_up(ceil_div(keys, splits), pass.stream());
   splits = ceil_div(keys, split_keys);
   at::Tensor unfinished = splits > 1 ? new_parts(a, splits) : at::Tensor();
-  pass.launch("attention", splits, pass.blocks, Extent(splits), narrow(split_keys), unfinished,
+  pass.launch("attention", splits, pass.blocks, Extent(splits), to_int32(split_keys), unfinished,
               1 - a.dropout, Draw{.wanted = a.dropout > 0}, a.generator);
   if (splits > 1) merge_parts(a, unfinished);
 }
 
 void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor& dq,
                    const at::Tensor& dk, const at::Tensor& dv, const Recipe& recipe) {
-  Gradients strides{grad, dq, dk, dv};
+  GradientStrides strides{strides_of(grad), strides_of(dq), strides_of(dk), strides_of(dv)};
   at::Tensor statistics =
       a.logsumexp.new_empty({a.query.size(0), a.query.size(1), 2, round_up(a.query.size(2), 4)});
   with_pass(a, Pass::query_gradient, recipe, {grad}, [&](const Tiled& by_query) {

@@ -211,7 +211,7 @@ void Plan::define(Variant& variant, const Needs& needs) const {
   variant.set("ROW_WAVES", row_waves).set("COLUMN_UNITS", column_units);
   variant.set("OWN", own).set("STREAM", stream).set("PARTS", parts).set("BUFFERS", buffers);
   variant.set("CHAINED", chained).set("IN_REGISTERS", home == Home::registers);
-  variant.set("IN_LOCAL_MEMORY", home == Home::local_memory).set("MANY_REGISTERS", registers > 96);
+  variant.set("IN_LOCAL_MEMORY", home == Home::local_memory).want_many_registers(registers > 96);
   variant.set("SCORE_SLICE", score_slice).set("GATHER_SLICE", gather_slice);
   variant.set("SCORED_WIDTH", std::ranges::max(needs.scored()));
   variant.set("GATHERED_WIDTH", std::ranges::max(needs.gathered()));

@@ -5,35 +5,23 @@
 
 namespace ocl::attention {
 
-// These two are as in kernels/attention/problem.cl.
-struct Strides {
-  int64_t batch = 0, head = 0, token = 0;
+inline Strides strides_of(const at::Tensor& t) {
+  return t.defined() ? Strides{t.stride(0), t.stride(1), t.stride(2)} : Strides{};
+}
 
-  Strides(const at::Tensor& tensor) {  // NOLINT
-    if (tensor.defined())
-      batch = tensor.stride(0), head = tensor.stride(1), token = tensor.stride(2);
-  }
-};
-
-struct Problem {
-  Strides q, k, v, out, bias;
-  int64_t bias_key;
-  int32_t queries, keys, causal, unused = 0;
-  Extent heads, group;
-
-  explicit Problem(const Attention& a)
-      : q(a.query),
-        k(a.key),
-        v(a.value),
-        out(a.out),
-        bias(a.bias),
-        bias_key(a.bias.defined() ? a.bias.stride(3) : 0),
-        queries(narrow(a.query.size(2))),
-        keys(narrow(a.key.size(2))),
-        causal(a.causal),
-        heads(a.query.size(1)),
-        group(a.query.size(1) / a.key.size(1)) {}
-};
+inline AttentionLayout layout_of(const Attention& a) {
+  return {.q = strides_of(a.query),
+          .k = strides_of(a.key),
+          .v = strides_of(a.value),
+          .out = strides_of(a.out),
+          .bias = strides_of(a.bias),
+          .bias_key = a.bias.defined() ? a.bias.stride(3) : 0,
+          .queries = to_int32(a.query.size(2)),
+          .keys = to_int32(a.key.size(2)),
+          .causal = a.causal,
+          .heads = a.query.size(1),
+          .group = a.query.size(1) / a.key.size(1)};
+}
 
 inline Variant make_variant(const Attention& a) {
   Variant variant(a.query.scalar_type());
@@ -45,7 +33,7 @@ template <class... Arguments>
 void launch_forward(Variant variant, const char* file, const char* name, int64_t items,
                     const Attention& a, const Arguments&... arguments) {
   variant.set("WIDTH", a.query.size(3)).set("VALUE_WIDTH", a.value.size(3));
-  variant.launch(file, name, narrow(items), Problem(a), a.query, a.key, a.value, a.bias, a.out,
+  variant.launch(file, name, to_int32(items), layout_of(a), a.query, a.key, a.value, a.bias, a.out,
                  a.logsumexp, a.scale, arguments...);
 }
 

@@ -16,19 +16,6 @@ constexpr int64_t kFilterRoom = 1024;
 // It leaves 32-bit positions room for the padding.
 constexpr int64_t kLargest = 1 << 30;
 
-// As in kernels/depthwise/filter.cl.
-struct Filter {
-  int32_t in[2], out[2], stride[2], padding[2], dilation[2];
-  Extent spread[2], channels, columns;
-  int32_t flipped, pitch;
-};
-
-// As in kernels/depthwise/channels.cl.
-struct Strips {
-  Extent columns, rows;
-  int32_t count;
-};
-
 bool are_planes(const Convolution& conv) {
   return conv.x.is_contiguous() && conv.y.is_contiguous();
 }
@@ -77,7 +64,7 @@ class Pass {
                    kFilterRoom / (taps() + 1));
       if (!tiling) return;
       variant_.set("FILTER_ROOM", kFilterRoom)
-          .launch("depthwise/planes.cl", "filter_planes", tiling->count() * variant_.group(),
+          .launch("depthwise/planes.cl", "filter_planes", tile_count(*tiling) * variant_.group(),
                   filter_, *tiling, in_, w_.contiguous(), bias.defined() ? bias.contiguous() : bias,
                   out_);
     });
@@ -91,11 +78,11 @@ class Pass {
       tiling = cut(in_.size(0), stage_room(variant_) / 2 / rows_, in_.size(0));
       if (!tiling) return;
       at::Tensor partials =
-          in_.new_empty({tiling->count(), w_.size(0), w_.size(2), w_.size(3)}, variant_.math);
-      Box outputs(tiling->results.size[0] * rows_, tiling->results.size[1]);
+          in_.new_empty({tile_count(*tiling), w_.size(0), w_.size(2), w_.size(3)}, variant_.math);
+      Box outputs = box_of(tiling->results.size[0] * rows_, tiling->results.size[1]);
       variant_.launch("depthwise/planes.cl", "plane_taps",
-                      narrow(tiling->count() * w_.size(0)) * int64_t{variant_.group()}, filter_,
-                      *tiling, outputs, in_, out_, partials);
+                      to_int32(tile_count(*tiling) * w_.size(0)) * int64_t{variant_.group()},
+                      filter_, *tiling, outputs, in_, out_, partials);
       merge(partials);
     });
     return tiling.has_value();
@@ -123,7 +110,7 @@ class Pass {
     int64_t slices = ceil_div(strips.count, per_slice);
     at::Tensor partials =
         in_.new_empty({slices, w_.size(2), w_.size(3), w_.size(0)}, variant_.math);
-    variant_.launch("depthwise/channels.cl", "channel_taps", narrow(slices * items), filter_,
+    variant_.launch("depthwise/channels.cl", "channel_taps", to_int32(slices * items), filter_,
                     strips, per_slice, in_, out_, partials);
     merge(partials.movedim(-1, 1));
     return true;
@@ -165,11 +152,11 @@ class Pass {
 
   Strips vector_strips(at::TensorList tensors) {
     if (w_.size(0) % 4 || !std::ranges::all_of(tensors, starts_aligned)) variant_.lanes = 1;
-    variant_.set("MANY_REGISTERS", variant_.lanes > 1);
+    variant_.want_many_registers(variant_.lanes > 1);
     filter_.channels = w_.size(0) / variant_.lanes;
     choose_strips(filter_.stride[0] == 1 ? 4 : 2);
     int64_t rows = ceil_div(filter_.out[0], rows_);
-    return {filter_.out[1], rows, narrow(in_.size(0) * rows * filter_.out[1])};
+    return {filter_.out[1], rows, to_int32(in_.size(0) * rows * filter_.out[1])};
   }
 
   // Adds up [parts, channels, height, width].
@@ -180,7 +167,7 @@ class Pass {
   const at::Tensor &in_, &out_, &w_;
   Variant variant_;
   const bool is_spread_;
-  Filter filter_;
+  DepthwiseFilter filter_;
   int64_t height_, rows_ = 1;  // of the output, and of a strip
 };
 

@@ -35,7 +35,7 @@ void cholesky_from(const at::Tensor& a, const at::Tensor& info, int32_t first) {
   int64_t n = a.size(1), cut = half_of(n);
   if (n <= kPanel) {
     return launch_for_each(variant_for(a, n), "linalg/factor.cl", "cholesky", n * n * n, a,
-                           Shape(a), info, first);
+                           shape_of(a), info, first);
   }
   at::Tensor corner = block(a, 0, cut, 0, cut), below = block(a, cut, n, 0, cut);
   cholesky_from(corner, info, first);
@@ -57,8 +57,8 @@ void lu_columns(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor&
                 int32_t begin, int32_t end) {
   if (int64_t width = end - begin; width <= panel_for(a.size(1))) {
     return launch_for_each(variant_for(a, a.size(1)), "linalg/factor.cl", "lu",
-                           width * (width * a.size(1) + 2 * a.size(2)), a, Shape(a), pivots, info,
-                           begin, end, pivot);
+                           width * (width * a.size(1) + 2 * a.size(2)), a, shape_of(a), pivots,
+                           info, begin, end, pivot);
   }
   int32_t cut = begin + half_of(end - begin);
   lu_columns(a, pivots, info, pivot, begin, cut);
@@ -72,11 +72,11 @@ void solve_triangular(const at::Tensor& a, const at::Tensor& b, bool upper, bool
   int64_t n = a.size(1), cut = half_of(n);
   if (b.numel() == 0) return;
   if (n <= kPanel) {
-    int32_t items = narrow(b.size(0) * b.size(2));
+    int32_t items = to_int32(b.size(0) * b.size(2));
     Variant variant = variant_for(b);
     variant.work = kWorkPerLoad * items * n * n;
-    return variant.launch("linalg/solve.cl", "solve_triangular", items, a, Shape(a), b, Shape(b),
-                          items, upper, unit_diagonal, a.is_conj());
+    return variant.launch("linalg/solve.cl", "solve_triangular", items, a, shape_of(a), b,
+                          shape_of(b), items, upper, unit_diagonal, a.is_conj());
   }
   std::pair<int64_t, int64_t> first{0, cut}, second{cut, n};
   if (upper) std::swap(first, second);
@@ -101,7 +101,7 @@ void factor_lu(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& 
 }
 
 void apply_pivots(const at::Tensor& order, const at::Tensor& pivots, int64_t steps) {
-  int32_t items = narrow(order.size(0));
+  int32_t items = to_int32(order.size(0));
   Variant::scalar(at::kLong).launch("linalg/solve.cl", "apply_pivots", items, order, pivots, items,
                                     order.size(1), pivots.size(1), steps, Faults{});
 }

@@ -134,10 +134,7 @@ void Foreach::run(const std::string& body, const std::string& setup) const {
   for (size_t i = 0; i < numbers_.size(); ++i)
     numbers += c10::str("X(", numbers_[i].first, ", ", i, ") ");
   variant.set("DENSE(X)", dense).set("READS(X)", reads).set("WRITES(X)", writes);
-  variant.set("SINGLES(X)", singles)
-      .set("NUMBERS(X)", numbers)
-      .set("SETUP", setup)
-      .set("BODY", body);
+  variant.set("SINGLES(X)", singles).set("NUMBERS(X)", numbers).set("SETUP", setup).body(body);
   variant.fit([&] { launch(variant, "foreach/map.cl", "foreach_map"); });
 }
 

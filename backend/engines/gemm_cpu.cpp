@@ -41,7 +41,7 @@ void multiply_on_cpu(Call& call) {
   variant.set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
 
   // Cuts further until the cores have even shares, or a share is too small to be worth it.
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   int64_t down = ceil_div(p.m.size, blocks.m), across = ceil_div(p.n.size, blocks.n), splits = 1,
           tiles;
   for (;;) {

@@ -9,7 +9,7 @@ constexpr int64_t kCpuItemsPerCore = 4, kGpuItemsPerCore = 1024;
 constexpr int64_t kMostSplits = 64;  // which one work-item adds up in turn
 
 void launch_on_cpu(Call& call, Variant& variant, int64_t rows, bool dots) {
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   if (dots) {
     int64_t columns = rows > 1 ? 2 : 4;
     int32_t tiles = call.cut(rows, columns, p.k.size);
@@ -28,7 +28,7 @@ void launch_on_cpu(Call& call, Variant& variant, int64_t rows, bool dots) {
 
 // The bits of all that decides where an operand's lines start: those along k, or else along its
 // other axis.
-int64_t line_starts(const Call& call, const at::Tensor& tensor, const Operand& operand,
+int64_t line_starts(const Call& call, const at::Tensor& tensor, const GemmOperand& operand,
                     int64_t lines, const cl_int4& step) {
   return (element_address(tensor) + operand.base) | (lines > 1 ? step.s[0] : 0) |
          (call.product.batch.size > 1 ? operand.batch_stride : 0);
@@ -47,21 +47,21 @@ int64_t choose_piece(const Call& call, Variant& variant, int64_t bits) {
 // at a time, and a split has at least `fewest_turns`. Returns the tiles.
 int32_t split_to_fill(Call& call, const Variant& variant, int64_t tiles, int64_t team, int64_t turn,
                       int64_t fewest_turns) {
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   int64_t splits = variant.device.properties.cores * kGpuItemsPerCore / (tiles * team);
   splits = std::clamp<int64_t>(std::min(splits, p.k.size / (turn * fewest_turns)), 1, kMostSplits);
   return call.cut(p.tile_m, p.tile_n, round_up(ceil_div(p.k.size, splits), turn));
 }
 
 void launch_dots(Call& call, Variant& variant, int64_t rows) {
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   int64_t piece =
       choose_piece(call, variant,
                    line_starts(call, call.product.a.tensor, p.a, p.m.size, p.a.outer[0]) |
                        line_starts(call, call.product.b.tensor, p.b, p.n.size, p.b.outer[0]) |
                        p.k.size | (p.a.depth[0].s[0] != 1));
   int64_t steps = piece > 1 ? 1 : rows > 1 ? 2 : 4, shares = ceil_div(p.k.size, piece * steps);
-  variant.set("MANY_REGISTERS", rows > 1 && piece == 1);  // for an address of each element
+  variant.want_many_registers(rows > 1 && piece == 1);  // for an address of each element
   int32_t tiles = call.cut(rows, variant.lanes, p.k.size);
   int32_t team = std::min<int64_t>(variant.group(), power_of_two_from(shares));
   // Small teams spend less of their time on the totals. Eight wide pieces still fill a cache line.
@@ -78,7 +78,7 @@ void launch_dots(Call& call, Variant& variant, int64_t rows) {
 
 void launch_sums(Call& call, Variant& variant, int64_t rows) {
   constexpr int64_t kSteps = 4;
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   int64_t piece = choose_piece(
       call, variant,
       line_starts(call, call.product.b.tensor, p.b, p.k.size, p.b.depth[0]) | p.n.size);
@@ -102,7 +102,7 @@ void launch_sums(Call& call, Variant& variant, int64_t rows) {
 }  // namespace
 
 bool try_few_rows(Call& call) {
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   bool dots = p.b.depth[0].s[0] == 1;
   if (!call.is_plain() || !has_few_rows(p.m.size, p.n.size, p.k.size) ||
       !(dots || p.b.outer[0].s[0] == 1))

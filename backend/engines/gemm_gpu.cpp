@@ -63,8 +63,8 @@ int vector_width(const Product& product, const Dim& run, int64_t start, int wide
 
 // How the kernel loads one operand.
 struct Side {
-  Side(const Product& product, const Product::Operand& given, Operand& operand, const Dims& outer,
-       Step Dim::* step, const Recipe& recipe)
+  Side(const Product& product, const Product::Operand& given, GemmOperand& operand,
+       const Dims& outer, Step Dim::* step, const Recipe& recipe)
       : operand(operand) {
     const Dim& run = (operand.along_depth ? product.k : outer)[0];
     if (run.*step == Step{1}) {
@@ -92,7 +92,7 @@ struct Side {
     variant.set(name + "_BOUNDED", operand.bounded);
   }
 
-  Operand& operand;
+  GemmOperand& operand;
   int width = 1;
 };
 
@@ -125,7 +125,7 @@ bool arrange_waves(Option& option, const Recipe& recipe) {
 std::optional<Option> fit(Tile tile, const Call& call, const Recipe& recipe, const Side& a,
                           const Side& b) {
   const Device& device = current_device();
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   at::ScalarType dtype = call.product.a.tensor.scalar_type();
   if (!recipe.uses_matrix_units()) tile.k *= recipe.step;
   Option option{tile};
@@ -167,13 +167,13 @@ std::string name_of(const Tile& tile, const Recipe& recipe) {
 
 void launch(Call& call, const Option& option, const Recipe& recipe, const Side& a, const Side& b) {
   const Tile& tile = option.tile;
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   Variant variant = call.variant(call.is_plain() ? 1 : 4);
   std::string files = recipe.define(variant, "gemm/gpu.cl");
   variant.fix_group(tile.group);
   variant.set("TILE_M", tile.m).set("TILE_N", tile.n).set("TILE_K", tile.k);
   variant.set("ROW_WAVES", option.row_waves).set("COLUMN_UNITS", option.column_units);
-  variant.set("BUFFERS", option.buffers).set("MANY_REGISTERS", option.registers > 96);
+  variant.set("BUFFERS", option.buffers).want_many_registers(option.registers > 96);
   variant.set("RESULT_IN_RUNS", has_result_in_runs(call.product));
   a.define(variant, "A"), b.define(variant, "B");
   int64_t tiles = call.cut(tile.m, tile.n, round_up(ceil_div(p.k.size, option.splits), tile.k));
@@ -183,7 +183,7 @@ void launch(Call& call, const Option& option, const Recipe& recipe, const Side& 
 void multiply_with(Call call, const Recipe& recipe) {
   const Device& device = current_device();
   const Product& product = call.product;
-  Problem& p = call.problem;
+  Gemm& p = call.problem;
   Side a(product, product.a, p.a, product.m, &Dim::a, recipe);
   Side b(product, product.b, p.b, product.n, &Dim::b, recipe);
 

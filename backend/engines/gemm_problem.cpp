@@ -17,15 +17,15 @@ cl_int4 to_int4(const Step& step) {
   return vector;
 }
 
-Axis make_axis(const Dims& dims) {
-  Axis axis{.size = narrow(elements(dims)), .rank = static_cast<int32_t>(dims.size())};
+GemmAxis make_axis(const Dims& dims) {
+  GemmAxis axis{.size = to_int32(elements(dims)), .rank = static_cast<int32_t>(dims.size())};
   for (size_t d = 0; d < dims.size(); ++d) axis.extent[d] = dims[d].size;
   return axis;
 }
 
-Operand make_operand(const Product& product, const Product::Operand& given, const Dims& outer,
-                     Step Dim::* step) {
-  Operand operand{};
+GemmOperand make_operand(const Product& product, const Product::Operand& given, const Dims& outer,
+                         Step Dim::* step) {
+  GemmOperand operand{};
   auto moves_in_image = [](const Step& s) { return s[1] || s[2] || s[3]; };
   operand.bounded = moves_in_image(given.origin);
   for (auto [dims, steps] : {std::pair{&outer, operand.outer}, {&product.k, operand.depth}}) {
@@ -98,8 +98,8 @@ int32_t Call::cut(int64_t tile_m, int64_t tile_n, int64_t split_k) {
   problem.tiles_m = ceil_div(problem.m.size, problem.tile_m = tile_m);
   problem.tiles_n = ceil_div(problem.n.size, problem.tile_n = tile_n);
   problem.splits = ceil_div(problem.k.size, problem.split_k = split_k);
-  return narrow(product.batch.size * problem.splits.size * problem.tiles_m.size *
-                problem.tiles_n.size);
+  return to_int32(product.batch.size * problem.splits.size * problem.tiles_m.size *
+                  problem.tiles_n.size);
 }
 
 void Call::with_splits(c10::function_ref<void()> compute) {
@@ -107,7 +107,7 @@ void Call::with_splits(c10::function_ref<void()> compute) {
   if (problem.splits.size == 1) return compute();
   Variant merge = variant(4);
   int64_t vectors = ceil_div(problem.n.size, merge.lanes);
-  int32_t items = narrow(product.batch.size * problem.m.size * vectors);
+  int32_t items = to_int32(product.batch.size * problem.m.size * vectors);
   partials =
       at::empty({problem.splits.size, items, merge.lanes}, product.out.options().dtype(merge.math));
   compute();

@@ -10,27 +10,6 @@ constexpr int64_t kWidestSpan = int64_t{1} << 30;
 
 int64_t elements(const Product::Dims& dims);
 
-// These three are as in kernels/gemm/problem.cl.
-struct Axis {
-  Extent extent[4];
-  int32_t size = 1, rank = 0, unused[2] = {};
-};
-
-struct Operand {
-  cl_int4 outer[4], depth[4], origin, limit;
-  int64_t base, batch_stride;
-  int32_t lowest, highest, along_depth, bounded;
-};
-
-struct Problem {
-  Axis m, n, k;
-  Operand a, b;
-  cl_int4 result_m[4], result_n[4];
-  int64_t out_base, out_batch_stride, addend_base, addend_batch_stride;
-  Extent tiles_m, tiles_n, splits;
-  int32_t tile_m, tile_n, split_k;
-};
-
 // One product on its way to a kernel.
 class Call {
  public:
@@ -60,7 +39,7 @@ class Call {
   void with_splits(c10::function_ref<void()> compute);
 
   const Product& product;
-  Problem problem;
+  Gemm problem;
   at::Tensor partials;
 };
 

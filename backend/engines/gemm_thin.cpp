@@ -32,7 +32,7 @@ void merge_taps(const Product& product, const at::Tensor& partials) {
 }  // namespace
 
 bool try_depthwise(Call& call) {
-  const Problem& p = call.problem;
+  const Gemm& p = call.problem;
   const Product& product = call.product;
   if (call.is_plain() || p.m.size != 1 || p.a.bounded || product.batch.size < 4 ||
       std::min(p.n.size, p.k.size) > kMostTaps || !product.alpha.equal(1)) {
@@ -41,7 +41,7 @@ bool try_depthwise(Call& call) {
   Variant variant = call.variant(4);
   if (!variant.cpu_schedule) variant.lanes = 1;
   bool across = p.b.batch_stride == 1;
-  int32_t channels = narrow(product.batch.size);
+  int32_t channels = to_int32(product.batch.size);
   int64_t vectors = ceil_div(channels, across ? variant.lanes : 1),
           pixels = across ? 1 : variant.lanes;
   variant.set("ACROSS", across);
@@ -55,10 +55,10 @@ bool try_depthwise(Call& call) {
       Extent runs(ceil_div(p.n.size, run * pixels));
       variant.set("MOST_MASKS", kMostMasks).set("LONGEST_RUN", kLongestRun);
       call.launch(variant, "gemm/depthwise.cl", "depthwise_planes",
-                  narrow(ceil_div(channels, block) * runs.size), channels, block, runs, run);
+                  to_int32(ceil_div(channels, block) * runs.size), channels, block, runs, run);
     } else {
       Extent blocks(ceil_div(vectors, kSums));
-      int32_t items = narrow(int64_t{blocks.size} * p.n.size);
+      int32_t items = to_int32(int64_t{blocks.size} * p.n.size);
       call.launch(variant.set("SUMS", kSums), "gemm/depthwise.cl", "depthwise", items, channels,
                   blocks, Extent(p.n.size), items);
     }
@@ -73,7 +73,7 @@ bool try_depthwise(Call& call) {
         team * pixels * std::clamp<int64_t>(ceil_div(p.k.size, wanted * team * pixels), 16, 512));
     call.partials =
         at::empty({p.splits.size, p.n.size, channels}, product.out.options().dtype(variant.math));
-    int32_t teams = narrow(p.splits.size * tap_groups * vectors);
+    int32_t teams = to_int32(p.splits.size * tap_groups * vectors);
     call.launch(variant.set("SUMS", kTapSums), "gemm/depthwise.cl", "depthwise_taps",
                 int64_t{teams} * team, channels, Extent(vectors), Extent(tap_groups), teams, team);
   });

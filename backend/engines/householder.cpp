@@ -11,8 +11,8 @@ void factor_qr(const at::Tensor& a, const at::Tensor& tau) {
     int64_t end = std::min(first + width, tau.size(1));
     at::Tensor panel = a.slice(1, first).slice(2, first, end), factors = tau.slice(1, first, end);
     launch_for_each(variant, "linalg/householder.cl", "make_reflectors",
-                    2 * panel.size(1) * panel.size(2) * panel.size(2), panel, Shape(panel), factors,
-                    Shape(factors.unsqueeze(1)));
+                    2 * panel.size(1) * panel.size(2) * panel.size(2), panel, shape_of(panel),
+                    factors, shape_of(factors.unsqueeze(1)));
     apply_reflectors(panel, factors, a.slice(1, first).slice(2, end), /*adjoint=*/true);
   }
 }
@@ -22,11 +22,11 @@ void apply_reflectors(const at::Tensor& a, const at::Tensor& tau, const at::Tens
   int64_t count = tau.size(1), panels = ceil_div(count, 2 * kPanel);
   if (c.numel() == 0 || count == 0) return;
   if (c.size(1) <= 2 * kPanel) {
-    int32_t items = narrow(c.size(0) * c.size(2));
+    int32_t items = to_int32(c.size(0) * c.size(2));
     Variant variant = variant_for(c);
     variant.work = kWorkPerLoad * c.numel() * 4 * count;
-    return variant.launch("linalg/householder.cl", "apply_reflectors", items, a, Shape(a), tau,
-                          Shape(tau.unsqueeze(1)), c, Shape(c), items, adjoint);
+    return variant.launch("linalg/householder.cl", "apply_reflectors", items, a, shape_of(a), tau,
+                          shape_of(tau.unsqueeze(1)), c, shape_of(c), items, adjoint);
   }
   // Several reflectors are I - V T V^H, where (I + diag(tau) strict_upper(V^H V)) T = diag(tau).
   for (int64_t i = 0; i < panels; ++i) {

@@ -10,8 +10,7 @@
 namespace ocl {
 namespace {
 
-// Both as in kernels/indexing/.
-constexpr int kRank = 6, kPiece = 256;
+constexpr int kPiece = 256;  // as in kernels/indexing/segments.cl
 constexpr int kMostIndices = 12;
 
 // The dimension that a work-item walks in order, since its elements may meet.
@@ -44,10 +43,10 @@ void launch(Variant& variant, const char* name, const Places& places, at::Tensor
     TORCH_CHECK(buffer || (i == 1 && std::ranges::min(places.sizes) == 0),
                 "A tensor with elements has no memory");
     plan.buffers.push_back(buffer ? buffer->memory.get() : nullptr);
-    plan.append(std::array<int64_t, 4>{
-        static_cast<int64_t>(offset / size), repeat.count > 1 ? repeat.strides[i] : 0,
-        i < 2 ? 0 : places.sizes[i - 2], i < 2 ? 0 : places.strides[i - 2]});
-    plan.append_strides(iter, i, size, kRank);
+    IndexingOperand operand{int64_t(offset / size), repeat.count > 1 ? repeat.strides[i] : 0};
+    if (i >= 2) operand.size = places.sizes[i - 2], operand.step = places.strides[i - 2];
+    for (int d = 0; d < INDEXING_DIMS; ++d) operand.stride[d] = stride_of(iter, i, d, size);
+    plan.append(operand);
     whole_rows &= i < 2 || iter.ndim() == 0 || iter.shape()[0] == 1 || iter.strides(i)[0] == 0;
   }
   int64_t length = iter.ndim() ? iter.shape()[0] : 1, rank = std::max(iter.ndim(), 1);
@@ -58,9 +57,10 @@ void launch(Variant& variant, const char* name, const Places& places, at::Tensor
   int64_t work = std::max<int64_t>(std::min(run, length), 8) * repeat.count;
   int64_t slots_per_item = variant.cpu_schedule ? ceil_div(8192, work) : 1;
   plan.append(repeat.count);
-  for (int d = 0; d < kRank; ++d)
+  for (int d = 0; d < INDEXING_DIMS; ++d)
     plan.append(Extent(d == 0 ? runs : d < rank ? iter.shape()[d] : 1));
-  plan.append_counts({rank, slots, length, run, slots_per_item, whole_rows, places.wraps, 0});
+  plan.append(Runs{uint(rank), uint(slots), uint(length), uint(run), uint(slots_per_item), 1,
+                   whole_rows, places.wraps});
   variant.fit([&] {
     Launch call(variant.kernel("indexing/follow.cl", name));
     plan.pass_struct(call);
@@ -92,7 +92,8 @@ void follow(Variant variant, const char* name, const Places& places, const at::T
   for (const at::Tensor& index : places.indices) add(index);
   at::TensorIterator iter = config.build();
   if (iter.numel() == 0) return;
-  in_pieces(iter, kRank, [&](auto& piece) { launch(variant, name, places, piece, repeat); });
+  in_pieces(iter, INDEXING_DIMS,
+            [&](auto& piece) { launch(variant, name, places, piece, repeat); });
 }
 
 // All the memory that the places can reach, as a vector.
@@ -157,10 +158,11 @@ void scatter_sorted(const Places& to, const at::Tensor& given, Combine combine) 
   at::Tensor pieces;
   if (count >= 4 * kPiece) {
     pieces = values.new_empty({count / kPiece, inner}, variant.math);
-    variant.launch("indexing/segments.cl", "combine_pieces", narrow(count / kPiece * vectors.size),
-                   keys, order, values, pieces, count, inner, vectors);
+    variant.launch("indexing/segments.cl", "combine_pieces",
+                   to_int32(count / kPiece * vectors.size), keys, order, values, pieces, count,
+                   inner, vectors);
   }
-  variant.launch("indexing/segments.cl", "combine_segments", narrow(count * vectors.size), keys,
+  variant.launch("indexing/segments.cl", "combine_segments", to_int32(count * vectors.size), keys,
                  order, values, pieces, count, inner, vectors, to.view);
 }
 

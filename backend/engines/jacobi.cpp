@@ -25,8 +25,8 @@ Rotated rotate(const at::Tensor& a, bool eigen, const at::Tensor& info) {
   if (variant.cpu_schedule && !a.is_complex()) variant.lanes = 8;
   variant.set("EIGEN", eigen);
   // A column of G and then one of V, each padded with zeros to whole vectors.
-  int32_t split = narrow(round_up(m, variant.lanes)),
-          length = narrow(split + round_up(n, variant.lanes));
+  int32_t split = to_int32(round_up(m, variant.lanes)),
+          length = to_int32(split + round_up(n, variant.lanes));
   at::Tensor columns = a.new_zeros({batch, n, length});
   Rotated result{columns.narrow(2, 0, m).mT(), columns.narrow(2, split, n).mT(),
                  a.abs().amax({1, 2}, /*keepdim=*/true)};
@@ -34,7 +34,7 @@ Rotated rotate(const at::Tensor& a, bool eigen, const at::Tensor& info) {
   result.g.copy_(a).div_(result.scale);
   result.v.diagonal(0, 1, 2).fill_(1);
 
-  int32_t count = narrow(n), pairs = (n + 1) / 2;
+  int32_t count = to_int32(n), pairs = (n + 1) / 2;
   if (n <= kMostColumnsForAGroup || (variant.cpu_schedule && batch > 1)) {
     launch_for_each(variant, "linalg/jacobi.cl", "all_sweeps", kUsualSweeps * 2.0 * n * n * length,
                     columns, count, split, length, info, kMostSweeps);

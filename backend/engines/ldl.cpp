@@ -10,15 +10,15 @@ using namespace linalg;
 
 void factor_ldl(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& info,
                 bool hermitian) {
-  int32_t n = narrow(a.size(1));
+  int32_t n = to_int32(a.size(1));
   Variant variant = variant_for(a, n);
   at::Tensor below = a.tril(-1);
   a.tril_().add_(hermitian ? below.mH() : below.mT());
   if (hermitian && a.is_complex()) at::imag(a.diagonal(0, 1, 2)).zero_();
   info.zero_(), pivots.zero_();
   auto eliminate = [&](double loads, int32_t begin, int32_t end, const at::Tensor& sizes) {
-    launch_for_each(variant, "linalg/ldl.cl", "factor_ldl", loads, a, Shape(a), pivots, info, sizes,
-                    hermitian, begin, end);
+    launch_for_each(variant, "linalg/ldl.cl", "factor_ldl", loads, a, shape_of(a), pivots, info,
+                    sizes, hermitian, begin, end);
   };
   // One launch, or two for each column, which use the whole device.
   double loads = 1.0 * n * n * n;
@@ -30,7 +30,7 @@ void factor_ldl(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor&
     for (int32_t k = 0; k < n; ++k) {
       int64_t rest = n - k - 1;
       eliminate(8 * rest, k, k + 1, sizes);
-      variant.launch("linalg/ldl.cl", "update_ldl", a.size(0) * rest * rest, a, Shape(a), sizes,
+      variant.launch("linalg/ldl.cl", "update_ldl", a.size(0) * rest * rest, a, shape_of(a), sizes,
                      hermitian, k, a.size(0));
     }
   }
@@ -38,14 +38,14 @@ void factor_ldl(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor&
 }
 
 void solve_ldl(const at::Tensor& a, const at::Tensor& pivots, const at::Tensor& b, bool hermitian) {
-  int32_t items = narrow(b.size(0) * b.size(2)), n = narrow(a.size(1));
+  int32_t items = to_int32(b.size(0) * b.size(2)), n = to_int32(a.size(1));
   if (n == 0) return;
   Variant variant = variant_for(b);
   int32_t steps = variant.cpu_schedule ? 2 * n : std::max<int64_t>(kItemLoads / n, 1);
   variant.work = kWorkPerLoad * items * n * std::min(steps, 2 * n);
   for (int32_t begin = 0; begin < 2 * n; begin += steps) {
-    variant.launch("linalg/ldl.cl", "solve_ldl", items, a, Shape(a), b, Shape(b), pivots, items,
-                   hermitian, begin, begin + steps, Faults{});
+    variant.launch("linalg/ldl.cl", "solve_ldl", items, a, shape_of(a), b, shape_of(b), pivots,
+                   items, hermitian, begin, begin + steps, Faults{});
   }
 }
 

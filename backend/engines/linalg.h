@@ -39,17 +39,10 @@ namespace linalg {
 
 constexpr int64_t kPanel = 32;
 
-// Follows a matrix among a kernel's arguments; as in kernels/linalg/matrix.cl.
-struct Shape {
-  explicit Shape(const at::Tensor& a)
-      : batch(a.stride(0)),
-        row(a.stride(1)),
-        column(a.stride(2)),
-        rows(narrow(a.size(1))),
-        columns(narrow(a.size(2))) {}
-  int64_t batch, row, column;
-  int32_t rows, columns;
-};
+// It follows a matrix among a kernel's arguments.
+inline MatrixShape shape_of(const at::Tensor& a) {
+  return {a.stride(0), a.stride(1), a.stride(2), to_int32(a.size(1)), to_int32(a.size(2))};
+}
 
 // For a kernel whose work-items are on their own, or where a group shares a matrix of `rows` rows.
 Variant variant_for(const at::Tensor& a, std::optional<int64_t> rows = std::nullopt);

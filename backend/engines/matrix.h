@@ -27,7 +27,7 @@ struct Recipe {
   // The local memory that the device leaves for slices, in a work-group of this size.
   int64_t room(const Device& device, int64_t group) const;
 
-  // The 32-bit registers that a work-item may use, given MANY_REGISTERS.
+  // The 32-bit registers that a work-item may use, if it asks for many.
   int register_limit(const Device& device) const;
 
   // Whether so many waves can lie side by side; see kernels/matrix/xmx.cl.

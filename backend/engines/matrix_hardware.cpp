@@ -1,7 +1,6 @@
 // Which matrix hardware a device has, and its driver's compiler can reach.
-#include <fnmatch.h>
-
 #include "engines/matrix_choice.h"
+#include "runtime/os.h"
 
 namespace ocl::matrix {
 namespace {
@@ -17,7 +16,7 @@ std::string_view offered_by_amd(const std::string& name) {
       {"gfx906", "dot2"},        {"gfx101[12]", "dot2"}, {"gfx103?", "dot2"}};
   std::string processor = name.substr(0, name.find(':'));
   for (auto [pattern, recipe] : kFamilies) {
-    if (fnmatch(pattern, processor.c_str(), 0) == 0) return recipe;
+    if (os::matches(pattern, processor)) return recipe;
   }
   return "portable";
 }

@@ -1,14 +1,11 @@
 #include "engines/matrix_trial.h"
 
 #include <c10/util/hash.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <cstring>
 
-#include "runtime/child.h"
 #include "runtime/disk_cache.h"
+#include "runtime/os.h"
 #include "runtime/settings.h"
 #include "runtime/sources.h"
 
@@ -22,16 +19,9 @@ Verdict parse(std::string_view line) {
   return {static_cast<Verdict::Kind>(line[0]), std::string(line.substr(1))};
 }
 
-// LLVM ends on an error by abort() or by exit(). Other signals come from outside, such as from
-// Ctrl-C or for want of memory.
-bool has_crashed(int status) {
-  constexpr int kFaults[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
-  return WIFEXITED(status) || std::ranges::count(kFaults, WTERMSIG(status));
-}
-
 Verdict ask_child(const Device& device, std::vector<std::string> task) {
   task.insert(task.begin(), {std::to_string(device.index), fingerprint(device)});
-  ChildResult child = run_child("try_recipe", std::move(task), kPatience);
+  os::ChildResult child = os::run_child("try_recipe", std::move(task), kPatience);
   if (!child.problem.empty())
     return {Verdict::undecided, "its self-test could not start (" + child.problem + ")"};
   std::string answer = trimmed(child.answer);
@@ -40,8 +30,8 @@ Verdict ask_child(const Device& device, std::vector<std::string> task) {
   if (last.kind != Verdict::busy) return last;
   if (child.timed_out)
     return {Verdict::busy, c10::str(last.reason, " took more than ", kPatience.count(), " s")};
-  if (child.status && has_crashed(*child.status))
-    return {Verdict::failed, "the driver crashed on " + last.reason};
+  // LLVM ends on an error by abort() or by exit().
+  if (child.ended_itself) return {Verdict::failed, "the driver crashed on " + last.reason};
   return {Verdict::undecided, "its self-test was killed during " + last.reason};
 }
 
@@ -51,7 +41,7 @@ Verdict self_test(const Device& device, const Recipe& recipe, at::ScalarType dty
   std::string dtype_name(c10::getDtypeNames(dtype).first);
   std::string key = c10::str("matrix verdict ", recipe.name, " ", dtype_name, fingerprint(device));
   if (auto known = load_binary(key); known && !known->empty()) return parse(*known);
-  if (isatty(STDERR_FILENO)) {
+  if (os::has_terminal()) {
     std::fputs(c10::str("\ntorch-ocl: testing the matrix recipe ", recipe.name, " for ", dtype_name,
                         " on ", device.label, "\n")
                    .c_str(),
@@ -65,7 +55,7 @@ Verdict self_test(const Device& device, const Recipe& recipe, at::ScalarType dty
 
 Verdict trial_build(const Device& device, const KernelRequest& request) {
   return ask_child(device, {"build", std::string(request.file), std::string(request.name),
-                            std::string(request.defines)});
+                            std::string(request.defines), c10::str(request.many_registers)});
 }
 
 std::string fingerprint(const Device& device) {

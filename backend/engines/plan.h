@@ -18,18 +18,6 @@ class PackedPlan {
     std::memcpy(words_.end() - sizeof value / 4, &value, sizeof value);
   }
 
-  void append_counts(std::initializer_list<int64_t> counts) {
-    words_.append(counts.begin(), counts.end());
-  }
-
-  // `rank` strides, in elements of `size` bytes.
-  void append_strides(const at::TensorIteratorBase& iter, int operand, int64_t size, int rank) {
-    for (int d = 0; d < rank; ++d) {
-      words_.push_back(d < iter.ndim() && iter.shape()[d] > 1 ? iter.strides(operand)[d] / size
-                                                              : 0);
-    }
-  }
-
   void pass_struct(Launch& call) const { call.bytes(words_.data(), words_.size_in_bytes()); }
 
   void pass_buffers(Launch& call) const {
@@ -41,6 +29,11 @@ class PackedPlan {
  private:
   c10::SmallVector<uint32_t, 256> words_;
 };
+
+// In elements of `size` bytes, and zero for a dimension that the iterator does not move along.
+inline int32_t stride_of(const at::TensorIteratorBase& iter, int operand, int dim, int64_t size) {
+  return dim < iter.ndim() && iter.shape()[dim] > 1 ? iter.strides(operand)[dim] / size : 0;
+}
 
 // Gives `use` parts of the iterator that have at most `rank` dimensions and 32-bit offsets.
 inline void in_pieces(at::TensorIteratorBase& iter, int rank,

@@ -68,7 +68,7 @@ Compiled compile(const Signature& signature) {
   variant.set("SCALARS(X)", list(op.scalars, false)).set("DIMS", signature.rank);
   std::string code = code_for(op, signature.compute);
   std::ranges::replace(code, '\n', ' ');
-  variant.set("BODY", code.find(';') == code.npos ? "out = (" + code + ")" : "{" + code + "}");
+  variant.body(code.find(';') == code.npos ? "out = (" + code + ")" : "{" + code + "}");
   Compiled compiled;
   std::string files = c10::str(op.library ? op.library : "", " pointwise.cl");
   variant.fit([&] { compiled = {&variant.kernel(files, "pointwise"), variant.group()}; });
@@ -177,7 +177,7 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
       plan.buffers[i] = buffer->memory.get();
       append_number({static_cast<int64_t>(offset / size)});
     }
-    plan.append_strides(iter, i, size, room);
+    for (int d = 0; d < room; ++d) plan.append(stride_of(iter, i, d, size));
   }
   for (const at::Scalar& scalar : scalars) append_number(number_words(scalar, signature.compute));
   bool cpu = device.properties.schedule == Schedule::cpu;
@@ -187,9 +187,10 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t slots_per_item = cpu ? ceil_div(kCpuRun, std::max<int64_t>(length, 8)) : 1;
   for (int d = 0; d < rank; ++d) plan.append(Extent(d ? iter.shape()[d] : runs));
-  for (int d = rank; d < room; ++d) plan.append_counts({0, 0, 0});
+  for (int d = rank; d < room; ++d) plan.append(std::array<uint32_t, 3>{});
   bool quarters = run == 4 && length > 4 && mostly_lacks_vectors(iter);
-  plan.append_counts({rank, slots, length, run, slots_per_item, quarters ? runs : 1});
+  plan.append(Runs{uint(rank), uint(slots), uint(length), uint(run), uint(slots_per_item),
+                   uint(quarters ? runs : 1)});
 
   planned.groups = ceil_div(ceil_div(slots, slots_per_item), planned.group);
   return planned;

@@ -9,12 +9,10 @@
 namespace ocl {
 namespace {
 
-constexpr int kRank = 4, kInputs = 4, kTag = kInputs;
+constexpr int kInputs = TAG;
 constexpr int kCpuLanes = 16, kCpuWidestRun = 1024;
 // Rounding errors grow with the terms that one lane adds in a row, so longer sums are split.
 constexpr int64_t kLongestChain = 512;
-
-using Offsets = std::array<int64_t, kInputs + 1>;
 
 struct Dim {
   int64_t size;
@@ -22,33 +20,21 @@ struct Dim {
 };
 using Dims = c10::SmallVector<Dim, 6>;
 
-// These two are as in kernels/reduce/access.cl.
-struct Side {
-  Offsets stride[kRank] = {};
-  int64_t length;
-  Extent extent[kRank];
-  uint32_t rank, slots, run, apart = 1;
-
-  Side(const Dims& dims, int64_t run) : length(dims[0].size), rank(dims.size()), run(run) {
-    int64_t count = 1;
-    for (size_t d = 0; d < dims.size(); ++d) {
-      stride[d] = dims[d].stride;
-      extent[d] = d ? dims[d].size : ceil_div(length, run);
-      count *= extent[d].size;
-    }
-    slots = narrow(count);
+ReduceSide side_of(const Dims& dims, uint32_t run) {
+  ReduceSide side{.length = dims[0].size, .rank = uint32_t(dims.size()), .run = run, .apart = 1};
+  int64_t count = 1;
+  for (size_t d = 0; d < dims.size(); ++d) {
+    side.stride[d] = dims[d].stride;
+    side.extent[d] = d ? dims[d].size : ceil_div(side.length, run);
+    count *= side.extent[d].size;
   }
-};
+  side.slots = to_int32(count);
+  return side;
+}
 
-struct Plan {
-  Side kept, reduced;
-  Offsets lane_stride;
-  int64_t outputs, field_stride = 0, read_at = -1, write_at = -1;
-  uint32_t across, team = 1, slots_per_part = 0, whole = true, magic = 0;
-  Extent tiles = 1;
-
-  int64_t parts() const { return ceil_div(reduced.slots, slots_per_part); }
-};
+int64_t parts_of(const ReducePlan& plan) {
+  return ceil_div(plan.reduced.slots, plan.slots_per_part);
+}
 
 int64_t elements(const Dims& dims) {
   int64_t count = 1;
@@ -57,7 +43,7 @@ int64_t elements(const Dims& dims) {
 }
 
 // How far apart the first input's elements lie; a broadcast dimension counts as the farthest.
-uint64_t distance(const Dim& dim) { return dim.stride[0] - 1; }
+uint64_t distance(const Dim& dim) { return dim.stride.of[0] - 1; }
 
 // Puts the closest elements first, and merges dimensions that continue each other.
 void simplify(Dims& dims) {
@@ -67,7 +53,7 @@ void simplify(Dims& dims) {
     auto continues = [&](int64_t inner, int64_t outer) {
       return inner * merged.back().size == outer;
     };
-    if (!merged.empty() && std::ranges::equal(merged.back().stride, dim.stride, continues)) {
+    if (!merged.empty() && std::ranges::equal(merged.back().stride.of, dim.stride.of, continues)) {
       merged.back().size *= dim.size;
     } else {
       merged.push_back(dim);
@@ -80,9 +66,9 @@ void simplify(Dims& dims) {
 bool has_whole_vectors(at::TensorList inputs, const Dims& lanes, const Dims& others) {
   if (inputs.empty()) return true;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (i > 0 && lanes[0].stride[i] == 0) continue;
-    auto is_aligned = [&](const Dim& dim) { return dim.stride[i] % 4 == 0; };
-    if (lanes[0].stride[i] != 1 || !starts_aligned(inputs[i]) ||
+    if (i > 0 && lanes[0].stride.of[i] == 0) continue;
+    auto is_aligned = [&](const Dim& dim) { return dim.stride.of[i] % 4 == 0; };
+    if (lanes[0].stride.of[i] != 1 || !starts_aligned(inputs[i]) ||
         !std::all_of(lanes.begin() + 1, lanes.end(), is_aligned) ||
         !std::ranges::all_of(others, is_aligned)) {
       return false;
@@ -92,18 +78,22 @@ bool has_whole_vectors(at::TensorList inputs, const Dims& lanes, const Dims& oth
 }
 
 // There are no `inputs` for a launch that reads partial results.
-Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced,
-               at::TensorList inputs = {}) {
+ReducePlan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced,
+                     at::TensorList inputs = {}) {
   bool closer = distance(kept[0]) < distance(reduced[0]) && kept[0].size >= 4;
   bool across = closer || (elements(reduced) < variant.lanes && kept[0].size > elements(reduced));
   int64_t units = variant.device.properties.cores, lanes = variant.lanes;
   int64_t run = !variant.cpu_schedule ? lanes : across ? kCpuWidestRun : kLongestChain * lanes;
-  Plan plan{.kept = {kept, across ? run : 1},
-            .reduced = {reduced, across ? 1 : run},
-            .lane_stride = (across ? kept : reduced)[0].stride,
-            .outputs = elements(kept),
-            .across = across};
-  if (across) plan.lane_stride[kTag] = 0;
+  ReducePlan plan{.kept = side_of(kept, across ? run : 1),
+                  .reduced = side_of(reduced, across ? 1 : run),
+                  .lane_stride = (across ? kept : reduced)[0].stride,
+                  .outputs = elements(kept),
+                  .read_at = -1,
+                  .write_at = -1,
+                  .across = across,
+                  .team = 1,
+                  .whole = true};
+  if (across) plan.lane_stride.of[TAG] = 0;
   int64_t slots = plan.reduced.slots, shortest, longest, wanted_groups;
   if (variant.cpu_schedule) {
     int64_t vectors = ceil_div(std::min(run, (across ? kept : reduced)[0].size), lanes);
@@ -112,9 +102,9 @@ Plan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced,
     wanted_groups = 2 * units;
   } else {
     plan.whole = has_whole_vectors(inputs, across ? kept : reduced, across ? reduced : kept);
-    if (Side& side = across ? plan.kept : plan.reduced; !plan.whole) {
+    if (ReduceSide& side = across ? plan.kept : plan.reduced; !plan.whole) {
       side.apart = side.extent[0].size;
-      for (int64_t& stride : plan.lane_stride) stride *= side.apart;
+      for (int64_t& stride : plan.lane_stride.of) stride *= side.apart;
     }
     // Across, enough work-items share a row of memory to use its lines, if it is that long.
     int64_t beside =
@@ -163,7 +153,7 @@ Variant make_variant(const Reduction& op, at::TensorList outputs, at::TensorList
     variant.set("WIDEST_RUN", kCpuWidestRun);
   } else {
     size_t lane = is_indexed(op.kind) ? 16 : fields_of(op.kind) * c10::elementSize(variant.math);
-    variant.set("MANY_REGISTERS", op.kind == Reduction::moments);
+    variant.want_many_registers(op.kind == Reduction::moments);
     size_t room = variant.device.properties.local_memory_size / 2;
     variant.limit_group(std::bit_floor(room / (lane * variant.lanes)));
   }
@@ -171,35 +161,36 @@ Variant make_variant(const Reduction& op, at::TensorList outputs, at::TensorList
 }
 
 // Whether the input is a block of short rows, which teams could not read in whole lines.
-bool suits_staging(const Plan& plan, at::TensorList inputs) {
-  const Side &kept = plan.kept, &reduced = plan.reduced;
+bool suits_staging(const ReducePlan& plan, at::TensorList inputs) {
+  const ReduceSide &kept = plan.kept, &reduced = plan.reduced;
   return inputs.size() == 1 && !plan.whole && !plan.across && plan.team < kWave &&
          kept.slots >= kWave && kept.rank == 1 && reduced.rank == 1 &&
-         reduced.length <= 16 * plan.team && reduced.stride[0][0] == 1 &&
-         kept.stride[0][0] == reduced.length;
+         reduced.length <= 16 * plan.team && reduced.stride[0].of[0] == 1 &&
+         kept.stride[0].of[0] == reduced.length;
 }
 
 // Defines the macros of kernels/reduce/gpu.cl that depend on the first launch's layout.
-void describe_inputs(Variant& variant, Plan& plan, const Dims& reduced, at::TensorList inputs) {
-  Offsets span{};
+void describe_inputs(Variant& variant, ReducePlan& plan, const Dims& reduced,
+                     at::TensorList inputs) {
+  std::array<int64_t, TAG + 1> span{};
   for (const Dim& dim : reduced) {
-    for (size_t i = 0; i < span.size(); ++i) span[i] += dim.size * dim.stride[i];
+    for (size_t i = 0; i < span.size(); ++i) span[i] += dim.size * dim.stride.of[i];
   }
   for (size_t i = 0; i < kInputs; ++i) {
-    const char* use = i == 0                     ? "VARIED"
-                      : span[i] == 0             ? "FIXED"
-                      : plan.lane_stride[i] == 0 ? "SHARED"
-                                                 : "VARIED";
+    const char* use = i == 0                        ? "VARIED"
+                      : span[i] == 0                ? "FIXED"
+                      : plan.lane_stride.of[i] == 0 ? "SHARED"
+                                                    : "VARIED";
     variant.set("USE" + std::to_string(i), use);
   }
-  int64_t reach = std::ranges::max(span) + 3 * std::ranges::max(plan.lane_stride);
+  int64_t reach = std::ranges::max(span) + 3 * std::ranges::max(plan.lane_stride.of);
   bool wide = std::max(reach, plan.reduced.length) > INT32_MAX;
   // The accumulators may take half of local memory.
   size_t stage = 17 * variant.group() * inputs[0].element_size();
   bool staged =
       suits_staging(plan, inputs) && stage <= variant.device.properties.local_memory_size / 2 - 64;
   variant.set("OFFSET", wide ? "long" : "int").set("STAGED", staged);
-  variant.set("MOST_DIMS", std::max(plan.kept.rank, plan.reduced.rank) <= 2 ? "2" : "DIMS");
+  variant.set("MOST_DIMS", std::max(plan.kept.rank, plan.reduced.rank) <= 2 ? "2" : "REDUCE_DIMS");
   if (staged) plan.magic = small_divisor(plan.reduced.length);
 }
 
@@ -225,16 +216,16 @@ void reduce_copies(const Reduction& op, at::TensorList outputs, at::TensorList i
 // Each launch but the last leaves partial results, which the next one reduces.
 void launch_passes(const Reduction& op, Variant& variant, Dims kept, const Dims& reduced,
                    at::TensorList outputs, at::TensorList inputs, const at::Scalar& parameter) {
-  c10::SmallVector<Plan, 2> plans{make_plan(variant, kept, reduced, inputs)};
+  c10::SmallVector<ReducePlan, 2> plans{make_plan(variant, kept, reduced, inputs)};
   if (!variant.cpu_schedule) describe_inputs(variant, plans[0], reduced, inputs);
   for (int64_t stride = 1; Dim& dim : kept)
-    dim.stride[0] = std::exchange(stride, stride * dim.size);
+    dim.stride.of[0] = std::exchange(stride, stride * dim.size);
   int64_t partial_count = 0;
-  while (plans.back().parts() > 1) {
-    Plan& last = plans.back();
-    Plan next = make_plan(variant, kept, {{last.parts(), {last.outputs}}});
+  while (parts_of(plans.back()) > 1) {
+    ReducePlan& last = plans.back();
+    ReducePlan next = make_plan(variant, kept, {{parts_of(last), {{last.outputs}}}});
     next.read_at = last.write_at = partial_count;
-    partial_count += round_up(last.parts() * last.outputs, variant.lanes);
+    partial_count += round_up(parts_of(last) * last.outputs, variant.lanes);
     plans.push_back(next);
   }
   at::Tensor partials, indices;
@@ -245,11 +236,11 @@ void launch_passes(const Reduction& op, Variant& variant, Dims kept, const Dims&
       indices = at::empty({partial_count}, inputs[0].options().dtype(at::kLong));
   }
   auto nth = [](at::TensorList list, size_t i) { return i < list.size() ? list[i] : at::Tensor(); };
-  for (Plan& plan : plans) {
+  for (ReducePlan& plan : plans) {
     plan.field_stride = partial_count;
     // Broadcast inputs, as in cdist, can have far more terms than memory has elements.
     variant.work = &plan == plans.data() ? 8.0 * inputs[0].numel() : 0;
-    int64_t groups = narrow(plan.tiles.size * plan.parts());
+    int64_t groups = to_int32(plan.tiles.size * parts_of(plan));
     variant.launch(variant.cpu_schedule ? "reduce/cpu.cl" : "reduce/gpu.cl", "reduce",
                    groups * variant.group(), plan, inputs[0], nth(inputs, 1), nth(inputs, 2),
                    nth(inputs, 3), outputs[0], nth(outputs, 1), partials, indices, parameter);
@@ -269,21 +260,21 @@ void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
     Dim dim{inputs[0].size(d), {}};
     if (dim.size == 1) continue;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      dim.stride[i] = inputs[i].size(d) == 1 ? 0 : inputs[i].stride(d);
+      dim.stride.of[i] = inputs[i].size(d) == 1 ? 0 : inputs[i].stride(d);
     }
     if (result.size(d) == 1) {
-      if (is_indexed(op.kind)) dim.stride[kTag] = index_stride;
+      if (is_indexed(op.kind)) dim.stride.of[TAG] = index_stride;
       index_stride *= dim.size;
       reduced.push_back(dim);
     } else {
-      dim.stride[kTag] = result.stride(d);
+      dim.stride.of[TAG] = result.stride(d);
       same_strides &= other.stride(d) == result.stride(d);
       kept.push_back(dim);
     }
   }
   simplify(kept);
   simplify(reduced);
-  if (kept.size() > kRank || reduced.size() > kRank || !same_strides) {
+  if (kept.size() > REDUCE_DIMS || reduced.size() > REDUCE_DIMS || !same_strides) {
     return reduce_copies(op, outputs, inputs, result.sizes(), dtype, parameter);
   }
 

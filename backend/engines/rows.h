@@ -8,15 +8,6 @@ namespace ocl {
 // A team with fewer members reads too little of each line at a time, unless it takes vectors.
 constexpr int64_t kWave = 32;
 
-// As in kernels/common/rows.cl.
-struct TeamRows {
-  int64_t count, length, inner;
-  int32_t members;
-  uint32_t magic;
-
-  int64_t items() const { return count * members; }
-};
-
 // Prepares the variant for rows along the middle of [outer, length, inner], none of which is 0.
 // Call it inside Variant::fit. `tensors` are all that the kernel takes or gives by the row; some
 // may be undefined.

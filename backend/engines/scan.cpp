@@ -20,7 +20,7 @@ Variant make_variant(Scan kind, const at::Tensor& result, const at::Tensor& in) 
 void scan_runs(Scan kind, const at::Tensor& out, const at::Tensor& indices, const at::Tensor& in,
                const at::Tensor& given_indices) {
   int64_t outer = in.size(0), length = in.size(1), inner = in.size(2), lines = outer * inner;
-  if (indices.defined()) narrow(length);
+  if (indices.defined()) to_int32(length);
   Variant variant = make_variant(kind, out, in);
   variant.fit([&] {
     int64_t units = variant.device.properties.cores, shortest = 1 << 14, wanted = units;
@@ -34,7 +34,7 @@ void scan_runs(Scan kind, const at::Tensor& out, const at::Tensor& indices, cons
     int64_t run = std::clamp<int64_t>(ceil_div(length, ceil_div(wanted, lines)), shortest, 1 << 18);
     run = round_up(std::min(run, length), 4 * team);
     int64_t runs = ceil_div(length, run);
-    int32_t teams = narrow(lines * runs);
+    int32_t teams = to_int32(lines * runs);
     bool quads =
         inner == 1 && (outer == 1 || length % 4 == 0) && starts_aligned(in) && starts_aligned(out);
     at::Tensor totals, total_indices;

@@ -19,12 +19,9 @@ struct Stretches {
   at::Tensor keys, places;
 };
 
-// As in kernels/sort/keys.cl.
-struct Spacing {
-  Spacing(int64_t length, int64_t width, int64_t held)
-      : row(std::min(length, ceil_div(length, width) * held)), stretch(narrow(held)) {}
-  int32_t row, stretch;
-};
+Spacing spacing_of(int64_t length, int64_t width, int64_t held) {
+  return {to_int32(std::min(length, ceil_div(length, width) * held)), to_int32(held)};
+}
 
 at::ScalarType key_type(const at::Tensor& rows) { return bits_type(math_type(rows.scalar_type())); }
 
@@ -33,37 +30,37 @@ void sort_rows(const at::Tensor& values, const at::Tensor& indices, const at::Te
   Variant variant(rows.scalar_type());
   variant.lanes = 1;
   int64_t count = rows.size(0), keep = values.size(1), width = 0;
-  int32_t length = narrow(rows.size(1)), kept = keep;
+  int32_t length = to_int32(rows.size(1)), kept = keep;
   // Each pass reads one of these, and writes the other.
   std::optional<Stretches> from, to;
-  std::optional<Spacing> spacing;
+  Spacing spacing;
   variant.fit([&] {
     int64_t tile = std::min<int64_t>(kGpuTile, 4 * variant.group());
     width = std::min(power_of_two_from(length), variant.cpu_schedule ? kCpuTile : tile);
     int64_t tiles = ceil_div(length, width), per_group = tile / width;
     if (variant.cpu_schedule) per_group = ceil_div(1024, width);
     bool by_radix = variant.cpu_schedule && keep > kMostInserted;  // which moves the whole tile
-    spacing.emplace(length, width, by_radix ? width : std::min(width, keep));
-    from.emplace(rows, key_type(rows), spacing->row);
-    to.emplace(rows, key_type(rows), by_radix || tiles > 1 ? spacing->row : 0);
+    spacing = spacing_of(length, width, by_radix ? width : std::min(width, keep));
+    from.emplace(rows, key_type(rows), spacing.row);
+    to.emplace(rows, key_type(rows), by_radix || tiles > 1 ? spacing.row : 0);
     variant.set("TILE", tile)
         .launch(variant.cpu_schedule ? "sort/cpu.cl" : "sort/gpu.cl", "sort_tiles",
                 ceil_div(count * tiles, per_group) * variant.group(), from->keys, from->places,
-                to->keys, to->places, *spacing, rows, length, kept, narrow(width), Extent(tiles),
-                narrow(count * tiles), narrow(per_group), descending);
+                to->keys, to->places, spacing, rows, length, kept, to_int32(width), Extent(tiles),
+                to_int32(count * tiles), to_int32(per_group), descending);
   });
   for (int32_t run = variant.cpu_schedule ? 1 << 14 : 8; width < length; width *= 2) {
-    Spacing merged(length, 2 * width, std::min(2 * width, keep));
+    Spacing merged = spacing_of(length, 2 * width, std::min(2 * width, keep));
     Extent runs = ceil_div(merged.stretch, run), pairs = ceil_div(length, 2 * width);
-    int32_t items = narrow(count * pairs.size * runs.size);
+    int32_t items = to_int32(count * pairs.size * runs.size);
     variant.launch("sort/merge.cl", "merge", items, to->keys, to->places, merged, from->keys,
-                   from->places, *spacing, length, kept, narrow(width), run, runs, pairs, items);
+                   from->places, spacing, length, kept, to_int32(width), run, runs, pairs, items);
     spacing = merged;
     std::swap(from, to);
   }
   Variant::scalar(bits_type(rows.scalar_type()))
       .launch("sort/merge.cl", "deliver", values.numel(), values, indices, rows, from->places,
-              spacing->row, length, Extent(keep), narrow(values.numel()));
+              spacing.row, length, Extent(keep), to_int32(values.numel()));
 }
 
 // For a row whose keys no buffer holds: the best so far are sorted again with each further piece.

@@ -21,9 +21,6 @@ int64_t evenly(int64_t whole, int64_t most) { return ceil_div(whole, ceil_div(wh
 
 }  // namespace
 
-Box::Box(int64_t height, int64_t width)
-    : size{narrow(height), narrow(width)}, inverse{1.0f / height, 1.0f / width} {}
-
 std::optional<Tiling> cut_into_tiles(int64_t planes, int64_t height, int64_t width,
                                      const TileLimits& limits,
                                      c10::function_ref<int64_t(int, int64_t)> reach) {
@@ -41,11 +38,11 @@ std::optional<Tiling> cut_into_tiles(int64_t planes, int64_t height, int64_t wid
     columns = round_up(evenly(width, columns / kWave * kWave), kWave);
   }
   int64_t rows = evenly(height, largest(height, [&](int64_t n) { return copies(n, columns) > 0; }));
-  return Tiling{{rows, columns},
-                {reach(0, rows), reach(1, columns)},
+  return Tiling{box_of(rows, columns),
+                box_of(reach(0, rows), reach(1, columns)),
                 {ceil_div(height, rows), ceil_div(width, columns)},
-                narrow(planes),
-                narrow(evenly(planes, std::min(limits.planes, copies(rows, columns))))};
+                to_int32(planes),
+                to_int32(evenly(planes, std::min(limits.planes, copies(rows, columns))))};
 }
 
 }  // namespace ocl

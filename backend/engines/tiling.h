@@ -5,22 +5,13 @@
 
 namespace ocl {
 
-// These two are as in kernels/common/tile.cl.
-struct Box {
-  Box(int64_t height, int64_t width);
-  int32_t size[2];
-  float inverse[2];
-};
+inline Box box_of(int64_t height, int64_t width) {
+  return {{to_int32(height), to_int32(width)}, {1.0f / height, 1.0f / width}};
+}
 
-struct Tiling {
-  Box results, stage;
-  Extent tiles[2];
-  int32_t planes, planes_per_tile;
-
-  int64_t count() const {
-    return ceil_div(planes, planes_per_tile) * tiles[0].size * tiles[1].size;
-  }
-};
+inline int64_t tile_count(const Tiling& t) {
+  return ceil_div(t.planes, t.planes_per_tile) * t.tiles[0].size * t.tiles[1].size;
+}
 
 // The most that one tile may have, and the height below which it had better be narrower.
 struct TileLimits {

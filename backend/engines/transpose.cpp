@@ -3,16 +3,6 @@
 #include "engines/variant.h"
 
 namespace ocl {
-namespace {
-
-// As in kernels/transpose.cl. The target is contiguous along x, and the source along y.
-struct Layout {
-  int32_t width, height, to_stride, from_stride;
-  Extent tiles_x, tiles_y, batch[2];
-  int32_t to_batch[2], from_batch[2];
-};
-
-}  // namespace
 
 bool try_transpose(at::TensorIteratorBase& copy) {
   if (copy.ndim() < 2 || copy.ndim() > 4 || copy.dtype(0) != copy.dtype(1)) return false;
@@ -28,8 +18,8 @@ bool try_transpose(at::TensorIteratorBase& copy) {
   Variant variant = on_cpu_schedule() ? Variant(bits) : Variant::scalar(bits);
   variant.fit([&] {
     int tile = variant.cpu_schedule ? 64 : std::min(32, variant.group());
-    Layout layout{
-        narrow(copy.shape()[0]),         narrow(copy.shape()[y]),        stride(0, y), stride(1, 0),
+    Transposition layout{
+        to_int32(copy.shape()[0]),       to_int32(copy.shape()[y]),      stride(0, y), stride(1, 0),
         ceil_div(copy.shape()[0], tile), ceil_div(copy.shape()[y], tile)};
     int64_t tiles = int64_t{layout.tiles_x.size} * layout.tiles_y.size;
     for (int d = 1, slot = 0; d < copy.ndim(); ++d) {

@@ -51,13 +51,13 @@ int64_t bits_of(Value value) {
 
 }  // namespace
 
-int32_t narrow(int64_t size) {
+int32_t to_int32(int64_t size) {
   if (size > INT32_MAX) throw Unsupported("has no OpenCL kernel for tensors this large");
   return size;
 }
 
 Extent::Extent(int64_t given)
-    : size(narrow(std::max<int64_t>(given, 1))), shift(std::bit_width(size - 1)) {
+    : size(to_int32(std::max<int64_t>(given, 1))), shift(std::bit_width(size - 1)) {
   magic = (((uint64_t{1} << shift) - size) << 32) / size + 1;
 }
 
@@ -113,7 +113,7 @@ Variant::Variant(at::ScalarType dtype, bool takes_complex)
       group_(cpu_schedule ? 1 : device.group_size) {
   if (at::isComplexType(dtype) && !takes_complex) throw Unsupported(dtype);
   defines_.reserve(512);
-  type("T", dtype).type("MATH", math);
+  set("T", dtype_name_ = use(dtype)).type("MATH", math);
 }
 
 Variant&& Variant::as_scalar() && {
@@ -185,7 +185,8 @@ Kernel& Variant::kernel(std::string_view file, std::string_view name, std::strin
   if (const Properties& p = device.properties; p.has_subgroups && !cpu_schedule) {
     set("SUBGROUPS", p.language == "CL1.2" ? "cl_intel_subgroups" : "cl_khr_subgroups");
   }
-  Kernel& found = Kernel::get(device, file, name, defines_, generated);
+  Kernel& found =
+      Kernel::get(device, {file, name, defines_, many_registers_, generated, dtype_name_, body_});
   defines_.resize(own);
   found.check_fits(group_);
   return found;

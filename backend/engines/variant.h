@@ -10,6 +10,7 @@
 
 #include "device/streams.h"
 #include "device/unsupported.h"
+#include "kernels/arguments.h"
 #include "runtime/program.h"
 
 namespace ocl {
@@ -19,13 +20,7 @@ constexpr int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) *
 constexpr int64_t power_of_two_from(int64_t a) { return std::bit_ceil<uint64_t>(a); }
 
 // A size for a kernel's 32-bit index. Larger ones are Unsupported.
-int32_t narrow(int64_t size);
-
-// As in kernels/common/extent.cl.
-struct Extent {
-  Extent(int64_t size = 1);  // NOLINT: a size converts implicitly
-  uint32_t size, magic, shift;
-};
+int32_t to_int32(int64_t size);
 
 // The type that kernels compute a dtype's values in.
 at::ScalarType math_type(at::ScalarType dtype);
@@ -85,6 +80,14 @@ class Variant {
   Variant& type(std::string_view macro, at::ScalarType dtype);
   Variant& set(std::string_view macro, std::string_view value);
   Variant& set(std::string_view macro, int64_t value) { return set(macro, std::to_string(value)); }
+
+  // Defines BODY, an engine's code, which also labels the kernel in a profile.
+  Variant& body(std::string code) { return set("BODY", body_ = std::move(code)); }
+
+  // See runtime/registers.h. The macro lets tools that read a program's source see the wish.
+  Variant& want_many_registers(bool wanted) {
+    return set("MANY_REGISTERS", many_registers_ = wanted);
+  }
 
   // A dtype's short name, whose accessors the program then has. Throws Unsupported.
   std::string_view use(at::ScalarType dtype);
@@ -151,8 +154,9 @@ class Variant {
   Variant&& as_scalar() &&;
 
   int group_;
-  bool fitting_ = false;
-  std::string defines_;
+  bool fitting_ = false, many_registers_ = false;
+  std::string_view dtype_name_;
+  std::string defines_, body_;
   uint64_t used_ = 0;
 };
 

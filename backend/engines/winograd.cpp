@@ -17,15 +17,6 @@ constexpr int64_t kFewestTiles = 128;  // in a batch
 // The filters' coefficients are float32, which makes them eight times as large as half filters.
 constexpr int64_t kMostForHalfFilters = 64 << 20;
 
-// As in kernels/winograd.cl.
-struct Layout {
-  int64_t batch_stride, channel_stride;
-  int64_t coefficient_stride, tile_step, channel_step;
-  int32_t row_stride, stride, height, width, top, left, channels, first_tile, channels_first;
-  int32_t items;
-  Extent tiles, vectors, across, down;
-};
-
 // The 4x4 tiles that cover a convolution's result.
 struct Grid {
   int64_t images, down, across;
@@ -64,25 +55,25 @@ struct Tiled {
     Variant variant =
         on_cpu_schedule() ? Variant(image.scalar_type()) : Variant::scalar(image.scalar_type());
     int64_t vectors = ceil_div(image.size(1), variant.lanes), tiles = coefficients.size(1);
-    Layout layout{image.stride(0),
-                  image.stride(1),
-                  coefficients.stride(0),
-                  coefficients.stride(1),
-                  coefficients.stride(2),
-                  narrow(image.stride(2)),
-                  narrow(image.stride(3)),
-                  narrow(image.size(2)),
-                  narrow(image.size(3)),
-                  narrow(top),
-                  narrow(left),
-                  narrow(image.size(1)),
-                  narrow(first_tile),
-                  coefficients.stride(2) == 1,
-                  narrow(tiles * vectors),
-                  tiles,
-                  vectors,
-                  grid.across,
-                  grid.down};
+    WinogradLayout layout{image.stride(0),
+                          image.stride(1),
+                          coefficients.stride(0),
+                          coefficients.stride(1),
+                          coefficients.stride(2),
+                          to_int32(image.stride(2)),
+                          to_int32(image.stride(3)),
+                          to_int32(image.size(2)),
+                          to_int32(image.size(3)),
+                          to_int32(top),
+                          to_int32(left),
+                          to_int32(image.size(1)),
+                          to_int32(first_tile),
+                          coefficients.stride(2) == 1,
+                          to_int32(tiles * vectors),
+                          tiles,
+                          vectors,
+                          grid.across,
+                          grid.down};
     variant.set("SIDE", side)
         .launch("winograd.cl", name, layout.items, layout, image, coefficients, arguments...);
   }

@@ -14,7 +14,7 @@ constexpr int64_t kMostRowsUnpacking = 32;
 
 at::Tensor output(Tensor x, Tensor packed, Tensor zeros, Tensor scales, Tensor groups) {
   const char* op = "gptq_matmul";
-  SameDevice(op)
+  Devices(op)
       .add("x", x)
       .add("qweight", packed)
       .add("qzeros", zeros)
@@ -59,7 +59,7 @@ at::Tensor dense(Tensor tensor) {
 
 struct Weight {
   at::Tensor packed, zeros, scales, groups;
-  int32_t words = narrow(packed.size(0)), width = narrow(packed.size(1));
+  int32_t words = to_int32(packed.size(0)), width = to_int32(packed.size(1));
 
   Variant variant(Tensor x) const {
     return Variant(x.scalar_type())
@@ -69,8 +69,8 @@ struct Weight {
 
   void launch(Variant& variant, const char* file, const char* name, int64_t items,
               const auto&... more) const {
-    variant.launch(file, name, narrow(items), packed, zeros, scales, groups, scales.size(0), words,
-                   width, more...);
+    variant.launch(file, name, to_int32(items), packed, zeros, scales, groups, scales.size(0),
+                   words, width, more...);
   }
 };
 
@@ -78,7 +78,7 @@ at::Tensor unpacked(const Weight& weight, Tensor x) {
   Variant variant = weight.variant(x);
   int64_t run = variant.cpu_schedule ? 1024 : variant.lanes;
   Extent runs = ceil_div(weight.width, run);
-  int32_t items = narrow(int64_t{weight.words} * runs.size);
+  int32_t items = to_int32(int64_t{weight.words} * runs.size);
   at::Tensor matrix = new_tensor({x.size(1), weight.width}, x.scalar_type());
   weight.launch(variant.set("RUN", run), "llm/gptq.cl", "gptq_unpack", items, runs, items, Faults{},
                 matrix);
@@ -97,15 +97,15 @@ void few_rows_on_cpu(Tensor out, Tensor x, const Weight& weight) {
   int32_t per_split = std::max<int64_t>(ceil_div(weight.words, ceil_div(wanted, tiles)), 8);
   Extent splits = ceil_div(weight.words, per_split);
   at::Tensor partials = new_tensor({splits.size, rows, weight.width}, at::kFloat);
-  int32_t items = narrow(tiles * splits.size);
+  int32_t items = to_int32(tiles * splits.size);
   weight.launch(variant.set("RUN", run).set("ROWS", tile), "llm/gptq.cl", "gptq_rows", items, runs,
-                items, Faults{}, partials, x, narrow(rows), per_split, splits);
+                items, Faults{}, partials, x, to_int32(rows), per_split, splits);
   add_splits(out, partials);
 }
 
 void few_rows_on_gpu(Tensor out, Tensor x, const Weight& weight) {
   Variant variant = weight.variant(x);
-  narrow(weight.scales.nbytes());
+  to_int32(weight.scales.nbytes());
   // A single row leaves registers for twice the loads.
   int64_t rows = x.size(0), tile = rows == 1 ? 1 : 4, runs = rows == 1 ? 2 : 1;
   at::Tensor partials;
@@ -119,7 +119,7 @@ void few_rows_on_gpu(Tensor out, Tensor x, const Weight& weight) {
     partials = splits > 1 ? new_tensor({splits, rows, weight.width}, at::kFloat) : at::Tensor();
     weight.launch(variant, "llm/gptq_gpu.cl", "gptq_rows",
                   splits * row_tiles.size * column_tiles.size * variant.group(), Faults{}, partials,
-                  out, x, narrow(rows), row_tiles, column_tiles, uint32_t{0x0f0f0f0f});
+                  out, x, to_int32(rows), row_tiles, column_tiles, uint32_t{0x0f0f0f0f});
   });
   if (partials.defined()) add_splits(out, partials);
 }

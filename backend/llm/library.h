@@ -8,8 +8,6 @@
 
 namespace ocl::llm {
 
-using Tensor = const at::Tensor&;
-
 // They are for inference, so a backward pass through one raises.
 void define(torch::Library& library, std::string_view schema, auto meta, auto on_cpu,
             auto on_device) {

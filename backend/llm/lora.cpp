@@ -15,11 +15,7 @@ struct Adapters {
   at::Tensor lengths = {};
 
   void check() const {
-    SameDevice(op)
-        .add("x", x)
-        .add("weight", weight)
-        .add("indices", indices)
-        .add("seq_len", lengths);
+    Devices(op).add("x", x).add("weight", weight).add("indices", indices).add("seq_len", lengths);
     check_floating(op, "x", x), check_floating(op, "weight", weight), check_index(op, indices);
     check_rank(op, "weight", weight, 3), check_rank(op, "indices", indices, 1),
         check_rank(op, "x", x, 2);
@@ -57,7 +53,7 @@ struct Adapters {
       variant.fit([&] {
         int32_t team = variant.team_for(x.size(1), out.numel());
         Extent parts = ceil_div(out.size(1), variant.cpu_schedule ? 256 : 1);
-        int32_t teams = out.numel() ? narrow(out.size(0) * parts.size) : 0;
+        int32_t teams = out.numel() ? to_int32(out.size(0) * parts.size) : 0;
         variant.type("X", x.scalar_type())
             .type("WEIGHT", weight.scalar_type())
             .type("INDEX", indices.scalar_type())
@@ -80,7 +76,7 @@ struct Adapters {
   template <Where where>
   Tensor expand_into(Tensor y, int64_t offset, int64_t size) const {
     check();
-    SameDevice(op).add("x", x).add("y", y);
+    Devices(op).add("x", x).add("y", y);
     check_floating(op, "y", y), check_rank(op, "y", y, 2);
     check_shape(op, "y", y, {x.sym_size(0), y.sym_size(1)});
     check_shape(op, "weight", weight, {weight.sym_size(0), size, weight.sym_size(2)});

@@ -4,13 +4,13 @@
 namespace ocl::llm {
 namespace {
 
-using Pair = std::tuple<at::Tensor, at::Tensor>;
+using Pair = Two;
 
 // Query and key are [tokens, heads, head_size], or have the last two as one.
 Pair rotary_outputs(Tensor positions, Tensor query, Tensor key, int64_t head_size, Tensor cache,
                     bool) {
   const char* op = "rotary_embedding";
-  SameDevice(op)
+  Devices(op)
       .add("positions", positions)
       .add("query", query)
       .add("key", key)
@@ -61,14 +61,15 @@ Pair rotary_on_device(Tensor positions, Tensor query, Tensor key, int64_t head_s
   Variant variant(query.scalar_type());
   int64_t heads = q.size(1) + k.size(1), half = cache.size(1) / 2;
   Extent members = variant.cpu_schedule ? 1 : ceil_div(half, variant.lanes);
-  int32_t rows = narrow(q.size(0) * heads), per_item = variant.cpu_schedule ? 64 : 1;
+  int32_t rows = to_int32(q.size(0) * heads), per_item = variant.cpu_schedule ? 64 : 1;
   variant.type("INDEX", positions.scalar_type())
       .type("CACHE", cache.scalar_type())
       .set("NEOX", is_neox)
-      .launch("llm/rotary.cl", "rotary", narrow(ceil_div(rows, per_item) * members.size), new_query,
-              new_key, q, k, positions.contiguous(), cache.contiguous(), q.stride(0), q.stride(1),
-              k.stride(0), k.stride(1), cache.size(0), narrow(q.size(1)), Extent(heads), members,
-              narrow(head_size), narrow(half), rows, per_item, Faults{});
+      .launch("llm/rotary.cl", "rotary", to_int32(ceil_div(rows, per_item) * members.size),
+              new_query, new_key, q, k, positions.contiguous(), cache.contiguous(), q.stride(0),
+              q.stride(1), k.stride(0), k.stride(1), cache.size(0), to_int32(q.size(1)),
+              Extent(heads), members, to_int32(head_size), to_int32(half), rows, per_item,
+              Faults{});
   return {new_query, new_key};
 }
 

@@ -13,15 +13,14 @@ bool uses_tanh(std::string_view approximate) {
 
 }  // namespace
 
-void gelu_out(at::TensorIteratorBase& iter, const at::Tensor&, std::string_view approximate,
-              const at::Tensor&) {
+void gelu_out(at::TensorIteratorBase& iter, Tensor, std::string_view approximate, Tensor) {
   static constexpr Pointwise exact{.inputs = "x", .floating = "x * normal_cdf(x)"};
   static constexpr Pointwise rough{.inputs = "x", .floating = "x * sigmoid(gelu_logit(x))"};
   run(uses_tanh(approximate) ? rough : exact, iter);
 }
 
-void gelu_backward_grad_input(at::TensorIteratorBase& iter, const at::Tensor&, const at::Tensor&,
-                              std::string_view approximate, const at::Tensor&) {
+void gelu_backward_grad_input(at::TensorIteratorBase& iter, Tensor, Tensor,
+                              std::string_view approximate, Tensor) {
   static constexpr Pointwise exact{.inputs = "dy x",
                                    .floating = "dy * (normal_cdf(x) + x * normal_pdf(x))"};
   static constexpr Pointwise rough{.inputs = "dy x", .floating = "dy * gelu_tanh_slope(x)"};
@@ -29,14 +28,14 @@ void gelu_backward_grad_input(at::TensorIteratorBase& iter, const at::Tensor&, c
 }
 
 // Like CUDA, it keeps nothing in the buffer.
-std::tuple<at::Tensor, at::Tensor> log_sigmoid_forward(const at::Tensor& self) {
+Two log_sigmoid_forward(Tensor self) {
   static constexpr Pointwise op{.inputs = "x", .floating = "-softplus(-x)"};
   at::Tensor out = at::empty_like(self);
   map(op, {out}, {self});
   return {out, self.new_empty({0})};
 }
 
-at::Tensor log_sigmoid_backward(const at::Tensor& grad, const at::Tensor& self, const at::Tensor&) {
+at::Tensor log_sigmoid_backward(Tensor grad, Tensor self, Tensor) {
   static constexpr Pointwise op{.inputs = "dy x", .floating = "dy * sigmoid(-x)"};
   at::Tensor out = at::empty_like(grad);
   map(op, {out}, {grad, self});

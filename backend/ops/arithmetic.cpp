@@ -1,14 +1,43 @@
 // Arithmetic whose expression depends on an argument; the rest is in table.yaml.
 #include "generated/arithmetic.h"
 
+#include <ATen/native/UnaryOps.h>
 #include <ATen/ops/pow.h>
+
+#include <cfloat>
 
 #include "ops/layout.h"
 
 namespace ocl::ops {
+namespace {
 
-void div_out_mode(at::TensorIteratorBase& iter, const at::Tensor&, const at::Tensor&,
-                  std::optional<std::string_view> mode, const at::Tensor&) {
+void round_decimals_kernel(at::TensorIteratorBase& iter, int64_t decimals) {
+  static constexpr Pointwise finer{
+      .inputs = "x", .scalars = "power", .floating = "rint(x * power) / power"};
+  static constexpr Pointwise coarser{
+      .inputs = "x", .scalars = "power", .floating = "rint(x / power) * power"};
+  run(decimals < 0 ? coarser : finer, iter, {std::pow(10.0, std::abs(decimals))});
+}
+
+void nan_to_num_kernel(at::TensorIteratorBase& iter, std::optional<double> nan,
+                       std::optional<double> above, std::optional<double> below) {
+  static constexpr Pointwise op{
+      .inputs = "x",
+      .scalars = "for_nan above below",
+      .floating = "x != x ? for_nan : x == INFINITY ? above : x == -INFINITY ? below : x",
+      .complex = "x != x ? for_nan.xx : x == INFINITY ? above.xx : x == -INFINITY ? below.xx : x"};
+  at::ScalarType real = c10::toRealValueType(iter.dtype());
+  double most = real == at::kDouble  ? DBL_MAX
+                : real == at::kFloat ? FLT_MAX
+                : real == at::kHalf  ? static_cast<float>(std::numeric_limits<at::Half>::max())
+                                     : static_cast<float>(std::numeric_limits<at::BFloat16>::max());
+  run(op, iter, {nan.value_or(0), above.value_or(most), below.value_or(-most)});
+}
+
+}  // namespace
+
+void div_out_mode(at::TensorIteratorBase& iter, Tensor, Tensor,
+                  std::optional<std::string_view> mode, Tensor) {
   static constexpr Pointwise exact{
       .inputs = "a b", .floating = "a / b", .complex = "over(a, b)", .exact_numbers = true};
   static constexpr Pointwise flooring{
@@ -23,7 +52,7 @@ void div_out_mode(at::TensorIteratorBase& iter, const at::Tensor&, const at::Ten
   run(*mode == "floor" ? flooring : iter.is_scalar(2) ? truncating_by_number : truncating, iter);
 }
 
-void reciprocal_out(at::TensorIteratorBase& iter, const at::Tensor& self, const at::Tensor& out) {
+void reciprocal_out(at::TensorIteratorBase& iter, Tensor self, Tensor out) {
   static constexpr Pointwise op{.inputs = "x", .floating = "1 / x", .complex = "over(UNITY, x)"};
   static constexpr Pointwise soft{
       .inputs = "x", .code = "reciprocal_of_double(x)", .library = "special/soft_double.cl"};
@@ -33,8 +62,8 @@ void reciprocal_out(at::TensorIteratorBase& iter, const at::Tensor& self, const 
   emulated ? map(soft, {out.view(at::kLong)}, {self.view(at::kLong)}) : run(op, iter);
 }
 
-void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, const at::Tensor&,
-                           const at::Scalar& exponent, const at::Tensor&) {
+void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, Tensor, const at::Scalar& exponent,
+                           Tensor) {
   static constexpr auto both = [](const char* code) {
     return Pointwise{.inputs = "x", .code = code, .complex = code};
   };
@@ -61,9 +90,14 @@ void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, const at::Tensor&,
   run(general, iter, {exponent});
 }
 
-void pow_Scalar_out(const at::Scalar& self, const at::Tensor& exponent, const at::Tensor& out) {
+void pow_Scalar_out(const at::Scalar& self, Tensor exponent, Tensor out) {
   at::Tensor result = out;
   at::pow_out(result, at::native::wrapped_scalar_tensor(self), exponent);
 }
 
 }  // namespace ocl::ops
+
+namespace at::native {
+REGISTER_PRIVATEUSE1_DISPATCH(round_decimals_stub, &ocl::ops::round_decimals_kernel)
+REGISTER_PRIVATEUSE1_DISPATCH(nan_to_num_stub, &ocl::ops::nan_to_num_kernel)
+}  // namespace at::native

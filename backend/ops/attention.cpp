@@ -15,10 +15,8 @@
 namespace ocl::ops {
 namespace {
 
-using Optional = const std::optional<at::Tensor>&;
-
 // The kernels for few queries fit every device, even one with no room for a backward pass.
-bool only_decodes(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v, double dropout) {
+bool only_decodes(Tensor q, Tensor k, Tensor v, double dropout) {
   constexpr int64_t kWidest = 512;
   for (const at::Tensor* tensor : {&q, &k, &v}) {
     if (at::GradMode::is_enabled() && tensor->requires_grad()) return false;
@@ -27,8 +25,7 @@ bool only_decodes(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
          q.sym_size(2) <= attention::kFewQueries;
 }
 
-bool can_fuse(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v, const at::Tensor& mask,
-              double dropout, bool grouped) {
+bool can_fuse(Tensor q, Tensor k, Tensor v, Tensor mask, double dropout, bool grouped) {
   at::ScalarType dtype = q.scalar_type();
   for (const at::Tensor* tensor : {&q, &k, &v}) {
     if (tensor->is_nested() || tensor->dim() != 4 || tensor->sym_numel() == 0 ||
@@ -40,24 +37,19 @@ bool can_fuse(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v, con
                    (grouped ? q.sym_size(1) % k.sym_size(1) == 0 : q.sym_size(1) == k.sym_size(1));
   bool mask_fits =
       !mask.defined() || (mask.dim() <= 4 && !(mask.requires_grad() && at::GradMode::is_enabled()));
-  auto width = [](const at::Tensor& tensor) {
-    return tensor.sym_size(3).guard_int(__FILE__, __LINE__);
-  };
+  auto width = [](Tensor tensor) { return tensor.sym_size(3).guard_int(__FILE__, __LINE__); };
   return (dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16) && heads_fit &&
          mask_fits && q.sym_size(3) == k.sym_size(3) && k.sym_size(2) == v.sym_size(2) &&
          dropout >= 0 && dropout < 1 &&
          (attention_fits(width(q), width(v)) || only_decodes(q, k, v, dropout));
 }
 
-Attention describe(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
-                   const at::Tensor& bias, double dropout, bool causal,
+Attention describe(Tensor q, Tensor k, Tensor v, Tensor bias, double dropout, bool causal,
                    std::optional<double> scale) {
   TORCH_CHECK(can_fuse(q, k, v, {}, dropout, /*grouped=*/true),
               "attention: no fused kernel takes a ", q.scalar_type(), " query of shape ", q.sizes(),
               " with a key of ", k.sizes(), " and a value of ", v.sizes());
-  auto in_rows = [](const at::Tensor& tensor) {
-    return tensor.stride(3) == 1 ? tensor : tensor.contiguous();
-  };
+  auto in_rows = [](Tensor tensor) { return tensor.stride(3) == 1 ? tensor : tensor.contiguous(); };
   return {in_rows(q),
           in_rows(k),
           in_rows(v),
@@ -70,9 +62,8 @@ Attention describe(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v
 }  // namespace
 
 // The user's torch.nn.attention.sdpa_kernel() can ask for the composition, or rule it out.
-int64_t _fused_sdp_choice(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                          Optional mask, double dropout, bool causal, std::optional<double>,
-                          bool grouped) {
+int64_t _fused_sdp_choice(Tensor query, Tensor key, Tensor value, Optional mask, double dropout,
+                          bool causal, std::optional<double>, bool grouped) {
   c10::DeviceGuard guard(query.device());
   const at::Context& context = at::globalContext();
   bool wanted = context.userEnabledOverrideableSDP() || context.userEnabledFlashSDP() ||
@@ -88,9 +79,8 @@ int64_t _fused_sdp_choice(const at::Tensor& query, const at::Tensor& key, const 
 
 std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor, c10::SymInt, c10::SymInt, at::Tensor,
            at::Tensor, at::Tensor>
-_scaled_dot_product_fused_attention_overrideable(const at::Tensor& query, const at::Tensor& key,
-                                                 const at::Tensor& value, Optional bias,
-                                                 double dropout, bool causal, bool,
+_scaled_dot_product_fused_attention_overrideable(Tensor query, Tensor key, Tensor value,
+                                                 Optional bias, double dropout, bool causal, bool,
                                                  std::optional<double> scale) {
   Attention a = describe(query, key, value, or_undefined(bias), dropout, causal, scale);
   // Heads are usually merged next, which is free if they lie in the query's order.
@@ -107,11 +97,9 @@ _scaled_dot_product_fused_attention_overrideable(const at::Tensor& query, const 
 
 std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>
 _scaled_dot_product_fused_attention_overrideable_backward(
-    const at::Tensor& grad, const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-    const at::Tensor& bias, std::array<bool, 4> wanted, const at::Tensor& out,
-    const at::Tensor& logsumexp, const at::Tensor&, const at::Tensor&, int64_t, int64_t,
-    double dropout, bool causal, const at::Tensor& seed, const at::Tensor& offset,
-    std::optional<double> scale) {
+    Tensor grad, Tensor query, Tensor key, Tensor value, Tensor bias, std::array<bool, 4> wanted,
+    Tensor out, Tensor logsumexp, Tensor, Tensor, int64_t, int64_t, double dropout, bool causal,
+    Tensor seed, Tensor offset, std::optional<double> scale) {
   TORCH_CHECK(!wanted[3], "attention: the fused kernel gives no gradient for the mask");
   Attention a = describe(query, key, value, bias, dropout, causal, scale);
   a.out = out;

@@ -16,7 +16,7 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-std::optional<at::Tensor> if_defined(const at::Tensor& tensor) {
+std::optional<at::Tensor> if_defined(Tensor tensor) {
   return tensor.defined() ? std::optional(tensor) : std::nullopt;
 }
 
@@ -27,7 +27,7 @@ struct Saved {
   bool causal;
   std::optional<double> scale;
 
-  variable_list fused_gradients(const at::Tensor& grad) const {
+  variable_list fused_gradients(Tensor grad) const {
     auto [dq, dk, dv, none] = at::_scaled_dot_product_fused_attention_overrideable_backward(
         grad, q, k, v, bias, {true, true, true, false}, out, logsumexp, {}, {}, q.size(2),
         k.size(2), dropout, causal, seed, offset, scale);
@@ -38,7 +38,7 @@ struct Saved {
   // identity matrix is the transpose of those rows of the answer.
   at::Tensor kept() const {
     at::NoGradGuard constant;
-    auto zeros = [&](const at::Tensor& t) {
+    auto zeros = [&](Tensor t) {
       return t.new_zeros({q.size(0), q.size(1), t.size(2), t.size(3)});
     };
     Saved ones = *this;
@@ -53,7 +53,7 @@ struct Saved {
     return at::cat(columns, 3).narrow(3, 0, q.size(2)).mT();
   }
 
-  variable_list composed_gradients(const at::Tensor& grad) const {
+  variable_list composed_gradients(Tensor grad) const {
     bool differentiable = at::GradMode::is_enabled();
     at::AutoGradMode recording(true);
     auto [result, weights] = at::_scaled_dot_product_attention_math(
@@ -73,8 +73,7 @@ struct Saved {
 };
 
 struct FusedAttention : torch::autograd::Function<FusedAttention> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& q, const at::Tensor& k,
-                            const at::Tensor& v, const std::optional<at::Tensor>& bias,
+  static at::Tensor forward(AutogradContext* context, Tensor q, Tensor k, Tensor v, Optional bias,
                             double dropout, bool causal, std::optional<double> scale) {
     auto all = at::_scaled_dot_product_fused_attention_overrideable(q, k, v, bias, dropout, causal,
                                                                     false, scale);
@@ -104,9 +103,9 @@ struct FusedAttention : torch::autograd::Function<FusedAttention> {
 
 }  // namespace
 
-at::Tensor attend_like_composition(const at::Tensor& query, const at::Tensor& key,
-                                   const at::Tensor& value, const at::Tensor& bias, double dropout,
-                                   bool causal, std::optional<double> scale, bool records) {
+at::Tensor attend_like_composition(Tensor query, Tensor key, Tensor value, Tensor bias,
+                                   double dropout, bool causal, std::optional<double> scale,
+                                   bool records) {
   if (records)
     return FusedAttention::apply(query, key, value, if_defined(bias), dropout, causal, scale);
   return std::get<0>(at::_scaled_dot_product_fused_attention_overrideable(

@@ -21,7 +21,7 @@ using Sizes = c10::SymDimVector;
 
 // Whether the fused operator can stand in for the composition, which has rules for function
 // transforms, forward derivatives and tensor subclasses, and needs no size to be known.
-bool is_ordinary(const at::Tensor& tensor, bool tracing) {
+bool is_ordinary(Tensor tensor, bool tracing) {
   return !is_transformed(tensor) && !tensor.is_nested() &&
          (tracing || (tensor.key_set() & at::kTensorSubclassLike).empty()) &&
          std::ranges::all_of(tensor.sym_sizes(), &c10::SymInt::has_hint);
@@ -41,7 +41,7 @@ bool broadcast(c10::SymInt& size, const c10::SymInt& other) {
 // Inputs of one rank, at least 4, whose leading dimensions fold into a batch and heads.
 class Folding {
  public:
-  Folding(const at::Tensor& q, const at::Tensor& k, const at::Tensor& v, const at::Tensor& mask)
+  Folding(Tensor q, Tensor k, Tensor v, Tensor mask)
       : rank_(std::max({q.dim(), k.dim(), v.dim()})),
         head_(std::max<int64_t>(rank_, 4) - 3),
         q_(with_rank(q, head_ + 3)),
@@ -53,7 +53,7 @@ class Folding {
   bool broadcasts(bool grouped) {
     for (int64_t d = 0; d <= head_; ++d) {
       c10::SymInt size = q_.sym_size(d);
-      auto fits = [&](const at::Tensor& t) {
+      auto fits = [&](Tensor t) {
         return grouped && d == head_ ? size % t.sym_size(d) == 0 : broadcast(size, t.sym_size(d));
       };
       if (!fits(k_) || !mask_fits(d, size) || !fits(v_)) return false;
@@ -79,7 +79,7 @@ class Folding {
   }
 
   // Contiguous, as the composition's result is.
-  at::Tensor unfold(const at::Tensor& out) const {
+  at::Tensor unfold(Tensor out) const {
     Sizes sizes;
     at::DimVector back(order_.size());
     for (int64_t i = 0; i < std::ssize(order_); ++i) {
@@ -116,8 +116,7 @@ class Folding {
     order_.append({head_, head_ + 1, head_ + 2});
   }
 
-  at::Tensor folded(const at::Tensor& tensor, const c10::SymInt& heads,
-                    bool may_broadcast = false) const {
+  at::Tensor folded(Tensor tensor, const c10::SymInt& heads, bool may_broadcast = false) const {
     at::Tensor arranged = tensor.permute(order_);
     Sizes expanded(arranged.sym_sizes()), sizes{1, 1, tensor.sym_size(-2), tensor.sym_size(-1)};
     bool whole[2] = {!may_broadcast, !may_broadcast};
@@ -138,9 +137,8 @@ class Folding {
 };
 
 // Undefined if PyTorch's own function should serve the arguments.
-at::Tensor try_folded(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                      const at::Tensor& mask, double dropout, bool causal,
-                      std::optional<double> scale, bool grouped) {
+at::Tensor try_folded(Tensor query, Tensor key, Tensor value, Tensor mask, double dropout,
+                      bool causal, std::optional<double> scale, bool grouped) {
   if (query.is_nested() || key.is_nested() || value.is_nested()) return {};
   bool tracing =
       c10::impl::TorchDispatchModeTLS::get_mode(c10::impl::TorchDispatchModeKey::FAKE).has_value();
@@ -151,7 +149,7 @@ at::Tensor try_folded(const at::Tensor& query, const at::Tensor& key, const at::
                    key.sym_size(1) == value.sym_size(1) &&
                    (grouped || query.sym_size(1) == key.sym_size(1));
   if (is_folded && !records) return {};
-  auto serves = [&](const at::Tensor& t) {
+  auto serves = [&](Tensor t) {
     return t.device() == query.device() && is_ordinary(t, tracing) && t.sym_numel() != 0;
   };
   for (const at::Tensor* tensor : {&query, &key, &value}) {
@@ -162,8 +160,7 @@ at::Tensor try_folded(const at::Tensor& query, const at::Tensor& key, const at::
     bool known = dtype == at::kBool || dtype == at::kFloat || dtype == query.scalar_type();
     if (!known || !serves(mask) || mask.dim() > std::max(query.dim(), key.dim())) return {};
   }
-  auto try_fused = [&](const at::Tensor& q, const at::Tensor& k, const at::Tensor& v,
-                       at::Tensor bias) {
+  auto try_fused = [&](Tensor q, Tensor k, Tensor v, at::Tensor bias) {
     if (_fused_sdp_choice(q, k, v, bias, dropout, causal, scale, /*grouped=*/true) !=
         static_cast<int64_t>(at::SDPBackend::overrideable)) {
       return at::Tensor();
@@ -182,10 +179,11 @@ at::Tensor try_folded(const at::Tensor& query, const at::Tensor& key, const at::
   return folding.unfold(records ? out.clone(at::MemoryFormat::Contiguous) : out);
 }
 
-at::Tensor scaled_dot_product_attention(const at::Tensor& query, const at::Tensor& key,
-                                        const at::Tensor& value,
-                                        const std::optional<at::Tensor>& mask, double dropout,
-                                        bool causal, std::optional<double> scale, bool grouped) {
+}  // namespace
+
+at::Tensor scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Optional mask,
+                                        double dropout, bool causal, std::optional<double> scale,
+                                        bool grouped) {
   at::Tensor out =
       try_folded(query, key, value, or_undefined(mask), dropout, causal, scale, grouped);
   return out.defined() ? out
@@ -193,16 +191,13 @@ at::Tensor scaled_dot_product_attention(const at::Tensor& query, const at::Tenso
                                                                   causal, scale, grouped);
 }
 
-TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
-  library.impl("scaled_dot_product_attention", TORCH_FN(scaled_dot_product_attention));
-}
+namespace {
 
-// Inference mode skips the key above. A kernel at the device's own key would stop export from
+// Inference mode skips autograd's key. A kernel at the device's own key would stop export from
 // decomposing the operator, so this one is at the last key before any device's.
-at::Tensor without_autograd(c10::DispatchKeySet keys, const at::Tensor& query,
-                            const at::Tensor& key, const at::Tensor& value,
-                            const std::optional<at::Tensor>& mask, double dropout, bool causal,
-                            std::optional<double> scale, bool grouped) {
+at::Tensor without_autograd(c10::DispatchKeySet keys, Tensor query, Tensor key, Tensor value,
+                            Optional mask, double dropout, bool causal, std::optional<double> scale,
+                            bool grouped) {
   keys =
       keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
   if (keys.highestPriorityTypeId() == c10::DispatchKey::PrivateUse1) {

@@ -9,13 +9,10 @@
 namespace ocl::ops {
 namespace {
 
-using Optional = const std::optional<at::Tensor>&;
-using Three = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
-
 // Checks the tensors that hold one value for each channel, and shapes them to broadcast.
 class Channels {
  public:
-  Channels(const at::Tensor& input, std::initializer_list<std::optional<at::Tensor>> parameters)
+  Channels(Tensor input, std::initializer_list<std::optional<at::Tensor>> parameters)
       : dtype(floating(input.scalar_type())), math(math_type(dtype)), shape_(input.dim(), 1) {
     TORCH_CHECK(input.dim() >= 2, "batch_norm: expected at least 2 dimensions, but got ",
                 input.dim());
@@ -48,9 +45,7 @@ class Channels {
   at::DimVector shape_;
 };
 
-at::Tensor like(const at::Tensor& input) {
-  return at::empty_like(input, input.suggest_memory_format());
-}
+at::Tensor like(Tensor input) { return at::empty_like(input, input.suggest_memory_format()); }
 
 void check_running(Optional mean, Optional variance, bool training) {
   bool has_mean = or_undefined(mean).defined();
@@ -61,9 +56,8 @@ void check_running(Optional mean, Optional variance, bool training) {
 
 }  // namespace
 
-Three native_batch_norm(const at::Tensor& input, Optional weight, Optional bias,
-                        Optional running_mean, Optional running_var, bool training, double momentum,
-                        double eps) {
+Three native_batch_norm(Tensor input, Optional weight, Optional bias, Optional running_mean,
+                        Optional running_var, bool training, double momentum, double eps) {
   static constexpr Pointwise from_running{
       .inputs = "variance weight", .scalars = "eps", .floating = "weight / sqrt(variance + eps)"};
   static constexpr Pointwise from_batch{
@@ -107,22 +101,21 @@ Three native_batch_norm(const at::Tensor& input, Optional weight, Optional bias,
   return {out, saved_mean, saved_rstd};
 }
 
-Three _native_batch_norm_legit(const at::Tensor& input, Optional weight, Optional bias,
+Three _native_batch_norm_legit(Tensor input, Optional weight, Optional bias,
                                at::Tensor& running_mean, at::Tensor& running_var, bool training,
                                double momentum, double eps) {
   return ops::native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum,
                                 eps);
 }
 
-Three _native_batch_norm_legit_no_stats(const at::Tensor& input, Optional weight, Optional bias,
-                                        bool training, double momentum, double eps) {
+Three _native_batch_norm_legit_no_stats(Tensor input, Optional weight, Optional bias, bool training,
+                                        double momentum, double eps) {
   return ops::native_batch_norm(input, weight, bias, {}, {}, training, momentum, eps);
 }
 
-Three native_batch_norm_backward(const at::Tensor& grad, const at::Tensor& input, Optional weight,
-                                 Optional running_mean, Optional running_var, Optional saved_mean,
-                                 Optional saved_rstd, bool training, double eps,
-                                 std::array<bool, 3> wanted) {
+Three native_batch_norm_backward(Tensor grad, Tensor input, Optional weight, Optional running_mean,
+                                 Optional running_var, Optional saved_mean, Optional saved_rstd,
+                                 bool training, double eps, std::array<bool, 3> wanted) {
   static constexpr Pointwise frozen{.inputs = "dy rstd weight", .floating = "dy * rstd * weight"};
   static constexpr Pointwise live{
       .inputs = "dy x mean rstd weight along_x sum",
@@ -153,7 +146,7 @@ Three native_batch_norm_backward(const at::Tensor& grad, const at::Tensor& input
                    {1.0 / channels.samples})
              : map(frozen, {grad_input}, {grad, rstd, scale});
   }
-  auto result = [&](const at::Tensor& sums, bool is_wanted) {
+  auto result = [&](Tensor sums, bool is_wanted) {
     return is_wanted ? sums.view(channels.count).to(channels.dtype) : at::Tensor();
   };
   return {grad_input, result(along_x, wanted[1]), result(sum, wanted[2])};

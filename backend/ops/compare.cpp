@@ -20,8 +20,7 @@ at::Scalar bound(const at::Scalar& value, const at::TensorIteratorBase& iter) {
 }
 
 // For a few values to test against; PyTorch sorts when there are more.
-void isin_kernel(const at::Tensor& elements, const at::Tensor& tests, bool invert,
-                 const at::Tensor& out) {
+void isin_kernel(Tensor elements, Tensor tests, bool invert, Tensor out) {
   at::ScalarType dtype = at::result_type(elements, tests);
   need_workspace(elements.numel() * std::max<int64_t>(tests.numel(), c10::elementSize(dtype)));
   at::Tensor found = elements.to(dtype).unsqueeze(-1).eq(tests.to(dtype).reshape(-1)).any(-1);
@@ -32,21 +31,18 @@ void where_kernel(at::TensorIterator& iter) { run(kWhere, iter); }
 
 }  // namespace
 
-void clamp_min_out(at::TensorIteratorBase& iter, const at::Tensor&, const at::Scalar& min,
-                   const at::Tensor&) {
+void clamp_min_out(at::TensorIteratorBase& iter, Tensor, const at::Scalar& min, Tensor) {
   static constexpr Pointwise op{.inputs = "x", .scalars = "low", .code = "maximum(x, low)"};
   run(op, iter, {bound(min, iter)});
 }
 
-void clamp_max_out(at::TensorIteratorBase& iter, const at::Tensor&, const at::Scalar& max,
-                   const at::Tensor&) {
+void clamp_max_out(at::TensorIteratorBase& iter, Tensor, const at::Scalar& max, Tensor) {
   static constexpr Pointwise op{.inputs = "x", .scalars = "high", .code = "minimum(x, high)"};
   run(op, iter, {bound(max, iter)});
 }
 
-void clamp_out(at::TensorIteratorBase& iter, const at::Tensor& self,
-               const std::optional<at::Scalar>& min, const std::optional<at::Scalar>& max,
-               const at::Tensor& out) {
+void clamp_out(at::TensorIteratorBase& iter, Tensor self, const std::optional<at::Scalar>& min,
+               const std::optional<at::Scalar>& max, Tensor out) {
   static constexpr Pointwise op{
       .inputs = "x", .scalars = "low high", .code = "minimum(maximum(x, low), high)"};
   if (!max) return clamp_min_out(iter, self, *min, out);
@@ -54,16 +50,14 @@ void clamp_out(at::TensorIteratorBase& iter, const at::Tensor& self,
   run(op, iter, {bound(*min, iter), bound(*max, iter)});
 }
 
-void clamp_Tensor_out(at::TensorIteratorBase& iter, const at::Tensor&,
-                      const std::optional<at::Tensor>& min, const std::optional<at::Tensor>&,
-                      const at::Tensor&) {
+void clamp_Tensor_out(at::TensorIteratorBase& iter, Tensor, Optional min, Optional, Tensor) {
   static constexpr Pointwise both{.inputs = "x low high", .code = "minimum(maximum(x, low), high)"};
   static constexpr Pointwise below{.inputs = "x low", .code = "maximum(x, low)"};
   static constexpr Pointwise above{.inputs = "x high", .code = "minimum(x, high)"};
   run(iter.ninputs() == 3 ? both : or_undefined(min).defined() ? below : above, iter);
 }
 
-at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const at::Tensor& value) {
+at::Tensor& masked_fill__Tensor(at::Tensor& self, Tensor mask, Tensor value) {
   TORCH_CHECK(value.dim() == 0,
               "masked_fill_ only supports a 0-dimensional value tensor, but got tensor with ",
               value.dim(), " dimension(s).");
@@ -71,7 +65,7 @@ at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const 
               "masked_fill_ only supports boolean masks, but got mask with dtype ", mask.dtype());
   if (value.is_complex() && !self.is_complex())
     return masked_fill__Scalar(self, mask, value.item());
-  SameDevice("masked_fill_").add("self", self).add("mask", mask);
+  Devices("masked_fill_").add("self", self).add("mask", mask);
   at::assert_no_partial_overlap(self, mask);
   at::Tensor target = self, wanted = *at::expand_inplace(self, mask, "masked_fill_");
   if (at::has_internal_overlap(self) == at::MemOverlap::Yes) {
@@ -86,12 +80,12 @@ at::Tensor& masked_fill__Tensor(at::Tensor& self, const at::Tensor& mask, const 
   return self;
 }
 
-at::Tensor& masked_fill__Scalar(at::Tensor& self, const at::Tensor& mask, const at::Scalar& value) {
+at::Tensor& masked_fill__Scalar(at::Tensor& self, Tensor mask, const at::Scalar& value) {
   return masked_fill__Tensor(self, mask,
                              at::detail::scalar_tensor_static(value, self.scalar_type(), at::kCPU));
 }
 
-bool equal(const at::Tensor& self, const at::Tensor& other) {
+bool equal(Tensor self, Tensor other) {
   return self.sizes() == other.sizes() && self.eq(other).all().item<bool>();
 }
 

@@ -11,12 +11,12 @@
 namespace ocl::ops {
 namespace {
 
-at::MemoryFormat format_of(const at::Tensor& input, const at::Tensor& weight) {
+at::MemoryFormat format_of(Tensor input, Tensor weight) {
   at::MemoryFormat format = input.suggest_memory_format();
   return format == at::MemoryFormat::Contiguous ? weight.suggest_memory_format() : format;
 }
 
-void check_dtypes(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias) {
+void check_dtypes(Tensor input, Tensor weight, Tensor bias) {
   for (auto [name, tensor] : {std::pair{"weight", &weight}, {"bias", &bias}}) {
     TORCH_CHECK(!tensor->defined() || tensor->dtype() == input.dtype(), "Input type (",
                 input.dtype(), ") and ", name, " type (", tensor->dtype(), ") should be the same");
@@ -26,11 +26,9 @@ void check_dtypes(const at::Tensor& input, const at::Tensor& weight, const at::T
 
 }  // namespace
 
-at::Tensor convolution_overrideable(const at::Tensor& input, const at::Tensor& weight,
-                                    const std::optional<at::Tensor>& optional_bias,
-                                    at::IntArrayRef stride, at::IntArrayRef padding,
-                                    at::IntArrayRef dilation, bool transposed,
-                                    at::IntArrayRef output_padding, int64_t groups) try {
+at::Tensor convolution_overrideable(Tensor input, Tensor weight, Optional optional_bias,
+                                    List stride, List padding, List dilation, bool transposed,
+                                    List output_padding, int64_t groups) try {
   at::Tensor bias = or_undefined(optional_bias);
   check_dtypes(input, weight, bias);
   for (size_t d = 0; transposed && d < stride.size(); ++d) {
@@ -53,21 +51,21 @@ at::Tensor convolution_overrideable(const at::Tensor& input, const at::Tensor& w
   return out;
 } catch (const Unsupported&) {
   // The CPU has no kernel for this overload, only for the general one.
-  return at::native::call_fallback_fn<&run_on_cpu, at::_ops::convolution>::call(
-      input, weight, optional_bias, stride, padding, dilation, transposed, output_padding, groups);
+  return OnCpu<at::_ops::convolution>::call(input, weight, optional_bias, stride, padding, dilation,
+                                            transposed, output_padding, groups);
 }
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> convolution_backward_overrideable(
-    const at::Tensor& grad_output, const at::Tensor& input, const at::Tensor& weight,
-    at::IntArrayRef stride, at::IntArrayRef padding, at::IntArrayRef dilation, bool transposed,
-    at::IntArrayRef output_padding, int64_t groups, std::array<bool, 3> wanted) try {
+Three convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor weight,
+                                        List stride, List padding, List dilation, bool transposed,
+                                        List output_padding, int64_t groups,
+                                        std::array<bool, 3> wanted) try {
   check_dtypes(input, weight, {});
   check_same_dtype("convolution_backward", "input", input, "grad_output", grad_output);
   at::MemoryFormat format = format_of(input, weight);
   at::Tensor grad =
       grad_output.is_non_overlapping_and_dense() ? grad_output : grad_output.contiguous(format);
   if (wanted[0] && wanted[1]) grad = for_reading(grad, weight, grad.size(1) / groups);
-  auto relate = [&](const at::Tensor& in, const at::Tensor& w) {
+  auto relate = [&](Tensor in, Tensor w) {
     return Convolution{transposed ? grad : in,
                        w,
                        transposed ? in : grad,
@@ -92,7 +90,7 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> convolution_backward_overrideable
   }
   return {grad_input, grad_weight, grad_bias};
 } catch (const Unsupported&) {
-  return at::native::call_fallback_fn<&run_on_cpu, at::_ops::convolution_backward>::call(
+  return OnCpu<at::_ops::convolution_backward>::call(
       grad_output, input, weight, at::IntArrayRef(grad_output.sizes().slice(1, 1)), stride, padding,
       dilation, transposed, output_padding, groups, wanted);
 }

@@ -24,16 +24,16 @@ using std::placeholders::_1, std::placeholders::_2;
 constexpr Pointwise kMove{.inputs = "x", .code = "x", .bitwise = true};
 constexpr Pointwise kCast{.inputs = "x", .code = "x"};
 
-bool same_bytes(const at::Tensor& a, const at::Tensor& b) {
+bool same_bytes(Tensor a, Tensor b) {
   return a.dtype() == b.dtype() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg() &&
          a.sizes() == b.sizes() && a.is_non_overlapping_and_dense() &&
          (a.strides() == b.strides() || (a.is_contiguous() && b.is_contiguous()));
 }
 
-void convert(const at::Tensor& to, const at::Tensor& from);
+void convert(Tensor to, Tensor from);
 
 // A cast to or from float64 on a device that lacks it, by way of the widest dtype of its kind.
-void convert_softly(const at::Tensor& to, const at::Tensor& from) {
+void convert_softly(Tensor to, Tensor from) {
   static constexpr auto op = [](const char* code) {
     return Pointwise{.inputs = "x", .code = code, .library = "special/soft_double.cl"};
   };
@@ -43,7 +43,7 @@ void convert_softly(const at::Tensor& to, const at::Tensor& from) {
                              from_unsigned = op("double_from_unsigned(x)"),
                              to_long = op("long_from_double(x)"),
                              to_bool = op("truth(x << 1 != 0)");
-  auto apply = [](const Pointwise& cast, const at::Tensor& out, const at::Tensor& in) {
+  auto apply = [](const Pointwise& cast, Tensor out, Tensor in) {
     map(cast, {out.view(bits_type(out.scalar_type()))}, {in.view(bits_type(in.scalar_type()))}, {},
         at::kLong);
   };
@@ -59,7 +59,7 @@ void convert_softly(const at::Tensor& to, const at::Tensor& from) {
   convert(to, wide);
 }
 
-void convert(const at::Tensor& to, const at::Tensor& from) {
+void convert(Tensor to, Tensor from) {
   if (to.is_complex() && from.is_complex()) {
     if (to.dtype() == from.dtype() && to.itemsize() == 8)
       return convert(to.view(at::kLong), from.view(at::kLong));
@@ -89,7 +89,7 @@ void convert(const at::Tensor& to, const at::Tensor& from) {
   }
 }
 
-void copy_within_device(const at::Tensor& to, const at::Tensor& from) {
+void copy_within_device(Tensor to, Tensor from) {
   try {
     convert(stored(to), stored(from));
   } catch (const Unsupported& unsupported) {
@@ -103,14 +103,14 @@ void copy_within_device(const at::Tensor& to, const at::Tensor& from) {
 }
 
 // Whether the memory is the pinned allocator's, which then keeps it until the stream is past here.
-bool hold_if_pinned(const at::Tensor& host) {
+bool hold_if_pinned(Tensor host) {
   const c10::DataPtr& data = host.storage().data_ptr();
   return at::getHostAllocator(kDeviceType)
       ->record_event(data.get(), data.get_context(), current_stream(current_device()));
 }
 
 // A dense tensor with the order of dimensions, the dtype and the flags of another.
-at::Tensor twin(const at::Tensor& tensor, at::Device device, bool pinned = false) {
+at::Tensor twin(Tensor tensor, at::Device device, bool pinned = false) {
   at::Tensor made =
       at::empty_like(stored(tensor), tensor.options().device(device).pinned_memory(pinned));
   made._set_conj(tensor.is_conj());
@@ -120,7 +120,7 @@ at::Tensor twin(const at::Tensor& tensor, at::Device device, bool pinned = false
 
 // A replay can repeat only a copy that reads or writes the user's own pinned memory, and that
 // nobody waits for.
-void check_capturable(const at::Tensor& host, bool non_blocking) {
+void check_capturable(Tensor host, bool non_blocking) {
   Queue& queue = current_queue(current_device());
   if (!Recording::of(queue)) return;
   if (!non_blocking) refuse_if_capturing(queue, "waits for a copy to or from the host");
@@ -130,7 +130,7 @@ void check_capturable(const at::Tensor& host, bool non_blocking) {
 }
 
 // Queues a transfer between `on_device` and the host tensor, or adds it to a capture.
-void transfer(const void* on_device, const at::Tensor& host, auto copy) {
+void transfer(const void* on_device, Tensor host, auto copy) {
   Queue& queue = current_queue(current_device());
   auto capture = Recording::of(queue);
   if (!capture) return copy(queue, const_cast<void*>(host.const_data_ptr()));
@@ -145,7 +145,7 @@ void transfer(const void* on_device, const at::Tensor& host, auto copy) {
 }
 
 // The host only gathers and scatters bytes here; casts and broadcasts run on the device.
-void upload(const at::Tensor& to, at::Tensor from, bool non_blocking) {
+void upload(Tensor to, at::Tensor from, bool non_blocking) {
   check_capturable(from, non_blocking);
   bool held = non_blocking && from.is_non_overlapping_and_dense() && hold_if_pinned(from);
   if (!held && (non_blocking || !from.is_non_overlapping_and_dense())) {
@@ -165,7 +165,7 @@ void upload(const at::Tensor& to, at::Tensor from, bool non_blocking) {
   if (!held) queue.synchronize();
 }
 
-void download(const at::Tensor& to, at::Tensor from, bool non_blocking) {
+void download(Tensor to, at::Tensor from, bool non_blocking) {
   check_capturable(to, non_blocking);
   at::Tensor landing = to.is_non_overlapping_and_dense() ? to : twin(to, at::kCPU);
   if (!same_bytes(landing, from)) {
@@ -181,7 +181,7 @@ void download(const at::Tensor& to, at::Tensor from, bool non_blocking) {
 }
 
 // The source's device is current. Each device does its own gathering, scattering and casting.
-void send(const at::Tensor& to, at::Tensor from) {
+void send(Tensor to, at::Tensor from) {
   if (!from.is_non_overlapping_and_dense()) from = twin(from, from.device()).copy_(from);
   at::Tensor arrived = same_bytes(to, from) ? to : twin(from, to.device());
   ocl::send(current_queue(current_device()), from.const_data_ptr(),
@@ -191,7 +191,7 @@ void send(const at::Tensor& to, at::Tensor from) {
 
 // Between the host and a device, or two devices. Unless the bytes are the same on both sides, a
 // device holds a copy in the other side's dtype, which may be wider. So a large one goes in parts.
-void copy_across(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+void copy_across(Tensor to, Tensor from, bool non_blocking) {
   constexpr int64_t kLargestPart = 256 << 20;
   const at::Tensor& staged = to.is_cpu() ? to : from;
   const Properties& limits = device((to.is_cpu() ? from : to).get_device()).properties;
@@ -230,7 +230,7 @@ void flip_kernel(at::TensorIterator& iter, bool) {
 
 }  // namespace
 
-at::Tensor& copy_(at::Tensor& self, const at::Tensor& src, bool non_blocking) {
+at::Tensor& copy_(at::Tensor& self, Tensor src, bool non_blocking) {
   TORCH_CHECK(!self._is_zerotensor(), "ZeroTensors are immutable");
   if (src._is_zerotensor()) return self.zero_();
   if (self.is_same(src)) return self;
@@ -238,23 +238,23 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& src, bool non_blocking) {
               src.sizes(), " does not broadcast to the shape ", self.sizes());
   at::assert_no_internal_overlap(self);
   if (self.numel() == 0) return self;
-  c10::OptionalDeviceGuard guard(first_device(src, self));
+  c10::OptionalDeviceGuard guard(Devices().add("src", src).add("self", self).device());
   self.device() == src.device() ? copy_within_device(self, src)
                                 : copy_across(self, src, non_blocking);
   return self;
 }
 
-at::Tensor _copy_from(const at::Tensor& self, const at::Tensor& dst, bool non_blocking) {
+at::Tensor _copy_from(Tensor self, Tensor dst, bool non_blocking) {
   at::Tensor target = dst;
   return ops::copy_(target, self, non_blocking);
 }
 
-at::Tensor _copy_from_and_resize(const at::Tensor& self, const at::Tensor& dst) {
+at::Tensor _copy_from_and_resize(Tensor self, Tensor dst) {
   at::native::resize_output(dst, self.sizes());
   return dst.copy_(self);
 }
 
-at::Scalar _local_scalar_dense(const at::Tensor& self) {
+at::Scalar _local_scalar_dense(Tensor self) {
   TORCH_CHECK(self.numel() > 0, "_local_scalar_dense: Empty tensor not supported");
   at::Tensor host = at::empty({}, self.options().device(at::kCPU));
   Queue& queue = current_queue(current_device());
@@ -264,7 +264,7 @@ at::Scalar _local_scalar_dense(const at::Tensor& self) {
   return host.item();
 }
 
-void cat_out(const at::ITensorListRef& tensors, int64_t dim, const at::Tensor& out) {
+void cat_out(const at::ITensorListRef& tensors, int64_t dim, Tensor out) {
   if (out.numel() == 0) return;
   int64_t start = 0;
   for (const at::Tensor& tensor : tensors) {
@@ -274,7 +274,7 @@ void cat_out(const at::ITensorListRef& tensors, int64_t dim, const at::Tensor& o
   }
 }
 
-at::Tensor roll(const at::Tensor& self, at::IntArrayRef shifts, at::IntArrayRef dims) {
+at::Tensor roll(Tensor self, List shifts, List dims) {
   TORCH_CHECK(!shifts.empty(), "`shifts` required");
   if (dims.empty() && shifts.size() == 1)
     return ops::roll(self.reshape(-1), shifts, {0}).view(self.sizes());

@@ -1,5 +1,7 @@
 // Cross-entropy in one kernel each way. It has no operator of its own beneath autograd, so it
 // replaces PyTorch's composition above it.
+#include "generated/cross_entropy.h"
+
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/Reduction.h>
 #include <ATen/ops/cross_entropy_loss_native.h>
@@ -32,14 +34,13 @@ struct Rows {
     variant.fit([&] {
       // The scores' gradient is a new tensor, and so is aligned.
       TeamRows rows = share_rows(variant, count, classes, 1, {dense});
-      run("cross_entropy/gpu.cl", rows.items(), rows);
+      run("cross_entropy/gpu.cl", rows.count * rows.members, rows);
     });
   }
 };
 
 struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& scores,
-                            const at::Tensor& target, const std::optional<at::Tensor>& weight,
+  static at::Tensor forward(AutogradContext* context, Tensor scores, Tensor target, Optional weight,
                             int64_t reduction, int64_t ignored) {
     static constexpr Pointwise ratio{.inputs = "a b", .floating = "a / b"};
     c10::DeviceGuard guard(scores.device());
@@ -81,7 +82,7 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
 };
 
 // Plain tensors, of rows of scores and their classes. The composition reports anything invalid.
-bool can_fuse(const at::Tensor& scores, const at::Tensor& target, const at::Tensor& weight) {
+bool can_fuse(Tensor scores, Tensor target, Tensor weight) {
   for (const at::Tensor* tensor : {&scores, &target, &weight}) {
     if (!tensor->defined()) continue;
     if (at::isTensorSubclassLike(*tensor) || tensor->device() != scores.device() ||
@@ -97,8 +98,9 @@ bool can_fuse(const at::Tensor& scores, const at::Tensor& target, const at::Tens
                                 weight.sizes() == scores.sizes().slice(1)));
 }
 
-at::Tensor cross_entropy_loss(const at::Tensor& scores, const at::Tensor& target,
-                              const std::optional<at::Tensor>& weight, int64_t reduction,
+}  // namespace
+
+at::Tensor cross_entropy_loss(Tensor scores, Tensor target, Optional weight, int64_t reduction,
                               c10::SymInt ignored, double smoothing) {
   if (smoothing != 0 || !can_fuse(scores, target, or_undefined(weight))) {
     return at::native::cross_entropy_loss_symint(scores, target, weight, reduction, ignored,
@@ -112,9 +114,4 @@ at::Tensor cross_entropy_loss(const at::Tensor& scores, const at::Tensor& target
                              given, reduction, ignored.expect_int());
 }
 
-TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library) {
-  library.impl("cross_entropy_loss", TORCH_FN(cross_entropy_loss));
-}
-
-}  // namespace
 }  // namespace ocl::ops

@@ -37,7 +37,7 @@ at::Tensor& arange_start_out(const at::Scalar& start, const at::Scalar& end, con
     }
     out.resize_({count});
   }
-  fill_contiguous(out, [&](const at::Tensor& result) {
+  fill_contiguous(out, [&](Tensor result) {
     // The CPU computes in float64. Each number comes as two floats, to get as close without it.
     auto residue = [&](const at::Scalar& number) {
       bool single = math_type(out.scalar_type()) == at::kFloat;

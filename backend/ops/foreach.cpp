@@ -4,7 +4,6 @@
 #include <ATen/ops/_foreach_norm_ops.h>
 
 #include "engines/foreach.h"
-#include "ops/foreach.h"
 #include "ops/layout.h"
 
 namespace ocl {
@@ -33,14 +32,13 @@ bool add_argument(Foreach& lists, const std::string& name, const c10::IValue& va
   return true;
 }
 
-}  // namespace
-
+// In `code` the arguments are a, b, c and d. Lists that one kernel cannot serve take the loop.
 void run_foreach(const char* code, const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const auto& arguments = op.schema().arguments();
   auto values = torch::jit::last(*stack, arguments.size());
   std::vector<at::Tensor> self = values[0].toTensorVector(), results;
-  c10::OptionalDeviceGuard guard(first_device(self));
-  bool in_place = op.schema().returns().empty(), known = guard.current_device().has_value();
+  bool in_place = op.schema().returns().empty(),
+       known = !self.empty() && self[0].is_privateuseone();
   Foreach lists;
   lists.list("a", self, in_place ? Foreach::update : Foreach::read);
   for (size_t i = 1; i < values.size(); ++i) {
@@ -59,6 +57,14 @@ void run_foreach(const char* code, const c10::OperatorHandle& op, torch::jit::St
   if (!in_place) return torch::jit::push(*stack, std::move(results));
   // Autograd leaves this to the kernels of these operators.
   for (const at::Tensor& tensor : self) tensor.unsafeGetTensorImpl()->bump_version();
+}
+
+}  // namespace
+
+// For the generated registrations, which are compiled after this file.
+template <const Pointwise& row>
+void as_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  run_foreach(row.code, op, stack);
 }
 
 std::vector<at::Tensor> ops::_foreach_norm_Scalar(at::TensorList self, const at::Scalar& ord,

@@ -9,15 +9,12 @@
 namespace ocl::ops {
 namespace {
 
-using Optional = const std::optional<at::Tensor>&;
-using Three = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
-
 struct Groups {
   int64_t batch, count, channels, pixels;
   at::ScalarType math, dtype;  // the latter is the parameters' and the statistics'
   at::MemoryFormat format;
 
-  Groups(const at::Tensor& input, Optional weight, Optional bias, int64_t n, int64_t c, int64_t hw,
+  Groups(Tensor input, Optional weight, Optional bias, int64_t n, int64_t c, int64_t hw,
          int64_t groups)
       : batch(n),
         count(groups),
@@ -40,12 +37,8 @@ struct Groups {
     }
   }
 
-  at::Tensor image(const at::Tensor& tensor) const {
-    return tensor.reshape({batch, count, channels, pixels});
-  }
-  at::Tensor statistic(const at::Tensor& tensor) const {
-    return tensor.reshape({batch, count, 1, 1});
-  }
+  at::Tensor image(Tensor tensor) const { return tensor.reshape({batch, count, channels, pixels}); }
+  at::Tensor statistic(Tensor tensor) const { return tensor.reshape({batch, count, 1, 1}); }
   at::Tensor new_statistic() const { return new_tensor({batch, count, 1, 1}, math); }
 
   // An absent tensor stands for the number.
@@ -57,8 +50,8 @@ struct Groups {
 
 }  // namespace
 
-Three native_group_norm(const at::Tensor& input, Optional weight, Optional bias, int64_t n,
-                        int64_t c, int64_t hw, int64_t count, double eps) {
+Three native_group_norm(Tensor input, Optional weight, Optional bias, int64_t n, int64_t c,
+                        int64_t hw, int64_t count, double eps) {
   Groups groups(input, weight, bias, n, c, hw, count);
   at::Tensor x = groups.image(input), out = at::empty_like(input, groups.format);
   at::Tensor mean = groups.new_statistic(), rstd = groups.new_statistic();
@@ -75,9 +68,8 @@ Three native_group_norm(const at::Tensor& input, Optional weight, Optional bias,
   return {out, mean.view({n, count}).to(groups.dtype), rstd.view({n, count}).to(groups.dtype)};
 }
 
-Three native_group_norm_backward(const at::Tensor& grad, const at::Tensor& input,
-                                 const at::Tensor& means, const at::Tensor& rstds, Optional weight,
-                                 int64_t n, int64_t c, int64_t hw, int64_t count,
+Three native_group_norm_backward(Tensor grad, Tensor input, Tensor means, Tensor rstds,
+                                 Optional weight, int64_t n, int64_t c, int64_t hw, int64_t count,
                                  std::array<bool, 3> wanted) {
   static constexpr Pointwise slope{
       .inputs = "dy x mean rstd weight along_x sum",

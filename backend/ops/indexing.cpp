@@ -13,27 +13,25 @@ namespace ocl::ops {
 namespace {
 
 // The iterator's operands from the third on are the indices.
-Places advanced(const at::TensorIteratorBase& iter, int view, at::IntArrayRef sizes,
-                at::IntArrayRef byte_strides) {
+Places advanced(const at::TensorIteratorBase& iter, int view, List sizes, List byte_strides) {
   Places places{.view = iter.tensor(view), .sizes = at::DimVector(sizes), .wraps = true};
   for (int i = 2; i < iter.ntensors(); ++i) places.indices.push_back(iter.tensor(i).to(at::kLong));
   for (int64_t stride : byte_strides) places.strides.push_back(stride / iter.element_size(view));
   return places;
 }
 
-void index_kernel(at::TensorIteratorBase& iter, at::IntArrayRef sizes, at::IntArrayRef strides) {
+void index_kernel(at::TensorIteratorBase& iter, List sizes, List strides) {
   gather(iter.tensor(0), advanced(iter, 1, sizes, strides));
 }
 
-void index_put_kernel(at::TensorIterator& iter, at::IntArrayRef sizes, at::IntArrayRef strides,
-                      bool accumulate) {
+void index_put_kernel(at::TensorIterator& iter, List sizes, List strides, bool accumulate) {
   scatter(advanced(iter, 0, sizes, strides), iter.tensor(1),
           accumulate ? Combine::sum : Combine::any);
 }
 
 // PyTorch comes here to accumulate or to be deterministic, before it has arranged the indices.
 void ordered_index_put_kernel(at::Tensor& self, const c10::List<std::optional<at::Tensor>>& given,
-                              const at::Tensor& value, bool accumulate, bool) {
+                              Tensor value, bool accumulate, bool) {
   at::native::checkIndexTensorTypes(given, /*allow_int=*/true);
   std::vector<at::Tensor> indices = at::native::expandTensors(self, given);
   try {
@@ -85,7 +83,7 @@ void index_copy_kernel(at::TensorIterator& iter, int64_t, int64_t size, int64_t 
   scatter({iter.tensor(0), {iter.tensor(1)}, {size}, {stride}}, iter.tensor(2));
 }
 
-Places flat(const at::Tensor& tensor, const at::Tensor& index) {
+Places flat(Tensor tensor, Tensor index) {
   Places places = Places::along(tensor.reshape(-1), 0, index);
   places.wraps = true;
   return places;
@@ -104,7 +102,7 @@ void put_kernel(at::TensorIterator& iter, const at::TensorBase& base, bool accum
 
 }  // namespace
 
-at::Tensor index_select(const at::Tensor& self, int64_t dim, const at::Tensor& index) {
+at::Tensor index_select(Tensor self, int64_t dim, Tensor index) {
   dim = c10::maybe_wrap_dim(dim, self.dim());
   TORCH_CHECK_INDEX(index.dim() <= 1, "index_select(): Index is supposed to be a vector");
   check_index("index_select", index);
@@ -120,8 +118,7 @@ at::Tensor index_select(const at::Tensor& self, int64_t dim, const at::Tensor& i
   return out;
 }
 
-void gather_out(const at::Tensor& self, int64_t dim, const at::Tensor& index, bool,
-                const at::Tensor& out) {
+void gather_out(Tensor self, int64_t dim, Tensor index, bool, Tensor out) {
   if (index.numel()) gather(out, Places::along(self, dim, index));
 }
 

@@ -17,8 +17,7 @@ struct Rows {
   int64_t count, length;
   at::ScalarType parameter_dtype;
 
-  Rows(const at::Tensor& given, at::IntArrayRef shape, const std::optional<at::Tensor>& scale,
-       const std::optional<at::Tensor>& shift)
+  Rows(Tensor given, List shape, Optional scale, Optional shift)
       : input(given.contiguous()), weight(contiguous(scale)), bias(contiguous(shift)) {
     std::tie(count, length) = at::native::_check_layer_norm_inputs(input, shape, weight, bias);
     const at::Tensor& typed = weight.defined() ? weight : bias.defined() ? bias : input;
@@ -31,8 +30,8 @@ struct Rows {
 
   // `other` is the bias or, going backward, the gradient.
   template <class... Arguments>
-  void launch(const char* name, const at::Tensor& mean, const at::Tensor& rstd,
-              const at::Tensor& other, const at::Tensor& out, const Arguments&... arguments) const {
+  void launch(const char* name, Tensor mean, Tensor rstd, Tensor other, Tensor out,
+              const Arguments&... arguments) const {
     Variant variant(input.scalar_type());
     variant.type("PARAMETER", parameter_dtype).type("STATISTIC", rstd.scalar_type());
     if (variant.cpu_schedule) {
@@ -42,15 +41,14 @@ struct Rows {
       variant.fit([&] {
         TeamRows rows = share_rows(variant, count, length, 1, {input, weight, other, out});
         variant.set("CENTERED", mean.defined())
-            .launch("layer_norm/gpu.cl", name, rows.items(), input, weight, mean, rstd, rows, other,
-                    out, arguments...);
+            .launch("layer_norm/gpu.cl", name, rows.count * rows.members, input, weight, mean, rstd,
+                    rows, other, out, arguments...);
       });
     }
   }
 
   // An empty row's statistics are those of PyTorch's CPU kernel.
-  void normalize(const at::Tensor& out, const at::Tensor& mean, const at::Tensor& rstd,
-                 double eps) const {
+  void normalize(Tensor out, Tensor mean, Tensor rstd, double eps) const {
     if (length > 0) return launch("layer_norm", mean, rstd, bias, out, eps);
     if (mean.defined()) mean.zero_();
     rstd.fill_(NAN);
@@ -64,9 +62,8 @@ struct Rows {
 };
 
 // `mean` is undefined for RMS norm.
-std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(
-    const Rows& rows, const at::Tensor& grad_out, at::IntArrayRef shape, const at::Tensor& mean,
-    const at::Tensor& rstd, std::array<bool, 3> wanted) {
+Three backward(const Rows& rows, Tensor grad_out, List shape, Tensor mean, Tensor rstd,
+               std::array<bool, 3> wanted) {
   check_same_dtype("layer_norm backward", "input", rows.input, "grad_out", grad_out);
   check_same_dtype("layer_norm backward", "rstd", rstd, "mean", mean);
   TORCH_CHECK(grad_out.sizes() == rows.input.sizes() && rstd.numel() == rows.count &&
@@ -96,9 +93,7 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> backward(
 
 }  // namespace
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> native_layer_norm(
-    const at::Tensor& input, at::IntArrayRef shape, const std::optional<at::Tensor>& weight,
-    const std::optional<at::Tensor>& bias, double eps) {
+Three native_layer_norm(Tensor input, List shape, Optional weight, Optional bias, double eps) {
   Rows rows(input, shape, weight, bias);
   at::Tensor out = new_tensor(input.sizes(), input.scalar_type());
   at::Tensor mean = rows.new_statistic(shape.size(), rows.parameter_dtype);
@@ -107,16 +102,13 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> native_layer_norm(
   return {out, mean, rstd};
 }
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> native_layer_norm_backward(
-    const at::Tensor& grad_out, const at::Tensor& input, at::IntArrayRef shape,
-    const at::Tensor& mean, const at::Tensor& rstd, const std::optional<at::Tensor>& weight,
-    const std::optional<at::Tensor>& bias, std::array<bool, 3> wanted) {
+Three native_layer_norm_backward(Tensor grad_out, Tensor input, List shape, Tensor mean,
+                                 Tensor rstd, Optional weight, Optional bias,
+                                 std::array<bool, 3> wanted) {
   return backward(Rows(input, shape, weight, bias), grad_out, shape, mean, rstd, wanted);
 }
 
-std::tuple<at::Tensor, at::Tensor> _fused_rms_norm(const at::Tensor& input, at::IntArrayRef shape,
-                                                   const std::optional<at::Tensor>& weight,
-                                                   std::optional<double> eps) {
+Two _fused_rms_norm(Tensor input, List shape, Optional weight, std::optional<double> eps) {
   Rows rows(input, shape, weight, std::nullopt);
   at::ScalarType math = math_type(input.scalar_type());
   at::Tensor out = new_tensor(input.sizes(), input.scalar_type());
@@ -125,9 +117,8 @@ std::tuple<at::Tensor, at::Tensor> _fused_rms_norm(const at::Tensor& input, at::
   return {out, rstd};
 }
 
-std::tuple<at::Tensor, at::Tensor> _fused_rms_norm_backward(
-    const at::Tensor& grad_out, const at::Tensor& input, at::IntArrayRef shape,
-    const at::Tensor& rstd, const std::optional<at::Tensor>& weight, std::array<bool, 2> wanted) {
+Two _fused_rms_norm_backward(Tensor grad_out, Tensor input, List shape, Tensor rstd,
+                             Optional weight, std::array<bool, 2> wanted) {
   auto [grad_input, grad_weight, none] =
       backward(Rows(input, shape, weight, std::nullopt), grad_out, shape, {}, rstd,
                {wanted[0], wanted[1], false});

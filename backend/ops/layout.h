@@ -13,7 +13,7 @@ namespace ocl {
 struct Around {
   int64_t outer = 1, length = 1, inner = 1;
 
-  Around(const at::Tensor& tensor, int64_t dim) {
+  Around(Tensor tensor, int64_t dim) {
     dim = c10::maybe_wrap_dim(dim, tensor.dim());
     for (int64_t d = 0; d < tensor.dim(); ++d) {
       (d < dim ? outer : d == dim ? length : inner) *= tensor.size(d);
@@ -22,7 +22,7 @@ struct Around {
 };
 
 // Calls `fill` with `out`, or with a contiguous stand-in that is then copied there.
-void fill_contiguous(const at::Tensor& out, auto fill) {
+void fill_contiguous(Tensor out, auto fill) {
   at::assert_no_internal_overlap(out);
   if (out.numel() == 0) return;
   if (out.is_contiguous()) return fill(out);
@@ -31,23 +31,21 @@ void fill_contiguous(const at::Tensor& out, auto fill) {
   out.copy_(dense);
 }
 
-inline at::Tensor or_undefined(const std::optional<at::Tensor>& tensor) {
-  return tensor.value_or(at::Tensor());
-}
+inline at::Tensor or_undefined(Optional tensor) { return tensor.value_or(at::Tensor()); }
 
 // Undefined if the tensor is absent.
-inline at::Tensor contiguous(const std::optional<at::Tensor>& tensor) {
+inline at::Tensor contiguous(Optional tensor) {
   return tensor && tensor->defined() ? tensor->contiguous() : at::Tensor();
 }
 
-inline at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::MemoryFormat format) {
+inline at::Tensor new_tensor(List sizes, at::ScalarType dtype, at::MemoryFormat format) {
   at::Tensor tensor = new_tensor(sizes, dtype);
   tensor.unsafeGetTensorImpl()->empty_tensor_restride(format);
   return tensor;
 }
 
 // The same memory without the flags that conjugate or negate it lazily.
-inline at::Tensor stored(const at::Tensor& tensor) {
+inline at::Tensor stored(Tensor tensor) {
   if (!tensor.is_conj() && !tensor.is_neg()) return tensor;
   at::Tensor plain = tensor.alias();
   plain._set_conj(false);
@@ -56,11 +54,11 @@ inline at::Tensor stored(const at::Tensor& tensor) {
 }
 
 // A view of the real (0) or imaginary (1) part.
-inline at::Tensor part(const at::Tensor& complex, int which) {
+inline at::Tensor part(Tensor complex, int which) {
   return at::view_as_real(complex).select(-1, which);
 }
 
-inline void check_index(const char* op, const at::Tensor& index) {
+inline void check_index(const char* op, Tensor index) {
   TORCH_CHECK(index.scalar_type() == at::kLong || index.scalar_type() == at::kInt, op,
               "(): Expected dtype int32 or int64 for index, but got ", index.scalar_type());
 }
@@ -70,21 +68,11 @@ inline at::Tensor number(double value) {
   return at::detail::scalar_tensor_static(value, at::kDouble, at::kCPU);
 }
 
-inline void check_same_dtype(const char* op, const char* name, const at::Tensor& tensor,
-                             const char* other_name, const at::Tensor& other) {
+inline void check_same_dtype(const char* op, const char* name, Tensor tensor,
+                             const char* other_name, Tensor other) {
   TORCH_CHECK(!other.defined() || tensor.scalar_type() == other.scalar_type(), op, ": expected ",
               name, " and ", other_name, " to have the same dtype, but got: ", tensor.scalar_type(),
               " and ", other.scalar_type());
-}
-
-// For pooling over the last `dims` dimensions.
-inline void check_pooled_gradient(int dims, const at::Tensor& grad, const at::Tensor& input) {
-  check_same_dtype("pooling backward", "input", input, "grad_output", grad);
-  TORCH_CHECK(
-      grad.dim() == input.dim() && input.dim() > dims &&
-          grad.sizes().slice(0, grad.dim() - dims) == input.sizes().slice(0, grad.dim() - dims),
-      "pooling backward: Expected dimensions of the gradient that fit an input of shape ",
-      input.sizes(), ", but got ", grad.sizes());
 }
 
 }  // namespace ocl

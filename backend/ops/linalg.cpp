@@ -12,7 +12,6 @@ namespace ocl::ops {
 namespace {
 
 using at::native::TransposeType;
-using Tensor = const at::Tensor&;
 
 // With one batch dimension ahead of its last `dims`. It is a view where the strides allow.
 at::Tensor batched(Tensor tensor, int64_t dims = 2) {

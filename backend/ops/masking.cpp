@@ -11,7 +11,7 @@ namespace ocl::ops {
 namespace {
 
 // The places of the true elements, in order. Waits for the device, to learn how many there are.
-at::Tensor true_places(const at::Tensor& mask) {
+at::Tensor true_places(Tensor mask) {
   at::Tensor flags = mask.to(at::kBool).contiguous();
   int64_t count = flags.numel();
   if (count == 0) return new_tensor({0}, at::kLong);
@@ -27,7 +27,7 @@ at::Tensor true_places(const at::Tensor& mask) {
   return places;
 }
 
-void triangle(const at::Tensor& self, int64_t diagonal, bool upper, const at::Tensor& out) {
+void triangle(Tensor self, int64_t diagonal, bool upper, Tensor out) {
   static constexpr Pointwise keep{
       .inputs = "x wanted", .code = "is_zero(wanted) ? (vec)0 : x", .bitwise = true};
   auto count = [&](int64_t from, int64_t dim) {
@@ -40,7 +40,7 @@ void triangle(const at::Tensor& self, int64_t diagonal, bool upper, const at::Te
 
 }  // namespace
 
-at::Tensor nonzero(const at::Tensor& self) {
+at::Tensor nonzero(Tensor self) {
   at::Tensor places = true_places(self);
   at::Tensor out = new_tensor({places.numel(), self.dim()}, at::kLong);
   for (int64_t d = self.dim() - 1; d >= 0 && places.numel(); --d) {
@@ -50,30 +50,26 @@ at::Tensor nonzero(const at::Tensor& self) {
   return out;
 }
 
-at::Tensor& nonzero_out(const at::Tensor& self, at::Tensor& out) {
+at::Tensor& nonzero_out(Tensor self, at::Tensor& out) {
   TORCH_CHECK(out.scalar_type() == at::kLong,
               "nonzero: Expected out tensor to have scalar type Long, but got ", out.scalar_type());
   return copy_to_outs(ops::nonzero(self), out);
 }
 
-at::Tensor masked_select(const at::Tensor& self, const at::Tensor& mask) {
+at::Tensor masked_select(Tensor self, Tensor mask) {
   TORCH_CHECK(mask.scalar_type() == at::kBool, "masked_select: expected BoolTensor for mask");
   auto [values, flags] = at::expand_outplace(self, mask);
   return values->reshape(-1).index_select(0, true_places(*flags));
 }
 
-at::Tensor& masked_select_out(const at::Tensor& self, const at::Tensor& mask, at::Tensor& out) {
+at::Tensor& masked_select_out(Tensor self, Tensor mask, at::Tensor& out) {
   at::assert_no_overlap(out, self);
   at::assert_no_overlap(out, mask);
   return copy_to_outs(ops::masked_select(self, mask), out);
 }
 
-void tril_out(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
-  triangle(self, diagonal, false, out);
-}
+void tril_out(Tensor self, int64_t diagonal, Tensor out) { triangle(self, diagonal, false, out); }
 
-void triu_out(const at::Tensor& self, int64_t diagonal, const at::Tensor& out) {
-  triangle(self, diagonal, true, out);
-}
+void triu_out(Tensor self, int64_t diagonal, Tensor out) { triangle(self, diagonal, true, out); }
 
 }  // namespace ocl::ops

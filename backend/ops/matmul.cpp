@@ -14,13 +14,13 @@ namespace ocl::ops {
 namespace {
 
 // Whether writing `out` could change elements of `input` that are still to be read.
-bool clashes(const at::Tensor& out, const at::Tensor& input) {
+bool clashes(Tensor out, Tensor input) {
   return input.defined() && out.is_alias_of(input) &&
          at::get_overlap_status(out, input) != at::MemOverlapStatus::No;
 }
 
 // One real product of twice the depth and width: each row of b is followed by itself times i.
-at::Tensor complex_product(const at::Tensor& a, const at::Tensor& b) {
+at::Tensor complex_product(Tensor a, Tensor b) {
   static constexpr Pointwise turn{
       .inputs = "z", .outputs = "plain turned", .complex = "plain = z; turned = times_i(z);"};
   at::DimVector sizes(b.sizes());
@@ -30,7 +30,7 @@ at::Tensor complex_product(const at::Tensor& a, const at::Tensor& b) {
   sizes = a.sizes();
   sizes.back() = b.size(-1);
   at::Tensor out = new_tensor(sizes, a.scalar_type());
-  auto parts = [](const at::Tensor& z) { return at::view_as_real(z).flatten(-2); };
+  auto parts = [](Tensor z) { return at::view_as_real(z).flatten(-2); };
   if (out.numel()) multiply(parts(out), parts(a.resolve_conj()), parts(rows.flatten(-3, -2)));
   return out;
 }
@@ -47,7 +47,7 @@ void addr_kernel(at::TensorIterator& iter, const at::Scalar& beta, const at::Sca
       iter.common_dtype());
 }
 
-void cross_kernel(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, int64_t dim) {
+void cross_kernel(Tensor out, Tensor a, Tensor b, int64_t dim) {
   static constexpr const char* kCode =
       "x = times(a1, b2) - times(a2, b1); y = times(a2, b0) - times(a0, b2);"
       "z = times(a0, b1) - times(a1, b0);";
@@ -61,9 +61,8 @@ void cross_kernel(const at::Tensor& out, const at::Tensor& a, const at::Tensor& 
   map(op, out.unbind(dim), inputs, {}, out.scalar_type());
 }
 
-void product(const char* name, const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
-             const at::Tensor& addend = {}, const at::Scalar& alpha = 1,
-             const at::Scalar& beta = 0) {
+void product(const char* name, Tensor out, Tensor a, Tensor b, Tensor addend = {},
+             const at::Scalar& alpha = 1, const at::Scalar& beta = 0) {
   check_same_dtype(name, "mat1", a, "mat2", b);
   check_same_dtype(name, "mat1", a, "input", addend);
   check_same_dtype(name, "mat1", a, "out", out);
@@ -89,30 +88,26 @@ void product(const char* name, const at::Tensor& out, const at::Tensor& a, const
 
 }  // namespace
 
-void mm_out(const at::Tensor& self, const at::Tensor& mat2, const at::Tensor& out) {
-  product("mm", out, self, mat2);
-}
+void mm_out(Tensor self, Tensor mat2, Tensor out) { product("mm", out, self, mat2); }
 
-void bmm_out(const at::Tensor& self, const at::Tensor& mat2, const at::Tensor& out) {
-  product("bmm", out, self, mat2);
-}
+void bmm_out(Tensor self, Tensor mat2, Tensor out) { product("bmm", out, self, mat2); }
 
-void addmm_out(const at::Tensor& self, const at::Tensor& mat1, const at::Tensor& mat2,
-               const at::Scalar& beta, const at::Scalar& alpha, const at::Tensor& out) {
+void addmm_out(Tensor self, Tensor mat1, Tensor mat2, const at::Scalar& beta,
+               const at::Scalar& alpha, Tensor out) {
   product("addmm", out, mat1, mat2, self, alpha, beta);
 }
 
-void baddbmm_out(const at::Tensor& self, const at::Tensor& batch1, const at::Tensor& batch2,
-                 const at::Scalar& beta, const at::Scalar& alpha, const at::Tensor& out) {
+void baddbmm_out(Tensor self, Tensor batch1, Tensor batch2, const at::Scalar& beta,
+                 const at::Scalar& alpha, Tensor out) {
   product("baddbmm", out, batch1, batch2, self, alpha, beta);
 }
 
-void addmv_out(const at::Tensor& self, const at::Tensor& mat, const at::Tensor& vec,
-               const at::Scalar& beta, const at::Scalar& alpha, const at::Tensor& out) {
+void addmv_out(Tensor self, Tensor mat, Tensor vec, const at::Scalar& beta, const at::Scalar& alpha,
+               Tensor out) {
   product("addmv", out.unsqueeze(0), vec.unsqueeze(0), mat.t(), self, alpha, beta);
 }
 
-at::Tensor dot(const at::Tensor& self, const at::Tensor& other) {
+at::Tensor dot(Tensor self, Tensor other) {
   TORCH_CHECK(self.dim() == 1 && other.dim() == 1, "1D tensors expected, but got ", self.dim(),
               "D and ", other.dim(), "D tensors");
   TORCH_CHECK(self.dtype() == other.dtype(),
@@ -128,13 +123,10 @@ at::Tensor dot(const at::Tensor& self, const at::Tensor& other) {
   return out;
 }
 
-at::Tensor vdot(const at::Tensor& self, const at::Tensor& other) {
-  return ops::dot(self.conj(), other);
-}
+at::Tensor vdot(Tensor self, Tensor other) { return ops::dot(self.conj(), other); }
 
-void _addmm_activation_out(const at::Tensor& self, const at::Tensor& mat1, const at::Tensor& mat2,
-                           const at::Scalar& beta, const at::Scalar& alpha, bool use_gelu,
-                           const at::Tensor& out) {
+void _addmm_activation_out(Tensor self, Tensor mat1, Tensor mat2, const at::Scalar& beta,
+                           const at::Scalar& alpha, bool use_gelu, Tensor out) {
   addmm_out(self, mat1, mat2, beta, alpha, out);
   at::Tensor result = out;
   use_gelu ? at::gelu_(result) : result.relu_();

@@ -8,13 +8,12 @@
 namespace ocl::ops {
 namespace {
 
-using List = at::TensorList;
-using Optional = const std::optional<at::Tensor>&;
+using Tensors = at::TensorList;
 
 // The part that all share. It leaves the parameter in `p` and the gradient to follow in `g`.
 class Update {
  public:
-  Update(List parameters, List grads, const at::Tensor& rate, double decay, bool maximize,
+  Update(Tensors parameters, Tensors grads, Tensor rate, double decay, bool maximize,
          Optional grad_scale, Optional found_inf) {
     bool scaled = or_undefined(grad_scale).defined();
     lists.list("p", parameters, Foreach::update)
@@ -43,9 +42,9 @@ class Update {
   std::string setup, body;
 };
 
-void adam(bool decoupled, List self, List grads, List means, List squares, List largest, List steps,
-          const at::Tensor& rate, double beta1, double beta2, double decay, double eps,
-          bool amsgrad, bool maximize, Optional grad_scale, Optional found_inf) {
+void adam(bool decoupled, Tensors self, Tensors grads, Tensors means, Tensors squares,
+          Tensors largest, Tensors steps, Tensor rate, double beta1, double beta2, double decay,
+          double eps, bool amsgrad, bool maximize, Optional grad_scale, Optional found_inf) {
   if (self.empty()) return;
   Update update(self, grads, rate, decay, maximize, grad_scale, found_inf);
   update.lists.list("mean", means, Foreach::update).list("square", squares, Foreach::update);
@@ -69,9 +68,10 @@ void adam(bool decoupled, List self, List grads, List means, List squares, List 
 
 }  // namespace
 
-void _fused_sgd__tensor_lr(List self, List grads, List velocities, double decay, double momentum,
-                           const at::Tensor& rate, double dampening, bool nesterov, bool maximize,
-                           bool is_first_step, Optional grad_scale, Optional found_inf) {
+void _fused_sgd__tensor_lr(Tensors self, Tensors grads, Tensors velocities, double decay,
+                           double momentum, Tensor rate, double dampening, bool nesterov,
+                           bool maximize, bool is_first_step, Optional grad_scale,
+                           Optional found_inf) {
   if (self.empty()) return;
   Update update(self, grads, rate, decay, maximize, grad_scale, found_inf);
   if (decay != 0) update.body += "g += decay * p;";
@@ -85,15 +85,15 @@ void _fused_sgd__tensor_lr(List self, List grads, List velocities, double decay,
   update.run("fused SGD");
 }
 
-void _fused_sgd_(List self, List grads, List velocities, double decay, double momentum, double rate,
-                 double dampening, bool nesterov, bool maximize, bool is_first_step,
+void _fused_sgd_(Tensors self, Tensors grads, Tensors velocities, double decay, double momentum,
+                 double rate, double dampening, bool nesterov, bool maximize, bool is_first_step,
                  Optional grad_scale, Optional found_inf) {
   _fused_sgd__tensor_lr(self, grads, velocities, decay, momentum, number(rate), dampening, nesterov,
                         maximize, is_first_step, grad_scale, found_inf);
 }
 
-void _fused_adagrad__tensor_lr(List self, List grads, List sums, List steps, const at::Tensor& rate,
-                               double slowing, double decay, double eps, bool maximize,
+void _fused_adagrad__tensor_lr(Tensors self, Tensors grads, Tensors sums, Tensors steps,
+                               Tensor rate, double slowing, double decay, double eps, bool maximize,
                                Optional grad_scale, Optional found_inf) {
   if (self.empty()) return;
   Update update(self, grads, rate, decay, maximize, grad_scale, found_inf);
@@ -104,23 +104,23 @@ void _fused_adagrad__tensor_lr(List self, List grads, List sums, List steps, con
   update.run("fused Adagrad");
 }
 
-void _fused_adagrad_(List self, List grads, List sums, List steps, double rate, double slowing,
-                     double decay, double eps, bool maximize, Optional grad_scale,
+void _fused_adagrad_(Tensors self, Tensors grads, Tensors sums, Tensors steps, double rate,
+                     double slowing, double decay, double eps, bool maximize, Optional grad_scale,
                      Optional found_inf) {
   _fused_adagrad__tensor_lr(self, grads, sums, steps, number(rate), slowing, decay, eps, maximize,
                             grad_scale, found_inf);
 }
 
-#define OCL_ADAM(name, decoupled, Rate, as_tensor)                                                \
-  void name(List self, List grads, List means, List squares, List largest, List steps, Rate rate, \
-            double beta1, double beta2, double decay, double eps, bool amsgrad, bool maximize,    \
-            Optional grad_scale, Optional found_inf) {                                            \
-    adam(decoupled, self, grads, means, squares, largest, steps, as_tensor, beta1, beta2, decay,  \
-         eps, amsgrad, maximize, grad_scale, found_inf);                                          \
+#define OCL_ADAM(name, decoupled, Rate, as_tensor)                                               \
+  void name(Tensors self, Tensors grads, Tensors means, Tensors squares, Tensors largest,        \
+            Tensors steps, Rate rate, double beta1, double beta2, double decay, double eps,      \
+            bool amsgrad, bool maximize, Optional grad_scale, Optional found_inf) {              \
+    adam(decoupled, self, grads, means, squares, largest, steps, as_tensor, beta1, beta2, decay, \
+         eps, amsgrad, maximize, grad_scale, found_inf);                                         \
   }
 OCL_ADAM(_fused_adam_, false, double, number(rate))
 OCL_ADAM(_fused_adamw_, true, double, number(rate))
-OCL_ADAM(_fused_adam__tensor_lr, false, const at::Tensor&, rate)
-OCL_ADAM(_fused_adamw__tensor_lr, true, const at::Tensor&, rate)
+OCL_ADAM(_fused_adam__tensor_lr, false, Tensor, rate)
+OCL_ADAM(_fused_adamw__tensor_lr, true, Tensor, rate)
 
 }  // namespace ocl::ops

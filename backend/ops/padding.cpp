@@ -8,22 +8,15 @@
 namespace ocl::ops {
 namespace {
 
-using Tensor = const at::Tensor&;
-using List = at::IntArrayRef;
-
-// As in kernels/padding.cl.
-struct Axis {
-  Extent in = 1, out = 1;
-  int32_t before = 0;
-};
-
 void launch(Variant variant, const char* name, Tensor in, Tensor out, List padding, bool reflect,
             int64_t items) {
-  std::array<Axis, 3> axes;
+  WindowAxis axes[3] = {};
   for (int64_t d = 0; 2 * d < std::ssize(padding); ++d) {
-    axes[2 - d] = {in.size(-1 - d), out.size(-1 - d), narrow(padding[2 * d])};
+    axes[2 - d] = {
+        .in = in.size(-1 - d), .out = out.size(-1 - d), .padding = to_int32(padding[2 * d])};
   }
-  variant.launch("padding.cl", name, items, axes, narrow(items), in, out, reflect);
+  variant.launch("padding.cl", name, items, WindowAxes{axes[0], axes[1], axes[2]}, to_int32(items),
+                 in, out, reflect);
 }
 
 // PyTorch's own check, whose rank is a template argument in older releases.

@@ -15,21 +15,21 @@ namespace {
 
 using Generator = std::optional<at::Generator>;
 
-// Elements in memory order: `out` is dense. See kernels/random.cl for the rest.
+// Elements in memory order: `out` is dense. See kernels/random/fill.cl for the rest.
 template <class... Arguments>
-void draw(Variant& variant, const char* name, const at::Tensor& out, const Generator& generator,
+void draw(Variant& variant, const char* name, Tensor out, const Generator& generator,
           const Arguments&... arguments) {
   int64_t per_block = c10::elementSize(variant.math) == 8 ? 2 : 4;
   int64_t vectors = ceil_div(out.numel(), 8 * per_block) * 8 / variant.lanes;
   int32_t per_item = variant.cpu_schedule ? 256 : 1;
-  variant.launch("random.cl", name, ceil_div(vectors, per_item), out, out.numel(), per_item,
+  variant.launch("random/fill.cl", name, ceil_div(vectors, per_item), out, out.numel(), per_item,
                  Draw{generator}, arguments...);
 }
 
 void fill(const at::TensorBase& base, const char* formula, at::ScalarType math,
           const Generator& generator, const at::Scalar& a, const at::Scalar& b) {
   at::Tensor self(base);
-  fill_contiguous(self, [&](const at::Tensor& out) {
+  fill_contiguous(self, [&](Tensor out) {
     Variant variant(math);
     variant.type("RESULT", out.scalar_type()).set(formula, 1);
     draw(variant, "fill", out, generator, a, b);
@@ -71,7 +71,7 @@ void geometric_kernel(at::TensorIteratorBase& iter, double p, Generator generato
 }
 
 // With replacement; PyTorch draws without it by itself.
-void multinomial_kernel(at::Tensor& out, const at::Tensor& weights, int64_t, Generator generator) {
+void multinomial_kernel(at::Tensor& out, Tensor weights, int64_t, Generator generator) {
   need_workspace(weights.numel() * sizeof(int64_t));
   at::Tensor sums = weights.to(real_math(weights)).cumsum(-1), total = sums.narrow(-1, -1, 1);
   at::_assert_async(weights.ge(0).all().logical_and_(total.isfinite().all()),
@@ -132,8 +132,7 @@ void random_kernel(at::TensorIteratorBase& iter, Generator generator) {
 
 }  // namespace
 
-std::tuple<at::Tensor, at::Tensor> native_dropout(const at::Tensor& input, double p,
-                                                  std::optional<bool> train) {
+Two native_dropout(Tensor input, double p, std::optional<bool> train) {
   TORCH_CHECK(p >= 0 && p <= 1, "dropout probability has to be between 0 and 1, but got ", p);
   if (!train.value_or(true)) return {input.clone(), at::ones_like(input, at::kBool)};
   Variant variant(floating(input.scalar_type()));
@@ -145,7 +144,7 @@ std::tuple<at::Tensor, at::Tensor> native_dropout(const at::Tensor& input, doubl
   return {at::empty_like(input).copy_(out), at::empty_like(input, at::kBool).copy_(mask)};
 }
 
-at::Tensor native_dropout_backward(const at::Tensor& grad, const at::Tensor& mask, double scale) {
+at::Tensor native_dropout_backward(Tensor grad, Tensor mask, double scale) {
   static constexpr Pointwise op{
       .inputs = "grad kept", .scalars = "scale", .floating = "grad * kept * scale"};
   if (!grad.is_floating_point()) return grad.mul(mask).mul(scale);

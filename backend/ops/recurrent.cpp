@@ -6,9 +6,6 @@
 namespace ocl::ops {
 namespace {
 
-using Tensor = const at::Tensor&;
-using Optional = const std::optional<at::Tensor>&;
-
 class Cell {
  public:
   explicit Cell(Tensor state) : state_(state) {
@@ -33,11 +30,11 @@ class Cell {
   void launch(const char* name, const Arguments&... arguments) const {
     Variant::scalar(floating(state_.scalar_type()))
         .launch("recurrent.cl", name, state_.numel(), Extent(state_.size(1)),
-                narrow(state_.numel()), arguments...);
+                to_int32(state_.numel()), arguments...);
   }
 
  private:
-  at::Tensor checked(const char* name, Optional given, at::IntArrayRef sizes) const {
+  at::Tensor checked(const char* name, Optional given, List sizes) const {
     at::Tensor tensor = contiguous(given);
     check_same_dtype("recurrent cell", "the state", state_, name, tensor);
     TORCH_CHECK(!tensor.defined() || tensor.sizes() == sizes, "recurrent cell: expected ", name,
@@ -50,10 +47,8 @@ class Cell {
 
 }  // namespace
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> _thnn_fused_lstm_cell(Tensor input, Tensor hidden,
-                                                                     Tensor old,
-                                                                     Optional input_bias,
-                                                                     Optional hidden_bias) {
+Three _thnn_fused_lstm_cell(Tensor input, Tensor hidden, Tensor old, Optional input_bias,
+                            Optional hidden_bias) {
   Cell cell(old);
   at::Tensor h = cell.make(1), c = cell.make(1), saved = cell.make(4);
   cell.launch("lstm", cell.given("input_gates", input, 4), cell.given("hidden_gates", hidden, 4),
@@ -61,8 +56,8 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> _thnn_fused_lstm_cell(Tensor inpu
   return {h, c, saved};
 }
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> _thnn_fused_lstm_cell_backward_impl(
-    Optional dh, Optional dc, Tensor old, Tensor c, Tensor saved, bool has_bias) {
+Three _thnn_fused_lstm_cell_backward_impl(Optional dh, Optional dc, Tensor old, Tensor c,
+                                          Tensor saved, bool has_bias) {
   if (!or_undefined(dh).defined() && !or_undefined(dc).defined()) return {};
   Cell cell(old);
   at::Tensor dgates = cell.make(4), dold = cell.make(1);
@@ -72,8 +67,8 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> _thnn_fused_lstm_cell_backward_im
   return {dgates, dold, has_bias ? dgates.sum(0) : at::Tensor()};
 }
 
-std::tuple<at::Tensor, at::Tensor> _thnn_fused_gru_cell(Tensor input, Tensor hidden, Tensor old,
-                                                        Optional input_bias, Optional hidden_bias) {
+Two _thnn_fused_gru_cell(Tensor input, Tensor hidden, Tensor old, Optional input_bias,
+                         Optional hidden_bias) {
   Cell cell(old);
   at::Tensor h = cell.make(1), saved = cell.make(5);
   cell.launch("gru", cell.given("input_gates", input, 3), cell.given("hidden_gates", hidden, 3),

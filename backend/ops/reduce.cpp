@@ -19,14 +19,14 @@ struct Over {
   DimMask mask;
   bool keepdim;
 
-  Over(const at::Tensor& input, at::OptionalIntArrayRef dims = std::nullopt, bool keepdim = false)
+  Over(Tensor input, at::OptionalIntArrayRef dims = std::nullopt, bool keepdim = false)
       : input(input), mask(at::native::make_dim_mask(dims, input.dim())), keepdim(keepdim) {}
 
-  Over(const at::Tensor& input, std::optional<int64_t> dim, bool keepdim)
+  Over(Tensor input, std::optional<int64_t> dim, bool keepdim)
       : Over(input, dim ? at::IntArrayRef(*dim) : at::IntArrayRef(), keepdim) {}
 
   // The same dimensions of another tensor.
-  Over of(const at::Tensor& other) const {
+  Over of(Tensor other) const {
     Over same(other, at::OptionalIntArrayRef(), keepdim);
     same.mask = mask;
     return same;
@@ -51,7 +51,7 @@ struct Over {
            const at::Scalar& if_empty = 0, const at::Scalar& parameter = 0) const {
     for (at::Tensor& output : outputs) {
       if (!output.defined()) continue;
-      SameDevice("a reduction").add("input", input).add("out", output);
+      Devices("a reduction").add("input", input).add("out", output);
       at::assert_no_internal_overlap(output);
       if (input.numel() == 0 && output.numel() > 0) output.fill_(if_empty);
       output = at::native::review_reduce_result(output, input.dim(), mask, keepdim);
@@ -64,7 +64,7 @@ struct Over {
   }
 
   // A sum takes the parts as one more dimension. A product is the end of a scan.
-  void run_complex(const Reduction& op, const at::Tensor& out, const at::Scalar& parameter) const {
+  void run_complex(const Reduction& op, Tensor out, const at::Scalar& parameter) const {
     at::Tensor source = input.to(out.scalar_type());
     if (op.kind == Reduction::sum) {
       return reduce(op, {at::view_as_real(out)}, {at::view_as_real(source)},
@@ -78,19 +78,19 @@ struct Over {
   }
 };
 
-void test(Reduction::Kind kind, const Over& over, const at::Tensor& out) {
+void test(Reduction::Kind kind, const Over& over, Tensor out) {
   if (over.input.is_complex()) return test(kind, over.of(over.input.ne(0)), out);
   over.run({kind, "truth(x0 != 0)"}, {out}, over.input.scalar_type(), kind == Reduction::min);
 }
 
 // For any and all, an empty list of dimensions means none.
-Over exactly(const at::Tensor& input, at::OptionalIntArrayRef dims, bool keepdim) {
+Over exactly(Tensor input, at::OptionalIntArrayRef dims, bool keepdim) {
   Over over(input, dims, keepdim);
   if (dims && dims->empty()) over.mask.reset();
   return over;
 }
 
-at::Tensor extreme(const char* name, Reduction::Kind kind, const at::Tensor& self) {
+at::Tensor extreme(const char* name, Reduction::Kind kind, Tensor self) {
   TORCH_CHECK(self.numel() > 0, name,
               "(): Expected reduction dim to be specified for input.numel() == 0. Specify the "
               "reduction dim with the 'dim' argument.");
@@ -99,9 +99,8 @@ at::Tensor extreme(const char* name, Reduction::Kind kind, const at::Tensor& sel
   return out;
 }
 
-std::tuple<at::Tensor, at::Tensor> spread(const Over& over,
-                                          const std::optional<at::Scalar>& correction,
-                                          bool take_root, bool with_mean) {
+Two spread(const Over& over, const std::optional<at::Scalar>& correction, bool take_root,
+           bool with_mean) {
   at::ScalarType dtype = over.input.scalar_type();
   TORCH_CHECK(at::isFloatingType(dtype) || at::isComplexType(dtype),
               "std and var only support floating point and complex dtypes");
@@ -128,12 +127,12 @@ std::tuple<at::Tensor, at::Tensor> spread(const Over& over,
 
 }  // namespace
 
-void sum_IntList_out(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
-                     std::optional<at::ScalarType>, const at::Tensor& out) {
+void sum_IntList_out(Tensor self, at::OptionalIntArrayRef dim, bool keepdim,
+                     std::optional<at::ScalarType>, Tensor out) {
   Over(self, dim, keepdim).run({Reduction::sum}, {out}, out.scalar_type());
 }
 
-at::Tensor nansum(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
+at::Tensor nansum(Tensor self, at::OptionalIntArrayRef dim, bool keepdim,
                   std::optional<at::ScalarType> dtype) {
   if (self.is_complex()) return self.masked_fill(self.isnan(), 0).sum(dim, keepdim, dtype);
   Over over(self, dim, keepdim);
@@ -144,130 +143,113 @@ at::Tensor nansum(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keep
   return out;
 }
 
-at::Tensor count_nonzero_dim_IntList(const at::Tensor& self, at::IntArrayRef dim) {
+at::Tensor count_nonzero_dim_IntList(Tensor self, List dim) {
   return (self.scalar_type() == at::kBool ? self : self.ne(0)).sum(dim);
 }
 
 // The exclusive or of the elements' bits, as float64 or int64.
-void hash_tensor_out(const at::Tensor& self, at::IntArrayRef dim, bool keepdim, int64_t mode,
-                     const at::Tensor& out) {
+void hash_tensor_out(Tensor self, List dim, bool keepdim, int64_t mode, Tensor out) {
   TORCH_CHECK(mode == 0, "Unknown hash_tensor mode: ", mode);
   if (self.is_complex()) throw Unsupported(self.scalar_type());
   at::Tensor bits = self.to(self.is_floating_point() ? at::kDouble : at::kLong).view(at::kLong);
   Over(bits, dim, keepdim).run({Reduction::exclusive_or}, {out}, at::kLong);
 }
 
-void aminmax_out(const at::Tensor& self, std::optional<int64_t> dim, bool keepdim,
-                 const at::Tensor& min, const at::Tensor& max) {
+void aminmax_out(Tensor self, std::optional<int64_t> dim, bool keepdim, Tensor min, Tensor max) {
   Over(self, dim, keepdim).run({Reduction::min}, {min}, self.scalar_type());
   Over(self, dim, keepdim).run({Reduction::max}, {max}, self.scalar_type());
 }
 
-void mean_out(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
-              std::optional<at::ScalarType>, const at::Tensor& out) {
+void mean_out(Tensor self, at::OptionalIntArrayRef dim, bool keepdim, std::optional<at::ScalarType>,
+              Tensor out) {
   Over over(self, dim, keepdim);
   floating(c10::toRealValueType(out.scalar_type()));
   over.run({Reduction::sum, "x0", "total / p"}, {out}, out.scalar_type(),
            out.is_complex() ? at::Scalar(c10::complex(kNan, kNan)) : kNan, over.count());
 }
 
-void prod_int_out(const at::Tensor& self, int64_t dim, bool keepdim, std::optional<at::ScalarType>,
-                  const at::Tensor& out) {
+void prod_int_out(Tensor self, int64_t dim, bool keepdim, std::optional<at::ScalarType>,
+                  Tensor out) {
   Over(self, std::optional(dim), keepdim).run({Reduction::product}, {out}, out.scalar_type(), 1);
 }
 
-at::Tensor prod(const at::Tensor& self, std::optional<at::ScalarType> dtype) {
+at::Tensor prod(Tensor self, std::optional<at::ScalarType> dtype) {
   at::Tensor out = new_tensor({}, at::native::get_dtype_from_self(self, dtype, true));
   Over(self).run({Reduction::product}, {out}, out.scalar_type(), 1);
   return out;
 }
 
-void amax_out(const at::Tensor& self, at::IntArrayRef dim, bool keepdim, const at::Tensor& out) {
+void amax_out(Tensor self, List dim, bool keepdim, Tensor out) {
   Over(self, dim, keepdim).run({Reduction::max}, {out}, self.scalar_type());
 }
 
-void amin_out(const at::Tensor& self, at::IntArrayRef dim, bool keepdim, const at::Tensor& out) {
+void amin_out(Tensor self, List dim, bool keepdim, Tensor out) {
   Over(self, dim, keepdim).run({Reduction::min}, {out}, self.scalar_type());
 }
 
-at::Tensor max(const at::Tensor& self) { return extreme("max", Reduction::max, self); }
-at::Tensor min(const at::Tensor& self) { return extreme("min", Reduction::min, self); }
+at::Tensor max(Tensor self) { return extreme("max", Reduction::max, self); }
+at::Tensor min(Tensor self) { return extreme("min", Reduction::min, self); }
 
-void max_dim_max(const at::Tensor& self, int64_t dim, bool keepdim, const at::Tensor& values,
-                 const at::Tensor& indices) {
+void max_dim_max(Tensor self, int64_t dim, bool keepdim, Tensor values, Tensor indices) {
   Over(self, std::optional(dim), keepdim)
       .run({Reduction::argmax}, {values, indices}, self.scalar_type());
 }
 
-void min_dim_min(const at::Tensor& self, int64_t dim, bool keepdim, const at::Tensor& values,
-                 const at::Tensor& indices) {
+void min_dim_min(Tensor self, int64_t dim, bool keepdim, Tensor values, Tensor indices) {
   Over(self, std::optional(dim), keepdim)
       .run({Reduction::argmin}, {values, indices}, self.scalar_type());
 }
 
-void argmax_out(const at::Tensor& self, std::optional<int64_t> dim, bool keepdim,
-                const at::Tensor& out) {
+void argmax_out(Tensor self, std::optional<int64_t> dim, bool keepdim, Tensor out) {
   Over(self, dim, keepdim).run({Reduction::argmax}, {at::Tensor(), out}, self.scalar_type());
 }
 
-void argmin_out(const at::Tensor& self, std::optional<int64_t> dim, bool keepdim,
-                const at::Tensor& out) {
+void argmin_out(Tensor self, std::optional<int64_t> dim, bool keepdim, Tensor out) {
   Over(self, dim, keepdim).run({Reduction::argmin}, {at::Tensor(), out}, self.scalar_type());
 }
 
-void any_out(const at::Tensor& self, int64_t dim, bool keepdim, const at::Tensor& out) {
+void any_out(Tensor self, int64_t dim, bool keepdim, Tensor out) {
   test(Reduction::max, Over(self, std::optional(dim), keepdim), out);
 }
 
-void any_dims_out(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
-                  const at::Tensor& out) {
+void any_dims_out(Tensor self, at::OptionalIntArrayRef dim, bool keepdim, Tensor out) {
   test(Reduction::max, exactly(self, dim, keepdim), out);
 }
 
-void any_all_out(const at::Tensor& self, const at::Tensor& out) {
-  test(Reduction::max, Over(self), out);
-}
+void any_all_out(Tensor self, Tensor out) { test(Reduction::max, Over(self), out); }
 
-void all_out(const at::Tensor& self, int64_t dim, bool keepdim, const at::Tensor& out) {
+void all_out(Tensor self, int64_t dim, bool keepdim, Tensor out) {
   test(Reduction::min, Over(self, std::optional(dim), keepdim), out);
 }
 
-void all_dims_out(const at::Tensor& self, at::OptionalIntArrayRef dim, bool keepdim,
-                  const at::Tensor& out) {
+void all_dims_out(Tensor self, at::OptionalIntArrayRef dim, bool keepdim, Tensor out) {
   test(Reduction::min, exactly(self, dim, keepdim), out);
 }
 
-void all_all_out(const at::Tensor& self, const at::Tensor& out) {
-  test(Reduction::min, Over(self), out);
-}
+void all_all_out(Tensor self, Tensor out) { test(Reduction::min, Over(self), out); }
 
-at::Tensor var_correction(const at::Tensor& self, at::OptionalIntArrayRef dim,
+at::Tensor var_correction(Tensor self, at::OptionalIntArrayRef dim,
                           const std::optional<at::Scalar>& correction, bool keepdim) {
   return std::get<0>(spread({self, dim, keepdim}, correction, false, false));
 }
 
-at::Tensor std_correction(const at::Tensor& self, at::OptionalIntArrayRef dim,
+at::Tensor std_correction(Tensor self, at::OptionalIntArrayRef dim,
                           const std::optional<at::Scalar>& correction, bool keepdim) {
   return std::get<0>(spread({self, dim, keepdim}, correction, true, false));
 }
 
-std::tuple<at::Tensor, at::Tensor> var_mean_correction(const at::Tensor& self,
-                                                       at::OptionalIntArrayRef dim,
-                                                       const std::optional<at::Scalar>& correction,
-                                                       bool keepdim) {
+Two var_mean_correction(Tensor self, at::OptionalIntArrayRef dim,
+                        const std::optional<at::Scalar>& correction, bool keepdim) {
   return spread({self, dim, keepdim}, correction, false, true);
 }
 
-std::tuple<at::Tensor, at::Tensor> std_mean_correction(const at::Tensor& self,
-                                                       at::OptionalIntArrayRef dim,
-                                                       const std::optional<at::Scalar>& correction,
-                                                       bool keepdim) {
+Two std_mean_correction(Tensor self, at::OptionalIntArrayRef dim,
+                        const std::optional<at::Scalar>& correction, bool keepdim) {
   return spread({self, dim, keepdim}, correction, true, true);
 }
 
-void linalg_vector_norm_out(const at::Tensor& self, const at::Scalar& ord,
-                            at::OptionalIntArrayRef dim, bool keepdim,
-                            std::optional<at::ScalarType>, const at::Tensor& out) {
+void linalg_vector_norm_out(Tensor self, const at::Scalar& ord, at::OptionalIntArrayRef dim,
+                            bool keepdim, std::optional<at::ScalarType>, Tensor out) {
   at::Tensor sizes =
       self.is_complex() ? self.to(c10::toComplexType(out.scalar_type())).abs() : self;
   floating(sizes.scalar_type());

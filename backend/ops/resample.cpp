@@ -10,29 +10,11 @@
 namespace ocl::ops {
 namespace {
 
-using Tensor = const at::Tensor&;
-using List = at::IntArrayRef;
 using Scale = std::optional<double>;
-
-// These two are as in kernels/resample.cl.
-enum Filter {
-  kNearest,
-  kNearestExact,
-  kLinear,
-  kCubic,
-  kSmoothLinear,
-  kSmoothCubic,
-  kSmoothLanczos
-};
-
-struct Axis {
-  Extent in = 1, out = 1;
-  int32_t filter = kNearest, taps = 1, spans_at = 0, weights_at = 0;
-};
 
 // Each axis's weights for every output, and which inputs they belong to.
 struct Tables {
-  std::array<Axis, 3> axes;
+  std::array<ResampleAxis, 3> axes;
   std::array<double, 3> scales{1, 1, 1};
   at::Tensor spans, weights;
 
@@ -42,33 +24,34 @@ struct Tables {
     // filters. For the nearest pixel of an image, the CPU's choice depends on the size, so this is
     // CUDA's.
     bool copies_same_size =
-        filter == kNearest ? factors.size() == 2 : filter != kNearestExact && filter != kCubic;
+        filter == NEAREST ? factors.size() == 2 : filter != NEAREST_EXACT && filter != CUBIC;
     int64_t entries = 0, weight_count = 0, dims = factors.size();
     for (int64_t d = -3; d < 0; ++d) {
-      Axis& axis = axes[3 + d];
+      ResampleAxis& axis = axes[3 + d] = {.filter = NEAREST, .taps = 1};
       if (d >= -dims) {
         int64_t in = input.end()[d], out = output.end()[d];
-        axis = {in, out};
+        axis.in = in, axis.out = out;
         if (in != out || !copies_same_size) {
           auto scale_in = [&]<class Real>(Real) -> double {
             return at::native::area_pixel_compute_scale<Real>(in, out, corners, factors[dims + d]);
           };
           double scale = scales[3 + d] = math == at::kFloat ? scale_in(0.0f) : scale_in(0.0);
-          double reach = (filter - kCubic) * std::max(scale, 1.0);
+          double reach = (filter - CUBIC) * std::max(scale, 1.0);
           axis.filter = filter;
-          axis.taps = std::min<double>(in, filter > kCubic     ? 2 * std::ceil(reach) + 1
-                                           : filter >= kLinear ? 2 * (filter - 1)
-                                                               : 1);
+          axis.taps = std::min<double>(in, filter > CUBIC     ? 2 * std::ceil(reach) + 1
+                                           : filter >= LINEAR ? 2 * (filter - 1)
+                                                              : 1);
         }
       }
-      axis.spans_at = narrow(entries), axis.weights_at = narrow(weight_count);
+      axis.spans_at = to_int32(entries), axis.weights_at = to_int32(weight_count);
       entries += int64_t{axis.in.size} + axis.out.size;
       weight_count += int64_t{axis.out.size} * axis.taps;
     }
-    spans = new_tensor({narrow(2 * entries)}, at::kInt);
-    weights = new_tensor({narrow(weight_count)}, math);
-    Variant::scalar(math).launch("resample.cl", "make_tables", entries, axes, spans, weights,
-                                 scales[0], scales[1], scales[2], corners);
+    spans = new_tensor({to_int32(2 * entries)}, at::kInt);
+    weights = new_tensor({to_int32(weight_count)}, math);
+    Variant::scalar(math).launch("resample.cl", "make_tables", entries,
+                                 std::bit_cast<ResampleAxes>(axes), spans, weights, scales[0],
+                                 scales[1], scales[2], corners);
   }
 };
 
@@ -78,7 +61,7 @@ at::Tensor filter_bytes(Filter filter, Tensor image, int64_t dim, int64_t size, 
   if (image.size(dim) == size) return image;
   Variant exact = Variant::scalar(current_device().properties.has_fp64 ? at::kDouble : at::kFloat);
   Tables tables(filter, {image.size(dim)}, {size}, corners, {factor}, exact.math);
-  const Axis& axis = tables.axes[2];
+  const ResampleAxis& axis = tables.axes[2];
   at::Tensor weights = tables.weights.slice(0, axis.weights_at);
   at::Tensor fixed = new_tensor({1 + weights.numel()}, at::kInt);
   exact.launch("resample.cl", "fix_weights", weights.numel(), fixed, weights, weights.max(),
@@ -93,7 +76,7 @@ at::Tensor filter_bytes(Filter filter, Tensor image, int64_t dim, int64_t size, 
   variant.lanes = inner == 1 ? 1 : inner >= 16 && on_cpu_schedule() ? 16 : 4;
   variant.work = kWorkPerLoad * result.numel() * axis.taps;
   Extent vectors = ceil_div(inner, variant.lanes);
-  int32_t items = narrow(result.numel() / inner * vectors.size);
+  int32_t items = to_int32(result.numel() / inner * vectors.size);
   variant.launch("resample.cl", "filter_bytes", items, axis, tables.spans, fixed, result,
                  image.contiguous(format), inner, vectors, items);
   return result;
@@ -101,14 +84,14 @@ at::Tensor filter_bytes(Filter filter, Tensor image, int64_t dim, int64_t size, 
 
 // Tiles of vectors of planes, where enough results share their sources for staging to pay.
 std::optional<Tiling> find_tiles(const Variant& variant, int64_t planes,
-                                 const std::array<Axis, 3>& axes,
+                                 const std::array<ResampleAxis, 3>& axes,
                                  const std::array<double, 3>& scales) {
   auto reach = [&](int d, int64_t count) {
-    const Axis& axis = axes[1 + d];
+    const ResampleAxis& axis = axes[1 + d];
     // One more than exact arithmetic needs, for the rounding of positions.
     return std::min<int64_t>(axis.in.size, std::ceil((count - 1) * scales[1 + d]) + axis.taps + 1);
   };
-  for (const Axis& axis : axes) {
+  for (const ResampleAxis& axis : axes) {
     if (std::max(axis.in.size, axis.out.size) > 1 << 20) return std::nullopt;
   }
   int64_t room = stage_room(variant) / variant.lanes;
@@ -124,14 +107,14 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
   at::ScalarType dtype = from.scalar_type();
   at::MemoryFormat format = to.suggest_memory_format();
   int64_t dims = factors.size();
-  if (dtype == at::kByte && filter > kNearestExact && dims == 2 && !backward) {
+  if (dtype == at::kByte && filter > NEAREST_EXACT && dims == 2 && !backward) {
     if (to.numel() == 0) return;
     at::Tensor across = filter_bytes(filter, from, 3, to.size(3), corners, factors[1], format);
     to.copy_(filter_bytes(filter, across, 2, to.size(2), corners, factors[0], format));
     return;
   }
   Variant variant =
-      Variant::scalar(filter <= kNearestExact && dtype == at::kByte ? at::kFloat : floating(dtype));
+      Variant::scalar(filter <= NEAREST_EXACT && dtype == at::kByte ? at::kFloat : floating(dtype));
   if (to.numel() == 0) return;
   Tables tables(filter, (backward ? to : from).sizes(), (backward ? from : to).sizes(), corners,
                 factors, variant.math);
@@ -143,13 +126,14 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
   variant.lanes = on_cpu_schedule() || (channels == 1 && to.size(1) >= 8) ? 8 : 4;
   at::Tensor source = from.contiguous(format);
   std::optional<Tiling> tiling;
-  if (!on_cpu_schedule() && !backward && filter > kNearestExact && channels == 1 && dims < 3 &&
+  if (!on_cpu_schedule() && !backward && filter > NEAREST_EXACT && channels == 1 && dims < 3 &&
       std::max(from.numel(), to.numel()) <= INT32_MAX) {
     variant.fit([&] {
       if (!(tiling = find_tiles(variant, planes, axes, tables.scales))) return;
       variant.set("ROOM", stage_room(variant) / variant.lanes)
-          .launch("resample.cl", "resample_tiles", tiling->count() * variant.group(), axes,
-                  tables.spans, tables.weights, result, source, narrow(planes), *tiling);
+          .launch("resample.cl", "resample_tiles", tile_count(*tiling) * variant.group(),
+                  std::bit_cast<ResampleAxes>(axes), tables.spans, tables.weights, result, source,
+                  to_int32(planes), *tiling);
     });
   }
   if (!tiling) {
@@ -157,12 +141,12 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
         kWorkPerLoad * (backward ? from : to).numel() * axes[0].taps * axes[1].taps * axes[2].taps;
     Extent vectors = ceil_div(channels, variant.lanes);
     int32_t items =
-        narrow((channels > 1 ? planes : ceil_div(planes, variant.lanes)) * pixels * vectors.size);
+        to_int32((channels > 1 ? planes : ceil_div(planes, variant.lanes)) * pixels * vectors.size);
     variant.type("PIXEL", dtype)
         .set("BACKWARD", backward)
-        .set("WEIGHTED", filter > kNearestExact)
-        .launch("resample.cl", "resample", items, axes, tables.spans, tables.weights, result,
-                source, planes, channels, vectors, items);
+        .set("WEIGHTED", filter > NEAREST_EXACT)
+        .launch("resample.cl", "resample", items, std::bit_cast<ResampleAxes>(axes), tables.spans,
+                tables.weights, result, source, planes, channels, vectors, items);
   }
   to.copy_(result);
 }
@@ -177,21 +161,21 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
   void name##_backward_grad_input(Tensor grad, List, List, OCL_EXPAND parameters, Tensor out) { \
     resample(filter, true, grad, out, corners, std::array{__VA_ARGS__});                        \
   }
-OCL_RESAMPLE(upsample_nearest1d, kNearest, (Scale x), false, x)
-OCL_RESAMPLE(upsample_nearest2d, kNearest, (Scale y, Scale x), false, y, x)
-OCL_RESAMPLE(upsample_nearest3d, kNearest, (Scale z, Scale y, Scale x), false, z, y, x)
-OCL_RESAMPLE(_upsample_nearest_exact1d, kNearestExact, (Scale x), false, x)
-OCL_RESAMPLE(_upsample_nearest_exact2d, kNearestExact, (Scale y, Scale x), false, y, x)
-OCL_RESAMPLE(_upsample_nearest_exact3d, kNearestExact, (Scale z, Scale y, Scale x), false, z, y, x)
-OCL_RESAMPLE(upsample_linear1d, kLinear, (bool corners, Scale x), corners, x)
-OCL_RESAMPLE(upsample_bilinear2d, kLinear, (bool corners, Scale y, Scale x), corners, y, x)
-OCL_RESAMPLE(upsample_trilinear3d, kLinear, (bool corners, Scale z, Scale y, Scale x), corners, z,
-             y, x)
-OCL_RESAMPLE(upsample_bicubic2d, kCubic, (bool corners, Scale y, Scale x), corners, y, x)
-OCL_RESAMPLE(_upsample_bilinear2d_aa, kSmoothLinear, (bool corners, Scale y, Scale x), corners, y,
+OCL_RESAMPLE(upsample_nearest1d, NEAREST, (Scale x), false, x)
+OCL_RESAMPLE(upsample_nearest2d, NEAREST, (Scale y, Scale x), false, y, x)
+OCL_RESAMPLE(upsample_nearest3d, NEAREST, (Scale z, Scale y, Scale x), false, z, y, x)
+OCL_RESAMPLE(_upsample_nearest_exact1d, NEAREST_EXACT, (Scale x), false, x)
+OCL_RESAMPLE(_upsample_nearest_exact2d, NEAREST_EXACT, (Scale y, Scale x), false, y, x)
+OCL_RESAMPLE(_upsample_nearest_exact3d, NEAREST_EXACT, (Scale z, Scale y, Scale x), false, z, y, x)
+OCL_RESAMPLE(upsample_linear1d, LINEAR, (bool corners, Scale x), corners, x)
+OCL_RESAMPLE(upsample_bilinear2d, LINEAR, (bool corners, Scale y, Scale x), corners, y, x)
+OCL_RESAMPLE(upsample_trilinear3d, LINEAR, (bool corners, Scale z, Scale y, Scale x), corners, z, y,
              x)
-OCL_RESAMPLE(_upsample_bicubic2d_aa, kSmoothCubic, (bool corners, Scale y, Scale x), corners, y, x)
-OCL_RESAMPLE(_upsample_lanczos2d_aa, kSmoothLanczos, (bool corners, Scale y, Scale x), corners, y,
+OCL_RESAMPLE(upsample_bicubic2d, CUBIC, (bool corners, Scale y, Scale x), corners, y, x)
+OCL_RESAMPLE(_upsample_bilinear2d_aa, SMOOTH_LINEAR, (bool corners, Scale y, Scale x), corners, y,
+             x)
+OCL_RESAMPLE(_upsample_bicubic2d_aa, SMOOTH_CUBIC, (bool corners, Scale y, Scale x), corners, y, x)
+OCL_RESAMPLE(_upsample_lanczos2d_aa, SMOOTH_LANCZOS, (bool corners, Scale y, Scale x), corners, y,
              x)
 
 }  // namespace ocl::ops

@@ -9,38 +9,35 @@
 namespace ocl::ops {
 namespace {
 
-void run_scan(Scan kind, const at::Tensor& out, const at::Tensor& self, int64_t dim,
-              const at::Tensor& indices = {}) {
+void run_scan(Scan kind, Tensor out, Tensor self, int64_t dim, Tensor indices = {}) {
   Around shape(self, dim);
-  auto lines = [&](const at::Tensor& tensor) {
-    return tensor.view({shape.outer, shape.length, shape.inner});
-  };
-  fill_contiguous(out, [&](const at::Tensor& values) {
+  auto lines = [&](Tensor tensor) { return tensor.view({shape.outer, shape.length, shape.inner}); };
+  fill_contiguous(out, [&](Tensor values) {
     if (!indices.defined()) return scan(kind, lines(values), lines(self.contiguous()));
-    fill_contiguous(indices, [&](const at::Tensor& places) {
+    fill_contiguous(indices, [&](Tensor places) {
       scan(kind, lines(values), lines(self.contiguous()), lines(places));
     });
   });
 }
 
 template <Scan kind>
-void scan_kernel(const at::Tensor& out, const at::Tensor& self, int64_t dim) {
+void scan_kernel(Tensor out, Tensor self, int64_t dim) {
   run_scan(kind, out, self, dim);
 }
 
 }  // namespace
 
-at::Tensor _logcumsumexp(const at::Tensor& self, int64_t dim) {
+at::Tensor _logcumsumexp(Tensor self, int64_t dim) {
   at::Tensor out = new_tensor(self.sizes(), self.scalar_type());
   run_scan(Scan::log_sum_exp, out, self, dim);
   return out;
 }
 
-void _cummax_helper(const at::Tensor& self, at::Tensor& values, at::Tensor& indices, int64_t dim) {
+void _cummax_helper(Tensor self, at::Tensor& values, at::Tensor& indices, int64_t dim) {
   run_scan(Scan::max, values, self, dim, indices);
 }
 
-void _cummin_helper(const at::Tensor& self, at::Tensor& values, at::Tensor& indices, int64_t dim) {
+void _cummin_helper(Tensor self, at::Tensor& values, at::Tensor& indices, int64_t dim) {
   run_scan(Scan::min, values, self, dim, indices);
 }
 

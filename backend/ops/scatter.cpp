@@ -11,7 +11,6 @@ namespace ocl::ops {
 namespace {
 
 using at::native::ReductionType;
-using Tensor = const at::Tensor&;
 
 Combine combine_for(ReductionType reduction) {
   return reduction == ReductionType::PROD  ? Combine::product
@@ -96,8 +95,7 @@ at::Tensor embedding_dense_backward(Tensor grad, Tensor indices, int64_t rows, i
   return sums.to(grad.scalar_type());
 }
 
-at::Tensor& embedding_renorm_(at::Tensor& self, const at::Tensor& indices, double max_norm,
-                              double p) {
+at::Tensor& embedding_renorm_(at::Tensor& self, Tensor indices, double max_norm, double p) {
   TORCH_CHECK(self.dim() == 2, "embedding_renorm_: expected a 2-dimensional weight, but got ",
               self.dim());
   at::Tensor wanted = indices.reshape(-1), rows = self.index_select(0, wanted);

@@ -8,10 +8,9 @@ namespace ocl::ops {
 namespace {
 
 // `b` is undefined for the forward pass.
-void launch(const char* name, bool logarithm, const at::Tensor& out, const at::Tensor& a,
-            const at::Tensor& b, int64_t dim) {
+void launch(const char* name, bool logarithm, Tensor out, Tensor a, Tensor b, int64_t dim) {
   Around shape(a, dim);
-  fill_contiguous(out, [&](const at::Tensor& result) {
+  fill_contiguous(out, [&](Tensor result) {
     Variant variant(floating(a.scalar_type()));
     variant.type("RESULT", result.scalar_type()).set("LOGARITHM", logarithm);
     at::Tensor first = a.contiguous(), second = contiguous(b);
@@ -23,14 +22,14 @@ void launch(const char* name, bool logarithm, const at::Tensor& out, const at::T
       variant.fit([&] {
         TeamRows rows =
             share_rows(variant, shape.outer, shape.length, shape.inner, {result, first, second});
-        variant.launch("softmax/gpu.cl", name, rows.items(), result, first, second, rows);
+        variant.launch("softmax/gpu.cl", name, rows.count * rows.members, result, first, second,
+                       rows);
       });
     }
   });
 }
 
-void backward(bool logarithm, const at::Tensor& grad_input, const at::Tensor& grad,
-              const at::Tensor& output, int64_t dim) {
+void backward(bool logarithm, Tensor grad_input, Tensor grad, Tensor output, int64_t dim) {
   check_same_dtype("softmax backward", "grad_output", grad, "output", output);
   TORCH_CHECK(grad.sizes() == output.sizes(), "softmax backward: the gradient has shape ",
               grad.sizes(), " and the output ", output.sizes());
@@ -39,21 +38,21 @@ void backward(bool logarithm, const at::Tensor& grad_input, const at::Tensor& gr
 
 }  // namespace
 
-void _softmax_out(const at::Tensor& self, int64_t dim, bool, const at::Tensor& out) {
+void _softmax_out(Tensor self, int64_t dim, bool, Tensor out) {
   launch("softmax", false, out, self, {}, dim);
 }
 
-void _log_softmax_out(const at::Tensor& self, int64_t dim, bool, const at::Tensor& out) {
+void _log_softmax_out(Tensor self, int64_t dim, bool, Tensor out) {
   launch("softmax", true, out, self, {}, dim);
 }
 
-void _softmax_backward_data_out(const at::Tensor& grad, const at::Tensor& output, int64_t dim,
-                                at::ScalarType, const at::Tensor& grad_input) {
+void _softmax_backward_data_out(Tensor grad, Tensor output, int64_t dim, at::ScalarType,
+                                Tensor grad_input) {
   backward(false, grad_input, grad, output, dim);
 }
 
-void _log_softmax_backward_data_out(const at::Tensor& grad, const at::Tensor& output, int64_t dim,
-                                    at::ScalarType, const at::Tensor& grad_input) {
+void _log_softmax_backward_data_out(Tensor grad, Tensor output, int64_t dim, at::ScalarType,
+                                    Tensor grad_input) {
   backward(true, grad_input, grad, output, dim);
 }
 

@@ -7,8 +7,7 @@
 namespace ocl::ops {
 namespace {
 
-void sort_into(const at::Tensor& self, int64_t dim, bool descending, const at::Tensor& values,
-               const at::Tensor& indices) {
+void sort_into(Tensor self, int64_t dim, bool descending, Tensor values, Tensor indices) {
   if (values.numel() == 0) return;
   int64_t length = Around(self, dim).length, keep = Around(values, dim).length;
   at::Tensor rows = self.transpose(dim, -1).contiguous().view({-1, length});
@@ -21,13 +20,13 @@ void sort_into(const at::Tensor& self, int64_t dim, bool descending, const at::T
 
 }  // namespace
 
-void sort_values_stable(const at::Tensor& self, std::optional<bool>, int64_t dim, bool descending,
-                        const at::Tensor& values, const at::Tensor& indices) {
+void sort_values_stable(Tensor self, std::optional<bool>, int64_t dim, bool descending,
+                        Tensor values, Tensor indices) {
   sort_into(self, dim, descending, values, indices);
 }
 
-void topk_values(const at::Tensor& self, int64_t, int64_t dim, bool largest, bool,
-                 const at::Tensor& values, const at::Tensor& indices) {
+void topk_values(Tensor self, int64_t, int64_t dim, bool largest, bool, Tensor values,
+                 Tensor indices) {
   sort_into(self, dim, largest, values, indices);
 }
 

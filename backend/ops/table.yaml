@@ -1,36 +1,43 @@
-# The operators that run on the device, by family. _torch_ocl_build/codegen registers them.
+# Every aten overload that torch-ocl registers, by family. A family's name is the stem of its files
+# in backend/ops, torch_ocl/_ops, kernels and tests/ops. An overload is served in one of four ways.
 #
-# pointwise:           rows for the pointwise engine, with the fields of ocl::Pointwise. Inputs and
-#                      scalars default to the schema's, and `complex: true` repeats the real code.
-#                      A row that names a dispatch stub, as Header::stub, fills that stub, and its
-#                      operator is borrowed. That builds far sooner, but boxes each call.
-# foreach:             code over the arguments a, b, c and d, and the _foreach_ operators that it
-#                      serves, with their in-place forms.
-# kernels, composed:   functions in the family's .cpp file, which launch kernels or only call other
-#                      operators. Listing the out= overload of a structured operator brings its
-#                      functional and in-place forms; listing another operator brings its out=.
-# across_devices:      as kernels, but their tensors may be on different devices.
-# inherited(_composed): PyTorch's own function, the one that serves both the CPU and a GPU.
-# borrowed(_composed): PyTorch's function for the CPU, with no generated wrapper; see borrow.h.
-# not_in_every_torch:  names from the other sections that some releases of PyTorch lack.
+# pointwise: by a row of OpenCL code, with the fields of ocl::Pointwise. Inputs and scalars default
+#            to the schema's; those of a _foreach_ operator are a, b, c and d. `complex: true`
+#            repeats the real code, and `also` names more overloads. A row that names a dispatch
+#            stub, as Header::stub, fills it for PyTorch's own function. That builds far sooner,
+#            but boxes each call.
+# cpp:       by a function in the family's .cpp file. An operator brings its out= form.
+# borrowed:  by PyTorch's own function for both the CPU and a GPU. The family's .cpp file fills
+#            the dispatch stubs that it calls.
+# python:    by a function in the family's .py file; see torch_ocl/_ops/__init__.py.
 #
-# The operators written in Python are in torch_ocl/_ops.
+# A structured operator is listed by its out= form, which brings the others. In a list,
+# `NOTES: [...]` gives notes to some overloads, as the field `notes` does in a row.
+#
+# composed:       it only calls other operators. The coverage report says so.
+# optional:       some releases of PyTorch lack it.
+# any_device:     its tensors may be on different devices.
+# above_autograd: it takes the place of PyTorch's composition, and has no guard or fallback.
+# cpu_only:       PyTorch's function serves only the CPU, but was read, and touches no data itself.
+# sees_out:       the Python function is given the out tensors too.
 
 tensor:
-  kernels:
+  cpp:
     [empty.memory_format, empty_strided, resize_, set_, set_.source_Storage_storage_offset,
-     record_stream, _efficientzerotensor, _assert_async, _assert_async.msg]
-  across_devices: [_has_compatible_shallow_copy_type]
-  inherited:
+     record_stream, _efficientzerotensor, _assert_async, _assert_async.msg,
+     any_device: [_has_compatible_shallow_copy_type]]
+  borrowed:
     [as_strided, view, _reshape_alias, unfold, view_as_real, view_as_complex, is_set_to,
      set_.source_Storage, set_.source_Tensor]
+  python: [composed above_autograd: [_reshape_from_tensor]]
 
 copy:
-  kernels: [_local_scalar_dense, cat.out]
-  across_devices: [copy_, _copy_from, _copy_from_and_resize]
-  inherited: [fill_.Scalar, fill_.Tensor, zero_]
-  borrowed: [flip]
-  composed: [roll]
+  cpp:
+    [_local_scalar_dense, cat.out,
+     any_device: [copy_, _copy_from, _copy_from_and_resize],
+     composed: [roll]]
+  borrowed: [fill_.Scalar, fill_.Tensor, zero_, flip]
+  python: [composed: [channel_shuffle, narrow_copy.out]]
 
 arithmetic:
   pointwise:
@@ -50,8 +57,8 @@ arithmetic:
     fmod.Tensor_out: {floating: &fmod "modulo_truncating(self, other)", integral: *fmod}
     addcmul.out: {code: "self + times(times(value, tensor1), tensor2)", complex: true}
     addcdiv.out: {floating: "self + over(times(value, tensor1), tensor2)", complex: true}
-    lerp.Scalar_out: &lerp {floating: "linear_blend(self, end, weight)", complex: true}
-    lerp.Tensor_out: *lerp
+    lerp.Scalar_out:
+      {floating: "linear_blend(self, end, weight)", complex: true, also: [lerp.Tensor_out]}
     pow.Tensor_Tensor_out:
       {floating: "pow(self, exponent)", integral: "integer_power(self, exponent)", complex: true}
     neg.out: {floating: -self, integral: -self, complex: true}
@@ -70,13 +77,6 @@ arithmetic:
     bitwise_and.Tensor_out: {integral: self & other, boolean: self & other}
     bitwise_or.Tensor_out: {integral: self | other, boolean: self | other}
     bitwise_xor.Tensor_out: {integral: self ^ other, boolean: self ^ other}
-  kernels: [div.out_mode, reciprocal.out, pow.Tensor_Scalar_out]
-  composed: [pow.Scalar_out]
-  inherited: [floor_divide, floor_divide_.Tensor]
-  inherited_composed: [rsub.Tensor, remainder.Scalar_Tensor]
-
-digits:
-  pointwise:
     frac.out: {stub: UnaryOps::frac_stub, floating: self - trunc(self)}
     signbit.out:
       {stub: UnaryOps::signbit_stub, floating: truth(signbit(self)), code: truth(self < 0)}
@@ -100,10 +100,12 @@ digits:
     bitwise_right_shift.Tensor_out:
       {stub: BinaryOps::rshift_stub,
        integral: "other < 0 || other >= SCALAR_BITS ? -truth(self < 0) : self >> other"}
+  cpp: [div.out_mode, reciprocal.out, pow.Tensor_Scalar_out, composed: [pow.Scalar_out]]
   borrowed:
-    [__lshift__.Scalar, __lshift__.Tensor, __ilshift__.Scalar, __ilshift__.Tensor,
-     __rshift__.Scalar, __rshift__.Tensor, __irshift__.Scalar, __irshift__.Tensor,
-     round.decimals_out, nan_to_num.out]
+    [floor_divide, floor_divide_.Tensor, __lshift__.Scalar, __lshift__.Tensor, __ilshift__.Scalar,
+     __ilshift__.Tensor, __rshift__.Scalar, __rshift__.Tensor, __irshift__.Scalar,
+     __irshift__.Tensor, round.decimals_out, nan_to_num.out,
+     composed: [rsub.Tensor, remainder.Scalar_Tensor]]
 
 complex:
   pointwise:
@@ -266,24 +268,20 @@ special:
     special_legendre_polynomial_p.out:
       {stub: BinaryOps::legendre_polynomial_p_stub, library: *polynomials,
        floating: "legendre(x, n)"}
-  borrowed_composed: [mvlgamma.out]
+  borrowed: [composed: [mvlgamma.out]]
 
 compare:
   pointwise:
-    eq.Tensor_out: &eq
-      {inputs: self other, code: truth(self == other), complex: "truth(same(self, other))"}
-    ne.Tensor_out: &ne
-      {inputs: self other, code: truth(self != other), complex: "truth(!same(self, other))"}
-    lt.Tensor_out: &lt {inputs: self other, code: truth(self < other)}
-    le.Tensor_out: &le {inputs: self other, code: truth(self <= other)}
-    gt.Tensor_out: &gt {inputs: self other, code: truth(self > other)}
-    ge.Tensor_out: &ge {inputs: self other, code: truth(self >= other)}
-    eq.Scalar_out: *eq
-    ne.Scalar_out: *ne
-    lt.Scalar_out: *lt
-    le.Scalar_out: *le
-    gt.Scalar_out: *gt
-    ge.Scalar_out: *ge
+    eq.Tensor_out:
+      {inputs: self other, code: truth(self == other), complex: "truth(same(self, other))",
+       also: [eq.Scalar_out]}
+    ne.Tensor_out:
+      {inputs: self other, code: truth(self != other), complex: "truth(!same(self, other))",
+       also: [ne.Scalar_out]}
+    lt.Tensor_out: {inputs: self other, code: truth(self < other), also: [lt.Scalar_out]}
+    le.Tensor_out: {inputs: self other, code: truth(self <= other), also: [le.Scalar_out]}
+    gt.Tensor_out: {inputs: self other, code: truth(self > other), also: [gt.Scalar_out]}
+    ge.Tensor_out: {inputs: self other, code: truth(self >= other), also: [ge.Scalar_out]}
     logical_not.out: {stub: UnaryOps::logical_not_stub, code: truth(is_zero(self)), complex: true}
     logical_and.out:
       {stub: BinaryOps::logical_and_stub, code: truth(self != 0 && other != 0),
@@ -303,13 +301,13 @@ compare:
     heaviside.out: {stub: BinaryOps::heaviside_stub, code: "self == 0 ? values : truth(self > 0)"}
     clamp_min.Tensor_out: {inputs: self low, code: "maximum(self, low)"}
     clamp_max.Tensor_out: {inputs: self high, code: "minimum(self, high)"}
-  kernels:
+  cpp:
     [clamp.out, clamp.Tensor_out, clamp_min.out, clamp_max.out, masked_fill_.Scalar,
-     masked_fill_.Tensor]
-  composed: [equal]
-  inherited: [where.self, where.self_out]
-  inherited_composed: [isnan]
-  borrowed_composed: [isin.Tensor_Tensor_out, isin.Tensor_Scalar_out, isin.Scalar_Tensor_out]
+     masked_fill_.Tensor,
+     composed: [equal]]
+  borrowed:
+    [where.self, where.self_out,
+     composed: [isnan, isin.Tensor_Tensor_out, isin.Tensor_Scalar_out, isin.Scalar_Tensor_out]]
 
 activation:
   pointwise:
@@ -378,124 +376,169 @@ activation:
        floating: "dx = x > 0 ? dy : weight * dy; dweight = x > 0 ? (vec)0 : x * dy;"}
     glu.out: {stub: Activation::glu_stub, inputs: a b, floating: a * sigmoid(b)}
     glu_backward.grad_input:
-      {stub: Activation::glu_backward_stub, inputs: gate a dy, floating: (1 - gate) * gate * a * dy}
+      {stub: Activation::glu_backward_stub, inputs: gate a dy, floating: (1 - gate) * gate * a * dy,
+       notes: cpu_only}
     glu_jvp:
       {stub: Activation::glu_jvp_stub, inputs: y b da db,
        floating: "vec gate = sigmoid(b); out = da * gate + y * db * (1 - gate);"}
     _add_relu.out:
-      {stub: BinaryOps::add_clamp_stub, scalars: alpha low high,
+      {stub: BinaryOps::add_clamp_stub, scalars: alpha low high, notes: cpu_only,
        code: "minimum(maximum(self + alpha * other, low), high)"}
-  kernels: [gelu.out, gelu_backward.grad_input, log_sigmoid_forward, log_sigmoid_backward]
-  inherited: [hardtanh_backward]
+  cpp: [gelu.out, gelu_backward.grad_input, log_sigmoid_forward, log_sigmoid_backward]
   borrowed:
-    [hardswish, hardswish_, softshrink_backward.grad_input, glu_backward, glu_backward_jvp,
-     _add_relu.Tensor, _add_relu_.Tensor, _add_relu.Scalar, _add_relu_.Scalar]
-  inherited_composed: [relu, relu_, hardtanh, hardtanh_, hardtanh.out]
+    [hardtanh_backward, hardswish, hardswish_, softshrink_backward.grad_input, glu_backward_jvp,
+     composed: [relu, relu_, hardtanh, hardtanh_, hardtanh.out],
+     cpu_only: [glu_backward, _add_relu.Tensor, _add_relu_.Tensor, _add_relu.Scalar,
+       _add_relu_.Scalar]]
 
 reduce:
   pointwise:
     renorm.out:
       {stub: Normalization::renorm_scale_factor_stub, inputs: norm, scalars: maxnorm,
        floating: "norm > maxnorm ? maxnorm / (norm + K(1e-7)) : (vec)1"}
-  kernels:
+  cpp:
     [sum.IntList_out, mean.out, prod.int_out, prod, amax.out, amin.out, max, min, max.dim_max,
-     min.dim_min, argmax.out, argmin.out, any.out, any.dims_out, any.all_out, all.out, all.dims_out,
-     all.all_out, var.correction, std.correction, var_mean.correction, std_mean.correction,
-     linalg_vector_norm.out, nansum, aminmax.out, count_nonzero.dim_IntList, hash_tensor.out]
-  borrowed_composed: [norm.out, norm.dtype_out, _aminmax, _aminmax.dim]
+     min.dim_min, argmax.out, argmin.out, any.out, any.dims_out, any.all_out, all.out,
+     all.dims_out, all.all_out, var.correction, std.correction, var_mean.correction,
+     std_mean.correction, linalg_vector_norm.out, nansum, aminmax.out, count_nonzero.dim_IntList,
+     hash_tensor.out]
+  borrowed: [composed: [norm.out, norm.dtype_out, _aminmax, _aminmax.dim]]
+
+distance:
+  python: [_cdist_forward, _cdist_backward, _pdist_forward, _pdist_backward]
 
 scan:
-  kernels: [_logcumsumexp, _cummax_helper, _cummin_helper]
+  cpp: [_logcumsumexp, _cummax_helper, _cummin_helper]
   borrowed: [cumsum.out, cumprod.out]
 
 sort:
-  kernels: [sort.values_stable, topk.values]
+  cpp: [sort.values_stable, topk.values]
+  python:
+    [composed: [median.dim_values, nanmedian.dim_values, median, nanmedian],
+     composed sees_out: [kthvalue.values, mode, mode.values]]
+
+unique:
+  python: [composed: [_unique2, _unique, unique_dim, unique_dim_consecutive, unique_consecutive]]
+
+search:
+  python:
+    [composed: [repeat_interleave.Tensor],
+     sees_out: [searchsorted.Tensor, searchsorted.Tensor_out, searchsorted.Scalar,
+       searchsorted.Scalar_out, bucketize.Tensor, bucketize.Tensor_out, bucketize.Scalar]]
+
+histogram:
+  python:
+    [bincount, histc, histc.out,
+     composed: [_histogramdd_bin_edges, _histogramdd_from_bin_tensors, _histogramdd_from_bin_cts,
+       histogram.bins_tensor, histogram.bins_tensor_out, histogram.bin_ct, histogram.bin_ct_out]]
 
 matmul:
-  kernels: [mm.out, addmm.out, bmm.out, baddbmm.out, addmv.out, dot, vdot]
-  composed: [_addmm_activation.out]
+  cpp:
+    [mm.out, addmm.out, bmm.out, baddbmm.out, addmv.out, dot, vdot,
+     composed: [_addmm_activation.out]]
   borrowed: [addr, addr.out, linalg_cross.out]
+  python:
+    [composed: [addbmm, addbmm.out, addbmm_, mm.dtype, mm.dtype_out, bmm.dtype, bmm.dtype_out,
+       addmm.dtype, addmm.dtype_out, baddbmm.dtype, baddbmm.dtype_out, _int_mm, _int_mm.out,
+       _weight_int8pack_mm],
+     composed sees_out: [_compute_linear_combination, _compute_linear_combination.out]]
 
 linalg:
-  inherited:
+  borrowed:
     [linalg_cholesky_ex.L, linalg_lu_factor_ex.out, linalg_lu_solve.out, lu_unpack.out,
      linalg_qr.out, _linalg_eigh.eigenvalues, _linalg_svd.U, triangular_solve.X,
-     linalg_ldl_factor_ex.out, linalg_ldl_solve.out]
-  inherited_composed:
-    [linalg_lu.out, _linalg_det.result, _linalg_slogdet.sign, linalg_inv_ex.inverse,
-     _linalg_solve_ex.result]
-  borrowed:
-    [linalg_solve_triangular, linalg_solve_triangular.out, cholesky, cholesky.out, cholesky_inverse,
-     cholesky_inverse.out, geqrf, geqrf.a, ormqr, ormqr.out, linalg_householder_product,
-     linalg_householder_product.out]
-  not_in_every_torch: [cholesky, cholesky.out]
+     linalg_ldl_factor_ex.out, linalg_ldl_solve.out, linalg_solve_triangular,
+     linalg_solve_triangular.out, cholesky_inverse, cholesky_inverse.out, geqrf, geqrf.a, ormqr,
+     ormqr.out, linalg_householder_product, linalg_householder_product.out,
+     composed: [linalg_lu.out, _linalg_det.result, _linalg_slogdet.sign, linalg_inv_ex.inverse,
+       _linalg_solve_ex.result],
+     optional: [cholesky, cholesky.out]]
+  python: [composed: [_cholesky_solve_helper, linalg_matrix_exp, linalg_lstsq.out, trace]]
+
+fft:
+  python: [_fft_c2c, _fft_c2c.out, _fft_r2c, _fft_r2c.out, _fft_c2r, _fft_c2r.out]
 
 convolution:
-  kernels: [convolution_overrideable, convolution_backward_overrideable]
+  cpp: [convolution_overrideable, convolution_backward_overrideable]
 
 pooling:
-  kernels:
+  cpp:
     [max_pool2d_with_indices.out, max_pool2d_with_indices_backward.grad_input, avg_pool2d.out,
-     avg_pool2d_backward.grad_input, _adaptive_avg_pool2d, _adaptive_avg_pool2d_backward]
-
-windows:
-  kernels:
-    [max_pool3d_with_indices, max_pool3d_with_indices_backward, avg_pool3d.out,
+     avg_pool2d_backward.grad_input, _adaptive_avg_pool2d, _adaptive_avg_pool2d_backward,
+     max_pool3d_with_indices, max_pool3d_with_indices_backward, avg_pool3d.out,
      avg_pool3d_backward.grad_input, _adaptive_avg_pool3d, _adaptive_avg_pool3d_backward,
      adaptive_max_pool2d.out, adaptive_max_pool2d_backward.grad_input, adaptive_max_pool3d.out,
      adaptive_max_pool3d_backward.grad_input, fractional_max_pool2d.output,
      fractional_max_pool2d_backward.grad_input, fractional_max_pool3d.output,
      fractional_max_pool3d_backward]
+  python:
+    [composed: [max_unpool2d, max_unpool2d.out, max_unpool3d, max_unpool3d.out,
+       adaptive_avg_pool2d.out, adaptive_avg_pool3d.out, adaptive_avg_pool3d_backward.grad_input]]
 
 resample:
-  kernels:
+  cpp:
     [upsample_nearest1d.out, upsample_nearest2d.out, upsample_nearest3d.out,
      _upsample_nearest_exact1d.out, _upsample_nearest_exact2d.out, _upsample_nearest_exact3d.out,
      upsample_linear1d.out, upsample_bilinear2d.out, upsample_trilinear3d.out,
-     upsample_bicubic2d.out,
-     _upsample_bilinear2d_aa.out, _upsample_bicubic2d_aa.out, _upsample_lanczos2d_aa.out,
+     upsample_bicubic2d.out, _upsample_bilinear2d_aa.out, _upsample_bicubic2d_aa.out,
      upsample_nearest1d_backward.grad_input, upsample_nearest2d_backward.grad_input,
      upsample_nearest3d_backward.grad_input, _upsample_nearest_exact1d_backward.grad_input,
      _upsample_nearest_exact2d_backward.grad_input, _upsample_nearest_exact3d_backward.grad_input,
      upsample_linear1d_backward.grad_input, upsample_bilinear2d_backward.grad_input,
      upsample_trilinear3d_backward.grad_input, upsample_bicubic2d_backward.grad_input,
      _upsample_bilinear2d_aa_backward.grad_input, _upsample_bicubic2d_aa_backward.grad_input,
-     _upsample_lanczos2d_aa_backward.grad_input]
-  not_in_every_torch: [_upsample_lanczos2d_aa.out, _upsample_lanczos2d_aa_backward.grad_input]
+     optional: [_upsample_lanczos2d_aa.out, _upsample_lanczos2d_aa_backward.grad_input]]
+
+grid_sample:
+  python: [grid_sampler_2d, grid_sampler_3d, grid_sampler_2d_backward, grid_sampler_3d_backward]
 
 padding:
-  kernels:
+  cpp:
     [reflection_pad1d.out, reflection_pad2d, reflection_pad3d.out, replication_pad1d.out,
      replication_pad2d.out, replication_pad3d.out, reflection_pad1d_backward.grad_input,
      reflection_pad2d_backward, reflection_pad3d_backward.grad_input,
      replication_pad1d_backward.grad_input, replication_pad2d_backward, replication_pad3d_backward]
 
+fold:
+  python: [col2im, col2im.out, unfold_backward, composed: [im2col, im2col.out]]
+
 recurrent:
-  kernels:
+  cpp:
     [_thnn_fused_lstm_cell, _thnn_fused_lstm_cell_backward_impl, _thnn_fused_gru_cell,
      _thnn_fused_gru_cell_backward]
+  python: [composed above_autograd: [gru.data, lstm.data, rnn_relu.data, rnn_tanh.data]]
 
 attention:
-  kernels:
+  cpp:
     [_fused_sdp_choice, _scaled_dot_product_fused_attention_overrideable,
-     _scaled_dot_product_fused_attention_overrideable_backward]
-  borrowed_composed: [_transformer_encoder_layer_fwd]
+     _scaled_dot_product_fused_attention_overrideable_backward,
+     above_autograd: [scaled_dot_product_attention]]
+  borrowed: [composed: [_transformer_encoder_layer_fwd]]
+  python:
+    [composed: [_masked_softmax, _masked_softmax_backward, _transform_bias_rescale_qkv,
+       _native_multi_head_attention, _nested_tensor_from_mask_left_aligned]]
 
 softmax:
-  kernels:
-    [_softmax.out, _log_softmax.out, _softmax_backward_data.out, _log_softmax_backward_data.out]
+  cpp: [_softmax.out, _log_softmax.out, _softmax_backward_data.out, _log_softmax_backward_data.out]
 
 layer_norm:
-  kernels: [native_layer_norm, native_layer_norm_backward, _fused_rms_norm,
-     _fused_rms_norm_backward]
+  cpp: [native_layer_norm, native_layer_norm_backward, _fused_rms_norm, _fused_rms_norm_backward]
 
 batch_norm:
-  kernels:
+  cpp:
     [native_batch_norm, native_batch_norm_backward, _native_batch_norm_legit,
      _native_batch_norm_legit.no_stats]
+  python:
+    [composed: [_batch_norm_with_update, _batch_norm_with_update.out, batch_norm_backward,
+       batch_norm_update_stats, batch_norm_stats, batch_norm_gather_stats,
+       batch_norm_gather_stats_with_counts, batch_norm_elemt, batch_norm_elemt.out,
+       batch_norm_backward_reduce, batch_norm_backward_elemt, _native_batch_norm_legit.out]]
 
 group_norm:
-  kernels: [native_group_norm, native_group_norm_backward]
+  cpp: [native_group_norm, native_group_norm_backward]
+
+weight_norm:
+  python: [composed: [_weight_norm_interface, _weight_norm_interface_backward]]
 
 loss:
   pointwise:
@@ -513,75 +556,124 @@ loss:
     huber_loss_backward.out:
       {stub: PointwiseOps::huber_backward_stub, inputs: self target dy, scalars: norm delta,
        floating: "norm * dy * minimum(maximum(self - target, -delta), delta)"}
-  borrowed: [huber_loss]
-  kernels:
+  cpp:
     [mse_loss.out, smooth_l1_loss.out, nll_loss_forward.output, nll_loss_backward.grad_input,
      nll_loss2d_forward, nll_loss2d_backward]
-  inherited: [mse_loss_backward]
+  borrowed: [mse_loss_backward, huber_loss]
+  python:
+    [binary_cross_entropy, binary_cross_entropy.out, binary_cross_entropy_backward,
+     binary_cross_entropy_backward.grad_input, multilabel_margin_loss_forward,
+     multilabel_margin_loss_forward.output, multilabel_margin_loss_backward,
+     multilabel_margin_loss_backward.grad_input,
+     composed: [multi_margin_loss, multi_margin_loss.out, multi_margin_loss_backward,
+       multi_margin_loss_backward.grad_input]]
+
+cross_entropy:
+  cpp: [above_autograd: [cross_entropy_loss]]
+
+ctc:
+  python: [any_device: [_ctc_loss, _ctc_loss.Tensor, _ctc_loss_backward, _ctc_loss_backward.Tensor]]
 
 indexing:
-  kernels: [index_select, gather.out]
-  inherited: [index.Tensor_out, _index_put_impl_]
-  borrowed: [index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor, take, take.out, put_]
+  cpp: [index_select, gather.out]
+  borrowed:
+    [index.Tensor_out, _index_put_impl_, index_copy.out, index_fill_.int_Scalar,
+     index_fill_.int_Tensor, take, take.out, put_]
 
 scatter:
-  kernels: [index_add.out, index_reduce.out, embedding_dense_backward]
-  composed: [embedding_renorm_]
-  borrowed_composed: [_embedding_bag_backward]
+  cpp: [index_add.out, index_reduce.out, embedding_dense_backward, composed: [embedding_renorm_]]
   borrowed:
     [scatter.src_out, scatter.value_out, scatter.reduce_out, scatter.value_reduce_out,
      scatter_add.out, scatter_reduce.two_out]
 
+embedding_bag:
+  borrowed: [composed: [_embedding_bag_backward]]
+  python:
+    [_embedding_bag, _embedding_bag_forward_only,
+     composed: [_embedding_bag_dense_backward, _embedding_bag_per_sample_weights_backward]]
+
+segments:
+  python: [composed: [segment_reduce, _segment_reduce_backward]]
+
 masking:
-  kernels: [nonzero, nonzero.out, masked_select, masked_select.out, tril.out, triu.out]
+  cpp: [nonzero, nonzero.out, masked_select, masked_select.out, tril.out, triu.out]
+  python: [composed: [masked_scatter_], composed sees_out: [nonzero_static, nonzero_static.out]]
 
 factories:
-  kernels: [arange.start_out]
+  cpp: [arange.start_out]
+  python:
+    [composed: [tril_indices, triu_indices],
+     composed sees_out: [range.out, eye.m_out, eye.out],
+     sees_out: [linspace.out, logspace.out]]
 
 random:
-  kernels: [native_dropout, native_dropout_backward]
-  inherited:
+  cpp: [native_dropout, native_dropout_backward]
+  borrowed:
     [uniform_, normal_, exponential_, bernoulli_.float, bernoulli_.Tensor, bernoulli.out, random_,
-     random_.from, random_.to]
-  borrowed: [cauchy_, log_normal_, geometric_, multinomial, multinomial.out]
-  inherited_composed:
-    [normal.Tensor_float, normal.Tensor_float_out, normal.float_Tensor, normal.float_Tensor_out,
-     normal.Tensor_Tensor, normal.Tensor_Tensor_out]
+     random_.from, random_.to, cauchy_, log_normal_, geometric_, multinomial, multinomial.out,
+     composed: [normal.Tensor_float, normal.Tensor_float_out, normal.float_Tensor,
+       normal.float_Tensor_out, normal.Tensor_Tensor, normal.Tensor_Tensor_out]]
+  python:
+    [poisson, binomial, _standard_gamma, _sample_dirichlet, _standard_gamma_grad, _dirichlet_grad,
+     composed: [rrelu_with_noise, rrelu_with_noise.out, rrelu_with_noise_, _masked_scale,
+       _fused_dropout],
+     composed sees_out: [randperm.generator_out]]
+
+quantize:
+  python:
+    [composed: [fake_quantize_per_tensor_affine_cachemask,
+       _fake_quantize_per_tensor_affine_cachemask_tensor_qparams,
+       fake_quantize_per_channel_affine_cachemask]]
 
 foreach:
-  foreach:
-    a + b: [_foreach_add.Scalar, _foreach_add.ScalarList]
-    a + c * b: [_foreach_add.List, _foreach_add.Tensor]
-    a - b: [_foreach_sub.Scalar, _foreach_sub.ScalarList]
-    a - c * b: [_foreach_sub.List]
-    a * b: [_foreach_mul.Scalar, _foreach_mul.ScalarList, _foreach_mul.List, _foreach_mul.Tensor]
-    a / b: [_foreach_div.Scalar, _foreach_div.ScalarList, _foreach_div.List, _foreach_div.Tensor]
-    a + d * b * c: [_foreach_addcmul.Scalar, _foreach_addcmul.ScalarList]
-    a + d * b / c: [_foreach_addcdiv.Scalar, _foreach_addcdiv.ScalarList]
-    linear_blend(a, b, c): [_foreach_lerp.Scalar, _foreach_lerp.ScalarList, _foreach_lerp.List]
-    maximum(a, b):
-      [_foreach_maximum.Scalar, _foreach_maximum.ScalarList, _foreach_maximum.List,
-       _foreach_clamp_min.Scalar, _foreach_clamp_min.ScalarList, _foreach_clamp_min.List]
-    minimum(a, b):
-      [_foreach_minimum.Scalar, _foreach_minimum.ScalarList, _foreach_minimum.List,
-       _foreach_clamp_max.Scalar, _foreach_clamp_max.ScalarList, _foreach_clamp_max.List]
-    pow(a, b): [_foreach_pow.Scalar, _foreach_pow.ScalarList, _foreach_pow.List]
-    -a: [_foreach_neg]
-    fabs(a): [_foreach_abs]
-    truth(a > 0) - truth(a < 0): [_foreach_sign]
-    1 / a: [_foreach_reciprocal]
-    sqrt(a): [_foreach_sqrt]
-    1 / sqrt(a): [_foreach_rsqrt]
-    exp(a): [_foreach_exp]
-    log(a): [_foreach_log]
-    (vec)0: [_foreach_zero_]
-    b: [_foreach_copy_]
-  kernels: [_foreach_norm.Scalar]
+  pointwise:
+    _foreach_add.Scalar: {code: a + b, also: [_foreach_add.ScalarList]}
+    _foreach_add.List: {code: a + c * b, also: [_foreach_add.Tensor]}
+    _foreach_sub.Scalar: {code: a - b, also: [_foreach_sub.ScalarList]}
+    _foreach_sub.List: {code: a - c * b}
+    _foreach_mul.Scalar:
+      {code: a * b, also: [_foreach_mul.ScalarList, _foreach_mul.List, _foreach_mul.Tensor]}
+    _foreach_div.Scalar:
+      {code: a / b, also: [_foreach_div.ScalarList, _foreach_div.List, _foreach_div.Tensor]}
+    _foreach_addcmul.Scalar: {code: a + d * b * c, also: [_foreach_addcmul.ScalarList]}
+    _foreach_addcdiv.Scalar: {code: a + d * b / c, also: [_foreach_addcdiv.ScalarList]}
+    _foreach_lerp.Scalar:
+      {code: "linear_blend(a, b, c)", also: [_foreach_lerp.ScalarList, _foreach_lerp.List]}
+    _foreach_maximum.Scalar:
+      {code: "maximum(a, b)", also: [_foreach_maximum.ScalarList, _foreach_maximum.List,
+       _foreach_clamp_min.Scalar, _foreach_clamp_min.ScalarList, _foreach_clamp_min.List]}
+    _foreach_minimum.Scalar:
+      {code: "minimum(a, b)", also: [_foreach_minimum.ScalarList, _foreach_minimum.List,
+       _foreach_clamp_max.Scalar, _foreach_clamp_max.ScalarList, _foreach_clamp_max.List]}
+    _foreach_pow.Scalar: {code: "pow(a, b)", also: [_foreach_pow.ScalarList, _foreach_pow.List]}
+    _foreach_neg: {code: -a}
+    _foreach_abs: {code: fabs(a)}
+    _foreach_sign: {code: truth(a > 0) - truth(a < 0)}
+    _foreach_reciprocal: {code: 1 / a}
+    _foreach_sqrt: {code: sqrt(a)}
+    _foreach_rsqrt: {code: 1 / sqrt(a)}
+    _foreach_exp: {code: exp(a)}
+    _foreach_log: {code: log(a)}
+    _foreach_zero_: {code: (vec)0}
+    _foreach_copy_: {code: b}
+  cpp: [_foreach_norm.Scalar]
 
 optimizers:
-  kernels:
+  cpp:
     [_fused_sgd_, _fused_sgd_.tensor_lr, _fused_adam_, _fused_adam_.tensor_lr, _fused_adamw_,
      _fused_adamw_.tensor_lr, _fused_adagrad_, _fused_adagrad_.tensor_lr]
 
-scaling:
-  kernels: [_amp_foreach_non_finite_check_and_unscale_, _amp_update_scale_]
+grad_scaler:
+  cpp: [_amp_foreach_non_finite_check_and_unscale_, _amp_update_scale_]
+
+host_only:
+  python:
+    [optional any_device: [_grid_sampler_2d_cpu_fallback, _grid_sampler_2d_cpu_fallback.out,
+       _grid_sampler_2d_cpu_fallback_backward, _rowwise_prune, _saturate_weight_to_fp16,
+       _sobol_engine_draw, _sobol_engine_ff_, _sobol_engine_initialize_state_,
+       _sobol_engine_scramble_, choose_qparams_optimized, fbgemm_linear_fp16_weight,
+       fbgemm_linear_fp16_weight.out, fbgemm_linear_fp16_weight_fp32_activation,
+       fbgemm_linear_fp16_weight_fp32_activation.out, fbgemm_linear_int8_weight,
+       fbgemm_linear_int8_weight_fp32_activation, fbgemm_linear_quantize_weight,
+       fbgemm_pack_gemm_matrix_fp16, fbgemm_pack_quantized_matrix,
+       fbgemm_pack_quantized_matrix.KN]]

@@ -24,8 +24,7 @@ at::Tensor checked_empty(at::Tensor tensor, std::optional<bool> pin_memory) {
 }
 
 // Grows the storage first, so that a failure leaves the tensor as it was.
-void reshape_in_place(const at::Tensor& self, at::IntArrayRef sizes, at::IntArrayRef strides,
-                      int64_t offset) {
+void reshape_in_place(Tensor self, List sizes, List strides, int64_t offset) {
   at::detail::check_size_nonnegative(sizes);
   size_t bytes = strides.data()
                      ? at::detail::computeStorageNbytes(sizes, strides, self.itemsize(), offset)
@@ -40,7 +39,7 @@ void reshape_in_place(const at::Tensor& self, at::IntArrayRef sizes, at::IntArra
 
 }  // namespace
 
-at::Tensor empty_memory_format(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
+at::Tensor empty_memory_format(List size, std::optional<at::ScalarType> dtype,
                                std::optional<at::Layout>, std::optional<at::Device>,
                                std::optional<bool> pin_memory,
                                std::optional<at::MemoryFormat> format) {
@@ -49,16 +48,15 @@ at::Tensor empty_memory_format(at::IntArrayRef size, std::optional<at::ScalarTyp
       pin_memory);
 }
 
-at::Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
-                         std::optional<at::ScalarType> dtype, std::optional<at::Layout>,
-                         std::optional<at::Device>, std::optional<bool> pin_memory) {
+at::Tensor empty_strided(List size, List stride, std::optional<at::ScalarType> dtype,
+                         std::optional<at::Layout>, std::optional<at::Device>,
+                         std::optional<bool> pin_memory) {
   TORCH_CHECK(size.size() == stride.size(), "dimensionality of sizes (", size.size(),
               ") must match dimensionality of strides (", stride.size(), ")");
   return checked_empty(new_tensor(size, c10::dtype_or_default(dtype), stride), pin_memory);
 }
 
-const at::Tensor& resize_(const at::Tensor& self, at::IntArrayRef size,
-                          std::optional<at::MemoryFormat> format) {
+const at::Tensor& resize_(Tensor self, List size, std::optional<at::MemoryFormat> format) {
   TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format", *format);
   int64_t bytes_before = self.storage().nbytes();
   if (self.sizes() != size) reshape_in_place(self, size, {}, self.storage_offset());
@@ -68,7 +66,7 @@ const at::Tensor& resize_(const at::Tensor& self, at::IntArrayRef size,
 }
 
 at::Tensor& set__source_Storage_storage_offset(at::Tensor& self, at::Storage source, int64_t offset,
-                                               at::IntArrayRef size, at::IntArrayRef stride) {
+                                               List size, List stride) {
   c10::DeviceGuard guard(self.device());
   at::native::checkSetStorage(self, std::move(source), offset, size, stride);
   reshape_in_place(self, size, stride, offset);
@@ -79,7 +77,7 @@ at::Tensor& set_(at::Tensor& self) {
   return set__source_Storage_storage_offset(self, new_tensor({0}, at::kByte).storage(), 0, {0}, {});
 }
 
-at::Tensor _efficientzerotensor(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
+at::Tensor _efficientzerotensor(List size, std::optional<at::ScalarType> dtype,
                                 std::optional<at::Layout>, std::optional<at::Device>,
                                 std::optional<bool>) {
   auto keys = c10::DispatchKeySet(c10::DispatchKey::PrivateUse1).add(c10::DispatchKey::ZeroTensor);
@@ -92,15 +90,15 @@ at::Tensor _efficientzerotensor(at::IntArrayRef size, std::optional<at::ScalarTy
   return zeros;
 }
 
-void _assert_async_msg(const at::Tensor& self, std::string_view message) {
+void _assert_async_msg(Tensor self, std::string_view message) {
   TORCH_CHECK(self.numel() == 1, "Boolean value of Tensor with ",
               self.numel() ? "more than one value" : "no values", " is ambiguous");
   Variant variant = Variant::scalar(at::kBool);
   variant.limit_group(1);
-  variant.launch("assert.cl", "require", 1, self.to(at::kBool), fault_code(message), Faults{});
+  variant.launch("tensor.cl", "require", 1, self.to(at::kBool), fault_code(message), Faults{});
 }
 
-void _assert_async(const at::Tensor& self) {
+void _assert_async(Tensor self) {
   _assert_async_msg(self, "Expected Tensor with single nonzero value, but got zero");
 }
 
@@ -110,8 +108,8 @@ void record_stream(at::Tensor& self, at::Stream stream) {
 
 // PyTorch's own answer leaves PrivateUse1 out. Module.to() would then replace its parameters
 // instead of moving them, and silently untie shared weights.
-bool _has_compatible_shallow_copy_type(const at::Tensor& self, const at::Tensor& from) {
-  auto is_dense = [](const at::Tensor& tensor) {
+bool _has_compatible_shallow_copy_type(Tensor self, Tensor from) {
+  auto is_dense = [](Tensor tensor) {
     return tensor.key_set().has(c10::DispatchKey::Dense) && !tensor.is_nested() &&
            (tensor.is_cpu() || tensor.is_cuda() || tensor.is_privateuseone());
   };

@@ -5,6 +5,24 @@
 
 namespace ocl {
 
+void run_guarded(Boxed compute, bool one_device, const c10::OperatorHandle& op,
+                 torch::jit::Stack* stack) {
+  const auto& arguments = op.schema().arguments();
+  c10::SmallVector<c10::IValue, 8> given(torch::jit::last(*stack, arguments.size()));
+  size_t below = stack->size() - given.size();
+  Devices devices(one_device ? op.schema().name().c_str() : nullptr);
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i].isTensor()) devices.add(arguments[i].name().c_str(), given[i].toTensor());
+    if (given[i].isTensorList()) devices.add(arguments[i].name().c_str(), given[i].toTensorList());
+  }
+  auto fall_back = [&] {
+    stack->resize(below);
+    stack->insert(stack->end(), given.begin(), given.end());
+    run_on_cpu(op, stack);
+  };
+  guarded(devices, [&] { compute(op, stack); }, fall_back);
+}
+
 at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::IntArrayRef strides) {
   constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
   c10::Allocator* allocator = c10::GetAllocator(kDeviceType);

@@ -3,11 +3,10 @@
 
 #include <ATen/native/CPUFallback.h>
 #include <ATen/native/Resize.h>
-#include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
 #include "device/fallback.h"
-#include "device/same_device.h"
+#include "device/guard.h"
 #include "engines/pointwise.h"
 
 // Named tensors left PyTorch after 2.11, and this parameter with them.
@@ -22,10 +21,31 @@
 
 namespace ocl {
 
-// The operators that one of ours calls must keep the dtypes that it chose.
-struct WithoutAutocast {
-  c10::impl::ExcludeDispatchKeyGuard guard{c10::DispatchKey::AutocastPrivateUse1};
-};
+// The usual parameters and results of operators' functions.
+using Tensor = const at::Tensor&;
+using Optional = const std::optional<at::Tensor>&;
+using List = at::IntArrayRef;
+using Two = std::tuple<at::Tensor, at::Tensor>;
+using Three = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
+
+template <class Op>
+using OnCpu = at::native::call_fallback_fn<&run_on_cpu, Op>;
+
+using Boxed = void (*)(const c10::OperatorHandle& op, torch::jit::Stack* stack);
+
+void run_guarded(Boxed compute, bool one_device, const c10::OperatorHandle& op,
+                 torch::jit::Stack* stack);
+
+template <Boxed compute, bool one_device>
+void guarded_boxed(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  run_guarded(compute, one_device, op, stack);
+}
+
+// Runs the function that PyTorch registers for the CPU on our tensors. That is right where it only
+// checks arguments, calls other operators and calls the dispatch stub of its tensors' device.
+inline void as_for_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+}
 
 enum class Form { functional, inplace, out };
 
@@ -100,23 +120,6 @@ inline at::OptionalTensorRef tensor_ref(const std::optional<at::Tensor>& tensor)
 
 inline at::OptionalScalarRef scalar_ref(const std::optional<at::Scalar>& scalar) {
   return scalar ? at::OptionalScalarRef(*scalar) : at::OptionalScalarRef();
-}
-
-inline std::optional<c10::Device> first_device() { return std::nullopt; }
-
-// The device of the first tensor that is on one of ours.
-template <class First, class... Rest>
-std::optional<c10::Device> first_device(const First& first, const Rest&... rest) {
-  if constexpr (std::is_same_v<First, at::Tensor>) {
-    if (first.defined() && first.is_privateuseone()) return first.device();
-  } else if constexpr (std::is_same_v<First, std::optional<at::Tensor>>) {
-    if (first) return first_device(*first, rest...);
-  } else {
-    for (const at::Tensor& tensor : first) {
-      if (auto device = first_device(tensor)) return device;
-    }
-  }
-  return first_device(rest...);
 }
 
 }  // namespace ocl

@@ -1,17 +1,12 @@
 // The child of runtime/probe.cpp.
-#include <unistd.h>
-
-#include "runtime/child.h"
 #include "runtime/device.h"
+#include "runtime/os.h"
 
 int main() {
-  auto answer = [](const void* data, ssize_t size) {
-    return write(ocl::kAnswerFile, data, size) == size;
+  auto answer = [](const ocl::DeviceCounts& counts) {
+    return ocl::os::answer_parent({reinterpret_cast<const char*>(&counts), sizeof counts});
   };
-  ocl::DeviceCounts counts{};
-  if (!answer(&counts, sizeof counts)) _exit(1);
-  counts = ocl::count_devices_here();
-  std::string problem = ocl::why_no_device();
-  // Some drivers are slow to unload.
-  _exit(answer(&counts, sizeof counts) && answer(problem.data(), problem.size()) ? 0 : 1);
+  bool whole = answer({}) && answer(ocl::count_devices_here()) &&
+               ocl::os::answer_parent(ocl::why_no_device());
+  std::_Exit(!whole);  // some drivers are slow to unload
 }

@@ -1,20 +1,15 @@
 // The child of engines/matrix_trial.cpp. Its arguments are a device's index and fingerprint, and
-// then `test DTYPE` or `build FILE KERNEL DEFINES`.
+// then `test DTYPE` or `build FILE KERNEL DEFINES MANY_REGISTERS`.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/matmul.h>
 #include <ATen/ops/randn.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-#include <csignal>
 
 #include "engines/matrix_choice.h"
 #include "engines/matrix_trial.h"
-#include "runtime/child.h"
+#include "runtime/os.h"
 #include "runtime/tuning.h"
 
 namespace ocl::matrix {
@@ -52,7 +47,7 @@ const Case kCases[] = {
 void say(const Verdict& verdict) {
   std::string line = static_cast<char>(verdict.kind) + verdict.reason;
   std::ranges::replace(line, '\n', ' ');
-  dprintf(kAnswerFile, "%s\n", line.c_str());
+  os::answer_parent(line + "\n");
 }
 
 Verdict run(const Case& test, at::ScalarType dtype) {
@@ -90,10 +85,10 @@ Verdict test(at::ScalarType dtype) {
   return {Verdict::passed};
 }
 
-Verdict build(const std::string& file, const std::string& name, const std::string& defines) {
-  say({Verdict::busy, "the kernel " + name});
+Verdict build(const KernelRequest& request) {
+  say({Verdict::busy, c10::str("the kernel ", request.name)});
   try {
-    Kernel::get(current_device(), file, name, defines);
+    Kernel::get(current_device(), request);
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const c10::Error& error) {
@@ -109,7 +104,8 @@ Verdict serve(const std::vector<std::string>& arguments) {
               "the devices, their settings or the library have changed since this program began");
   c10::DeviceGuard guard({kDeviceType, index});
   current_device().context();
-  if (arguments.at(2) == "build") return build(arguments.at(3), arguments.at(4), arguments.at(5));
+  if (arguments.at(2) == "build")
+    return build({arguments.at(3), arguments.at(4), arguments.at(5), arguments.at(6) == "1"});
   return test(arguments.at(3) == "float16" ? at::kHalf : at::kBFloat16);
 }
 
@@ -118,12 +114,11 @@ Verdict serve(const std::vector<std::string>& arguments) {
 
 int main(int count, char** arguments) {
   using namespace ocl::matrix;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  rlimit no_core_dump{};
-  setrlimit(RLIMIT_CORE, &no_core_dump);
-  setenv("TORCH_OCL_SCHEDULE", "gpu", /*overwrite=*/1);
-  setenv("TORCH_OCL_FALLBACK", "error", /*overwrite=*/1);  // the CPU would agree with itself
-  unsetenv("TORCH_OCL_EMULATE_MATRIX");
+  ocl::os::end_quietly_with_parent();
+  ocl::os::set_variable("TORCH_OCL_SCHEDULE", "gpu", /*overwrite=*/true);
+  ocl::os::set_variable("TORCH_OCL_EMULATE_MATRIX", "", /*overwrite=*/true);
+  // The CPU would agree with itself.
+  ocl::os::set_variable("TORCH_OCL_FALLBACK", "error", /*overwrite=*/true);
   auto give_up = [](const char* why) {
     say({Verdict::undecided, c10::str("its self-test could not run (", why, ")")});
   };
@@ -134,5 +129,5 @@ int main(int count, char** arguments) {
   } catch (const std::exception& error) {
     give_up(error.what());
   }
-  _exit(0);  // some drivers are slow to unload
+  std::_Exit(0);  // some drivers are slow to unload
 }

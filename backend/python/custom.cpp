@@ -139,7 +139,7 @@ void bind_custom(py::module_& module) {
   module.def(
       "compile_program",
       [](std::string name, std::string source) {
-        return &ocl::Kernel::get(ocl::current_device(), "", name, source);
+        return &ocl::Kernel::get(ocl::current_device(), {"", name, source});
       },
       py::return_value_policy::reference, Unlocked());
   module.def("launch_program", launch_program);

@@ -116,7 +116,6 @@ py::bytes bytes_of(const Plain& value) {
 }  // namespace
 
 void bind_engines(py::module_& module) {
-  py::register_local_exception<ocl::Unsupported>(module, "UnsupportedError");
   py::class_<ocl::Faults>(module, "Faults").def(py::init());
   py::class_<ocl::Pointwise>(module, "Pointwise");
   module.def("pointwise", make_pointwise, py::return_value_policy::reference);
@@ -147,6 +146,11 @@ void bind_engines(py::module_& module) {
       Unlocked());
   module.def("set_matrix_refusal", ocl::matrix::set_refusal_on_failure);
   module.def("extent", [](int64_t size) { return bytes_of(ocl::Extent(size)); });
+  module.def("fold_axis",
+             [](int64_t size, int64_t stride, int taps, int dilation, int padding, int windows) {
+               ocl::to_int32(size + 2L * padding + stride);
+               return bytes_of(ocl::FoldAxis{size, stride, taps, dilation, padding, windows});
+             });
   py::class_<ocl::Draw>(module, "Draw").def(py::init([](py::handle given) {
     return given.is_none() ? ocl::Draw{} : ocl::Draw{given.cast<at::Generator>()};
   }));
@@ -162,16 +166,5 @@ void bind_engines(py::module_& module) {
                                  at::ScalarType dtype, int index) {
     auto guard = guard_for(index);
     return ocl::new_tensor(sizes, dtype, strides);
-  });
-  module.def(
-      "copy_to_out", [](at::Tensor result, at::Tensor out) { ocl::copy_to_outs(result, out); },
-      Unlocked());
-  // The fallback reads its reason from the exception that is being handled.
-  module.def("because", [](std::string reason, py::function fall_back) {
-    try {
-      throw ocl::Unsupported(reason);
-    } catch (const ocl::Unsupported&) {
-      return fall_back();
-    }
   });
 }

@@ -3,14 +3,9 @@
 
 #include <c10/util/FunctionRef.h>
 
-#include <string_view>
+#include "runtime/program.h"
 
 namespace ocl {
-
-// As given to Kernel::get.
-struct KernelRequest {
-  std::string_view file, name, defines;
-};
 
 // While it lives, each kernel that this thread finds in no cache goes through `handler`. That calls
 // `build`, which looks in the disk cache once more before it compiles, or else throws.

@@ -8,9 +8,9 @@
 
 #include "runtime/discovery.h"
 #include "runtime/disk_cache.h"
+#include "runtime/os.h"
 #include "runtime/probe.h"
 #include "runtime/settings.h"
-#include "runtime/signals.h"
 
 namespace ocl {
 namespace {
@@ -75,7 +75,7 @@ cl_context Device::context() {
   std::lock_guard lock(mutex_);
   if (!context_) {
     warn_of_driver(*this);
-    KeepSignalHandlers keep;
+    auto kept = os::keep_signal_handlers();  // CPU drivers replace them as they start
     cl_context_properties owner[] = {CL_CONTEXT_PLATFORM,
                                      reinterpret_cast<cl_context_properties>(platform()), 0};
     context_.reset(OCL_CREATE(label, clCreateContext, owner, 1, &id, nullptr, nullptr));

@@ -6,8 +6,8 @@
 #include <array>
 #include <optional>
 
+#include "runtime/os.h"
 #include "runtime/settings.h"
-#include "runtime/signals.h"
 
 namespace ocl {
 namespace {
@@ -80,10 +80,10 @@ std::vector<Candidate> find_all() {
   const std::string& problem = open_loader();
   TORCH_CHECK(problem.empty(), "No OpenCL device: ", problem, ": ", kDriverAdvice, ".");
   // Our kernels fix their group size, so PoCL's compiling each again for a launch gains nothing.
-  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", /*overwrite=*/0);
+  os::set_variable("POCL_WORK_GROUP_SPECIALIZATION", "0", /*overwrite=*/false);
   // PoCL 7.1 would load a value again after a barrier, when it may have changed (pocl/pocl#2269).
-  setenv("POCL_PREGION_VALUE_REMAT", "0", /*overwrite=*/0);
-  KeepSignalHandlers keep;
+  os::set_variable("POCL_PREGION_VALUE_REMAT", "0", /*overwrite=*/false);
+  auto kept = os::keep_signal_handlers();  // CPU drivers replace them as they start
   cl_uint count = 0;
   if (api().clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS) count = 0;
   TORCH_CHECK(count > 0, "No OpenCL device: no OpenCL driver is installed. Install ", kDriverAdvice,

@@ -2,15 +2,13 @@
 
 #include <c10/util/Exception.h>
 #include <c10/util/hash.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <mutex>
 #include <vector>
 
+#include "runtime/os.h"
 #include "runtime/settings.h"
 
 namespace ocl {
@@ -28,22 +26,6 @@ std::string header(const std::string& binary) {
 
 fs::path entry_path(const std::string& key) {
   return cache_directory() / (c10::sha1(key).str() + ".bin");
-}
-
-// A program runs with the user's rights, so one that somebody else could have written is not read.
-std::string read_if_trusted(const fs::path& path) {
-  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return {};
-  std::string bytes;
-  struct stat facts;
-  if (!fstat(file, &facts) && S_ISREG(facts.st_mode) && !(facts.st_mode & (S_IWGRP | S_IWOTH)) &&
-      (facts.st_uid == geteuid() || facts.st_uid == 0)) {
-    bytes.resize(facts.st_size);
-    bytes.resize(std::max<ssize_t>(0, read(file, bytes.data(), bytes.size())));
-    futimens(file, nullptr);  // marks it as used
-  }
-  close(file);
-  return bytes;
 }
 
 // Ours are named by a SHA-1, and a writer that was killed leaves a longer name. The user may have
@@ -96,22 +78,6 @@ uintmax_t cache_limit() {
   return uintmax_t{mebibytes} << 20;
 }
 
-bool write_atomically(const fs::path& path, const std::string& bytes) {
-  std::error_code error;
-  if (fs::create_directories(path.parent_path(), error)) {
-    fs::permissions(path.parent_path(), fs::perms::owner_all, error);
-  }
-  std::string temporary = path.string() + ".XXXXXX";
-  int file = mkstemp(temporary.data());
-  if (file < 0) return false;
-  bool whole = write(file, bytes.data(), bytes.size()) == static_cast<ssize_t>(bytes.size());
-  whole &= close(file) == 0;
-  if (whole) fs::rename(temporary, path, error);
-  if (whole && !error) return true;
-  fs::remove(temporary, error);
-  return false;
-}
-
 fs::path cache_directory() {
   if (std::string chosen = setting_path("TORCH_OCL_CACHE_DIR"); !chosen.empty()) return chosen;
   if (fs::path base = setting_path("XDG_CACHE_HOME"); !base.empty()) return base / "torch_ocl";
@@ -121,7 +87,8 @@ fs::path cache_directory() {
 
 std::optional<std::string> load_binary(const std::string& key) {
   if (cache_directory().empty()) return std::nullopt;
-  std::string entry = read_if_trusted(entry_path(key));
+  // A program runs with the user's rights.
+  std::string entry = os::read_if_trusted(entry_path(key));
   size_t end = entry.find('\n', kFormat.size());
   if (end == entry.npos) return std::nullopt;
   std::string binary = entry.substr(end + 1);
@@ -130,7 +97,8 @@ std::optional<std::string> load_binary(const std::string& key) {
 }
 
 void store_binary(const std::string& key, const std::string& binary) {
-  if (cache_directory().empty() || !write_atomically(entry_path(key), header(binary) + binary)) {
+  if (cache_directory().empty() ||
+      !os::write_atomically(entry_path(key), header(binary) + binary)) {
     TORCH_WARN_ONCE("torch-ocl cannot write to its kernel cache ", cache_directory(),
                     ", so every run compiles its kernels again. Set TORCH_OCL_CACHE_DIR to a "
                     "folder that you can write to.");

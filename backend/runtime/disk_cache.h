@@ -13,9 +13,6 @@ std::filesystem::path cache_directory();
 // In bytes. Beyond it, the programs that were used longest ago are removed.
 uintmax_t cache_limit();
 
-// A reader sees the old file or the new one, never a part. Returns false on failure.
-bool write_atomically(const std::filesystem::path& path, const std::string& bytes);
-
 // `key` holds everything that the binary depends on.
 std::optional<std::string> load_binary(const std::string& key);
 void store_binary(const std::string& key, const std::string& binary);

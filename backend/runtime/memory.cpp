@@ -2,9 +2,7 @@
 
 #include <c10/core/impl/alloc_cpu.h>
 #include <c10/util/Exception.h>
-#include <sys/mman.h>
 
-#include <fstream>
 #include <map>
 #include <shared_mutex>
 
@@ -20,11 +18,6 @@ constexpr size_t kHugePage = 2 << 20;
 // From extensions, which older headers lack.
 constexpr cl_mem_flags kForceHostMemoryIntel = 1 << 20, kUnrestrictedSizeIntel = 1 << 23;
 constexpr cl_device_info kFreeMemoryAmd = 0x4039;
-
-Mapping map(size_t size, int protection) {
-  void* address = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return Mapping(address == MAP_FAILED ? nullptr : static_cast<char*>(address), {size});
-}
 
 // Values by the address range that each covers. Never destroyed, since tensors can outlive
 // static destructors.
@@ -77,15 +70,6 @@ bool is_large(const Device& device, size_t size) {
          size > device.properties.usual_buffer_size;
 }
 
-// It counts the page cache as free.
-std::optional<size_t> available_host_memory() {
-  std::ifstream facts("/proc/meminfo");
-  for (std::string word; facts >> word;) {
-    if (size_t kib; word == "MemAvailable:" && facts >> kib) return kib << 10;
-  }
-  return std::nullopt;
-}
-
 // GPU drivers find a buffer's memory at its first use, when it is too late to free the cache.
 bool commit(Device& device, cl_mem memory) {
   cl_command_queue queue = device.spare_queue();
@@ -96,19 +80,17 @@ bool commit(Device& device, cl_mem memory) {
 
 }  // namespace
 
-void Unmap::operator()(char* address) const { munmap(address, size); }
-
 std::unique_ptr<Buffer> Buffer::create(Device& device, size_t size) {
-  Mapping addresses = map(size + kGap, PROT_NONE), pages;
+  Mapping addresses = os::map(size + kGap, /*usable=*/false), pages;
   if (!addresses) return nullptr;
   void* storage = nullptr;
   if (device.properties.type == "cpu") {
     // PoCL would allocate at first use, and crash there if it could not. Huge pages also spare
     // strided kernels most of their TLB misses.
     size_t room = size + kHugePage;
-    if (!(pages = map(room, PROT_READ | PROT_WRITE))) return nullptr;
+    if (!(pages = os::map(room, /*usable=*/true))) return nullptr;
     std::align(kHugePage, size, storage = pages.get(), room);
-    madvise(storage, size, MADV_HUGEPAGE);
+    os::prefer_huge_pages(storage, size);
   }
   cl_int status = CL_SUCCESS;
   cl_mem_flags flags = CL_MEM_READ_WRITE | (storage ? CL_MEM_USE_HOST_PTR : 0);
@@ -124,7 +106,7 @@ std::unique_ptr<Buffer> Buffer::create(Device& device, size_t size) {
 std::unique_ptr<Buffer> Buffer::adopt(Device& device, cl_mem memory) {
   size_t size = 0;
   OCL_CALL(device.label, clGetMemObjectInfo, memory, CL_MEM_SIZE, sizeof size, &size, nullptr);
-  Mapping addresses = map(size + kGap, PROT_NONE);
+  Mapping addresses = os::map(size + kGap, /*usable=*/false);
   TORCH_CHECK_WITH(OutOfMemoryError, addresses, "The process has no addresses left for a buffer");
   OCL_CALL(device.label, clRetainMemObject, memory);
   return std::unique_ptr<Buffer>(
@@ -150,7 +132,7 @@ std::optional<size_t> free_memory(const Device& device) {
     size_t kib = device_info<std::array<size_t, 2>>(device.id, kFreeMemoryAmd)[0];
     if (kib) return kib << 10;
   }
-  return device.properties.shares_host_memory ? available_host_memory() : std::nullopt;
+  return device.properties.shares_host_memory ? os::available_memory() : std::nullopt;
 }
 
 Location locate(const void* address) {

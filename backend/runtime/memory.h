@@ -4,14 +4,11 @@
 #include <optional>
 
 #include "runtime/device.h"
+#include "runtime/os.h"
 
 namespace ocl {
 
-struct Unmap {
-  size_t size;
-  void operator()(char* address) const;
-};
-using Mapping = std::unique_ptr<char, Unmap>;
+using os::Mapping;
 
 // A cl_mem and a range of addresses that the host cannot touch. PyTorch does arithmetic on data
 // pointers, which a handle would not survive, and a stray host access faults.

@@ -1,11 +1,10 @@
 #include "runtime/opencl.h"
 
 #include <c10/util/Exception.h>
-#include <dlfcn.h>
-#include <pthread.h>
 
 #include <atomic>
 
+#include "runtime/os.h"
 #include "runtime/settings.h"
 
 namespace ocl {
@@ -15,24 +14,23 @@ Api functions;
 std::atomic<bool> forked = false;
 
 std::string load() {
-  std::string chosen = setting_path("TORCH_OCL_LOADER");
-  void* loader = dlopen(chosen.empty() ? "libOpenCL.so.1" : chosen.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::string chosen = setting_path("TORCH_OCL_LOADER"), problem;
+  void* loader = os::open_loader(chosen, problem);
   if (!loader && !chosen.empty()) {
-    return c10::str("TORCH_OCL_LOADER names a library that does not open (", dlerror(),
+    return c10::str("TORCH_OCL_LOADER names a library that does not open (", problem,
                     "). Unset it, and install a driver");
   }
-  if (!loader) loader = dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
   if (!loader) {
     return "the OpenCL loader (libOpenCL.so.1) is not installed. Install it (ocl-icd-libopencl1 "
            "on Debian and Ubuntu) and a driver";
   }
-#define OCL_RESOLVE(name)                                                     \
-  functions.name = reinterpret_cast<decltype(&::name)>(dlsym(loader, #name)); \
-  if (!functions.name)                                                        \
+#define OCL_RESOLVE(name)                                                               \
+  functions.name = reinterpret_cast<decltype(&::name)>(os::find_symbol(loader, #name)); \
+  if (!functions.name)                                                                  \
     return "the OpenCL loader lacks " #name ". Install one for OpenCL 1.2 or newer";
   OCL_FUNCTIONS(OCL_RESOLVE)
 #undef OCL_RESOLVE
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  os::call_in_forked_children([] { forked = true; });
   return {};
 }
 

@@ -1,26 +1,19 @@
 #include "runtime/probe.h"
 
 #include <c10/util/Exception.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
-#include "runtime/child.h"
 #include "runtime/disk_cache.h"
-#include "runtime/settings.h"
+#include "runtime/os.h"
 
 namespace ocl {
 namespace {
 
-using namespace std::string_literals;
-
 // The child writes zeros as it starts, then the counts, then why there is no device.
 std::optional<DeviceCounts> ask_child() {
-  std::string answer = run_child("count_devices").answer;
+  std::string answer = os::run_child("count_devices").answer;
   DeviceCounts counts{};
   if (answer.size() < sizeof counts) return std::nullopt;
   if (answer.size() < 2 * sizeof counts) return counts;
@@ -35,22 +28,14 @@ std::optional<DeviceCounts> ask_child() {
 
 // What the count depends on: this boot, the user, the drivers' files and their settings.
 std::string circumstances() {
-  std::ostringstream key;
-  key << "device counts " << getuid() << " "
-      << std::ifstream("/proc/sys/kernel/random/boot_id").rdbuf();
-  for (const std::string& path : {setting("OCL_ICD_VENDORS"), "/etc/OpenCL/vendors"s,
-                                  "/etc/ld.so.cache"s, "/dev/dri"s, "/dev/kfd"s}) {
-    std::error_code absent;
-    key << std::filesystem::last_write_time(path, absent).time_since_epoch().count() << " "
-        << access(path.c_str(), R_OK) << "\n";
-  }
-  for (char** entry = environ; *entry; ++entry) {
-    std::string_view variable = *entry, name = variable.substr(0, variable.find('='));
+  std::string key = "device counts " + os::drivers_state();
+  for (const std::string& variable : os::environment()) {
+    std::string name = variable.substr(0, variable.find('='));
     auto is_in_name = [&](const char* part) { return name.find(part) != name.npos; };
     if (std::ranges::any_of(std::array{"CL", "DEVICE", "GPU", "ZE_", "LD_"}, is_in_name))
-      key << variable << "\n";
+      key += variable + "\n";
   }
-  return key.str();
+  return key;
 }
 
 // Having no device is not remembered, so that a driver works as soon as it is mended.

@@ -1,7 +1,6 @@
 #include "runtime/program.h"
 
 #include <c10/util/Exception.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <cmath>
@@ -13,6 +12,7 @@
 
 #include "runtime/build_guard.h"
 #include "runtime/disk_cache.h"
+#include "runtime/os.h"
 #include "runtime/recording.h"
 #include "runtime/registers.h"
 #include "runtime/sources.h"
@@ -46,7 +46,7 @@ class CompileNotice {
  public:
   explicit CompileNotice(const Device& device) {
     Registry& all = registry();
-    if (all.announced || !isatty(STDERR_FILENO)) return;
+    if (all.announced || !os::has_terminal()) return;
     Seconds left = kPatience - Seconds(all.stats.build_seconds);
     watcher_ = std::async(std::launch::async, [&all, &device, left, end = done_.get_future()] {
       if (end.wait_for(left) == std::future_status::ready) return;
@@ -62,18 +62,18 @@ class CompileNotice {
   std::promise<void> done_;
 };
 
-std::string build_options(const Device& device, std::string_view defines) {
+std::string build_options(const Device& device, const KernelRequest& request) {
   // -w: some drivers print a count of warnings to the user's terminal.
   std::string options = "-w -cl-std=" + device.properties.language;
   if (device.properties.driver == Driver::rusticl) options += " -DON_MESA";
   if (device.properties.name.starts_with("llvmpipe")) options += " -DON_LLVMPIPE";
   if (device.properties.has_rounded_divide) options += " -cl-fp32-correctly-rounded-divide-sqrt";
-  if (defines.find("#define MANY_REGISTERS 1") != defines.npos &&
-      registers_of(device) == Registers::on_request) {
+  if (request.many_registers && registers_of(device) == Registers::on_request) {
     options += " -cl-intel-256-GRF-per-thread";
   }
   // Without this, Intel's compiler may keep offsets in 32 bits, which is faster.
-  if (defines.starts_with(kLargeBuffers)) options += " -cl-intel-greater-than-4GB-buffer-required";
+  if (request.defines.starts_with(kLargeBuffers))
+    options += " -cl-intel-greater-than-4GB-buffer-required";
   return options;
 }
 
@@ -107,16 +107,10 @@ Handle<cl_program> from_source(Device& device, const std::string& name, const st
   return program;
 }
 
-// The kernel's name, its dtype, and for an engine's kernel the code that it runs.
-std::string label_of(const std::string& name, std::string_view defines) {
-  auto value = [&](std::string_view macro) {
-    size_t start = defines.find(macro);
-    if (start == defines.npos) return std::string_view();
-    start += macro.size();
-    return defines.substr(start, defines.find('\n', start) - start);
-  };
-  std::string_view code = value("#define BODY ");
-  return c10::str(name, "<", value("#define T "), ">", code.empty() ? "" : " ", code.substr(0, 80));
+std::string label_of(const KernelRequest& request) {
+  if (request.dtype.empty() || !request.generated.empty()) return std::string(request.name);
+  return c10::str(request.name, "<", request.dtype, ">", request.code.empty() ? "" : " ",
+                  request.code.substr(0, 80));
 }
 
 std::string cache_key(const Device& device, const std::string& options, const std::string& source) {
@@ -140,25 +134,25 @@ std::string binary_of(cl_program program) {
 
 }  // namespace
 
-Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
-               std::string_view defines, std::string_view generated)
+Kernel::Kernel(Device& device, const KernelRequest& request)
     : device(device),
-      label(file.empty() || !generated.empty() ? name : label_of(name, defines)),
-      file_(file),
-      name_(name),
-      defines_(defines),
-      generated_(generated),
-      is_for_large_buffers_(defines.starts_with(kLargeBuffers)) {
+      label(label_of(request)),
+      file_(request.file),
+      name_(request.name),
+      defines_(request.defines),
+      generated_(request.generated),
+      many_registers_(request.many_registers),
+      is_for_large_buffers_(defines_.starts_with(kLargeBuffers)) {
   Registry& all = registry();
   // A file guards each of its kernels with this macro, so that a program holds just one.
   std::string source =
-      c10::str("#define KERNEL_", name, "\n", defines, expanded_source(file), generated);
-  std::string options = build_options(device, defines);
+      c10::str("#define KERNEL_", name_, "\n", defines_, expanded_source(file_), generated_);
+  std::string options = build_options(device, request);
   std::string key = cache_key(device, options, source);
   auto load = [&] {
     if (auto binary = load_binary(key);
         binary && (program_ = from_binary(device, *binary, options))) {
-      kernel_.reset(api().clCreateKernel(program_.get(), name.c_str(), nullptr));
+      kernel_.reset(api().clCreateKernel(program_.get(), name_.c_str(), nullptr));
     }
     return kernel_ != nullptr;
   };
@@ -167,17 +161,17 @@ Kernel::Kernel(Device& device, std::string_view file, const std::string& name,
   } else {
     auto begin = std::chrono::steady_clock::now();
     CompileNotice notice(device);
-    BuildGuard::run({file, name, defines}, [&] {
+    BuildGuard::run(request, [&] {
       if (load()) return;
-      program_ = from_source(device, name, source, options, !file.empty());
-      kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name.c_str()));
+      program_ = from_source(device, name_, source, options, !file_.empty());
+      kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name_.c_str()));
       // After the kernel exists, because Mali compiles only then.
       if (auto binary = binary_of(program_.get()); !binary.empty()) store_binary(key, binary);
     });
     ++all.stats.builds;
     all.stats.build_seconds += Seconds(std::chrono::steady_clock::now() - begin).count();
   }
-  all.sources.emplace_back(name, std::move(source));
+  all.sources.emplace_back(name_, std::move(source));
   auto ask = [&](cl_kernel_work_group_info query, auto value) {
     api().clGetKernelWorkGroupInfo(kernel_.get(), device.id, query, sizeof value, &value, nullptr);
     return value;
@@ -207,17 +201,22 @@ std::array<size_t, 3> Kernel::required_group() const {
 
 Kernel& Kernel::current() {
   if (!device.has_large_buffers || is_for_large_buffers_) return *this;
-  if (!for_large_buffers_) for_large_buffers_ = &get(device, file_, name_, defines_, generated_);
+  if (!for_large_buffers_)
+    for_large_buffers_ = &get(device, {file_, name_, defines_, many_registers_, generated_});
   return *for_large_buffers_;
 }
 
-Kernel& Kernel::get(Device& device, std::string_view file, std::string_view name,
-                    std::string_view defines, std::string_view generated) {
-  if (device.has_large_buffers && !defines.starts_with(kLargeBuffers))
-    return get(device, file, name, std::string(kLargeBuffers).append(defines), generated);
+Kernel& Kernel::get(Device& device, const KernelRequest& request) {
+  if (device.has_large_buffers && !request.defines.starts_with(kLargeBuffers)) {
+    std::string defines = std::string(kLargeBuffers).append(request.defines);
+    KernelRequest large = request;
+    large.defines = defines;
+    return get(device, large);
+  }
   Registry& all = registry();
   thread_local std::string key;
-  key.assign(1, device.index).append(file).append(name).append(defines).append(generated);
+  key.assign(1, device.index).append(request.file).append(request.name);
+  key.append(request.defines).append(request.generated);
   auto find = [&]() -> Kernel* {
     std::shared_lock lock(all.lookup);
     auto found = all.kernels.find(key);
@@ -226,7 +225,7 @@ Kernel& Kernel::get(Device& device, std::string_view file, std::string_view name
   if (Kernel* known = find()) return *known;
   std::lock_guard building(all.building);
   if (Kernel* known = find()) return *known;
-  auto* kernel = new Kernel(device, file, std::string(name), defines, generated);
+  auto* kernel = new Kernel(device, request);
   std::unique_lock lock(all.lookup);
   return *(all.kernels[key] = kernel);
 }
@@ -311,7 +310,7 @@ void Launch::submit(Queue& queue, Grid grid) {
 
 std::string describe_parameters(Device& device, const std::string& name,
                                 const std::string& source) {
-  std::string options = build_options(device, "") + " -cl-kernel-arg-info";
+  std::string options = build_options(device, {}) + " -cl-kernel-arg-info";
   std::string key = cache_key(device, options, name + "\n" + source);
   if (auto known = load_binary(key)) return *known;
   Handle<cl_program> program = from_source(device, name, source, options, /*is_ours=*/false);

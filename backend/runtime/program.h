@@ -17,12 +17,18 @@ struct Oversized : c10::Error {
   explicit Oversized(std::string message) : Error(std::move(message)) {}
 };
 
+// The kernel `name` of a file under kernels/, compiled after the `defines` lines. With no file,
+// those are a user's whole program.
+struct KernelRequest {
+  std::string_view file, name, defines;
+  bool many_registers = false;             // see registers.h
+  std::string_view generated = {};         // more source, which follows the file
+  std::string_view dtype = {}, code = {};  // for its label
+};
+
 class Kernel {
  public:
-  // The kernel `name` of a file under kernels/, compiled after the `defines` lines. With no
-  // file, those are a user's whole program. `generated` is more source, which follows the file.
-  static Kernel& get(Device& device, std::string_view file, std::string_view name,
-                     std::string_view defines, std::string_view generated = {});
+  static Kernel& get(Device& device, const KernelRequest& request);
 
   // Throws Oversized. The driver is not left to find out: ROCm would drop the launch in silence.
   void check_fits(size_t group_size, size_t local_arguments = 0) const;
@@ -35,14 +41,13 @@ class Kernel {
 
  private:
   friend class Launch;
-  Kernel(Device& device, std::string_view file, const std::string& name, std::string_view defines,
-         std::string_view generated);
+  Kernel(Device& device, const KernelRequest& request);
 
   // This kernel, or its build for large buffers once the device has had one.
   Kernel& current();
 
   const std::string file_, name_, defines_, generated_;
-  const bool is_for_large_buffers_;
+  const bool many_registers_, is_for_large_buffers_;
   std::atomic<Kernel*> for_large_buffers_ = nullptr;
   size_t most_items_ = 0, local_bytes_ = 0;  // of a work-group; zero if the driver does not say
   std::mutex mutex_;  // a cl_kernel holds its arguments, so one launch is prepared at a time

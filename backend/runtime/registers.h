@@ -1,5 +1,5 @@
 // Intel GPUs give a thread 128 registers, too few for an 8x8 tile. Those since Xe-HPG offer twice
-// as many to a kernel that asks, by defining MANY_REGISTERS, at the price of half the threads.
+// as many to a kernel that asks, at the price of half the threads.
 // The GPUs of phones and small boards have fewer still.
 #pragma once
 

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "runtime/disk_cache.h"
+#include "runtime/os.h"
 #include "runtime/settings.h"
 
 namespace ocl {
@@ -96,7 +97,7 @@ void set_tuning(const Device& device, Tuning tuning) {
 void save_tuning(const Device& device) {
   std::string text = c10::str(kFormat, "\n# ", identity(device), "\n");
   for (const auto& [key, option] : current_tuning(device)) text += key + ": " + option + "\n";
-  TORCH_CHECK(!cache_directory().empty() && write_atomically(tuning_path(device), text),
+  TORCH_CHECK(!cache_directory().empty() && os::write_atomically(tuning_path(device), text),
               "Cannot write ", tuning_path(device),
               ". Set TORCH_OCL_CACHE_DIR to a folder that you can write to.");
 }

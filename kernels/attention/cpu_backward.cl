@@ -6,10 +6,11 @@
 
 // The results may overwrite `scores` and `grads`. `along` is each query's dot product of its
 // output with that output's gradient.
-ENTRY attention_backward(Attention problem, IN(MATH, scores), IN(MATH, grads), OUT(T, weights),
-                         OUT(T, score_grads), IN(BIAS, bias), IN(MATH, logsumexp), IN(MATH, along),
-                         IN(i64, saved), scalar keep, uint first_pair, int first_query, int pitch,
-                         int keys, int run, Extent vectors, Extent runs, uint items) {
+ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, grads),
+                         OUT(T, weights), OUT(T, score_grads), IN(BIAS, bias), IN(MATH, logsumexp),
+                         IN(MATH, along), IN(i64, saved), scalar keep, uint first_pair,
+                         int first_query, int pitch, int keys, int run, Extent vectors, Extent runs,
+                         uint items) {
   uint own = get_global_id(0);
   if (own >= items) return;
   int column = peel(&own, vectors) * LANES, begin = peel(&own, runs) * run;

@@ -46,18 +46,18 @@ INLINE scalar weight_of(scalar score, scalar top) {
 INLINE scalar sum_of_shares(local const scalar* shares) {
   scalar sum = 0;
   if (KEY_LANES % LANES) {
-    EACH_OF(i, KEY_LANES) sum += shares[i];
+    EACH(i, KEY_LANES) sum += shares[i];
     return sum;
   }
   vec four = *(local const vec*)shares;
-  EACH_OF(i, KEY_LANES / LANES - 1) four += ((local const vec*)shares)[i + 1];
+  EACH(i, KEY_LANES / LANES - 1) four += ((local const vec*)shares)[i + 1];
   return (four.x + four.y) + (four.z + four.w);
 }
 
 // Of one row's scorers.
 INLINE scalar highest_of(local const scalar* tops) {
   scalar highest = tops[0];
-  EACH_OF(i, SLICES - 1) highest = fmax(highest, tops[(i + 1) * ROWS]);
+  EACH(i, SLICES - 1) highest = fmax(highest, tops[(i + 1) * ROWS]);
   return highest;
 }
 
@@ -89,53 +89,58 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
 #define STAGED CEIL_DIV(ROWS * KEY_TURNS * KEY_LANES, GROUP)
 #define STAGED_AT(i) min((i * GROUP + id) / ROWS, (uint)KEY_PIECES - 1)
   Piece staged[STAGED];
-  EACH_OF(i, STAGED) staged[i] = load_piece(q + STAGED_AT(i) * PIECE);
-  EACH_OF(i, STAGED) {
+  EACH(i, STAGED) staged[i] = load_piece(q + STAGED_AT(i) * PIECE);
+  EACH(i, STAGED) {
     uint at = (i * GROUP + id) / ROWS;
     if (at < KEY_TURNS * KEY_LANES) q_rows[id % ROWS][at] = zero_unless(at < KEY_PIECES, staged[i]);
   }
   scalar top = LOWEST, total = 0, sums[ROWS][VALUE_TURNS * PIECE];
-  EACH_OF(r, ROWS) EACH_OF(i, VALUE_TURNS * PIECE) sums[r][i] = 0;
+  EACH(r, ROWS)
+    EACH(i, VALUE_TURNS * PIECE) sums[r][i] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
 
   do {
     Piece keys[KEY_STEPS][KEY_TURNS], values[VALUE_STEPS][VALUE_TURNS];
     BITS(BIAS) biases[VALUE_STEPS];
-    EACH_OF(s, VALUE_STEPS) biases[s] = 0;
+    EACH(s, VALUE_STEPS) biases[s] = 0;
     if (has_bias) {
-      EACH_OF(s, VALUE_STEPS) {
+      EACH(s, VALUE_STEPS) {
         biases[s] = bias[min(start + s * SLICES + id / ROWS, last) * problem.bias_key];
       }
     }
-    EACH_OF(s, KEY_STEPS) EACH_OF(t, KEY_TURNS) {
-      uint key = min(start + s * KEY_SLOTS + slot, last);
-      uint at = min(t * KEY_LANES + key_lane, (uint)KEY_PIECES - 1);
-      keys[s][t] = load_piece(k + key * problem.k.token + at * PIECE);
-    }
-    EACH_OF(s, VALUE_STEPS) EACH_OF(t, VALUE_TURNS) {
-      uint key = min(start + s * SLICES + slice, last);
-      uint at = min(t * VALUE_LANES + value_lane, (uint)VALUE_PIECES - 1);
-      values[s][t] = load_piece(v + key * problem.v.token + at * PIECE);
-    }
+    EACH(s, KEY_STEPS)
+      EACH(t, KEY_TURNS) {
+        uint key = min(start + s * KEY_SLOTS + slot, last);
+        uint at = min(t * KEY_LANES + key_lane, (uint)KEY_PIECES - 1);
+        keys[s][t] = load_piece(k + key * problem.k.token + at * PIECE);
+      }
+    EACH(s, VALUE_STEPS)
+      EACH(t, VALUE_TURNS) {
+        uint key = min(start + s * SLICES + slice, last);
+        uint at = min(t * VALUE_LANES + value_lane, (uint)VALUE_PIECES - 1);
+        values[s][t] = load_piece(v + key * problem.v.token + at * PIECE);
+      }
 
     scalar numbers[KEY_STEPS][KEY_TURNS][PIECE];
-    EACH_OF(s, KEY_STEPS) EACH_OF(t, KEY_TURNS) {
-      UNPACK(numbers[s][t], zero_unless(t * KEY_LANES + key_lane < KEY_PIECES, keys[s][t]));
-    }
+    EACH(s, KEY_STEPS)
+      EACH(t, KEY_TURNS) {
+        UNPACK(numbers[s][t], zero_unless(t * KEY_LANES + key_lane < KEY_PIECES, keys[s][t]));
+      }
     ROW_LOOP for (int r = 0; r < ROWS; ++r) {
       scalar dots[KEY_STEPS], x[PIECE];
-      EACH_OF(s, KEY_STEPS) dots[s] = 0;
-      EACH_OF(t, KEY_TURNS) {
+      EACH(s, KEY_STEPS) dots[s] = 0;
+      EACH(t, KEY_TURNS) {
         UNPACK(x, q_rows[r][t * KEY_LANES + key_lane]);
-        EACH_OF(s, KEY_STEPS) EACH_OF(e, PIECE) dots[s] += x[e] * numbers[s][t][e];
+        EACH(s, KEY_STEPS)
+          EACH(e, PIECE) dots[s] += x[e] * numbers[s][t][e];
       }
-      EACH_OF(s, KEY_STEPS) scratch[r * SHARE_PITCH + s * GROUP + id] = dots[s];
+      EACH(s, KEY_STEPS) scratch[r * SHARE_PITCH + s * GROUP + id] = dots[s];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     if (is_scorer) {
       scalar scores[VALUE_STEPS], before = top;
-      EACH_OF(s, VALUE_STEPS) {
+      EACH(s, VALUE_STEPS) {
         uint key = s * SLICES + id / ROWS;
         scalar dot = sum_of_shares(scratch + id % ROWS * SHARE_PITCH + key * KEY_LANES);
         scalar added = JOIN(BIAS, _decode)(ONE, biases[s]);
@@ -143,21 +148,23 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
         top = fmax(top, scores[s]);
       }
       total *= factors[id] = weight_of(before, top);
-      EACH_OF(s, VALUE_STEPS) total += weights[s * SCORERS + id] = weight_of(scores[s], top);
+      EACH(s, VALUE_STEPS) total += weights[s * SCORERS + id] = weight_of(scores[s], top);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_OF(r, ROWS) {
+    EACH(r, ROWS) {
       scalar factor = factors[slice * ROWS + r];
-      EACH_OF(i, VALUE_TURNS * PIECE) sums[r][i] *= factor;
+      EACH(i, VALUE_TURNS * PIECE) sums[r][i] *= factor;
     }
-    EACH_OF(s, VALUE_STEPS) {
+    EACH(s, VALUE_STEPS) {
       scalar y[VALUE_TURNS][PIECE];
       bool inside = start + s * SLICES + slice <= last;
-      EACH_OF(t, VALUE_TURNS) { UNPACK(y[t], zero_unless(inside, values[s][t])); }
-      EACH_OF(r, ROWS) {
+      EACH(t, VALUE_TURNS) {
+        UNPACK(y[t], zero_unless(inside, values[s][t]));
+      }
+      EACH(r, ROWS) {
         scalar weight = weights[s * SCORERS + slice * ROWS + r];
-        EACH_OF(i, VALUE_TURNS * PIECE) sums[r][i] += weight * y[i / PIECE][i % PIECE];
+        EACH(i, VALUE_TURNS * PIECE) sums[r][i] += weight * y[i / PIECE][i % PIECE];
       }
     }
     start += KEYS;
@@ -173,14 +180,16 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
   _Pragma("nounroll") for (uint r = 0; r < ROWS; ++r) {
     barrier(CLK_LOCAL_MEM_FENCE);
     scalar factor = factors[slice * ROWS + r], whole = 0;
-    EACH_OF(t, VALUE_TURNS) EACH_OF(e, PIECE) {
-      scratch[e * SUM_PITCH + (slice * VALUE_TURNS + t) * VALUE_LANES + value_lane] =
-          factor * sums[0][t * PIECE + e];
-    }
-    EACH_OF(j, ROWS - 1) EACH_OF(i, VALUE_TURNS * PIECE) sums[j][i] = sums[j + 1][i];
+    EACH(t, VALUE_TURNS)
+      EACH(e, PIECE) {
+        scratch[e * SUM_PITCH + (slice * VALUE_TURNS + t) * VALUE_LANES + value_lane] =
+            factor * sums[0][t * PIECE + e];
+      }
+    EACH(j, ROWS - 1)
+      EACH(i, VALUE_TURNS * PIECE) sums[j][i] = sums[j + 1][i];
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_OF(i, SLICES) whole += totals[i * ROWS + r];
+    EACH(i, SLICES) whole += totals[i * ROWS + r];
     uint row = first_row + r, width = row < rows ? VALUE_WIDTH : 0;
     long number = (long)first_pair * queries.size + row;
     global scalar* result = results + results_offset + (number * parts.size + part) * RESULT_SIZE;
@@ -188,7 +197,7 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
     long to = start_of(&problem, problem.out, first_pair + row, false) + query * problem.out.token;
     for (uint d = id; d < width; d += GROUP) {
       scalar sum = 0;
-      EACH_OF(i, SLICES) {
+      EACH(i, SLICES) {
         sum += scratch[d % PIECE * SUM_PITCH + i * VALUE_TURNS * VALUE_LANES + d / PIECE];
       }
       if (parts.size > 1) {

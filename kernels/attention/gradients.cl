@@ -6,12 +6,8 @@
 // there: what to subtract from each query's scores, and to add to the gradients of its weights.
 #include "attention/scores.cl"
 
-typedef struct {
-  Strides grad, dq, dk, dv;
-} Gradients;
-
-#define BACKWARD_PARAMETERS                                                               \
-  FORWARD_PARAMETERS, Gradients strides, IN(T, grad), OUT(MATH, statistics), scalar keep, \
+#define BACKWARD_PARAMETERS                                                                     \
+  FORWARD_PARAMETERS, GradientStrides strides, IN(T, grad), OUT(MATH, statistics), scalar keep, \
       IN(i64, saved)
 
 INLINE Philox saved_state(global const long* saved) {

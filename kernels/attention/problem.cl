@@ -4,31 +4,20 @@
 #include "common/math.cl"
 #include "common/philox.cl"
 
-typedef struct {
-  long batch, head, token;
-} Strides;
-
-typedef struct {
-  Strides q, k, v, out, bias;
-  long bias_key;
-  int queries, keys, causal, unused;
-  Extent heads, group;  // query heads: all of them, and those for one key head
-} Attention;
-
 #define VALUE_VECTORS ((VALUE_WIDTH + LANES - 1) / LANES)
 // The result for one part of the keys: the weighted values, then the largest score and the sum of
 // the weights.
 #define RESULT_SIZE ((VALUE_VECTORS + 1) * LANES)
 
 // A pair numbers a batch and a query head together.
-INLINE long start_of(const Attention* problem, Strides strides, uint pair, bool is_shared) {
+INLINE long start_of(const AttentionLayout* problem, Strides strides, uint pair, bool is_shared) {
   uint head = peel(&pair, problem->heads);
   if (is_shared) peel(&head, problem->group);
   return pair * strides.batch + head * strides.head;
 }
 
-#define FORWARD_PARAMETERS                                                      \
-  Attention problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias), OUT(T, out), \
+#define FORWARD_PARAMETERS                                                            \
+  AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias), OUT(T, out), \
       OUT(MATH, logsumexp), scalar scale
 
 #define OPEN_PAIR(pair)                                             \
@@ -40,8 +29,8 @@ INLINE long start_of(const Attention* problem, Strides strides, uint pair, bool 
   if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false)
 
 // One key's scaled scores for a vector of queries, with the bias added and hidden ones at LOWEST.
-INLINE vec masked(const Attention* problem, global const BITS(BIAS) * bias, vec scores, int query,
-                  int key) {
+INLINE vec masked(const AttentionLayout* problem, global const BITS(BIAS) * bias, vec scores,
+                  int query, int key) {
   if (key >= problem->keys) return LOWEST;
   if (bias && query < problem->queries) {
     scores += READ(BIAS, bias + query * problem->bias.token + key * problem->bias_key,
@@ -55,8 +44,8 @@ INLINE vec masked(const Attention* problem, global const BITS(BIAS) * bias, vec 
 INLINE vec offset_for(vec top) { return top == LOWEST ? (vec)0 : top; }
 
 // Applies dropout to a vector of queries' weights for four keys, from a multiple of four.
-INLINE void drop(vec weights[4], const Attention* problem, Philox state, scalar keep, uint pair,
-                 int query, int key) {
+INLINE void drop(vec weights[4], const AttentionLayout* problem, Philox state, scalar keep,
+                 uint pair, int query, int key) {
   longs row = (long)pair * problem->queries + query + WIDE(convert_long)((ints)IOTA);
   Block block = philox(state, row * ((problem->keys + 3) / 4) + key / 4);
   UNROLL for (int i = 0; i < 4; ++i) weights[i] *=

@@ -17,7 +17,7 @@ INLINE vec weight_of(vec x, scalar factor) {
 }
 
 // `bias` is the head's.
-INLINE void scale_and_bias(Wave wave, Piece* scores, const Attention* problem, Corner corner,
+INLINE void scale_and_bias(Wave wave, Piece* scores, const AttentionLayout* problem, Corner corner,
                            scalar scale, global const BITS(BIAS) * bias) {
 #if BIASED
   bias += corner.query * problem->bias.token + corner.key * problem->bias_key;
@@ -43,7 +43,7 @@ INLINE void scale_and_bias(Wave wave, Piece* scores, const Attention* problem, C
 }
 
 // Sets to LOWEST the scores past the last streamed token, and those that a causal mask hides.
-INLINE void hide(Wave wave, Piece* scores, const Attention* problem, Corner corner) {
+INLINE void hide(Wave wave, Piece* scores, const AttentionLayout* problem, Corner corner) {
   int rows = corner.by_key ? problem->queries - corner.query : problem->keys - corner.key;
   int lead = problem->causal ? corner.query - corner.key : INT_MAX / 2;
   if (rows >= STREAM && lead >= (corner.by_key ? OWN : STREAM) - 1) return;
@@ -58,8 +58,8 @@ INLINE void hide(Wave wave, Piece* scores, const Attention* problem, Corner corn
 }
 
 // Which of a run's weights dropout keeps. The numbers are those of drop() in problem.cl.
-INLINE mask is_kept(Wave wave, const Attention* problem, Corner corner, Philox state, scalar keep,
-                    int run, int column) {
+INLINE mask is_kept(Wave wave, const AttentionLayout* problem, Corner corner, Philox state,
+                    scalar keep, int run, int column) {
   int row = row_of(wave, run), across = column_of(wave, column);
   int query = corner.query + (corner.by_key ? row : across);
   int key = corner.key + (corner.by_key ? across : row);

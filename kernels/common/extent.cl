@@ -1,9 +1,5 @@
-// A dimension's size, prepared so that dividing by it is a multiplication and a shift.
+// Division by an Extent.
 #include "common/types.cl"
-
-typedef struct {
-  uint size, magic, shift;
-} Extent;
 
 // Returns `*index` modulo the size, and leaves the quotient there. The index is below 2^31.
 INLINE uint peel(uint* index, Extent extent) {

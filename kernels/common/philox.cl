@@ -4,10 +4,6 @@
 typedef WIDE(uint) words;
 
 typedef struct {
-  ulong seed, offset;
-} Philox;
-
-typedef struct {
   words word[4];
 } Block;
 

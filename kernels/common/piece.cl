@@ -33,5 +33,3 @@ INLINE Piece zero_unless(bool wanted, Piece piece) { return wanted ? piece : (Pi
 #define UNPACK(to, piece) \
   UNPACK_FOUR(to, 0, ELEMENTS_OF(piece).lo) UNPACK_FOUR(to, 4, ELEMENTS_OF(piece).hi)
 #endif
-
-#define EACH_OF(i, total) UNROLL for (int i = 0; i < (total); ++i)

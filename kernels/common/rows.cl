@@ -10,12 +10,6 @@
 #define COLUMNS 3  // A row's elements lie `inner` apart, and neighbours hold neighbouring rows.
 
 typedef struct {
-  long count, length, inner;
-  int members;
-  uint magic;  // (i * magic) >> 20 is i / length, for a place i in a staged block
-} Rows;
-
-typedef struct {
   Team team;
   bool busy;           // An idle team reads the last row, and writes nothing.
   long start, length;  // `start` is the row's offset, or the staged block's
@@ -35,7 +29,7 @@ typedef struct {
   local scalar stage[FORM == STAGED ? (LANES + 1) * GROUP : 1]; \
   const Row row = row_of(rows, team, stage)
 
-INLINE Row row_of(Rows rows, Team team, local scalar* stage) {
+INLINE Row row_of(TeamRows rows, Team team, local scalar* stage) {
   Row row;
   int id = get_local_id(0), teams = GROUP >> (31 - clz(team.size));
   if (FORM == COLUMNS) {

@@ -2,18 +2,6 @@
 // the pixels that they need in local memory, so that overlapping windows read global memory once.
 #include "common/extent.cl"
 
-// The pixels of a tile, or of its stage. Pairs are height then width, here and elsewhere.
-typedef struct {
-  int size[2];
-  float inverse[2];
-} Box;
-
-typedef struct {
-  Box results, stage;
-  Extent tiles[2];
-  int planes, planes_per_tile;
-} Tiling;
-
 typedef struct {
   int plane, y, x;  // of its first result
   int planes;

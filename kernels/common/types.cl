@@ -3,6 +3,7 @@
 // The host defines SCALAR (the arithmetic type), LANES (the width of a vec), GROUP (the work-group
 // size), CPU_SCHEDULE, and DTYPES(X), which lists the dtypes in use by their short names. A
 // complex program also has REAL, the type of a part, and COMPLEX_DTYPES(X).
+#include "arguments.h"
 
 #ifdef USES_DOUBLE
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -25,6 +26,7 @@
 #define TOGETHER INLINE
 #endif
 #define UNROLL _Pragma("unroll")
+#define EACH(i, count) UNROLL for (int i = 0; i < (count); ++i)
 #define NOINLINE static __attribute__((noinline))
 // For code off the fast path. A GPU needs it unrolled to keep arrays in registers, while a CPU
 // driver's compile time grows with every copy.

@@ -11,7 +11,7 @@
   terms += terms_offset + index
 
 #ifdef KERNEL_cross_entropy
-ENTRY cross_entropy(Rows rows, INPUTS, OUT(i64, fault)) {
+ENTRY cross_entropy(TeamRows rows, INPUTS, OUT(i64, fault)) {
   START_ROW;
   OPEN(weights);
   Terms t = terms_of(row, scores);
@@ -27,7 +27,7 @@ ENTRY cross_entropy(Rows rows, INPUTS, OUT(i64, fault)) {
 #define GIVE_SLOPES(first) \
   GIVE(T, out, first, slope*(exp(TAKE(T, scores, first) - top) * share - CHOSEN(first)))
 
-ENTRY cross_entropy_backward(Rows rows, INPUTS, GRADIENTS) {
+ENTRY cross_entropy_backward(TeamRows rows, INPUTS, GRADIENTS) {
   START_ROW;
   OPEN(total_weight), OPEN(grad), OPEN(out);
   scalar slope =

@@ -3,11 +3,6 @@
 #include "depthwise/filter.cl"
 
 typedef struct {
-  Extent columns, rows;  // of an image's strips
-  uint count;
-} Strips;
-
-typedef struct {
   int image, y, x;
 } Strip;
 
@@ -42,7 +37,7 @@ INLINE Strip strip_of(Strips strips, uint index) {
 
 #ifdef KERNEL_filter_channels
 // A work-item computes one strip of a vector of channels. The weights are [taps, channels].
-ENTRY filter_channels(Filter f, Strips strips, IN(T, in), IN(T, weights), IN(T, bias),
+ENTRY filter_channels(DepthwiseFilter f, Strips strips, IN(T, in), IN(T, weights), IN(T, bias),
                       OUT(T, out)) {
   uint index = get_global_id(0);
   int channel = peel(&index, f.channels) * LANES, depth = f.channels.size * LANES;
@@ -72,12 +67,12 @@ ENTRY filter_channels(Filter f, Strips strips, IN(T, in), IN(T, weights), IN(T, 
 #ifdef KERNEL_channel_taps
 // The weights' gradient. A work-item sums one column of taps, for a vector of channels, over a
 // slice of the strips. `partials` is [slices, taps, channels].
-ENTRY channel_taps(Filter f, Strips strips, uint per_slice, IN(T, in), IN(T, grad),
+ENTRY channel_taps(DepthwiseFilter f, Strips strips, uint per_slice, IN(T, in), IN(T, grad),
                    OUT(MATH, partials)) {
   uint slice = get_global_id(0);
   int channel = peel(&slice, f.channels) * LANES, depth = f.channels.size * LANES;
   int column = peel(&slice, f.columns);
-  uint first = slice * per_slice, end = min(first + per_slice, strips.count);
+  uint first = slice * per_slice, end = min(first + per_slice, (uint)strips.count);
   if (first >= end) return;
   in += in_offset + channel, grad += grad_offset + channel;
   vec sums[TAPS], span[SPAN], slopes[ROWS];

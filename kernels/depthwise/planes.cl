@@ -4,7 +4,7 @@
 #include "depthwise/filter.cl"
 
 // `in` points at the tile's first plane.
-INLINE void stage_image(local scalar* stage, const Filter* f, Box box, Tile tile,
+INLINE void stage_image(local scalar* stage, const DepthwiseFilter* f, Box box, Tile tile,
                         global const BITS(T) * in, int plane_stride) {
   int top = tile.y * ROWS * f->stride[0] - f->padding[0];
   int left = tile.x * f->stride[1] - f->padding[1];
@@ -31,7 +31,7 @@ typedef struct {
   int plane, y, x, corner;
 } Strip;
 
-INLINE Strip strip_of(const Filter* f, const Tiling* tiling, int index) {
+INLINE Strip strip_of(const DepthwiseFilter* f, const Tiling* tiling, int index) {
   Strip s;
   Pixel at = pixel_of(tiling->results, index);
   s.plane = at.plane, s.y = at.y * ROWS, s.x = at.x;
@@ -48,7 +48,8 @@ INLINE Strip strip_of(const Filter* f, const Tiling* tiling, int index) {
 
 #ifdef KERNEL_filter_planes
 // A work-item computes strips. The planes are those of all images.
-ENTRY filter_planes(Filter f, Tiling tiling, IN(T, in), IN(T, weights), IN(T, bias), OUT(T, out)) {
+ENTRY filter_planes(DepthwiseFilter f, Tiling tiling, IN(T, in), IN(T, weights), IN(T, bias),
+                    OUT(T, out)) {
   local scalar stage[ROOM], filters[FILTER_ROOM];
   Tile tile = tile_of(&tiling, GROUP_ID);
   int in_plane = f.in[0] * f.in[1], out_plane = f.out[0] * f.out[1];
@@ -89,7 +90,7 @@ ENTRY filter_planes(Filter f, Tiling tiling, IN(T, in), IN(T, weights), IN(T, bi
 #ifdef KERNEL_plane_taps
 // The weights' gradient. The planes are one channel's, and a work-item sums one column of taps over
 // some of the tile's strips. `partials` is [tiles, channels, taps].
-ENTRY plane_taps(Filter f, Tiling tiling, Box outputs, IN(T, in), IN(T, grad),
+ENTRY plane_taps(DepthwiseFilter f, Tiling tiling, Box outputs, IN(T, in), IN(T, grad),
                  OUT(MATH, partials)) {
   local scalar stage[ROOM], grads[ROOM / 2];
   uint group = GROUP_ID, channel = peel(&group, f.channels);

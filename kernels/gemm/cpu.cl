@@ -14,8 +14,8 @@ typedef struct {
   int offset[TABLE], position[3][TABLE];
 } Table;
 
-NOINLINE void tabulate(Table* table, const Axis* axis, const int4* steps, int4 origin, int first,
-                       int count) {
+NOINLINE void tabulate(Table* table, const GemmAxis* axis, const int4* steps, int4 origin,
+                       int first, int count) {
   for (int i = 0; i < count; i += 8) {
     Places places = places_of(axis, steps, origin, counting(first + i, axis->size));
     vstore8(places.x, 0, table->offset + i);
@@ -26,7 +26,7 @@ NOINLINE void tabulate(Table* table, const Axis* axis, const int4* steps, int4 o
 }
 
 // Eight vectors: entries `lane` onwards of one table, at eight entries of the other.
-INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* operand,
+INLINE void load_square(vec v[8], global const BITS(T) * data, const GemmOperand* operand,
                         const Table* lanes, int lane, const Table* rows, int row) {
   int8 offsets = vload8(0, lanes->offset + lane);
   bool dense = is_dense(offsets);
@@ -61,7 +61,7 @@ INLINE void load_square(vec v[8], global const BITS(T) * data, const Operand* op
 // Packs `groups` of eight entries of the outer index, for every k, walking memory in its own order.
 // a becomes rows of BLOCK_K; b becomes panels that hold two vectors for each k.
 NOINLINE void pack(local vec* packed, bool in_rows, global const BITS(T) * data,
-                   const Operand* operand, const Table* outer, int first, int groups,
+                   const GemmOperand* operand, const Table* outer, int first, int groups,
                    const Table* depth, int k_count) {
   int blocks = (k_count + 7) / 8, step = in_rows ? BLOCK_K / 8 : 2;
   bool along_depth = operand->along_depth;

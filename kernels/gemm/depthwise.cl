@@ -10,7 +10,8 @@
 #define PIXEL_LANES (ACROSS ? 1 : LANES)
 
 // The places of a vector of indices, by component. Those past `end` repeat the last.
-INLINE Places places_from(const Axis* axis, const int4* steps, int4 origin, int first, int end) {
+INLINE Places places_from(const GemmAxis* axis, const int4* steps, int4 origin, int first,
+                          int end) {
   return places_of(axis, steps, origin, ACROSS ? (ints)first : counting(first, end));
 }
 
@@ -133,8 +134,8 @@ ENTRY depthwise_planes(PARAMETERS, int channels, int block_size, Extent runs, in
 
 #ifdef KERNEL_depthwise_taps
 // A vector of an operand at `places`, moved by `shift`. `channels` counts those from this one on.
-INLINE vec read_at(global const BITS(T) * data, const Operand* operand, Places places, int4 shift,
-                   int channels) {
+INLINE vec read_at(global const BITS(T) * data, const GemmOperand* operand, Places places,
+                   int4 shift, int channels) {
   ints inside = inside_image(operand, places, shift),
        offsets = inside ? places.x + shift.x : (ints)operand->lowest;
   int first = FIRST(places.x) + shift.x;

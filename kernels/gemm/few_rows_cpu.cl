@@ -68,8 +68,7 @@ ENTRY add_rows_of_b(PARAMETERS) {
   int count = min(RUN, problem.n.size - tile.n), b_step = problem.b.depth[0].x;
   b += tile.n;
   vec sums[RUN / LANES][ROWS];
-#define EACH_COLUMN(n) for (int n = 0; n < RUN && n < count; n += LANES)
-  EACH_COLUMN(n) {
+  for (int n = 0; n < RUN && n < count; n += LANES) {
     UNROLL for (int i = 0; i < ROWS; ++i) sums[n / LANES][i] = 0;
   }
   // Four rows of b at a time keep that many loads in flight.
@@ -80,7 +79,7 @@ ENTRY add_rows_of_b(PARAMETERS) {
       UNROLL for (int i = 0; i < ROWS; ++i) left[step][i] =
           k + step < tile.k_end ? GET(T, A_ROW(i) + at) : 0;
     }
-    EACH_COLUMN(n) {
+    for (int n = 0; n < RUN && n < count; n += LANES) {
       vec right[4];
       UNROLL for (int step = 0; step < 4; ++step) {
         right[step] =
@@ -92,7 +91,7 @@ ENTRY add_rows_of_b(PARAMETERS) {
       }
     }
   }
-  EACH_COLUMN(n) {
+  for (int n = 0; n < RUN && n < count; n += LANES) {
     UNROLL for (int i = 0; i < ROWS; ++i) {
       if (tile.m + i >= problem.m.size) continue;
       if (partials) {

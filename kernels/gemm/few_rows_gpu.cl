@@ -35,24 +35,28 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
   OPEN_TILE;
   int a_step = PIECE == 1 ? problem.a.depth[0].x : 1, stride = team.size * PIECE;
   scalar sums[ROWS][LANES];
-  EACH_OF(i, ROWS) EACH_OF(j, LANES) sums[i][j] = 0;
+  EACH(i, ROWS)
+    EACH(j, LANES) sums[i][j] = 0;
   for (int k = tile.k + team.member * PIECE; k < end; k += STEPS * stride) {
     Piece left[STEPS][ROWS], right[STEPS][LANES];
-    EACH_OF(step, STEPS) {
+    EACH(step, STEPS) {
       int at = step ? min(k + step * stride, end - PIECE) : k;
-      EACH_OF(j, LANES) {
+      EACH(j, LANES) {
         right[step][j] =
             load_piece(b + min(tile.n + j, problem.n.size - 1) * problem.b.outer[0].x + at);
       }
-      EACH_OF(i, ROWS) left[step][i] = load_piece(A_ROW(i) + at * a_step);
+      EACH(i, ROWS) left[step][i] = load_piece(A_ROW(i) + at * a_step);
     }
-    EACH_OF(step, STEPS) {
+    EACH(step, STEPS) {
       bool inside = step == 0 || k + step * stride < end;
       scalar x[ROWS][PIECE], y[PIECE];
-      EACH_OF(i, ROWS) { UNPACK(x[i], zero_unless(inside, left[step][i])); }
-      EACH_OF(j, LANES) {
+      EACH(i, ROWS) {
+        UNPACK(x[i], zero_unless(inside, left[step][i]));
+      }
+      EACH(j, LANES) {
         UNPACK(y, zero_unless(inside, right[step][j]));
-        EACH_OF(i, ROWS) EACH_OF(e, PIECE) sums[i][j] += x[i][e] * y[e];
+        EACH(i, ROWS)
+          EACH(e, PIECE) sums[i][j] += x[i][e] * y[e];
       }
     }
   }
@@ -61,12 +65,12 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
   int row = tile.m;
 #if ROWS > 1
   // The team divides into a smaller one for each row.
-  EACH_OF(i, ROWS) scratch[i * GROUP + id] = VECTOR_OF(sums[i], 0);
+  EACH(i, ROWS) scratch[i * GROUP + id] = VECTOR_OF(sums[i], 0);
   barrier(CLK_LOCAL_MEM_FENCE);
   int own = team.member * ROWS >> (31 - clz(team.size)), first = id - team.member;
   team.size /= ROWS, team.member &= team.size - 1;
   row += own, totals = 0;
-  EACH_OF(i, ROWS) totals += scratch[own * GROUP + first + i * team.size + team.member];
+  EACH(i, ROWS) totals += scratch[own * GROUP + first + i * team.size + team.member];
 #endif
   totals = team_lane_sums(team, totals, scratch);
   if (team.member == 0 && is_wanted && row < problem.m.size) {
@@ -87,26 +91,28 @@ ENTRY add_rows_of_b(PARAMETERS, uint tiles, int members, int across) {
   OPEN_TILE;
   int shift = 31 - clz(across), slices = team.size >> shift, lane = team.member & (across - 1);
   int columns[PIECES];
-  EACH_OF(p, PIECES) columns[p] = min(tile.n + (p * across + lane) * PIECE, problem.n.size - PIECE);
+  EACH(p, PIECES) columns[p] = min(tile.n + (p * across + lane) * PIECE, problem.n.size - PIECE);
   scalar sums[ROWS][COLUMNS];
-  EACH_OF(i, ROWS) EACH_OF(j, COLUMNS) sums[i][j] = 0;
+  EACH(i, ROWS)
+    EACH(j, COLUMNS) sums[i][j] = 0;
   for (int k = tile.k + (team.member >> shift); k < end; k += STEPS * slices) {
     BITS(T) left[STEPS][ROWS];
     Piece right[STEPS][PIECES];
-    EACH_OF(step, STEPS) {
+    EACH(step, STEPS) {
       int at = min(k + step * slices, end - 1);
-      EACH_OF(p, PIECES) right[step][p] = load_piece(b + (at * problem.b.depth[0].x + columns[p]));
-      EACH_OF(i, ROWS) left[step][i] = A_ROW(i)[at * problem.a.depth[0].x];
+      EACH(p, PIECES) right[step][p] = load_piece(b + (at * problem.b.depth[0].x + columns[p]));
+      EACH(i, ROWS) left[step][i] = A_ROW(i)[at * problem.a.depth[0].x];
     }
-    EACH_OF(step, STEPS) EACH_OF(p, PIECES) {
-      bool inside = step == 0 || k + step * slices < end;
-      scalar y[PIECE];
-      UNPACK(y, zero_unless(inside, right[step][p]));
-      EACH_OF(i, ROWS) {
-        scalar x = JOIN(T, _decode)(ONE, left[step][i]);
-        EACH_OF(e, PIECE) sums[i][p * PIECE + e] += (inside ? x : 0) * y[e];
+    EACH(step, STEPS)
+      EACH(p, PIECES) {
+        bool inside = step == 0 || k + step * slices < end;
+        scalar y[PIECE];
+        UNPACK(y, zero_unless(inside, right[step][p]));
+        EACH(i, ROWS) {
+          scalar x = JOIN(T, _decode)(ONE, left[step][i]);
+          EACH(e, PIECE) sums[i][p * PIECE + e] += (inside ? x : 0) * y[e];
+        }
       }
-    }
   }
 
   // The slices are added a row at a time. The rows move up, so that no index is computed.
@@ -115,11 +121,12 @@ ENTRY add_rows_of_b(PARAMETERS, uint tiles, int members, int across) {
   local const vec* ours = (local const vec*)(scratch + (id - team.member) * COLUMNS);
   _Pragma("nounroll") for (int row = tile.m, turn = 0; turn < ROWS; ++row, ++turn) {
 #if PIECE < LANES
-    EACH_OF(j, COLUMNS) mine[j / PIECE * across * PIECE + j % PIECE] = sums[0][j];
+    EACH(j, COLUMNS) mine[j / PIECE * across * PIECE + j % PIECE] = sums[0][j];
 #else
-    EACH_OF(j, COLUMNS / LANES)((local vec*)mine)[j] = VECTOR_OF(sums[0], j * LANES);
+    EACH(j, COLUMNS / LANES) ((local vec*)mine)[j] = VECTOR_OF(sums[0], j * LANES);
 #endif
-    EACH_OF(i, ROWS - 1) EACH_OF(j, COLUMNS) sums[i][j] = sums[i + 1][j];
+    EACH(i, ROWS - 1)
+      EACH(j, COLUMNS) sums[i][j] = sums[i + 1][j];
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int i = team.member; i < vectors; i += team.size) {
       vec totals = 0;

@@ -21,25 +21,25 @@
 typedef struct {
   Style style;
   global const BITS(T) * data;
-  const Operand* operand;
+  const GemmOperand* operand;
   int first, last, bounded, unused;
 } Side;
 
-INLINE Side side_of(Style style, bool bounded, global const BITS(T) * data, const Operand* operand,
-                    uint batch, int first, int size) {
+INLINE Side side_of(Style style, bool bounded, global const BITS(T) * data,
+                    const GemmOperand* operand, uint batch, int first, int size) {
   Side side = {style, data + operand->base + batch * operand->batch_stride, operand,
                first, size - (style.along_depth ? 1 : style.width),         bounded};
   return side;
 }
 
-INLINE void list_outers(local int4* table, Side side, const Axis* axis) {
+INLINE void list_outers(local int4* table, Side side, const GemmAxis* axis) {
   for (int i = get_local_id(0); i < side.style.outers; i += GROUP) {
     table[GROUP + i] =
         side.operand->origin + place_of(axis, side.operand->outer, min(side.first + i, side.last));
   }
 }
 
-INLINE void list_depths(local int4* table, Side side, const Problem* problem, int k) {
+INLINE void list_depths(local int4* table, Side side, const Gemm* problem, int k) {
   int last = problem->k.size - (side.style.along_depth ? side.style.width : 1);
   table[get_local_id(0)] =
       place_of(&problem->k, side.operand->depth, clamp(k + (int)get_local_id(0), 0, last));
@@ -72,15 +72,14 @@ INLINE void stash_wanted(local staged* slice, Side side, Held* held, const bool*
 
 #if RESULT_IN_RUNS
 // Each run is an aligned vector of the result, and of the addend unless that is constant along it.
-INLINE void store_tile(const Problem* problem, Tile tile, Wave wave, Piece* sums,
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums,
                        global BITS(RESULT) * out, global const BITS(RESULT) * addend, scalar alpha,
                        scalar beta) {
   // A few columns at a time, whose addends load together.
 #define BATCH (OWN_COLUMNS < 4 ? OWN_COLUMNS : 4)
-#define EACH_OF_BATCH(i) UNROLL for (int i = 0; i < BATCH; ++i)
   UNROLL for (int first = 0; first < OWN_COLUMNS; first += BATCH) {
     uint2 rows[BATCH];
-    EACH_OF_BATCH(i) {
+    EACH(i, BATCH) {
       int m = min(tile.m + (int)column_of(wave, first + i), problem->m.size - 1);
       rows[i] = as_uint2(place_of(&problem->m, problem->result_m, m).xy);
     }
@@ -88,13 +87,13 @@ INLINE void store_tile(const Problem* problem, Tile tile, Wave wave, Piece* sums
       int n = tile.n + row_of(wave, run);
       int2 place = place_of(&problem->n, problem->result_n, min(n, problem->n.size - 4)).xy;
       vec results[BATCH];
-      EACH_OF_BATCH(i) results[i] = alpha * get_run(sums, run, first + i);
+      EACH(i, BATCH) results[i] = alpha * get_run(sums, run, first + i);
       if (beta != 0 && problem->result_n[0].y) {
-        EACH_OF_BATCH(i) results[i] += beta * LOAD(RESULT, addend + (rows[i].y + place.y));
+        EACH(i, BATCH) results[i] += beta * LOAD(RESULT, addend + (rows[i].y + place.y));
       } else if (beta != 0) {
-        EACH_OF_BATCH(i) results[i] += beta * GET(RESULT, addend + (rows[i].y + place.y));
+        EACH(i, BATCH) results[i] += beta * GET(RESULT, addend + (rows[i].y + place.y));
       }
-      EACH_OF_BATCH(i) {
+      EACH(i, BATCH) {
         if (n < problem->n.size && tile.m + column_of(wave, first + i) < problem->m.size)
           STORE(RESULT, out + (rows[i].x + place.x), results[i]);
       }
@@ -102,7 +101,7 @@ INLINE void store_tile(const Problem* problem, Tile tile, Wave wave, Piece* sums
   }
 }
 #else
-INLINE void store_tile(const Problem* problem, Tile tile, Wave wave, Piece* sums,
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums,
                        global BITS(RESULT) * out, global const BITS(RESULT) * addend, scalar alpha,
                        scalar beta) {
   // Not unrolled, to keep the code small. The runs move up one at a time instead, since a computed

@@ -3,34 +3,11 @@
 // the indices also move a position in an image, and elements outside the image are zero.
 #include "common/extent.cl"
 
-typedef struct {
-  Extent extent[4];
-  int size, rank, unused[2];
-} Axis;
-
-// A place is an element's offset (x) and its position in the image (y, z and w).
-typedef struct {
-  int4 outer[4], depth[4];  // the step of each dimension of m or n, and of k
-  int4 origin, limit;
-  long base, batch_stride;
-  int lowest, highest;       // the offsets that lie within the tensor
-  int along_depth, bounded;  // whether k is the contiguous index; whether there is an image
-} Operand;
-
-typedef struct {
-  Axis m, n, k;
-  Operand a, b;
-  int4 result_m[4], result_n[4];  // steps in out (x) and in the addend (y)
-  long out_base, out_batch_stride, addend_base, addend_batch_stride;
-  Extent tiles_m, tiles_n, splits;
-  int tile_m, tile_n, split_k;
-} Problem;
-
-#define PARAMETERS                                                                                \
-  Problem problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
+#define PARAMETERS                                                                             \
+  Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
       scalar alpha, scalar beta
 
-INLINE int4 place_of(const Axis* axis, const int4* steps, uint index) {
+INLINE int4 place_of(const GemmAxis* axis, const int4* steps, uint index) {
   int4 place = 0;
   UNROLL for (int d = 0; d < RANK - 1; ++d) {
     if (d < axis->rank) place += (int)peel(&index, axis->extent[d]) * steps[d];
@@ -38,7 +15,7 @@ INLINE int4 place_of(const Axis* axis, const int4* steps, uint index) {
   return place + (int)index * steps[RANK - 1];
 }
 
-INLINE bool is_inside(const Operand* operand, int4 place) {
+INLINE bool is_inside(const GemmOperand* operand, int4 place) {
   uint4 at = as_uint4(place), limit = as_uint4(operand->limit);
   return (at.y < limit.y) & (at.z < limit.z) & (at.w < limit.w);
 }
@@ -48,7 +25,7 @@ typedef struct {
   ints x, y, z, w;
 } Places;
 
-INLINE Places places_of(const Axis* axis, const int4* steps, int4 origin, ints rest) {
+INLINE Places places_of(const GemmAxis* axis, const int4* steps, int4 origin, ints rest) {
   Places places = {(ints)origin.x, (ints)origin.y, (ints)origin.z, (ints)origin.w};
   UP_TO(d, 0, axis->rank, RANK) {
     ints index = rest;
@@ -65,7 +42,7 @@ INLINE Places places_of(const Axis* axis, const int4* steps, int4 origin, ints r
 }
 
 // Which of the places, moved by `shift`, lie within the operand's image.
-INLINE ints inside_image(const Operand* operand, Places places, int4 shift) {
+INLINE ints inside_image(const GemmOperand* operand, Places places, int4 shift) {
   uint4 limit = as_uint4(operand->limit);
   return (WIDE(as_uint)(places.y + shift.y) < limit.y) &
          (WIDE(as_uint)(places.z + shift.z) < limit.z) &
@@ -78,7 +55,7 @@ typedef struct {
   uint batch, slice;  // slice: the batch and the split of k together
 } Tile;
 
-INLINE Tile tile_of(const Problem* problem, uint group) {
+INLINE Tile tile_of(const Gemm* problem, uint group) {
   Tile tile;
   tile.m = peel(&group, problem->tiles_m) * problem->tile_m;
   tile.n = peel(&group, problem->tiles_n) * problem->tile_n;
@@ -102,7 +79,7 @@ INLINE Columns columns_from(ints out, ints addend, int count) {
   return columns;
 }
 
-INLINE Columns columns_at(const Problem* problem, int n, int most) {
+INLINE Columns columns_at(const Gemm* problem, int n, int most) {
   int count = min(most, problem->n.size - n);
   Places places = places_of(&problem->n, problem->result_n, 0, counting(n, n + count));
   return columns_from(places.x, places.y, count);
@@ -129,7 +106,7 @@ INLINE void store_result(global BITS(RESULT) * out, global const BITS(RESULT) * 
   }
 }
 
-INLINE void store_row(const Problem* problem, global BITS(RESULT) * out,
+INLINE void store_row(const Gemm* problem, global BITS(RESULT) * out,
                       global const BITS(RESULT) * addend, int m, Columns columns, vec sum,
                       scalar alpha, scalar beta) {
   int4 row = place_of(&problem->m, problem->result_m, m);
@@ -141,6 +118,6 @@ INLINE void store_row(const Problem* problem, global BITS(RESULT) * out,
   addend += addend_offset + problem.addend_base + batch * problem.addend_batch_stride
 
 // When k is split, each split leaves its sums in a matrix of whole vectors, for gemm/merge.cl.
-INLINE long partial_at(const Problem* problem, uint slice, int m, int n) {
+INLINE long partial_at(const Gemm* problem, uint slice, int m, int n) {
   return ((long)slice * problem->m.size + m) * ((problem->n.size + LANES - 1) / LANES * LANES) + n;
 }

@@ -8,23 +8,13 @@
 #include "common/faults.cl"
 #include "common/math.cl"
 
-#define DIMS 6
-
+#define INDEX_FIELD(i) IndexingOperand index##i;
 typedef struct {
-  long offset, repeat_stride;
-  long size, step;  // of the dimension that an index tensor points into
-  int stride[DIMS];
-} Operand;
-
-#define INDEX_FIELD(i) Operand index##i;
-typedef struct {
-  Operand values, view;
+  IndexingOperand values, view;
   INDICES(INDEX_FIELD)
   long repeats;
-  Extent extent[DIMS];  // the first counts runs
-  uint rank, slots, length, run, slots_per_item;
-  uint whole_rows;  // whether the indices stay the same along a run
-  uint wraps, unused;
+  Extent extent[INDEXING_DIMS];  // the first counts runs
+  Runs runs;
 } Plan;
 
 #define OPERANDS(X) X(values) X(view) INDICES(JOIN(X, _INDEX))
@@ -35,12 +25,12 @@ typedef struct {
 #define MOVE_INDEX(i) MOVE(index##i)
 #define REPEAT_INDEX(i) REPEAT(index##i)
 #define INDEX_PARAMETER(i) , global const BITS(INDEX) * index##i
-#define FOLLOW(i)                                                                \
-  {                                                                              \
-    long given = index##i[index##i##_at + k * plan.index##i.stride[0]];          \
-    long wrapped = given < 0 && plan.wraps ? given + plan.index##i.size : given; \
-    valid &= in_range(wrapped, plan.index##i.size, given, fault);                \
-    shift += (ulong)wrapped * plan.index##i.step;                                \
+#define FOLLOW(i)                                                                     \
+  {                                                                                   \
+    long given = index##i[index##i##_at + k * plan.index##i.stride[0]];               \
+    long wrapped = given < 0 && plan.runs.wraps ? given + plan.index##i.size : given; \
+    valid &= in_range(wrapped, plan.index##i.size, given, fault);                     \
+    shift += (ulong)wrapped * plan.index##i.step;                                     \
   }
 
 // Moves `count` elements, of which the view's are at `place` if `valid`.
@@ -77,12 +67,14 @@ ENTRY scatter
 #endif
     (Plan plan, OUT(i64, fault), global BITS(VALUES) * values,
      global BITS(T) * view INDICES(INDEX_PARAMETER)) {
-  uint first_slot = get_global_id(0) * plan.slots_per_item;
-  for (uint slot = first_slot; slot < min(first_slot + plan.slots_per_item, plan.slots); ++slot) {
+  uint first_slot = get_global_id(0) * plan.runs.slots_per_item;
+  for (uint slot = first_slot; slot < min(first_slot + plan.runs.slots_per_item, plan.runs.slots);
+       ++slot) {
     uint rest = slot;
-    int start = peel(&rest, plan.extent[0]) * plan.run, count = min(plan.run, plan.length - start);
+    int start = peel(&rest, plan.extent[0]) * plan.runs.run,
+        count = min(plan.runs.run, plan.runs.length - start);
     OPERANDS(START)
-    UP_TO(d, 1, plan.rank, DIMS) {
+    UP_TO(d, 1, plan.runs.rank, INDEXING_DIMS) {
       int position = peel(&rest, plan.extent[d]);
       OPERANDS(MOVE)
     }
@@ -103,7 +95,7 @@ ENTRY scatter
         long shift = 0;
         bool valid = true;
         INDICES(FOLLOW)
-        if (!plan.whole_rows) {
+        if (!plan.runs.whole_rows) {
           move(values + values_at + k * value_stride, 0, view, view_at + k * stride + shift, 0, 1,
                valid);
           continue;

@@ -2,7 +2,7 @@
 #include "common/rows.cl"
 
 #define PARAMETERS \
-  IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds), Rows rows
+  IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds), TeamRows rows
 
 // A parameter stays in its stored form until it is used, so that nothing waits for its load.
 typedef WIDE(BITS(PARAMETER)) Stored;

@@ -46,6 +46,7 @@ ENTRY make_reflectors(MATRIX(a), MATRIX(tau)) {
 #ifdef KERNEL_apply_reflectors
 // A work-item applies all the reflectors to one short column of c.
 ENTRY apply_reflectors(MATRIX(a), MATRIX(tau), MATRIX(c), uint items, int adjoint) {
+  if (get_global_id(0) >= items) return;
   TAKE_COLUMN(c);
   OPEN_MATRIX(a, batch), OPEN_MATRIX(tau, batch), OPEN_MATRIX(c, batch);
   for (int step = 0; step < tau_is.columns; ++step) {

@@ -16,7 +16,7 @@ INLINE void solve_block(scalar top, scalar beside, scalar below, scalar bottom, 
 
 // Takes the block from `k` to `last` out of one later element. The block's columns hold their
 // multipliers by now, and its rows are as they were.
-INLINE void eliminate(global BITS(T) * a, Shape a_is, int i, int j, int k, int last,
+INLINE void eliminate(global BITS(T) * a, MatrixShape a_is, int i, int j, int k, int last,
                       bool hermitian) {
   scalar x = AT(a, i, j) - times(AT(a, i, k), AT(a, k, j));
   if (last > k) x -= times(AT(a, i, last), AT(a, last, j));
@@ -96,6 +96,7 @@ ENTRY update_ldl(MATRIX(a), IN(i32, sizes), int hermitian, int k, long batches) 
 // `begin` to `end`.
 ENTRY solve_ldl(MATRIX(a), MATRIX(b), IN(i32, pivots), uint items, int hermitian, int begin,
                 int end, OUT(i64, fault)) {
+  if (get_global_id(0) >= items) return;
   TAKE_COLUMN(b);
   int n = a_is.rows;
   OPEN_MATRIX(a, batch), OPEN_MATRIX(b, batch);

@@ -2,18 +2,12 @@
 // the group is a single work-item.
 #include "common/number.cl"
 
-typedef struct {
-  long batch, row, column;
-  int rows, columns;
-} Shape;
-
-#define MATRIX(a) OUT(T, a), Shape a##_is
+#define MATRIX(a) OUT(T, a), MatrixShape a##_is
 #define OPEN_MATRIX(a, number) a += a##_offset + (number) * a##_is.batch
 #define AT(a, i, j) a[(i) * a##_is.row + (j) * a##_is.column]
 
 // For a kernel whose work-items each take one `column` of the matrix b in one `batch`.
 #define TAKE_COLUMN(b)                                  \
-  if (get_global_id(0) >= items) return;                \
   uint batch = (uint)get_global_id(0) / b##_is.columns, \
        column = (uint)get_global_id(0) % b##_is.columns
 

@@ -5,6 +5,7 @@
 #ifdef KERNEL_solve_triangular
 // A work-item solves for one column of b.
 ENTRY solve_triangular(MATRIX(a), MATRIX(b), uint items, int upper, int unit, int conjugated) {
+  if (get_global_id(0) >= items) return;
   TAKE_COLUMN(b);
   OPEN_MATRIX(a, batch), OPEN_MATRIX(b, batch);
 #define ENTRY_OF(i, j) (conjugated ? conjugate(AT(a, i, j)) : AT(a, i, j))

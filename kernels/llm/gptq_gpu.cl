@@ -62,10 +62,11 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
   int last = min(words - first_word, WORDS) - 1;
 
   uint4 levels[RUNS][4];
-  EACH_OF(i, RUNS) EACH_OF(w, 4) {
-    long word = first_word + min((int)(i * SLICES + slice) * 4 + w, last);
-    levels[i][w] = *(global const uint4*)(packed + word * width + n);
-  }
+  EACH(i, RUNS)
+    EACH(w, 4) {
+      long word = first_word + min((int)(i * SLICES + slice) * 4 + w, last);
+      levels[i][w] = *(global const uint4*)(packed + word * width + n);
+    }
   // Words past the last repeat it, with an x of zero. So do rows, which are not stored.
   for (uint i = id; i < ROWS * WORDS; i += GROUP) {
     int w = i % WORDS, r = i / WORDS;
@@ -73,12 +74,12 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
     global const Indices* given = (global const Indices*)(groups + 8 * word);
     Indices low_given = given[0], high_given = given[1];
     Piece pieces[8 / PIECE];
-    EACH_OF(p, 8 / PIECE) pieces[p] = load_piece(x + 8 * (row * words + word) + p * PIECE);
+    EACH(p, 8 / PIECE) pieces[p] = load_piece(x + 8 * (row * words + word) + p * PIECE);
     scalar value[8];
-    EACH_OF(p, 8 / PIECE) {
+    EACH(p, 8 / PIECE) {
       scalar numbers[PIECE];
       UNPACK(numbers, zero_unless(w <= last, pieces[p]));
-      EACH_OF(e, PIECE) value[p * PIECE + e] = numbers[e];
+      EACH(e, PIECE) value[p * PIECE + e] = numbers[e];
     }
     vec even = (vec)(value[0], value[2], value[4], value[6]);
     vec odd = (vec)(value[1], value[3], value[5], value[7]), both = even + odd;
@@ -99,31 +100,32 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
   bool is_mixed = false;
   ScaleBits run_scales[RUNS];
   ushort run_zeros[RUNS];
-  EACH_OF(i, RUNS) {
+  EACH(i, RUNS) {
     ints group = ((local const ints*)word_groups)[i * SLICES + slice];
     is_mixed |=
         (group.x == MIXED) | (group.y != group.x) | (group.z != group.x) | (group.w != group.x);
     run_scales[i] = LOAD_SCALES(max(group.x, 0)), run_zeros[i] = LOAD_ZEROS(max(group.x, 0));
   }
   vec sums[ROWS];
-  EACH_OF(r, ROWS) sums[r] = 0;
+  EACH(r, ROWS) sums[r] = 0;
   if (!is_mixed) {
     // One scale and zero serve a run, so they are applied to its dot products.
-    EACH_OF(i, RUNS) {
+    EACH(i, RUNS) {
       int run = i * SLICES + slice;
       vec dots[ROWS];
-      EACH_OF(r, ROWS) dots[r] = 0;
-      EACH_OF(w, 4) EACH_OF(r, ROWS) {
-        local const vec* from = scratch + r * ROW_PITCH + run * RUN_PITCH + 2 * w;
-        vec even = from[0], odd = from[1];
+      EACH(r, ROWS) dots[r] = 0;
+      EACH(w, 4)
+        EACH(r, ROWS) {
+          local const vec* from = scratch + r * ROW_PITCH + run * RUN_PITCH + 2 * w;
+          vec even = from[0], odd = from[1];
 #define ADD_COLUMN(c)                                                                 \
   dots[r].c = add_products(dots[r].c, even, even_levels(levels[i][w].c, low_halves)); \
   dots[r].c = add_products(dots[r].c, odd, even_levels(levels[i][w].c >> 4, low_halves));
-        ADD_COLUMN(s0) ADD_COLUMN(s1) ADD_COLUMN(s2) ADD_COLUMN(s3)
-      }
+          ADD_COLUMN(s0) ADD_COLUMN(s1) ADD_COLUMN(s2) ADD_COLUMN(s3)
+        }
       vec scale = run * 4 <= last ? scales_of(run_scales[i]) : (vec)0;
       vec zero = zeros_of(run_zeros[i]);
-      EACH_OF(r, ROWS) {
+      EACH(r, ROWS) {
         vec part = ((local const vec*)word_sums)[r * WORDS / 4 + run];
         sums[r] += scale * (dots[r] - ((part.x + part.y) + (part.z + part.w)) * zero);
       }
@@ -136,28 +138,28 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
       if (w > last) break;
       ScaleBits row_scales[8];
       ushort row_zeros[8];
-      EACH_OF(j, 8) {
+      EACH(j, 8) {
         int group = ((local const int*)row_groups)[8 * w + j];
         row_scales[j] = LOAD_SCALES(group), row_zeros[j] = LOAD_ZEROS(group);
       }
       local const scalar* from = (local const scalar*)(scratch + run * RUN_PITCH + turn % 4 * 2);
-      EACH_OF(j, 8) {
+      EACH(j, 8) {
         ints level = as_int4(levels[0][0] >> (j % 4 * 8 + j / 4 * 4) & 15);
         ints zero = ((ints)row_zeros[j] >> 4 * IOTA & 15) + 1;
         vec weight = scales_of(row_scales[j]) * TO_VEC(level - zero);
-        EACH_OF(r, ROWS) sums[r] += from[r * ROW_PITCH * LANES + j] * weight;
+        EACH(r, ROWS) sums[r] += from[r * ROW_PITCH * LANES + j] * weight;
       }
-      EACH_OF(j, RUNS * 4 - 1) levels[j / 4][j % 4] = levels[(j + 1) / 4][(j + 1) % 4];
+      EACH(j, RUNS * 4 - 1) levels[j / 4][j % 4] = levels[(j + 1) / 4][(j + 1) % 4];
     }
   }
 
   barrier(CLK_LOCAL_MEM_FENCE);
-  EACH_OF(r, ROWS) scratch[r * GROUP + id] = sums[r];
+  EACH(r, ROWS) scratch[r * GROUP + id] = sums[r];
   barrier(CLK_LOCAL_MEM_FENCE);
   for (uint i = id; i < ROWS * ACROSS * LANES; i += GROUP) {
     int r = i / (ACROSS * LANES), c = i % (ACROSS * LANES);
     scalar sum = 0;
-    EACH_OF(s, SLICES) sum += ((local const scalar*)(scratch + r * GROUP + s * ACROSS))[c];
+    EACH(s, SLICES) sum += ((local const scalar*)(scratch + r * GROUP + s * ACROSS))[c];
     if (first_row + r >= rows || first_column + c >= width) continue;
     long at = ((long)split * rows + first_row + r) * width + first_column + c;
     if (partials) {

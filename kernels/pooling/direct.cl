@@ -5,12 +5,6 @@
 #include "common/math.cl"
 
 typedef struct {
-  int in[2], out[2], window[2], stride[2], padding[2], dilation[2];
-  int depth, adaptive, items;
-  Extent vectors, columns, rows;
-} Pooling;
-
-typedef struct {
   long plane;
   int y, x, channel, count;
   ints xs;  // each lane's x; the lanes from `count` on repeat the last
@@ -32,14 +26,14 @@ INLINE long offset_of(const Pooling* p, const int* size, Spot spot, int y, int x
   return ((spot.plane * size[0] + y) * size[1] + x) * p->depth + spot.channel;
 }
 
-#if CPU_SCHEDULE
-#define EACH_ITEM(item)                                                  \
-  for (uint per_plane = p.vectors.size * p.columns.size * p.rows.size,   \
-            item = get_global_id(0) * per_plane, end = item + per_plane; \
-       item < end; ++item)
-#else
-#define EACH_ITEM(item) for (uint item = get_global_id(0); item < p.items; item = p.items)
-#endif
+// Where the vectors of the work-item `id` start.
+INLINE uint first_item(const Pooling* p, uint id) {
+  return CPU_SCHEDULE ? id * p->vectors.size * p->columns.size * p->rows.size : id;
+}
+
+INLINE uint end_item(const Pooling* p) {
+  return min(first_item(p, get_global_id(0) + 1), (uint)p->items);
+}
 
 // The pixels of one row at each lane's x, which must be within it.
 INLINE vec read_row(const Pooling* p, global const BITS(T) * row, ints xs, int count) {
@@ -67,7 +61,7 @@ INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
 // An index is a place within the plane. The first maximum wins, and the last NaN.
 ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
   OPEN(in), OPEN(out), OPEN(indices);
-  EACH_ITEM(item) {
+  for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.out[1]);
     vec best = LOWEST;
     ints place = -1;
@@ -108,7 +102,7 @@ ENTRY max_pool_backward(Pooling p, OUT(T, dx), IN(T, dy), IN(i64, indices)) {
   }
 #else
   // Each pixel collects from the windows that chose it, so no atomics are needed.
-  EACH_ITEM(item) {
+  for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.in[1]);
     int from[2], to[2];
     covering(&p, spot, from, to);
@@ -156,7 +150,7 @@ INLINE Span span_of(const Pooling* p, int d, ints window, bool count_padding) {
 ENTRY average_pool(AVERAGE_PARAMETERS) {
   OPEN(from), OPEN(to);
   int widest = p.adaptive ? (p.in[1] + p.out[1] - 1) / p.out[1] + 1 : p.window[1];
-  EACH_ITEM(item) {
+  for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.out[1]);
     Span rows = span_of(&p, 0, spot.y, count_padding),
          columns = span_of(&p, 1, spot.xs, count_padding);
@@ -177,7 +171,7 @@ ENTRY average_pool(AVERAGE_PARAMETERS) {
 #ifdef KERNEL_average_pool_backward
 ENTRY average_pool_backward(AVERAGE_PARAMETERS) {
   OPEN(from), OPEN(to);
-  EACH_ITEM(item) {
+  for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.in[1]);
     int first[2], last[2];
     covering(&p, spot, first, last);

@@ -3,21 +3,6 @@
 #include "common/math.cl"
 #include "common/tile.cl"
 
-// Along one dimension, result i draws on the sources from (i * step + begin) / divisor up to
-// (i * step + end) / divisor, of those that exist. There are at most `most`.
-typedef struct {
-  int step, begin, end;
-  Extent divisor;
-  int sources, results, most;
-} Reach;
-
-typedef struct {
-  Tiling tiling;
-  Reach reach[2], windows[2];  // of this pass, and of the forward pass
-  int padding[2], dilation[2];
-  int is_block;  // whether each stage is one aligned block of the source
-} Pooling;
-
 INLINE ints bound_of(Reach reach, ints result, int shift) {
   WIDE(uint) bound = WIDE(as_uint)(max(result * reach.step + shift, (ints)0));
   peel_each(&bound, reach.divisor);
@@ -65,7 +50,7 @@ INLINE void stage_block(local Quad* stage, global const BITS(T) * from, int coun
 
 #ifdef KERNEL_max_pool
 // An index is a place within the plane. The first maximum wins, and the last NaN.
-ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
+ENTRY max_pool(TiledPooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
   DECLARE_STAGE;
   OPEN_TILE;
   OPEN_PLANES(in, sources), OPEN_PLANES(out, results), OPEN_PLANES(indices, results);
@@ -120,7 +105,7 @@ INLINE ints size_of(Reach windows, int padding, ints window, bool count_padding)
 
 // An average, or with BACKWARD its gradient. With CHOOSES too, it is the gradient of a maximum:
 // each pixel collects from the windows that chose it, so no atomics are needed.
-ENTRY sum_pool(Pooling p, IN(T, from), OUT(T, to), IN(i64, indices), int count_padding,
+ENTRY sum_pool(TiledPooling p, IN(T, from), OUT(T, to), IN(i64, indices), int count_padding,
                int divisor) {
   DECLARE_STAGE;
   local int choices[CHOOSES ? ROOM : 1];

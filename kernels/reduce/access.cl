@@ -9,37 +9,13 @@
 #include "common/extent.cl"
 #include "reduce/kinds.cl"
 
-#define DIMS 4
-#define TAG 4  // the output's offset on the kept side, the element's index on the reduced side
-
 // Staged rows have one dimension on each side, and one part. A lower MOST_DIMS leaves the other
 // dimensions' strides out of a GPU's scalar registers, which cannot hold them all.
 #if CPU_SCHEDULE
 #define STAGED 0
-#define MOST_DIMS DIMS
+#define MOST_DIMS REDUCE_DIMS
 #endif
 #define RANK(side) (STAGED ? 1 : (side)->rank)
-
-typedef struct {
-  long of[5];  // the four inputs, and the tag
-} Offsets;
-
-typedef struct {
-  Offsets stride[DIMS];
-  long length;  // of the innermost dimension
-  Extent extent[DIMS];
-  uint rank, slots, run, apart;
-} Side;
-
-typedef struct {
-  Side kept, reduced;
-  Offsets lane_stride;
-  long outputs, field_stride;
-  long read_at, write_at;  // among the partial results; negative for the inputs and the outputs
-  uint across, team, slots_per_part;
-  uint whole, magic;  // gpu: whether vectors are aligned, and as in common/rows.cl
-  Extent tiles;       // work-groups for each part
-} Plan;
 
 typedef struct {
   global const BITS(T0) * x0;
@@ -53,9 +29,9 @@ typedef struct {
   scalar p;
 } Tensors;
 
-#define PARAMETERS                                                                             \
-  Plan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0), OUT(OUT1, out1), \
-      OUT(MATH, partials), OUT(i64, partial_indices), scalar p
+#define PARAMETERS                                                                  \
+  ReducePlan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0), \
+      OUT(OUT1, out1), OUT(MATH, partials), OUT(i64, partial_indices), scalar p
 #define TENSORS                              \
   {x0 + x0_offset,                           \
    x1 + x1_offset,                           \
@@ -79,10 +55,10 @@ typedef struct {
 } Slot;
 
 // How far apart a run's elements lie, and how far apart the runs begin.
-INLINE uint apart_of(const Side* side) { return CPU_SCHEDULE ? 1 : side->apart; }
-INLINE uint pace_of(const Side* side) { return apart_of(side) == 1 ? side->run : 1; }
+INLINE uint apart_of(const ReduceSide* side) { return CPU_SCHEDULE ? 1 : side->apart; }
+INLINE uint pace_of(const ReduceSide* side) { return apart_of(side) == 1 ? side->run : 1; }
 
-INLINE Slot find_slot(const Side* side, uint slot) {
+INLINE Slot find_slot(const ReduceSide* side, uint slot) {
   long start = (long)(RANK(side) > 1 ? peel(&slot, side->extent[0]) : slot) * pace_of(side);
   long left = side->length - start, apart = apart_of(side);
   Slot found;
@@ -97,7 +73,8 @@ INLINE Slot find_slot(const Side* side, uint slot) {
   return found;
 }
 
-INLINE Accumulator read_partials(const Plan* plan, Tensors t, long at, long stride, int count) {
+INLINE Accumulator read_partials(const ReducePlan* plan, Tensors t, long at, long stride,
+                                 int count) {
   Accumulator a;
   at += plan->read_at;
   UNROLL for (int f = 0; f < FIELDS; ++f) {
@@ -133,7 +110,8 @@ INLINE Accumulator combine_lanes(Accumulator a) {
 }
 
 // Stores the results for a vector of outputs, `skip` into a kept slot.
-INLINE void deliver(const Plan* plan, Tensors t, Slot kept, int skip, uint part, Accumulator a) {
+INLINE void deliver(const ReducePlan* plan, Tensors t, Slot kept, int skip, uint part,
+                    Accumulator a) {
   int count = kept.count - skip;
   long apart = apart_of(&plan->kept);
   if (!STAGED && plan->write_at >= 0) {

@@ -8,7 +8,7 @@ INLINE Offsets within(Slot kept, Slot reduced) {
 }
 
 // A vector of elements as accumulators; the lanes from `count` on hold the identity.
-INLINE Accumulator fetch(const Plan* plan, Tensors t, Offsets at, Offsets stride, int count) {
+INLINE Accumulator fetch(const ReducePlan* plan, Tensors t, Offsets at, Offsets stride, int count) {
   Accumulator a;
   if (plan->read_at >= 0) {
     a = read_partials(plan, t, at.of[0], stride.of[0], count);

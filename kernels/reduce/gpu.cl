@@ -22,7 +22,7 @@ typedef struct {
   offsets left;  // the elements from each on, in the innermost dimension; 0 past the part's end
 } Turn;
 
-INLINE Turn find_turn(const Side* side, uint4 slots, uint end) {
+INLINE Turn find_turn(const ReduceSide* side, uint4 slots, uint end) {
   uint4 rest = min(slots, (uint4)(end - 1));
   offsets start = TO_OFFSETS(RANK(side) > 1 ? peel_each(&rest, side->extent[0]) : rest);
   start *= (OFFSET)pace_of(side);
@@ -80,8 +80,8 @@ INLINE Accumulator absorb(Accumulator total, const Accumulator* next, const mask
 #define VALUE(i) (USE##i == FIXED ? fixed##i : TO_VEC(JOIN(T##i, _decode)(WIDE, bits##i[k])))
 
 // Lanes past an end repeat an element, since a branch would make each load wait for the last.
-INLINE Accumulator reduce_inputs(const Plan* plan, Tensors t, local const BITS(T0) * row, Slot kept,
-                                 uint first, uint end) {
+INLINE Accumulator reduce_inputs(const ReducePlan* plan, Tensors t, local const BITS(T0) * row,
+                                 Slot kept, uint first, uint end) {
   EACH_INPUT(OPEN_INPUT)
   offsets lanes = TO_OFFSETS(counting(0, ACROSS(plan) ? kept.count : LANES));
   offsets ahead = ACROSS(plan) ? (offsets)0 : lanes * (OFFSET)plan->reduced.apart;
@@ -108,7 +108,8 @@ INLINE Accumulator reduce_inputs(const Plan* plan, Tensors t, local const BITS(T
   return total;
 }
 
-INLINE Accumulator reduce_partials(const Plan* plan, Tensors t, Slot kept, uint first, uint end) {
+INLINE Accumulator reduce_partials(const ReducePlan* plan, Tensors t, Slot kept, uint first,
+                                   uint end) {
   Accumulator total = identity();
   for (uint slot = first; slot < end; slot += plan->team) {
     long part = (long)slot * plan->reduced.run, at = kept.at.of[0] + part * plan->outputs;
@@ -120,8 +121,8 @@ INLINE Accumulator reduce_partials(const Plan* plan, Tensors t, Slot kept, uint 
 }
 
 // Each row gets 17 places for each member of its team, which keeps the teams on different banks.
-TOGETHER void stage_rows(const Plan* plan, global const BITS(T0) * from, local BITS(T0) * stage,
-                         uint first_row, uint teams) {
+TOGETHER void stage_rows(const ReducePlan* plan, global const BITS(T0) * from,
+                         local BITS(T0) * stage, uint first_row, uint teams) {
   uint length = plan->reduced.length, block = min(plan->kept.slots - first_row, teams) * length;
   from += (long)first_row * length;
   uint4 flat[4];

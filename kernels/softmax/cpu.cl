@@ -25,7 +25,6 @@ INLINE Walk walk_of(Team team, long length, long inner) {
   return walk;
 }
 
-#define WALK(i) for (long i = walk.first; i < walk.end; i += walk.step)
 #define COUNT(i) (inner == 1 ? walk.end - (i) : walk.columns)
 
 #define ROW_TOTAL(total, x)           \
@@ -46,12 +45,12 @@ ENTRY softmax(PARAMETERS) {
   Walk walk = walk_of(team, length, inner);
   vec top = LOWEST;
   LongSum terms = empty_sum();
-  WALK(i) {
+  for (long i = walk.first; i < walk.end; i += walk.step) {
     vec x = READ(T, a + i, 1, COUNT(i));
     top = larger(top, x);
   }
   ROW_TOTAL(team_max, top)
-  WALK(i) {
+  for (long i = walk.first; i < walk.end; i += walk.step) {
     vec term = exp_of_negative(READ(T, a + i, 1, COUNT(i)) - top);
     if (STORES_TERMS) WRITE(RESULT, out + i, 1, COUNT(i), term);
     add_to(&terms, only_first(COUNT(i), term));
@@ -59,7 +58,7 @@ ENTRY softmax(PARAMETERS) {
   vec sum = total_of(terms);
   ROW_TOTAL(team_sum, sum)
   vec factor = LOGARITHM ? log(sum) : 1 / sum;
-  WALK(i) {
+  for (long i = walk.first; i < walk.end; i += walk.step) {
 #if STORES_TERMS
     vec y = READ(RESULT, out + i, 1, COUNT(i)) * factor;
 #else
@@ -78,13 +77,13 @@ ENTRY softmax_backward(PARAMETERS) {
   OPEN(out), OPEN(a), OPEN(b);
   Walk walk = walk_of(team, length, inner);
   LongSum terms = empty_sum();
-  WALK(i) {
+  for (long i = walk.first; i < walk.end; i += walk.step) {
     vec dy = READ(T, a + i, 1, COUNT(i));
     add_to(&terms, only_first(COUNT(i), LOGARITHM ? dy : dy * READ(T, b + i, 1, COUNT(i))));
   }
   vec sum = total_of(terms);
   ROW_TOTAL(team_sum, sum)
-  WALK(i) {
+  for (long i = walk.first; i < walk.end; i += walk.step) {
     vec dy = READ(T, a + i, 1, COUNT(i)), y = READ(T, b + i, 1, COUNT(i));
     WRITE(RESULT, out + i, 1, COUNT(i), LOGARITHM ? dy - exp(y) * sum : y * (dy - sum));
   }

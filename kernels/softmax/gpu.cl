@@ -1,7 +1,7 @@
 // Softmax along the middle of a contiguous [outer, length, inner] tensor. A team computes one row.
 #include "softmax/terms.cl"
 
-#define PARAMETERS OUT(RESULT, out), IN(T, a), IN(T, b), Rows rows
+#define PARAMETERS OUT(RESULT, out), IN(T, a), IN(T, b), TeamRows rows
 
 #ifdef KERNEL_softmax
 ENTRY softmax(PARAMETERS) {

@@ -8,11 +8,6 @@ typedef ulong Key;
 typedef uint Key;
 #endif
 
-// How far apart the rows, and a row's stretches, are stored.
-typedef struct {
-  int row, stretch;
-} Spacing;
-
 #define START(spacing, line, number) ((long)(line) * spacing.row + (long)(number) * spacing.stretch)
 #define TOP_BIT ((Key)1 << (SCALAR_BITS - 1))
 #define STRETCHES(name) global Key *name##_keys, long name##_keys_offset, OUT(i32, name##_places)

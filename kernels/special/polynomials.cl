@@ -7,15 +7,21 @@
 #define THIRD_KIND(x) (2 * (x) - 1)
 #define FOURTH_KIND(x) (2 * (x) + 1)
 
-// Steps from degrees 0 and 1 up to n, until a NaN. NEXT is over k, `last` and `before`.
-#define RECUR(first, NEXT)                             \
-  if (!(n > -1 && n < 0x1p63f)) return 0;              \
-  real before = 1, last = n < 1 ? 1 : (first);         \
-  for (long k = 1; k < (long)n && last == last; ++k) { \
-    real next = NEXT;                                  \
-    before = last, last = next;                        \
-  }                                                    \
-  return last
+enum { CHEBYSHEV, HERMITE, LAGUERRE, LEGENDRE };
+
+// Steps from degrees 0 and 1 up to n, until a NaN.
+INLINE real recur(int kind, real x, real first, real n, real scale) {
+  if (!(n > -1 && n < 0x1p63f)) return 0;
+  real before = 1, last = n < 1 ? 1 : first;
+  for (long k = 1; k < (long)n && last == last; ++k) {
+    real next = kind == CHEBYSHEV  ? 2 * x * last - before
+                : kind == HERMITE  ? scale * x * last - scale * k * before
+                : kind == LAGUERRE ? ((2 * k + (1 - x)) * last - k * before) / (k + 1)
+                                   : ((2 * k + 1) * x * last - k * before) / (k + 1);
+    before = last, last = next;
+  }
+  return last;
+}
 
 static real chebyshev(real x, real first, real n) {
   if (n > 8 && n < 0x1p63f && fabs(x) <= 1) {
@@ -26,21 +32,21 @@ static real chebyshev(real x, real first, real n) {
     return (fmod(degree, (real)2) == 0 ? 1 : sign) *
            (cos(degree * angle) + (first - x) * sign * second);
   }
-  RECUR(first, 2 * x * last - before);
+  return recur(CHEBYSHEV, x, first, n, 1);
 }
 
 // The physicists' for a `scale` of 2, the probabilists' for 1. PyTorch gives up at these degrees.
 static real hermite(real x, real n, real scale) {
   if (n >= (SCALAR_BITS == 64 ? 513 : 129) && n < 0x1p63f) return NAN;
-  RECUR(scale * x, scale * x * last - scale * k * before);
+  return recur(HERMITE, x, scale * x, n, scale);
 }
 
 static real laguerre(real x, real n) {
   if (x == 0 && n > -1) return 1;
-  RECUR(1 - x, ((2 * k + (1 - x)) * last - k * before) / (k + 1));
+  return recur(LAGUERRE, x, 1 - x, n, 1);
 }
 
 static real legendre(real x, real n) {
   if (fabs(x) == 1 && n > -1) return fmod(trunc(n), (real)2) == 0 ? 1 : x;
-  RECUR(x, ((2 * k + 1) * x * last - k * before) / (k + 1));
+  return recur(LEGENDRE, x, x, n, 1);
 }

@@ -7,58 +7,52 @@ OPERATORS = schemas.load()
 
 
 def family(text):
-    [only] = table.load(f"sample: {text}", OPERATORS)
-    return only
+    return table.load(f"sample: {text}", OPERATORS)["sample"]
 
 
 def test_a_pointwise_row_brings_every_form():
     assert_expected_inline(
-        emit.registrations(family("{pointwise: {add.out: {code: self + alpha * other}}}")),
+        emit.registrations(
+            "sample", family("{pointwise: {add.out: {code: self + alpha * other}}}")
+        ),
         """\
 // Generated from table.yaml and the kernels. Do not edit.
 #include "generated/sample.h"
 #include <ATen/ops/add_meta.h>
 #include <ATen/ops/add_ops.h>
-#include "ops/borrow.h"
 
 namespace at::native {
 namespace {
 constexpr ocl::Pointwise row_add_out{.inputs = "self other", .scalars = "alpha", .code = "self + alpha * other"};
 
-at::Tensor wrap_add_Tensor(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) try {
-  ocl::WithoutAutocast plain;
-  c10::OptionalDeviceGuard guard(ocl::first_device(self, other));
-  ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::functional, {});
-  op.meta(self, other, alpha);
-  ocl::run(row_add_out, op, {alpha});
-  op.finish();
-  return op.take(0);
-} catch (const ocl::Unsupported&) {
-  return at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::add_Tensor>::call(self, other, alpha);
+at::Tensor wrap_add_Tensor(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) {
+  return ocl::guarded(ocl::Devices().add("self", self).add("other", other), [&]() -> at::Tensor {
+    ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::functional, {});
+    op.meta(self, other, alpha);
+    ocl::run(row_add_out, op, {alpha});
+    op.finish();
+    return op.take(0);
+  }, [&]() -> at::Tensor { return ocl::OnCpu<at::_ops::add_Tensor>::call(self, other, alpha); });
 }
 
-at::Tensor & wrap_add__Tensor(at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) try {
-  ocl::WithoutAutocast plain;
-  c10::OptionalDeviceGuard guard(ocl::first_device(self, other));
-  ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::inplace, {&self});
-  op.meta(self, other, alpha);
-  ocl::run(row_add_out, op, {alpha});
-  op.finish();
-  return self;
-} catch (const ocl::Unsupported&) {
-  return at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::add__Tensor>::call(self, other, alpha);
+at::Tensor & wrap_add__Tensor(at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) {
+  return ocl::guarded(ocl::Devices().add("self", self).add("other", other), [&]() -> at::Tensor & {
+    ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::inplace, {&self});
+    op.meta(self, other, alpha);
+    ocl::run(row_add_out, op, {alpha});
+    op.finish();
+    return self;
+  }, [&]() -> at::Tensor & { return ocl::OnCpu<at::_ops::add__Tensor>::call(self, other, alpha); });
 }
 
-at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha, at::Tensor & out) try {
-  ocl::WithoutAutocast plain;
-  c10::OptionalDeviceGuard guard(ocl::first_device(self, other, out));
-  ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::out, {&out});
-  op.meta(self, other, alpha);
-  ocl::run(row_add_out, op, {alpha});
-  op.finish();
-  return out;
-} catch (const ocl::Unsupported&) {
-  return at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::add_out>::call(self, other, alpha, out);
+at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha, at::Tensor & out) {
+  return ocl::guarded(ocl::Devices().add("self", self).add("other", other).add("out", out), [&]() -> at::Tensor & {
+    ocl::Structured<at::meta::structured_add_Tensor, 1> op(ocl::Form::out, {&out});
+    op.meta(self, other, alpha);
+    ocl::run(row_add_out, op, {alpha});
+    op.finish();
+    return out;
+  }, [&]() -> at::Tensor & { return ocl::OnCpu<at::_ops::add_out>::call(self, other, alpha, out); });
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
@@ -74,30 +68,25 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
 
 def test_a_kernel_brings_its_out_form():
     assert_expected_inline(
-        emit.registrations(family("{kernels: [index_select]}")),
+        emit.registrations("sample", family("{cpp: [index_select]}")),
         """\
 // Generated from table.yaml and the kernels. Do not edit.
 #include "generated/sample.h"
 #include <ATen/ops/index_select_ops.h>
-#include "ops/borrow.h"
 
 namespace at::native {
 namespace {
 
-at::Tensor wrap_index_select(const at::Tensor & self, int64_t dim, const at::Tensor & index) try {
-  ocl::WithoutAutocast plain;
-  c10::OptionalDeviceGuard guard(ocl::SameDevice("index_select").add("self", self).add("index", index).device());
-  return ocl::ops::index_select(self, dim, index);
-} catch (const ocl::Unsupported&) {
-  return at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::index_select>::call(self, dim, index);
+at::Tensor wrap_index_select(const at::Tensor & self, int64_t dim, const at::Tensor & index) {
+  return ocl::guarded(ocl::Devices("index_select").add("self", self).add("index", index), [&]() -> at::Tensor {
+    return ocl::ops::index_select(self, dim, index);
+  }, [&]() -> at::Tensor { return ocl::OnCpu<at::_ops::index_select>::call(self, dim, index); });
 }
 
-at::Tensor & wrap_index_select_out(const at::Tensor & self, int64_t dim, const at::Tensor & index, at::Tensor & out) try {
-  ocl::WithoutAutocast plain;
-  c10::OptionalDeviceGuard guard(ocl::SameDevice("index_select").add("self", self).add("index", index).add("out", out).device());
-  return ocl::copy_to_outs(ocl::ops::index_select(self, dim, index), out);
-} catch (const ocl::Unsupported&) {
-  return at::native::call_fallback_fn<&ocl::run_on_cpu, at::_ops::index_select_out>::call(self, dim, index, out);
+at::Tensor & wrap_index_select_out(const at::Tensor & self, int64_t dim, const at::Tensor & index, at::Tensor & out) {
+  return ocl::guarded(ocl::Devices("index_select").add("self", self).add("index", index).add("out", out), [&]() -> at::Tensor & {
+    return ocl::copy_to_outs(ocl::ops::index_select(self, dim, index), out);
+  }, [&]() -> at::Tensor & { return ocl::OnCpu<at::_ops::index_select_out>::call(self, dim, index, out); });
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
@@ -112,7 +101,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
 
 def test_declarations():
     assert_expected_inline(
-        emit.declarations(family("{kernels: [mm.out, gelu.out, resize_]}")),
+        emit.declarations(family("{cpp: [mm.out, gelu.out, resize_]}")),
         """\
 // Generated from table.yaml and the kernels. Do not edit.
 #pragma once
@@ -131,12 +120,13 @@ const at::Tensor & resize_(const at::Tensor & self, at::IntArrayRef size, ::std:
     "text, complaint",
     [
         (
-            "{kernels: [addmm.uot]}",
+            "{cpp: [addmm.uot]}",
             "the installed torch has no operator addmm.uot; is it addmm.out?",
         ),
-        ("{kernels: [mm]}", "mm is generated from mm.out: list that instead"),
-        ("{kernels: [dot, dot]}", "dot is in the table twice"),
-        ("{inherited: [dot]}", "torch has no device-neutral function for dot to inherit"),
+        ("{cpp: [mm]}", "mm is generated from mm.out: list that instead"),
+        ("{cpp: [dot, dot]}", "dot is in the table twice"),
+        ("{borrowed: [dot]}", "torch has no function for dot that serves both the CPU and a GPU"),
+        ("{cpp: [compose: [dot]]}", "dot: there is no note 'compose'"),
         ("{kernel: [dot]}", "sample: a family has no section 'kernel'"),
         ("{pointwise: {neg.out: {float: x}}}", "neg.out: a row has no field 'float'"),
         (

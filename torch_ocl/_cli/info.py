@@ -9,6 +9,8 @@ from pathlib import Path
 
 import torch
 
+from _torch_ocl_build import posix
+
 from .. import _C, __version__, _ocl
 from . import _recipes
 
@@ -51,7 +53,7 @@ def _load_error(library: str) -> str | None:
     return None
 
 
-def diagnose(vendors: Path, graphics: Path = Path("/sys/class/drm")) -> Iterator[str]:
+def diagnose(vendors: Path, graphics: Path = posix.GRAPHICS_FACTS) -> Iterator[str]:
     """What might keep a GPU from being listed."""
     entries = sorted(vendors.glob("*.icd")) if vendors.is_dir() else []
     if vendors.is_file():  # the loader also takes one entry
@@ -70,7 +72,7 @@ def diagnose(vendors: Path, graphics: Path = Path("/sys/class/drm")) -> Iterator
         maker = node / "device/vendor"
         if maker.exists() and (known := _GPU_DRIVERS.get(maker.read_text().strip())):
             yield f"This machine has a GPU by {known[0]}. Its OpenCL driver is {known[1]}."
-        file = Path("/dev/dri", node.name)
+        file = posix.GRAPHICS_DEVICES / node.name
         if file.exists() and not os.access(file, os.R_OK | os.W_OK):
             yield f"You may not open {file}: join the group that owns it, usually 'render'."
 
@@ -101,6 +103,6 @@ def run(args: argparse.Namespace) -> int:
         print(f"\nPassed over: {reason}")
     if not any(device.type == "gpu" for device in devices):
         print(f"\n{_C.why_no_device() or 'No GPU is listed, so kernels run on the CPU.'}")
-        for finding in diagnose(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))):
+        for finding in diagnose(posix.driver_list()):
             print(f"- {finding}")
     return 0 if devices else 1

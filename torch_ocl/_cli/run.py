@@ -3,16 +3,17 @@
 import argparse
 import importlib.util
 import runpy
-import signal
 import sys
 from pathlib import Path
+
+from _torch_ocl_build import posix
 
 from .. import shim
 
 
 def _start(argv: list[str], folder: Path) -> None:
     sys.argv, sys.path[0] = argv, str(folder)
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # Python's own default
+    posix.end_on_closed_pipe(False)  # Python's own default
 
 
 def run_script(script: str, arguments: list[str]) -> None:

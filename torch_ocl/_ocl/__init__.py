@@ -1,5 +1,7 @@
 """`torch.ocl`: for OpenCL devices, what `torch.cuda` is for CUDA ones."""
 
+# ruff: noqa: F401
+
 import torch
 
 from .. import _C
@@ -49,57 +51,7 @@ from ._random import (
 from ._reports import fallback_counts, kernel_cache_stats, reset_fallback_counts
 from ._streams import Event, Stream, current_stream, default_stream, set_stream, stream
 
-__all__ = [
-    "DeviceProperties",
-    "Event",
-    "Graph",
-    "Stream",
-    "comm",
-    "current_device",
-    "current_stream",
-    "default_stream",
-    "device",
-    "device_count",
-    "device_of",
-    "empty_cache",
-    "fallback_counts",
-    "get_amp_supported_dtype",
-    "get_device_name",
-    "get_device_properties",
-    "get_per_process_memory_fraction",
-    "get_rng_state",
-    "get_rng_state_all",
-    "graph",
-    "graph_pool_handle",
-    "init",
-    "initial_seed",
-    "is_available",
-    "is_bf16_supported",
-    "is_current_stream_capturing",
-    "is_initialized",
-    "kernel_cache_stats",
-    "manual_seed",
-    "manual_seed_all",
-    "max_memory_allocated",
-    "max_memory_reserved",
-    "mem_get_info",
-    "memory_allocated",
-    "memory_reserved",
-    "memory_stats",
-    "memory_summary",
-    "reset_accumulated_memory_stats",
-    "reset_fallback_counts",
-    "reset_peak_memory_stats",
-    "seed",
-    "seed_all",
-    "set_device",
-    "set_per_process_memory_fraction",
-    "set_rng_state",
-    "set_rng_state_all",
-    "set_stream",
-    "stream",
-    "synchronize",
-]
+__all__ = [name for name in dir() if not name.startswith("_") and name != "torch"]
 
 # PyTorch looks this up on a device's module.
 _is_in_bad_fork = _C.in_bad_fork

@@ -1,25 +1,66 @@
-"""The operators whose host code is Python. Importing this registers them."""
+"""Registers the overloads that backend/ops/table.yaml lists under `python`.
 
-from . import (  # noqa: F401
-    ctc,
-    distance,
-    distributions,
-    embedding_bag,
-    factories,
-    fft,
-    grid_sample,
-    histogram,
-    host_only,
-    linalg,
-    losses,
-    normalization,
-    ordering,
-    patches,
-    products,
-    quantize,
-    search,
-    segments,
-    selection,
-    transformer,
-    unique,
-)
+Each is served by a function in its family's module, named after the overload (`median_dim_values`)
+or else after the operator (`median`). The function gets every argument but the outs, by position.
+An out= overload copies the function's results.
+"""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from .. import _C
+
+_LIBRARY = torch.library.Library("aten", "IMPL")
+_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1)
+
+
+def _function_for(family: str, name: str) -> Callable[..., Any]:
+    module, whole = importlib.import_module(f".{family}", __name__), name.replace(".", "_")
+    for candidate in (whole, whole.removesuffix("_out"), name.partition(".")[0]):
+        if function := getattr(module, candidate, None):
+            return function
+    raise ImportError(f"table.yaml lists {name}, but {module.__file__} has no function {whole}")
+
+
+def _guarded(name: str, function: Callable[..., Any], notes: list[str]) -> Callable[..., Any]:
+    packet, _, overload = name.partition(".")
+    op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    inputs = [(a.name, a.default_value) for a in op._schema.arguments if not a.is_out]
+    outs = [a.name for a in op._schema.arguments if a.is_out]
+    names = [argument for argument, _ in inputs] + outs
+    sees_out, any_device = "sees_out" in notes, "any_device" in notes
+    fallback = torch.library.get_kernel(op, "PrivateUse1")
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        values = [*args, *(kwargs.get(*argument) for argument in inputs[len(args) :])]
+        targets = [kwargs[out] for out in outs]
+
+        def compute() -> Any:
+            result = function(*values, *(targets if sees_out else ()))
+            if not targets:
+                return result
+            for part, target in zip(result if outs[1:] else [result], targets, strict=True):
+                _C.copy_to_out(part, target)
+            return tuple(targets) if outs[1:] else targets[0]
+
+        def fall_back() -> Any:
+            given = tree_map_only(torch.Tensor, lambda t: t.to("ocl"), args) if any_device else args
+            return fallback.call_boxed(_KEYS, *given, **kwargs)
+
+        checked = None if any_device else packet
+        return _C.guarded(checked, names, values + targets, compute, fall_back)
+
+    return run
+
+
+for _name, (_family, _notes) in _C.python_operators().items():
+    _function = _function_for(_family, _name)
+    if "above_autograd" in _notes:
+        _LIBRARY.impl(_name, _function, "AutogradPrivateUse1")
+    else:
+        _function = _guarded(_name, _function, _notes)
+    _LIBRARY.impl(_name, _function, "PrivateUse1")

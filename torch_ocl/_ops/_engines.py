@@ -1,9 +1,11 @@
 """The native engines, and small helpers that operators share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import canonicalize_dim
 
 from .. import _C
 
@@ -96,13 +98,7 @@ def count_to(end: int, like: Tensor) -> Tensor:
 
 
 def wrap_dim(dim: int, tensor: Tensor) -> int:
-    rank = max(tensor.dim(), 1)
-    if not -rank <= dim < rank:
-        raise IndexError(
-            f"Dimension out of range (expected to be in range of [{-rank}, {rank - 1}], "
-            f"but got {dim})"
-        )
-    return dim % rank
+    return canonicalize_dim(tensor.dim(), dim)
 
 
 def check(condition: object, message: str, kind: type[Exception] = RuntimeError) -> None:
@@ -117,3 +113,13 @@ def check_later(condition: Tensor, message: str) -> None:
 
 def reduced(losses: Tensor, reduction: int) -> Tensor:
     return losses.mean() if reduction == MEAN else losses.sum() if reduction == SUM else losses
+
+
+def other_dims(x: Tensor, dim: int) -> list[int]:
+    return [d for d in range(x.dim()) if d != dim % x.dim()]
+
+
+def with_sizes_on_cpu(op: Any) -> Callable[..., Any]:
+    """PyTorch's composition of an operator, which reads its second argument on the host."""
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    return lambda data, sizes, *others: op._op_dk(key, data, sizes.cpu(), *others)

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 
 from ._engines import check, count_to, floating, launch, widened
-from ._register import kernel
 
 Lengths = Sequence[int] | Tensor
-_ON_EITHER_DEVICE = ("targets", "input_lengths", "target_lengths")
 
 
 class _Problem:
@@ -65,31 +63,20 @@ class _Problem:
         """The losses, and the log chance of the paths up to or after each frame and state."""
         emitted = self.scores.gather(2, self.classes)
         paths, losses = torch.full_like(emitted, -torch.inf), emitted.new_empty(len(emitted))
-        tensors = paths, losses, emitted, self.classes, self.frames, self.labels
-        launch(
-            "ctc.cl",
-            "walk",
-            emitted.dtype,
-            len(paths),
-            *tensors,
-            *paths.shape[1:],
-            group=256,
-            loads=8 * paths.numel(),
-            BACKWARD=backward,
-        )
+        given = paths, losses, emitted, self.classes, self.frames, self.labels, *paths.shape[1:]
+        options = {"group": 256, "loads": 8 * paths.numel(), "BACKWARD": backward}
+        launch("ctc.cl", "walk", emitted.dtype, len(paths), *given, **options)
         return losses, paths
 
 
-@kernel("_ctc_loss", "_ctc_loss.Tensor", anywhere=_ON_EITHER_DEVICE)
-def ctc_loss(
+def _ctc_loss(
     scores: Tensor, targets: Tensor, frames: Lengths, labels: Lengths, blank: int, _: bool
 ) -> tuple[Tensor, Tensor]:
     losses, paths = _Problem(scores, targets, frames, labels, blank).walk(backward=False)
     return losses.to(scores.dtype), paths
 
 
-@kernel("_ctc_loss_backward", "_ctc_loss_backward.Tensor", anywhere=_ON_EITHER_DEVICE)
-def ctc_loss_backward(
+def _ctc_loss_backward(
     grad: Tensor,
     scores: Tensor,
     targets: Tensor,

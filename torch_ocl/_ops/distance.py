@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ._engines import check, floating, fused_sum
-from ._register import kernel
 
 # For each p: a coordinate's term, the finish, and a coordinate's slope given the distance x3.
 _SIGN = "(truth(x0 > x1) - truth(x0 < x1))"
@@ -23,8 +22,7 @@ _ANY_NORM = (
 )
 
 
-@kernel("_cdist_forward")
-def cdist(a: Tensor, b: Tensor, p: float, _mode: int | None = None) -> Tensor:
+def _cdist_forward(a: Tensor, b: Tensor, p: float, _mode: int | None = None) -> Tensor:
     check(min(a.dim(), b.dim()) >= 2, "cdist only supports at least 2D tensors")
     check(
         a.size(-1) == b.size(-1),
@@ -41,8 +39,7 @@ def cdist(a: Tensor, b: Tensor, p: float, _mode: int | None = None) -> Tensor:
     )
 
 
-@kernel("_cdist_backward")
-def cdist_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor) -> Tensor:
+def _cdist_backward(grad: Tensor, a: Tensor, b: Tensor, p: float, distances: Tensor) -> Tensor:
     operands = a.unsqueeze(-2), b.unsqueeze(-3), grad.unsqueeze(-1), distances.unsqueeze(-1)
     return fused_sum(f"x2 * ({_NORMS.get(p, _ANY_NORM)[2]})", -2, *operands, p=p)
 
@@ -51,15 +48,13 @@ def _pairs(points: Tensor) -> tuple[Tensor, ...]:
     return torch.triu_indices(len(points), len(points), 1, device=points.device).unbind()
 
 
-@kernel("_pdist_forward")
-def pdist(points: Tensor, p: float) -> Tensor:
-    return cdist(points, points, p)[_pairs(points)]
+def _pdist_forward(points: Tensor, p: float) -> Tensor:
+    return _cdist_forward(points, points, p)[_pairs(points)]
 
 
-@kernel("_pdist_backward")
-def pdist_backward(grad: Tensor, points: Tensor, p: float, distances: Tensor) -> Tensor:
+def _pdist_backward(grad: Tensor, points: Tensor, p: float, distances: Tensor) -> Tensor:
     halves = points.new_zeros(2, len(points), len(points))
     rows, columns = _pairs(points)
     halves[:, rows, columns] = torch.stack([grad, distances])
     grads, lengths = halves + halves.mT
-    return cdist_backward(grads, points, points, p, lengths)
+    return _cdist_backward(grads, points, points, p, lengths)

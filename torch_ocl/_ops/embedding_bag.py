@@ -5,13 +5,11 @@ from torch import Tensor
 
 from .._ocl import get_device_properties
 from ._engines import FAULTS, check, check_later, count_to, floating, launch, widened
-from ._register import composed, kernel
 
 _SUM, _MEAN, _MAX = range(3)
 
 
-@kernel("_embedding_bag", "_embedding_bag_forward_only")
-def embedding_bag(
+def _embedding_bag(
     table: Tensor,
     indices: Tensor,
     offsets: Tensor,
@@ -72,13 +70,15 @@ def embedding_bag(
     return out, owners, sizes, chosen
 
 
+_embedding_bag_forward_only = _embedding_bag
+
+
 def _with_spare_row(rows: Tensor) -> Tensor:
     """Indices past the last offset belong to a bag that is not in the result."""
     return torch.constant_pad_nd(widened(rows), (0, 0, 0, 1))
 
 
-@composed("_embedding_bag_dense_backward")
-def dense_backward(
+def _embedding_bag_dense_backward(
     grad: Tensor,
     indices: Tensor,
     owners: Tensor,
@@ -103,8 +103,7 @@ def dense_backward(
     return sums.to(grad.dtype)
 
 
-@composed("_embedding_bag_per_sample_weights_backward")
-def weights_backward(
+def _embedding_bag_per_sample_weights_backward(
     grad: Tensor,
     table: Tensor,
     indices: Tensor,

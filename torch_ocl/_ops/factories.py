@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ._engines import Pointwise, check, count_to, math_type
-from ._register import composed, kernel
 
 # Each half counts from its own end, so that both ends are exact.
 _EVENLY = Pointwise(
@@ -34,22 +33,19 @@ def _shaped_for(result: Tensor, out: Tensor) -> Tensor:
     return result.to(out.dtype).view(out.shape if out.numel() == result.numel() else -1)
 
 
-@kernel("linspace.out", sees_out=True)
 def linspace(start: complex, end: complex, steps: int, out: Tensor) -> Tensor:
     if not (out.is_floating_point() or out.is_complex()):
         start, end = int(start.real), int(end.real)
     return _shaped_for(_evenly(start, end, steps, out.dtype, out), out)
 
 
-@kernel("logspace.out", sees_out=True)
 def logspace(start: complex, end: complex, steps: int, base: float, out: Tensor) -> Tensor:
     if steps > 1 and not (out.is_floating_point() or out.is_complex()):
         start, end = int(start.real), int(end.real)
     return _shaped_for(base ** _evenly(start, end, steps, out.dtype, out), out)
 
 
-@composed("range.out", sees_out=True)
-def inclusive_range(start: float, end: float, step: float, out: Tensor) -> Tensor:
+def range_out(start: float, end: float, step: float, out: Tensor) -> Tensor:
     check(step, "step must be nonzero")
     check(math.isfinite(start + end), f"unsupported range: {start} -> {end}")
     check((end - start) * step >= 0, "upper bound and lower bound inconsistent with step sign")
@@ -58,8 +54,7 @@ def inclusive_range(start: float, end: float, step: float, out: Tensor) -> Tenso
     return _shaped_for(torch.arange(start, beyond, step, dtype=out.dtype, device=out.device), out)
 
 
-@composed("eye.m_out", sees_out=True)
-def eye(rows: int, columns: int, out: Tensor) -> Tensor:
+def eye_m_out(rows: int, columns: int, out: Tensor) -> Tensor:
     for name, size in (("n", rows), ("m", columns)):
         check(size >= 0, f"{name} must be greater or equal to 0, got {size}")
     result = out.new_zeros(rows, columns)
@@ -67,9 +62,8 @@ def eye(rows: int, columns: int, out: Tensor) -> Tensor:
     return result
 
 
-@composed("eye.out", sees_out=True)
-def square_eye(size: int, out: Tensor) -> Tensor:
-    return eye(size, size, out)
+def eye_out(size: int, out: Tensor) -> Tensor:
+    return eye_m_out(size, size, out)
 
 
 def _triangle_indices(first: Tensor, end: Tensor, dtype: torch.dtype | int | None) -> Tensor:
@@ -86,13 +80,11 @@ def _diagonal(rows: int, columns: int, offset: int) -> Tensor:
     return torch.arange(offset, offset + rows, device="ocl").clamp_(0, columns)
 
 
-@composed("tril_indices")
 def tril_indices(rows: int, columns: int, offset: int, dtype: torch.dtype, *_: object) -> Tensor:
     end = _diagonal(rows, columns, offset + 1)
     return _triangle_indices(torch.zeros_like(end), end, dtype)
 
 
-@composed("triu_indices")
 def triu_indices(rows: int, columns: int, offset: int, dtype: torch.dtype, *_: object) -> Tensor:
     first = _diagonal(rows, columns, offset)
     return _triangle_indices(first, torch.full_like(first, columns), dtype)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from .. import _C
 from ._engines import count_to, launch, need_room
-from ._register import kernel
 
 _RADICES = (8, 4, 2, 3, 5, 7, 11, 13)
 
@@ -36,19 +35,8 @@ def _stockham(x: Tensor, radices: list[int], forward: bool, scale: float) -> Ten
         out, items = torch.empty_like(x), x.numel() // radix
         extents = map(_C.extent, (inner, done, length // radix // done, items))
         factor = scale if done == 1 else 1.0
-        launch(
-            "fft.cl",
-            "fft_pass",
-            x.dtype,
-            items,
-            out,
-            x,
-            roots,
-            *extents,
-            forward,
-            factor,
-            RADIX=radix,
-        )
+        arguments = out, x, roots, *extents, forward, factor
+        launch("fft.cl", "fft_pass", x.dtype, items, *arguments, RADIX=radix)
         x, done = out, done * radix
     return x
 
@@ -90,29 +78,26 @@ def _complex(x: Tensor) -> Tensor:
     return x.to(dtype)
 
 
-@kernel("_fft_c2c", "_fft_c2c.out")
-def complex_to_complex(x: Tensor, dims: Sequence[int], normalization: int, forward: bool) -> Tensor:
+def _fft_c2c(x: Tensor, dims: Sequence[int], normalization: int, forward: bool) -> Tensor:
     result = _complex(x)
     for dim in dims:
         result = _along(result, dim, forward, _scale([x.size(dim)], normalization))
     return result.to(x.dtype, copy=not dims)
 
 
-@kernel("_fft_r2c", "_fft_r2c.out")
-def real_to_complex(x: Tensor, dims: Sequence[int], normalization: int, one_sided: bool) -> Tensor:
+def _fft_r2c(x: Tensor, dims: Sequence[int], normalization: int, one_sided: bool) -> Tensor:
     *others, last = dims
     result = _along(_complex(x), last, True, _scale([x.size(last)], normalization))
     if one_sided:
         result = result.narrow(last, 0, x.size(last) // 2 + 1)
-    return complex_to_complex(result, others, normalization, True).to(x.dtype.to_complex())
+    return _fft_c2c(result, others, normalization, True).to(x.dtype.to_complex())
 
 
-@kernel("_fft_c2r", "_fft_c2r.out")
-def complex_to_real(x: Tensor, dims: Sequence[int], normalization: int, length: int) -> Tensor:
+def _fft_c2r(x: Tensor, dims: Sequence[int], normalization: int, length: int) -> Tensor:
     *others, last = dims
     half = _complex(x).narrow(last, 0, length // 2 + 1)
     if others:
-        half = complex_to_complex(half, others, normalization, False)
+        half = _fft_c2c(half, others, normalization, False)
     need_room(half.numel() // half.size(last) * length, half.dtype)
     mirror = half.narrow(last, 1, (length - 1) // 2).flip(last).conj_physical_()
     result = _along(torch.cat([half, mirror], last), last, False, _scale([length], normalization))

@@ -5,64 +5,37 @@ import math
 import torch
 from torch import Tensor
 
+from .. import _C
 from ._engines import check, floating, launch, math_type, need_room
-from ._register import kernel
 
 _TAPS = (2, 1, 4)  # along each axis, for bilinear, nearest and bicubic
 
 
 def _launch(
-    name: str,
-    x: Tensor,
-    grid: Tensor,
-    mode: int,
-    padding: int,
-    corners: bool,
-    *tensors: Tensor | None,
+    name: str, x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool, *rest: Tensor | None
 ) -> None:
     dims, points = x.dim() - 2, math.prod(grid.shape[1:-1])
-    got = f"but got input with sizes {list(x.shape)} and grid with sizes {list(grid.shape)}"
-    check(
-        dims in (2, 3) and grid.dim() == x.dim(),
-        f"grid_sampler(): expected 4D or 5D input and grid with same number of dimensions, {got}",
-    )
-    check(
-        len(grid) == len(x),
-        f"grid_sampler(): expected grid and input to have same batch size, {got}",
-    )
-    check(
-        grid.size(-1) == dims,
-        f"grid_sampler(): expected grid to have size {dims} in last dimension, {got}",
-    )
-    check(
-        x.dtype == grid.dtype,
-        f"grid_sampler(): expected input and grid to have same dtype, but input has {x.dtype} and "
-        f"grid has {grid.dtype}",
-    )
-    check(
-        0 not in x.shape[2:],
-        "grid_sampler(): expected input to have non-empty spatial dimensions, but input has sizes "
-        f"{list(x.shape)}",
-    )
-    check(dims == 2 or mode != 2, "grid_sampler(): bicubic interpolation only supports 4D input")
+    check(x.dtype == grid.dtype, f"grid_sampler(): expected a grid of {x.dtype}, not {grid.dtype}")
     volume = x if dims == 3 else x.unsqueeze(2)
     launch(
         "grid_sample.cl", name, floating(x), len(x) * points,
         volume, grid.contiguous(), *volume.shape, *volume.stride(),
-        points, padding, corners, *tensors,
+        points, padding, corners, *rest,
         DIMS=dims, TAPS=_TAPS[mode],
     )  # fmt: skip
 
 
-@kernel("grid_sampler_2d", "grid_sampler_3d")
-def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
+def grid_sampler_2d(x: Tensor, grid: Tensor, mode: int, padding: int, corners: bool) -> Tensor:
+    _C.check_grid_sampler(x, grid, mode)
     out = x.new_empty(*x.shape[:2], *grid.shape[1:-1])
     _launch("sample", x, grid, mode, padding, corners, out)
     return out
 
 
-@kernel("grid_sampler_2d_backward", "grid_sampler_3d_backward")
-def grid_sampler_backward(
+grid_sampler_3d = grid_sampler_2d
+
+
+def grid_sampler_2d_backward(
     grad: Tensor,
     x: Tensor,
     grid: Tensor,
@@ -71,6 +44,7 @@ def grid_sampler_backward(
     corners: bool,
     wanted: list[bool],
 ) -> tuple[Tensor | None, Tensor]:
+    _C.check_grid_sampler(x, grid, mode)
     check(
         grad.shape == (*x.shape[:2], *grid.shape[1:-1]) and grad.dtype == x.dtype,
         f"grid_sampler(): a gradient of shape {list(grad.shape)} and {grad.dtype} does not fit",
@@ -91,3 +65,6 @@ def grid_sampler_backward(
     sums.index_add_(0, pixels.flatten(), terms.flatten(0, 1))
     grad_x = sums[1:].view(len(x), *x.shape[2:], channels).movedim(-1, 1)
     return torch.empty_like(x).copy_(grad_x), grad_grid
+
+
+grid_sampler_3d_backward = grid_sampler_2d_backward

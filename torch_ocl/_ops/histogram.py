@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ._engines import Pointwise, check, dtype_name, launch, need_room, widened
-from ._register import composed, kernel
+
+Bounds = Sequence[float] | None
 
 _PER_GROUP = 1 << 14  # as in kernels/histogram.cl
 _EVEN_BIN = Pointwise(
@@ -28,7 +30,6 @@ def _tally(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
     return totals.long()
 
 
-@kernel("bincount")
 def bincount(x: Tensor, weights: Tensor | None, at_least: int) -> Tensor:
     check(at_least >= 0, "minlength should be >= 0")
     wanted = "bincount only supports 1-d non-negative integral inputs."
@@ -51,7 +52,6 @@ def _check_range(name: str, low: float, high: float) -> None:
     check(low <= high, f"torch.{name}: max must be larger than min")
 
 
-@kernel("histc", "histc.out")
 def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
     check(bins > 0, f"torch.histc: bins must be > 0, but got {bins}")
     if low == high and x.numel():
@@ -80,9 +80,8 @@ def _points(x: Tensor, dimensions: int) -> Tensor:
     return x.flatten(0, -2)
 
 
-@composed("_histogramdd_bin_edges")
-def bin_edges(
-    x: Tensor, bins: Sequence[int], bounds: Sequence[float] | None, *_: object
+def _histogramdd_bin_edges(
+    x: Tensor, bins: Sequence[int], bounds: Bounds, *_: object
 ) -> list[Tensor]:
     points = _points(x, len(bins))
     check(min(bins, default=1) > 0, f"torch.histogram(): bins must be > 0, but got {list(bins)}")
@@ -103,8 +102,9 @@ def bin_edges(
     return edges
 
 
-@composed("_histogramdd_from_bin_tensors")
-def from_edges(x: Tensor, edges: Sequence[Tensor], weight: Tensor | None, density: bool) -> Tensor:
+def _histogramdd_from_bin_tensors(
+    x: Tensor, edges: Sequence[Tensor], weight: Tensor | None, density: bool
+) -> Tensor:
     points = _points(x, len(edges))
     for other in (*edges, *([] if weight is None else [weight])):
         check(
@@ -124,9 +124,8 @@ def from_edges(x: Tensor, edges: Sequence[Tensor], weight: Tensor | None, densit
     inside = torch.ones_like(chosen, dtype=torch.bool)
     for column, edge in zip(points.unbind(1), edges, strict=True):
         inside &= (column >= edge[0]) & (column <= edge[-1])
-        chosen = torch.searchsorted(edge[1:-1].contiguous(), column.contiguous(), right=True).add_(
-            chosen, alpha=len(edge) - 1
-        )
+        along = torch.searchsorted(edge[1:-1].contiguous(), column.contiguous(), right=True)
+        chosen = along.add_(chosen, alpha=len(edge) - 1)
     shape = [len(edge) - 1 for edge in edges]
     totals = _tally(chosen.masked_fill_(~inside, -1), math.prod(shape), weight).view(shape)
     if density:
@@ -137,27 +136,17 @@ def from_edges(x: Tensor, edges: Sequence[Tensor], weight: Tensor | None, densit
     return totals.to(x.dtype)
 
 
-@composed("_histogramdd_from_bin_cts")
-def from_counts(
-    x: Tensor,
-    bins: Sequence[int],
-    bounds: Sequence[float] | None,
-    weight: Tensor | None,
-    density: bool,
-) -> Tensor:
-    return from_edges(x, bin_edges(x, bins, bounds), weight, density)
+def _histogramdd_from_bin_cts(x: Tensor, bins: Sequence[int], bounds: Bounds, *rest: Any) -> Tensor:
+    return _histogramdd_from_bin_tensors(x, _histogramdd_bin_edges(x, bins, bounds), *rest)
 
 
-@composed("histogram.bins_tensor", "histogram.bins_tensor_out")
-def histogram(
+def histogram_bins_tensor(
     x: Tensor, edges: Tensor, weight: Tensor | None, density: bool
 ) -> tuple[Tensor, Tensor]:
     weight = None if weight is None else weight.reshape(-1)
-    return from_edges(x.reshape(-1, 1), [edges], weight, density), edges.clone()
+    return _histogramdd_from_bin_tensors(x.reshape(-1, 1), [edges], weight, density), edges.clone()
 
 
-@composed("histogram.bin_ct", "histogram.bin_ct_out")
-def even_histogram(
-    x: Tensor, bins: int, bounds: Sequence[float] | None, weight: Tensor | None, density: bool
-) -> tuple[Tensor, Tensor]:
-    return histogram(x, bin_edges(x.reshape(-1, 1), [bins], bounds)[0], weight, density)
+def histogram_bin_ct(x: Tensor, bins: int, bounds: Bounds, *rest: Any) -> tuple[Tensor, Tensor]:
+    [edges] = _histogramdd_bin_edges(x.reshape(-1, 1), [bins], bounds)
+    return histogram_bins_tensor(x, edges, *rest)

@@ -3,35 +3,20 @@
 import torch
 from torch import Tensor
 
+from .. import _C
 from ._engines import check, widened
-from ._register import composed
 
 
-@composed("_cholesky_solve_helper")
-def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
+def _cholesky_solve_helper(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
     lower = factor.mH if upper else factor
     halfway = torch.linalg.solve_triangular(lower, b, upper=False)
     return torch.linalg.solve_triangular(lower.mH, halfway, upper=True)
 
 
-def _check_matrices(name: str, a: Tensor) -> None:
-    check(a.dim() >= 2, f"{name}: The input tensor A must have at least 2 dimensions.")
-    check(
-        a.is_floating_point() or a.is_complex(),
-        f"{name}: Expected a floating point or complex tensor as input. Got {a.dtype}",
-    )
-
-
-@composed("linalg_matrix_exp")
-def matrix_exp(a: Tensor) -> Tensor:
+def linalg_matrix_exp(a: Tensor) -> Tensor:
     """Halves each matrix to a norm of at most 2, sums Taylor's series, and squares back."""
-    _check_matrices("linalg.matrix_exp", a)
+    _C.check_square(a, "linalg.matrix_exp")
     size = a.size(-1)
-    check(
-        a.size(-2) == size,
-        f"linalg.matrix_exp: A must be batches of square matrices, but they are {a.size(-2)} by "
-        f"{size} matrices",
-    )
     if size <= 1 or not a.numel():
         return a.exp()
     x = widened(a).reshape(-1, size, size)
@@ -46,8 +31,7 @@ def matrix_exp(a: Tensor) -> Tensor:
     return result.view(a.shape).to(a.dtype)
 
 
-@composed("linalg_lstsq.out")
-def lstsq(
+def linalg_lstsq(
     a: Tensor, given: Tensor, cutoff: float | None, driver: str | None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`gels` assumes full rank and takes a QR. The others take an SVD, and differ in outputs."""
@@ -104,7 +88,6 @@ def lstsq(
     )
 
 
-@composed("trace")
 def trace(a: Tensor) -> Tensor:
     check(a.dim() == 2, f"trace: expected a matrix, but got tensor with dim {a.dim()}")
     return a.diagonal().sum()

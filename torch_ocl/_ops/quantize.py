@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ._engines import check, widened
-from ._register import composed
 
 
 def _rounded(
@@ -17,14 +16,14 @@ def _rounded(
     return ((kept - zero) * scale).to(x.dtype), kept == levels
 
 
-@composed("fake_quantize_per_tensor_affine_cachemask")
-def per_tensor(x: Tensor, scale: float, zero: int, low: int, high: int) -> tuple[Tensor, Tensor]:
+def fake_quantize_per_tensor_affine_cachemask(
+    x: Tensor, scale: float, zero: int, low: int, high: int
+) -> tuple[Tensor, Tensor]:
     check(low <= zero <= high, "`zero_point` must be between `quant_min` and `quant_max`.")
     return _rounded(x, x.new_full((), scale, dtype=torch.float32), zero, low, high)
 
 
-@composed("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")
-def per_tensor_if(
+def _fake_quantize_per_tensor_affine_cachemask_tensor_qparams(
     x: Tensor, scale: Tensor, zero: Tensor, enabled: Tensor, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     values, unclamped = _rounded(x, scale.reshape(()), zero.reshape(()), low, high)
@@ -32,8 +31,7 @@ def per_tensor_if(
     return x.where(off, values), unclamped | off
 
 
-@composed("fake_quantize_per_channel_affine_cachemask")
-def per_channel(
+def fake_quantize_per_channel_affine_cachemask(
     x: Tensor, scale: Tensor, zero: Tensor, axis: int, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     check(

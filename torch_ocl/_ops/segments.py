@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ._engines import check, check_later, count_to, floating, widened, wrap_dim
-from ._register import composed
 
 # Each reduction's name for scatter_reduce, and its value over nothing.
 _KINDS = {
@@ -59,7 +58,6 @@ def _kind(name: str) -> str:
     return name
 
 
-@composed("segment_reduce")
 def segment_reduce(
     data: Tensor,
     name: str,
@@ -85,8 +83,7 @@ def segment_reduce(
     return totals.to(data.dtype).contiguous()
 
 
-@composed("_segment_reduce_backward")
-def segment_reduce_backward(
+def _segment_reduce_backward(
     grad: Tensor,
     out: Tensor,
     data: Tensor,

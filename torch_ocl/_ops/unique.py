@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ._engines import check, need_room, wrap_dim
-from ._register import composed
 
 Three = tuple[Tensor, Tensor, Tensor]
 
@@ -69,27 +68,22 @@ def _slices(x: Tensor, dim: int, sort: bool) -> Three:
     return values.movedim(0, dim), inverse, counts
 
 
-@composed("_unique2")
-def unique_and_counts(x: Tensor, _sorted: bool, with_inverse: bool, with_counts: bool) -> Three:
+def _unique2(x: Tensor, _sorted: bool, with_inverse: bool, with_counts: bool) -> Three:
     return _flat(x, True, with_inverse, with_counts)
 
 
-@composed("_unique")
-def unique(x: Tensor, _sorted: bool, with_inverse: bool) -> tuple[Tensor, Tensor]:
+def _unique(x: Tensor, _sorted: bool, with_inverse: bool) -> tuple[Tensor, Tensor]:
     return _flat(x, True, with_inverse, False)[:2]
 
 
-@composed("unique_dim")
 def unique_dim(x: Tensor, dim: int, *_: bool) -> Three:
     return _slices(x, dim, sort=True)
 
 
-@composed("unique_dim_consecutive")
 def unique_dim_consecutive(x: Tensor, dim: int, *_: bool) -> Three:
     return _slices(x, dim, sort=False)
 
 
-@composed("unique_consecutive")
 def unique_consecutive(x: Tensor, with_inverse: bool, with_counts: bool, dim: int | None) -> Three:
     if dim is None or (dim == 0 and x.dim() == 1):
         return _flat(x, False, with_inverse, with_counts)

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ._engines import check, widened
-from ._register import composed
 
 _PADDING_MASK = 1  # a mask_type: [batch, keys]
 
@@ -16,15 +15,13 @@ def _broadcastable(mask: Tensor, mask_type: int | None, rank: int) -> Tensor:
     )
 
 
-@composed("_masked_softmax")
-def masked_softmax(x: Tensor, mask: Tensor, dim: int | None, mask_type: int | None) -> Tensor:
+def _masked_softmax(x: Tensor, mask: Tensor, dim: int | None, mask_type: int | None) -> Tensor:
     check(mask.dtype == torch.bool, "Mask should be a boolean tensor")
     hidden = _broadcastable(mask, mask_type, x.dim())
     return x.masked_fill(hidden, -torch.inf).softmax(-1 if dim is None else dim)
 
 
-@composed("_masked_softmax_backward")
-def masked_softmax_backward(grad: Tensor, out: Tensor, mask: Tensor, dim: int | None) -> Tensor:
+def _masked_softmax_backward(grad: Tensor, out: Tensor, mask: Tensor, dim: int | None) -> Tensor:
     return torch._softmax_backward_data(
         grad, out.masked_fill(mask, 0), -1 if dim is None else dim, out.dtype
     )
@@ -34,14 +31,12 @@ def _split_heads(x: Tensor, heads: int) -> Tensor:
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
-@composed("_transform_bias_rescale_qkv")
-def split_and_scale(packed: Tensor, bias: Tensor, heads: int) -> tuple[Tensor, ...]:
+def _transform_bias_rescale_qkv(packed: Tensor, bias: Tensor, heads: int) -> tuple[Tensor, ...]:
     query, key, value = (_split_heads(x, heads).contiguous() for x in (packed + bias).chunk(3, -1))
     return query * query.size(-1) ** -0.5, key, value
 
 
-@composed("_native_multi_head_attention")
-def multi_head_attention(
+def _native_multi_head_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -73,8 +68,7 @@ def multi_head_attention(
     return F.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
 
 
-@composed("_nested_tensor_from_mask_left_aligned")
-def can_become_nested(_x: Tensor, _mask: Tensor) -> bool:
+def _nested_tensor_from_mask_left_aligned(_x: Tensor, _mask: Tensor) -> bool:
     """TransformerEncoder asks this before it packs a padded batch into a nested tensor.
 
     The device has no nested tensors, and a no keeps the encoder on its dense path.

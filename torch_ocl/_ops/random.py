@@ -5,7 +5,6 @@ from torch import Tensor
 
 from .. import _C
 from ._engines import Pointwise, check, check_later, floating, launch, math_type
-from ._register import composed, kernel
 
 Generator = torch.Generator | None
 
@@ -18,57 +17,40 @@ def _draw(name: str, generator: Generator, first: Tensor, second: Tensor | None 
     """In the dtype of the arithmetic."""
     out = first.new_empty(first.shape, dtype=math_type(floating(first)))
     given = first.contiguous(), None if second is None else second.contiguous()
-    launch(
-        "rejection.cl",
-        "draw",
-        first.dtype,
-        out.numel(),
-        out,
-        *given,
-        out.numel(),
-        _C.Draw(generator),
-        group=0,
-        **{name: 1},
-    )
+    arguments: tuple = out, *given, out.numel(), _C.Draw(generator)
+    launch("random/rejection.cl", "draw", first.dtype, out.numel(), *arguments, **{name: 1})
     return out
 
 
-@kernel("poisson")
 def poisson(rate: Tensor, generator: Generator) -> Tensor:
     check_later(rate >= 0, "invalid Poisson rate, expected rate to be non-negative")
     return _draw("POISSON", generator, rate).to(rate.dtype)
 
 
-@kernel("binomial")
 def binomial(count: Tensor, chance: Tensor, generator: Generator) -> Tensor:
     check(count.dtype == chance.dtype, f"Found dtype {chance.dtype} but expected {count.dtype}")
     return _draw("BINOMIAL", generator, *torch.broadcast_tensors(count, chance)).to(count.dtype)
 
 
-@kernel("_standard_gamma")
-def standard_gamma(shape: Tensor, generator: Generator) -> Tensor:
+def _standard_gamma(shape: Tensor, generator: Generator) -> Tensor:
     draws = _draw("LOG_GAMMA", generator, shape).exp_()
     return draws.clamp_(min=torch.finfo(shape.dtype).tiny).to(shape.dtype)
 
 
-@kernel("_sample_dirichlet")
-def dirichlet(concentration: Tensor, generator: Generator) -> Tensor:
+def _sample_dirichlet(concentration: Tensor, generator: Generator) -> Tensor:
     limits = torch.finfo(floating(concentration))
     shares = _draw("LOG_GAMMA", generator, concentration).softmax(-1)
     return shares.clamp_(limits.tiny, 1 - limits.eps / 2).to(concentration.dtype)
 
 
-@kernel("_standard_gamma_grad")
-def standard_gamma_grad(shape: Tensor, x: Tensor) -> Tensor:
+def _standard_gamma_grad(shape: Tensor, x: Tensor) -> Tensor:
     return _GAMMA_SLOPE(*torch.broadcast_tensors(shape, x))
 
 
-@kernel("_dirichlet_grad")
-def dirichlet_grad(x: Tensor, own: Tensor, total: Tensor) -> Tensor:
+def _dirichlet_grad(x: Tensor, own: Tensor, total: Tensor) -> Tensor:
     return _DIRICHLET_SLOPE(*torch.broadcast_tensors(x, own, total))
 
 
-@composed("randperm.generator_out", sees_out=True)
 def randperm(count: int, generator: Generator, out: Tensor) -> Tensor:
     check(count >= 0, f"n must be non-negative, got{count}")
     if out.is_floating_point():
@@ -81,8 +63,7 @@ def randperm(count: int, generator: Generator, out: Tensor) -> Tensor:
     return keys.argsort().to(out.dtype)
 
 
-@composed("rrelu_with_noise", "rrelu_with_noise.out")
-def rrelu(
+def rrelu_with_noise(
     x: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Generator
 ) -> Tensor:
     check(low <= high, "Lower bound should be less than or equal to the upper bound")
@@ -96,19 +77,16 @@ def rrelu(
     return x * noise.uniform_(low, high, generator=generator).masked_fill_(x > 0, 1)
 
 
-@composed("rrelu_with_noise_")
-def rrelu_(
+def rrelu_with_noise_(
     x: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Generator
 ) -> Tensor:
-    return x.copy_(rrelu(x, noise, low, high, training, generator))
+    return x.copy_(rrelu_with_noise(x, noise, low, high, training, generator))
 
 
-@composed("_masked_scale")
-def masked_scale(x: Tensor, mask: Tensor, scale: float) -> Tensor:
+def _masked_scale(x: Tensor, mask: Tensor, scale: float) -> Tensor:
     return torch.ops.aten.native_dropout_backward(x, mask, scale)
 
 
-@composed("_fused_dropout")
-def fused_dropout(x: Tensor, keep: float, generator: Generator) -> tuple[Tensor, Tensor]:
+def _fused_dropout(x: Tensor, keep: float, generator: Generator) -> tuple[Tensor, Tensor]:
     mask = torch.empty_like(x, dtype=torch.uint8).bernoulli_(keep, generator=generator)
-    return masked_scale(x, mask, 1 / keep if keep else 0), mask
+    return _masked_scale(x, mask, 1 / keep if keep else 0), mask

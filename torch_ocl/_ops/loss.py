@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor
 
+from .. import _C
 from ._engines import MEAN, Pointwise, check, check_later, dtype_name, fused_sum, reduced, widened
-from ._register import composed, kernel
 
 _BINARY = Pointwise("x y", "(y - 1) * maximum(log1p(-x), -100) - y * maximum(log(x), -100)")
 _BINARY_SLOPE = Pointwise("x y dy", "dy * (x - y) / maximum((1 - x) * x, K(1e-12))")
 
 
-@kernel("binary_cross_entropy", "binary_cross_entropy.out")
 def binary_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
 ) -> Tensor:
@@ -23,21 +22,11 @@ def binary_cross_entropy(
     return reduced(losses if weight is None else losses.mul_(weight), reduction).to(x.dtype)
 
 
-@kernel("binary_cross_entropy_backward", "binary_cross_entropy_backward.grad_input")
 def binary_cross_entropy_backward(
     grad: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
 ) -> Tensor:
     grad = widened(grad) / (x.numel() if reduction == MEAN else 1)
     return _BINARY_SLOPE(x, target.reshape(x.shape), grad if weight is None else grad * weight)
-
-
-def _scores(x: Tensor) -> Tensor:
-    check(
-        x.dim() <= 2 and (not x.dim() or x.size(-1)),
-        "Expected non-empty vector or matrix with optional 0-dim batch size, but got: "
-        f"{list(x.shape)}",
-    )
-    return torch.atleast_2d(widened(x))
 
 
 def _per_sample(grad: Tensor, scores: Tensor, reduction: int) -> Tensor:
@@ -49,25 +38,14 @@ def _margins(
 ) -> tuple[Tensor, Tensor, Tensor | int]:
     """By how much each wrong class comes too close; the targets; and their weights."""
     check(p in (1, 2), "only p == 1 and p == 2 supported")
-    scores = _scores(x)
-    check(
-        target.dim() <= 1 and target.numel() == len(scores),
-        "multi_margin_loss: target tensor should be 1-D with size equal to the number of input "
-        f"samples (batch size). Expected target size [{len(scores)}], but got "
-        f"{list(target.shape)}.",
-    )
-    if weight is not None:
-        check(
-            weight.dim() <= 1 and weight.numel() == scores.size(1),
-            f"inconsistent weight size, expected {scores.size(1)} but got {list(weight.shape)}",
-        )
+    _C.check_margins(x, target, weight)
+    scores = torch.atleast_2d(widened(x))
     check(target.dtype == torch.long, f"expected scalar type Long but found {dtype_name(target)}")
     chosen = target.reshape(-1, 1)
     margins = (margin - scores.gather(1, chosen) + scores).relu_().scatter_(1, chosen, 0)
     return margins, chosen, 1 if weight is None else weight.take(chosen)
 
 
-@composed("multi_margin_loss", "multi_margin_loss.out")
 def multi_margin_loss(
     x: Tensor, target: Tensor, p: float, margin: float, weight: Tensor | None, reduction: int
 ) -> Tensor:
@@ -75,7 +53,6 @@ def multi_margin_loss(
     return reduced((margins**p * weights).mean(1).view(target.shape), reduction).to(x.dtype)
 
 
-@composed("multi_margin_loss_backward", "multi_margin_loss_backward.grad_input")
 def multi_margin_loss_backward(
     grad: Tensor,
     x: Tensor,
@@ -93,42 +70,28 @@ def multi_margin_loss_backward(
 
 def _label_pairs(x: Tensor, target: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
     """The operands of a sum over [sample, label, class]; the labels; and which classes are one."""
-    scores = _scores(x)
-    check(
-        target.dim() == 2 if x.dim() == 2 else target.dim() <= 1,
-        f"inconsistent target size: {list(target.shape)} for input of size: {list(x.shape)}",
-    )
-    labels = torch.atleast_2d(target)
-    check(
-        labels.shape == scores.shape,
-        f"inconsistent target size: {list(target.shape)} for input of size: {list(x.shape)}",
-    )
+    _C.check_labels(x, target)
+    scores, labels = torch.atleast_2d(widened(x), target)
     check_later((labels >= -1) & (labels < scores.size(1)), "a target is out of range")
     used = (labels >= 0).cumprod(1)  # a row's labels end at its first -1
     labels = (labels * used).clamp_(max=scores.size(1) - 1)
     is_label = torch.zeros_like(used).scatter_add_(1, labels, used) > 0
-    operands = [
-        scores.gather(1, labels)[..., None],
-        used[..., None],
-        scores[:, None],
-        is_label[:, None],
-    ]
-    return operands, labels, is_label
+    by_label = scores.gather(1, labels)[..., None], used[..., None]
+    return [*by_label, scores[:, None], is_label[:, None]], labels, is_label
 
 
 _PAIR_COUNTS = "x1 != 0 && x3 == 0 && 1 - x0 + x2 > 0"
 
 
-@kernel("multilabel_margin_loss_forward", "multilabel_margin_loss_forward.output")
-def multilabel_margin_loss(x: Tensor, target: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+def multilabel_margin_loss_forward(
+    x: Tensor, target: Tensor, reduction: int
+) -> tuple[Tensor, Tensor]:
     operands, _, is_label = _label_pairs(x, target)
     losses = fused_sum(f"{_PAIR_COUNTS} ? 1 - x0 + x2 : (vec)0", 2, *operands).mean(1)
-    return reduced(losses.view(x.shape[:-1]), reduction).to(x.dtype), is_label.view(
-        target.shape
-    ).to(x.dtype)
+    loss = reduced(losses.view(x.shape[:-1]), reduction)
+    return loss.to(x.dtype), is_label.view(target.shape).to(x.dtype)
 
 
-@kernel("multilabel_margin_loss_backward", "multilabel_margin_loss_backward.grad_input")
 def multilabel_margin_loss_backward(
     grad: Tensor, x: Tensor, target: Tensor, reduction: int, _is_label: Tensor
 ) -> Tensor:

@@ -4,26 +4,8 @@ import torch
 from torch import Tensor
 
 from ._engines import check, check_later, count_to, need_room
-from ._register import composed
 
 
-@composed("repeat_interleave.Tensor")
-def repeat_interleave(repeats: Tensor, total: int | None) -> Tensor:
-    check(repeats.dim() == 1, "repeat_interleave only accept 1D vector as repeat")
-    check(repeats.dtype in (torch.int32, torch.long), "repeats has to be Long or Int tensor")
-    if not len(repeats):
-        return torch.empty_like(repeats)
-    ends = repeats.cumsum(0)
-    check_later(repeats >= 0, "repeats can not be negative")
-    if total is None:
-        total = int(ends[-1])
-    else:
-        check_later(ends[-1] == total, "Invalid input! output_size is not the sum of the repeats")
-    narrow = repeats.dtype == torch.int32
-    return torch.searchsorted(ends, count_to(total, ends), right=True, out_int32=narrow)
-
-
-@composed("nonzero_static", "nonzero_static.out", sees_out=True)
 def nonzero_static(x: Tensor, size: int, filler: int, given: Tensor | None = None) -> Tensor:
     check(size >= 0, "nonzero_static: 'size' must be an non-negative integer")
     check(
@@ -42,7 +24,6 @@ def nonzero_static(x: Tensor, size: int, filler: int, given: Tensor | None = Non
     return out
 
 
-@composed("masked_scatter_")
 def masked_scatter_(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     check(
         mask.dtype == torch.bool,

@@ -1,5 +1,5 @@
 // GradScaler's steps, which never wait for the device.
-#include "generated/scaling.h"
+#include "generated/grad_scaler.h"
 
 #include "engines/foreach.h"
 #include "ops/layout.h"
@@ -7,7 +7,7 @@
 namespace ocl::ops {
 namespace {
 
-void check_single(const char* name, const at::Tensor& tensor, at::ScalarType dtype) {
+void check_single(const char* name, Tensor tensor, at::ScalarType dtype) {
   TORCH_CHECK(tensor.numel() == 1 && tensor.scalar_type() == dtype, name, " must be a 1-element ",
               dtype, " tensor.");
 }
@@ -15,7 +15,7 @@ void check_single(const char* name, const at::Tensor& tensor, at::ScalarType dty
 }  // namespace
 
 void _amp_foreach_non_finite_check_and_unscale_(at::TensorList grads, at::Tensor& found_inf,
-                                                const at::Tensor& factor) {
+                                                Tensor factor) {
   check_single("found_inf", found_inf, at::kFloat);
   check_single("inv_scale", factor, at::kFloat);
   auto unscale = [&](at::TensorList tensors) {
@@ -35,7 +35,7 @@ void _amp_foreach_non_finite_check_and_unscale_(at::TensorList grads, at::Tensor
   }
 }
 
-at::Tensor& _amp_update_scale_(at::Tensor& scale, at::Tensor& streak, const at::Tensor& found_inf,
+at::Tensor& _amp_update_scale_(at::Tensor& scale, at::Tensor& streak, Tensor found_inf,
                                double growth, double backoff, int64_t interval) {
   static constexpr Pointwise update{
       .inputs = "scale streak found_inf",

@@ -4,10 +4,8 @@ import torch
 from torch import Tensor
 
 from ._engines import check, math_type
-from ._register import composed
 
 
-@composed("addbmm", "addbmm.out")
 def addbmm(addend: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> Tensor:
     """The batch joins the summed dimension."""
     check(a.dim() == 3, "batch1 must be a 3D tensor")
@@ -25,7 +23,6 @@ def addbmm(addend: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) 
     )
 
 
-@composed("addbmm_")
 def addbmm_(addend: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> Tensor:
     result = addbmm(addend, a, b, beta, alpha)
     return addend.resize_as_(result).copy_(result)  # it grows, as on the CPU
@@ -40,32 +37,27 @@ def _converted(dtype: torch.dtype, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor
     return a.to(dtype), b.to(dtype)
 
 
-@composed("mm.dtype", "mm.dtype_out")
-def mm_to(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+def mm(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.mm(*_converted(dtype, a, b))
 
 
-@composed("bmm.dtype", "bmm.dtype_out")
-def bmm_to(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+def bmm(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.bmm(*_converted(dtype, a, b))
 
 
-@composed("addmm.dtype", "addmm.dtype_out")
-def addmm_to(
+def addmm(
     addend: Tensor, a: Tensor, b: Tensor, dtype: torch.dtype, beta: float, alpha: float
 ) -> Tensor:
     return torch.addmm(addend.to(dtype), *_converted(dtype, a, b), beta=beta, alpha=alpha)
 
 
-@composed("baddbmm.dtype", "baddbmm.dtype_out")
-def baddbmm_to(
+def baddbmm(
     addend: Tensor, a: Tensor, b: Tensor, dtype: torch.dtype, beta: float, alpha: float
 ) -> Tensor:
     return torch.baddbmm(addend.to(dtype), *_converted(dtype, a, b), beta=beta, alpha=alpha)
 
 
-@composed("_int_mm", "_int_mm.out")
-def int_mm(a: Tensor, b: Tensor) -> Tensor:
+def _int_mm(a: Tensor, b: Tensor) -> Tensor:
     check(
         a.dtype in (torch.int8, torch.uint8) and b.dtype == torch.int8,
         f"_int_mm: expected 8-bit integers, but got {a.dtype} and {b.dtype}",
@@ -73,8 +65,7 @@ def int_mm(a: Tensor, b: Tensor) -> Tensor:
     return a.int().mm(b.int())
 
 
-@composed("_weight_int8pack_mm")
-def int8_weight_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+def _weight_int8pack_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     check(
         weight.dtype == torch.int8,
         f"_weight_int8pack_mm: expected an int8 weight, but got {weight.dtype}",
@@ -83,8 +74,9 @@ def int8_weight_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     return x.to(wide).mm(weight.to(wide).t()).mul_(scales).to(x.dtype)
 
 
-@composed("_compute_linear_combination", "_compute_linear_combination.out", sees_out=True)
-def linear_combination(x: Tensor, coefficients: Tensor, out: Tensor | None = None) -> Tensor:
+def _compute_linear_combination(
+    x: Tensor, coefficients: Tensor, out: Tensor | None = None
+) -> Tensor:
     """PyTorch adds to what `out` holds."""
     result = torch.tensordot(coefficients.to(x.dtype), x, 1)
     return result if out is None else result.add_(out)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ._engines import check, count_to, need_room, wrap_dim
-from ._register import composed
 
 
 def _checked(name: str, x: Tensor, dim: int) -> tuple[Tensor, int]:
@@ -25,7 +24,6 @@ def _pick(
     return tuple(part if keepdim and x.dim() else part.squeeze(dim) for part in picked)
 
 
-@composed("kthvalue.values", sees_out=True)
 def kthvalue(
     x: Tensor, k: int, dim: int, keepdim: bool, out: Tensor, _: Tensor
 ) -> tuple[Tensor, ...]:
@@ -51,29 +49,24 @@ def _median(x: Tensor, dim: int, keepdim: bool, skip_nan: bool) -> tuple[Tensor,
     return _pick(x, dim, keepdim, ranks, *lines.sort(dim))
 
 
-@composed("median.dim_values")
-def median_along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
+def median_dim_values(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
     return _median(x, dim, keepdim, skip_nan=False)
 
 
-@composed("nanmedian.dim_values")
-def nanmedian_along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
+def nanmedian_dim_values(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, ...]:
     return _median(x, dim, keepdim, skip_nan=True)
 
 
-@composed("median")
 def median(x: Tensor, skip_nan: bool = False) -> Tensor:
     if not x.numel():
         return torch.full((), torch.nan, device=x.device).to(x.dtype)
     return _median(x.reshape(-1), 0, False, skip_nan)[0]
 
 
-@composed("nanmedian")
 def nanmedian(x: Tensor) -> Tensor:
     return median(x, skip_nan=True)
 
 
-@composed("mode", "mode.values", sees_out=True)
 def mode(x: Tensor, dim: int, keepdim: bool, *outs: Tensor) -> tuple[Tensor, ...]:
     """The smallest of the commonest values, and its last index."""
     for out, role, dtype in zip(outs, ("values", "indices"), (x.dtype, torch.long), strict=False):

@@ -3,21 +3,12 @@
 #include "common/extent.cl"
 #include "common/math.cl"
 
-typedef struct {
-  Extent in, out;
-  int size, stride, padding, dilation;  // a size of 0 adapts
-} Axis;
-
-typedef struct {
-  Axis z, y, x;
-} Axes;
-
 // A window's elements within the input, and how many it has with the padding.
 typedef struct {
   int begin, end, padded;
 } Span;
 
-INLINE Span span_of(Axis a, long window) {
+INLINE Span span_of(WindowAxis a, long window) {
   long begin = a.size ? window * a.stride - a.padding : window * a.in.size / a.out.size;
   long end = a.size ? begin + (a.size - 1L) * a.dilation + 1
                     : ((window + 1) * a.in.size + a.out.size - 1) / a.out.size;
@@ -26,17 +17,15 @@ INLINE Span span_of(Axis a, long window) {
   return span;
 }
 
-#define PARAMETERS                                                                          \
-  Axes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices), IN(T, samples), int dims, \
+#define PARAMETERS                                                                                \
+  WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices), IN(T, samples), int dims, \
       int count_padding, long divisor
 #define START_AT(side)                                                                    \
   uint item = get_global_id(0), plane = item;                                             \
-  if (item >= items) return;                                                              \
   int x = peel(&plane, a.x.side), y = peel(&plane, a.y.side), z = peel(&plane, a.z.side); \
   OPEN(in), OPEN(out)
 #define PLANE_SIZE(side) ((long)a.z.side.size * a.y.side.size * a.x.side.size)
 #define PLACE(side, i, j, k) (((long)(i) * a.y.side.size + (j)) * a.x.side.size + (k))
-#define EACH_IN(i, span, step) for (int i = span.begin; i < span.end; i += step)
 
 INLINE long divisor_of(Span z, Span y, Span x, int count_padding, long divisor) {
   if (divisor) return divisor;
@@ -46,7 +35,7 @@ INLINE long divisor_of(Span z, Span y, Span x, int count_padding, long divisor) 
 
 #ifdef KERNEL_window_max
 // Graham's pseudo-random windows, with PyTorch's roundings.
-INLINE Span fractional_span(Axis a, int window, scalar sample) {
+INLINE Span fractional_span(WindowAxis a, int window, scalar sample) {
   int last = a.in.size - a.size, begin = last;
 #if FLOATING
   if (window + 1 < a.out.size) {
@@ -62,6 +51,7 @@ INLINE Span fractional_span(Axis a, int window, scalar sample) {
 
 // The first maximum wins, and the last NaN.
 ENTRY window_max(PARAMETERS) {
+  if (get_global_id(0) >= items) return;
   START_AT(out);
   Span zs = span_of(a.z, z), ys = span_of(a.y, y), xs = span_of(a.x, x);
   if (samples) {  // width and height, or depth, height and width
@@ -73,10 +63,12 @@ ENTRY window_max(PARAMETERS) {
   in += plane * PLANE_SIZE(in);
   scalar best = LOWEST;
   long chosen = PLACE(in, zs.begin, ys.begin, xs.begin);
-  EACH_IN(i, zs, a.z.dilation) EACH_IN(j, ys, a.y.dilation) EACH_IN(k, xs, a.x.dilation) {
-    scalar value = GET(T, in + PLACE(in, i, j, k));
-    if (value > best || value != value) best = value, chosen = PLACE(in, i, j, k);
-  }
+  for (int i = zs.begin; i < zs.end; i += a.z.dilation)
+    for (int j = ys.begin; j < ys.end; j += a.y.dilation)
+      for (int k = xs.begin; k < xs.end; k += a.x.dilation) {
+        scalar value = GET(T, in + PLACE(in, i, j, k));
+        if (value > best || value != value) best = value, chosen = PLACE(in, i, j, k);
+      }
   PUT(T, out + item, best);
   indices[indices_offset + item] = chosen;
 }
@@ -84,22 +76,24 @@ ENTRY window_max(PARAMETERS) {
 
 #ifdef KERNEL_window_average
 ENTRY window_average(PARAMETERS) {
+  if (get_global_id(0) >= items) return;
   START_AT(out);
   Span zs = span_of(a.z, z), ys = span_of(a.y, y), xs = span_of(a.x, x);
   in += plane * PLANE_SIZE(in);
   scalar sum = 0;
-  EACH_IN(i, zs, 1) EACH_IN(j, ys, 1) {
-    scalar row = 0;
-    EACH_IN(k, xs, 1) row += GET(T, in + PLACE(in, i, j, k));
-    sum += row;
-  }
+  for (int i = zs.begin; i < zs.end; ++i)
+    for (int j = ys.begin; j < ys.end; ++j) {
+      scalar row = 0;
+      for (int k = xs.begin; k < xs.end; ++k) row += GET(T, in + PLACE(in, i, j, k));
+      sum += row;
+    }
   PUT(T, out + item, sum / (scalar)divisor_of(zs, ys, xs, count_padding, divisor));
 }
 #endif
 
 #ifdef KERNEL_window_backward
 // The windows that reach over an element.
-INLINE Span covering(Axis a, long i) {
+INLINE Span covering(WindowAxis a, long i) {
   long beyond = i + a.padding - (a.size - 1L) * a.dilation;
   Span span = {0, 0, 0};
   if (a.size) {
@@ -114,18 +108,21 @@ INLINE Span covering(Axis a, long i) {
 
 // Of the maximum if there are indices, and else of the average.
 ENTRY window_backward(PARAMETERS) {
+  if (get_global_id(0) >= items) return;
   START_AT(in);
   Span zs = covering(a.z, z), ys = covering(a.y, y), xs = covering(a.x, x);
   scalar sum = 0;
-  EACH_IN(i, zs, 1) EACH_IN(j, ys, 1) EACH_IN(k, xs, 1) {
-    long at = plane * PLANE_SIZE(out) + PLACE(out, i, j, k);
-    if (!indices) {
-      sum += GET(T, out + at) / (scalar)divisor_of(span_of(a.z, i), span_of(a.y, j),
-                                                   span_of(a.x, k), count_padding, divisor);
-    } else if (indices[indices_offset + at] == PLACE(in, z, y, x)) {
-      sum += GET(T, out + at);
-    }
-  }
+  for (int i = zs.begin; i < zs.end; ++i)
+    for (int j = ys.begin; j < ys.end; ++j)
+      for (int k = xs.begin; k < xs.end; ++k) {
+        long at = plane * PLANE_SIZE(out) + PLACE(out, i, j, k);
+        if (!indices) {
+          sum += GET(T, out + at) / (scalar)divisor_of(span_of(a.z, i), span_of(a.y, j),
+                                                       span_of(a.x, k), count_padding, divisor);
+        } else if (indices[indices_offset + at] == PLACE(in, z, y, x)) {
+          sum += GET(T, out + at);
+        }
+      }
   PUT(T, in + item, sum);
 }
 #endif

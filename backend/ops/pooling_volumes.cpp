@@ -1,45 +1,64 @@
 // Pooling over volumes, and adaptive and fractional maxima.
-#include "generated/windows.h"
+#include "ops/pooling_volumes.h"
 
 #include <ATen/native/AdaptivePooling.h>
 #include <ATen/native/FractionalMaxPooling.h>
 #include <ATen/native/Pool.h>
 
-#include "engines/windows.h"
-#include "ops/layout.h"
+#include "generated/pooling.h"
 
 namespace ocl::ops {
 namespace {
 
-using Tensor = const at::Tensor&;
-using List = at::IntArrayRef;
+// The tensors are contiguous. An index is a place within its plane.
+void launch(const Windows& windows, const char* name, bool backward, Tensor in, Tensor out,
+            Tensor indices) {
+  if (in.scalar_type() == at::kBool) throw Unsupported(at::kBool);
+  if (in.numel() == 0) return;
+  if (out.numel() == 0) return backward ? in.zero_(), void() : void();
+  WindowAxis single{1, 1, 1, 1, 0, 1}, axes[] = {single, single, single};
+  for (int d = -windows.dims; d < 0; ++d) {
+    auto pick = [&](List list, int64_t absent) {
+      return to_int32(list.empty() ? absent : list[list.size() == 1 ? 0 : windows.dims + d]);
+    };
+    int32_t size = pick(windows.size, 0);
+    axes[3 + d] = {in.size(d),
+                   out.size(d),
+                   size,
+                   pick(windows.stride, size),
+                   pick(windows.padding, 0),
+                   pick(windows.dilation, 1)};
+  }
+  int32_t items = to_int32((backward ? in : out).numel());
+  to_int32(int64_t{axes[0].in.size} * axes[1].in.size * axes[2].in.size);
+  Variant variant = Variant::scalar(in.scalar_type());
+  variant.work = kWorkPerLoad * out.numel();
+  for (const WindowAxis& axis : axes)
+    variant.work *= axis.size ? axis.size : ceil_div(axis.in.size, axis.out.size);
+  variant.launch("pooling/volumes.cl", name, items, WindowAxes{axes[0], axes[1], axes[2]}, items,
+                 in, out, indices, windows.samples, windows.dims, windows.count_padding,
+                 windows.divisor.value_or(0));
+}
 
 void max_into(const Windows& windows, Tensor self, Tensor out, Tensor indices) {
   fill_contiguous(out, [&](Tensor values) {
-    fill_contiguous(indices,
-                    [&](Tensor places) { windows.max(self.contiguous(), values, places); });
+    fill_contiguous(indices, [&](Tensor places) {
+      launch(windows, "window_max", false, self.contiguous(), values, places);
+    });
   });
-}
-
-void check_gradient(int dims, Tensor grad, Tensor self, Tensor indices = {}) {
-  check_pooled_gradient(dims, grad, self);
-  TORCH_CHECK(
-      !indices.defined() || (indices.scalar_type() == at::kLong && indices.sizes() == grad.sizes()),
-      "pooling backward: expected int64 indices of shape ", grad.sizes());
 }
 
 // Of the average if there are no indices.
 void backward_into(const Windows& windows, Tensor grad, Tensor self, Tensor indices, Tensor out) {
-  check_gradient(windows.dims, grad, self, indices);
+  check_pooled_gradient(windows.dims, grad, self, indices);
   fill_contiguous(out, [&](Tensor dx) {
-    indices.defined() ? windows.max_backward(dx, grad.contiguous(), indices.contiguous())
-                      : windows.average_backward(dx, grad.contiguous());
+    launch(windows, "window_backward", true, dx, grad.contiguous(), contiguous(indices));
   });
 }
 
 // The windows are not known any more, so the indices are followed.
 void fractional_backward_into(int dims, Tensor grad, Tensor self, Tensor indices, Tensor out) {
-  check_gradient(dims, grad, self, indices);
+  check_pooled_gradient(dims, grad, self, indices);
   fill_contiguous(out, [&](Tensor dx) {
     dx.zero_().flatten(-dims).scatter_add_(-1, indices.flatten(-dims), grad.flatten(-dims));
   });
@@ -88,8 +107,26 @@ std::array<int64_t, 3> max_pool3d_sizes(Tensor self, List size, List stride, Lis
 
 }  // namespace
 
-std::tuple<at::Tensor, at::Tensor> max_pool3d_with_indices(Tensor self, List size, List stride,
-                                                           List padding, List dilation, bool ceil) {
+void average_into(const Windows& windows, Tensor self, Tensor out) {
+  fill_contiguous(out, [&](Tensor result) {
+    launch(windows, "window_average", false, self.contiguous(), result, {});
+  });
+}
+
+void check_pooled_gradient(int dims, Tensor grad, Tensor input, Tensor indices) {
+  check_same_dtype("pooling backward", "input", input, "grad_output", grad);
+  TORCH_CHECK(
+      grad.dim() == input.dim() && input.dim() > dims &&
+          grad.sizes().slice(0, grad.dim() - dims) == input.sizes().slice(0, grad.dim() - dims),
+      "pooling backward: Expected dimensions of the gradient that fit an input of shape ",
+      input.sizes(), ", but got ", grad.sizes());
+  TORCH_CHECK(
+      !indices.defined() || (indices.scalar_type() == at::kLong && indices.sizes() == grad.sizes()),
+      "pooling backward: expected int64 indices of shape ", grad.sizes());
+}
+
+Two max_pool3d_with_indices(Tensor self, List size, List stride, List padding, List dilation,
+                            bool ceil) {
   at::Tensor out =
       volume_for_max(self, max_pool3d_sizes(self, size, stride, padding, dilation, ceil));
   at::Tensor indices = new_tensor(out.sizes(), at::kLong, out.strides());
@@ -108,8 +145,7 @@ at::Tensor max_pool3d_with_indices_backward(Tensor grad, Tensor self, List size,
 
 void avg_pool3d_out(Tensor self, List size, List stride, List padding, bool, bool count_padding,
                     std::optional<int64_t> divisor, Tensor out) {
-  Windows windows{3, size, stride, padding, {}, count_padding, divisor};
-  fill_contiguous(out, [&](Tensor result) { windows.average(self.contiguous(), result); });
+  average_into({3, size, stride, padding, {}, count_padding, divisor}, self, out);
 }
 
 void avg_pool3d_backward_grad_input(Tensor grad, Tensor self, List size, List stride, List padding,
@@ -128,7 +164,7 @@ at::Tensor _adaptive_avg_pool3d(Tensor self, List size) {
               self.sizes());
   floating(self.scalar_type());
   at::Tensor out = volume_like(self, size);
-  fill_contiguous(out, [&](Tensor result) { Windows{3}.average(self.contiguous(), result); });
+  average_into({3}, self, out);
   return out;
 }
 

@@ -1,0 +1,65 @@
+// Everything that torch-ocl asks of the operating system. os_posix.cpp implements it.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ocl::os {
+
+// The OpenCL loader at `path`, or with none the system's. If it gives null, `problem` says why.
+void* open_loader(const std::string& path, std::string& problem);
+void* find_symbol(void* library, const char* name);
+
+// Makes libtorch's calls of a function in libc10 go to another. Returns whether there were any.
+bool redirect_torch_calls(std::string_view symbol, void* replacement);
+
+bool matches(const char* pattern, const std::string& name);  // as a shell would
+void call_in_forked_children(void (*function)());
+bool has_terminal();  // for errors
+std::vector<std::string> environment();
+void set_variable(const char* name, const char* value, bool overwrite);
+
+// Text that changes with the boot, the user, and the files of the drivers.
+std::string drivers_state();
+
+// Puts the process's signal handlers back when it is destroyed.
+std::shared_ptr<void> keep_signal_handlers();
+
+struct Unmap {
+  size_t size;
+  void operator()(char* address) const;
+};
+using Mapping = std::unique_ptr<char, Unmap>;
+
+// Addresses that fault unless they are `usable`. Null if there is no room.
+Mapping map(size_t size, bool usable);
+void prefer_huge_pages(void* address, size_t size);
+std::optional<size_t> available_memory();  // it counts the page cache as free
+
+// Empty if somebody else could have written the file. It marks the file as used.
+std::string read_if_trusted(const std::filesystem::path& path);
+
+// A reader sees the old file or the new one, never a part. Returns false on failure.
+bool write_atomically(const std::filesystem::path& path, const std::string& bytes);
+
+struct ChildResult {
+  std::string answer;
+  std::string problem;  // why it could not start
+  bool timed_out = false;
+  bool ended_itself = false;  // by exiting or by a fault, and not by a signal from outside
+};
+
+// Runs one of backend/programs, which lie beside this library, and waits for it to end. One that
+// adds nothing to its answer for `patience` is killed.
+ChildResult run_child(const std::string& name, std::vector<std::string> arguments = {},
+                      std::optional<std::chrono::seconds> patience = {});
+
+// For the child. Its answer has a pipe of its own, since drivers write to the standard streams.
+bool answer_parent(std::string_view bytes);
+void end_quietly_with_parent();  // and leave no core dump
+
+}  // namespace ocl::os

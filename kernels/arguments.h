@@ -1,0 +1,215 @@
+// The structs that kernels take as arguments. This file is both C++ and OpenCL C.
+//
+// A struct names its padding, since GPU compilers copy implicit padding through memory. Where a
+// field is a pair, it is height then width.
+#ifdef __cplusplus
+#pragma once
+#include <runtime/opencl.h>
+namespace ocl {
+using uint = cl_uint;
+using int4 = cl_int4;
+#else
+typedef long int64_t;
+typedef ulong uint64_t;
+#endif
+
+// A dimension's size, prepared so that dividing by it is a multiplication and a shift.
+typedef struct Extent {
+  uint size, magic, shift;
+#ifdef __cplusplus
+  Extent(int64_t size = 1);  // NOLINT: a size converts implicitly
+#endif
+} Extent;
+
+// A random generator's state.
+typedef struct {
+  uint64_t seed, offset;
+} Philox;
+
+// Pointwise and indexing kernels cut the innermost dimension into runs. A slot is one run of a row.
+typedef struct {
+  uint rank, slots, length, run, slots_per_item;
+  uint apart;              // pointwise: the step between a slot's elements
+  uint whole_rows, wraps;  // indexing: whether indices stay the same along a run; may be negative
+} Runs;
+
+enum { INDEXING_DIMS = 6 };
+typedef struct {
+  int64_t offset, repeat_stride;
+  int64_t size, step;  // of the dimension that an index tensor points into
+  int stride[INDEXING_DIMS];
+} IndexingOperand;
+
+// Reductions; see reduce/access.cl. TAG is the place of the output's offset on the kept side, and
+// of the element's index on the reduced side.
+enum { REDUCE_DIMS = 4, TAG = 4 };
+typedef struct {
+  int64_t of[5];  // the four inputs, and the tag
+} Offsets;
+
+typedef struct {
+  Offsets stride[REDUCE_DIMS];
+  int64_t length;  // of the innermost dimension
+  Extent extent[REDUCE_DIMS];
+  uint rank, slots, run, apart;
+} ReduceSide;
+
+typedef struct {
+  ReduceSide kept, reduced;
+  Offsets lane_stride;
+  int64_t outputs, field_stride;
+  int64_t read_at, write_at;  // among the partial results; negative for the inputs and the outputs
+  uint across, team, slots_per_part;
+  uint whole, magic;  // gpu: whether vectors are aligned, and as in TeamRows
+  Extent tiles;       // work-groups for each part
+} ReducePlan;
+
+typedef struct {
+  int64_t count, length, inner;
+  int members;
+  uint magic;  // (i * magic) >> 20 is i / length, for a place i in a staged block
+} TeamRows;
+
+// How far apart a sort's rows, and a row's stretches, are stored.
+typedef struct {
+  int row, stretch;
+} Spacing;
+
+// The target is contiguous along x, and the source along y.
+typedef struct {
+  int width, height, to_stride, from_stride;
+  Extent tiles_x, tiles_y, batch[2];
+  int to_batch[2], from_batch[2];
+} Transposition;
+
+// Products; see gemm/problem.cl.
+typedef struct {
+  Extent extent[4];
+  int size, rank, unused[2];
+} GemmAxis;
+
+// A place is an element's offset (x) and its position in the image (y, z and w).
+typedef struct {
+  int4 outer[4], depth[4];  // the step of each dimension of m or n, and of k
+  int4 origin, limit;
+  int64_t base, batch_stride;
+  int lowest, highest;       // the offsets that lie within the tensor
+  int along_depth, bounded;  // whether k is the contiguous index; whether there is an image
+} GemmOperand;
+
+typedef struct {
+  GemmAxis m, n, k;
+  GemmOperand a, b;
+  int4 result_m[4], result_n[4];  // steps in out (x) and in the addend (y)
+  int64_t out_base, out_batch_stride, addend_base, addend_batch_stride;
+  Extent tiles_m, tiles_n, splits;
+  int tile_m, tile_n, split_k;
+} Gemm;
+
+typedef struct {
+  int64_t batch_stride, channel_stride;  // of the image
+  int64_t coefficient_stride, tile_step, channel_step;
+  int row_stride, stride, height, width, top, left, channels, first_tile, channels_first, items;
+  Extent tiles, vectors, across, down;
+} WinogradLayout;
+
+// A strip of several rows has no dilation, and the stride STEP.
+typedef struct {
+  int in[2], out[2], stride[2], padding[2], dilation[2];
+  Extent spread[2];          // how far apart the input's pixels count, with zeros between them
+  Extent channels, columns;  // the latter are the filter's
+  int flipped;
+  int pitch;  // of the output's rows. A FOLDED output's only row counts as several of this length.
+} DepthwiseFilter;
+
+typedef struct {
+  Extent columns, rows;  // of an image's strips
+  int count;
+} Strips;
+
+typedef struct {
+  int64_t batch, row, column;  // strides
+  int rows, columns;
+} MatrixShape;
+
+typedef struct {
+  int64_t batch, head, token;
+} Strides;
+
+typedef struct {
+  Strides q, k, v, out, bias;
+  int64_t bias_key;
+  int queries, keys, causal, unused;
+  Extent heads, group;  // query heads: all of them, and those for one key head
+} AttentionLayout;
+
+typedef struct {
+  Strides grad, dq, dk, dv;
+} GradientStrides;
+
+// The pixels of a tile, or of its stage; see common/tile.cl.
+typedef struct {
+  int size[2];
+  float inverse[2];
+} Box;
+
+typedef struct {
+  Box results, stage;
+  Extent tiles[2];
+  int planes, planes_per_tile;
+} Tiling;
+
+// Both images are contiguous [planes, height, width, depth]. Channels count as planes or, stored
+// last, as depth.
+typedef struct {
+  int in[2], out[2], window[2], stride[2], padding[2], dilation[2];
+  int depth, adaptive, items;
+  Extent vectors, columns, rows;
+} Pooling;
+
+// Along one dimension, result i draws on the sources from (i * step + begin) / divisor up to
+// (i * step + end) / divisor, of those that exist. There are at most `most`.
+typedef struct {
+  int step, begin, end;
+  Extent divisor;
+  int sources, results, most;
+} Reach;
+
+typedef struct {
+  Tiling tiling;
+  Reach reach[2], windows[2];  // of this pass, and of the forward pass
+  int padding[2], dilation[2];
+  int is_block;  // whether each stage is one aligned block of the source
+} TiledPooling;
+
+// Windows that slide along one dimension, for pooling volumes and for padding.
+typedef struct {
+  Extent in, out;
+  int size, stride, padding, dilation;  // a size of 0 adapts
+} WindowAxis;
+
+typedef struct {
+  WindowAxis z, y, x;
+} WindowAxes;
+
+typedef struct {
+  Extent size, stride;
+  int taps, dilation, padding, windows;
+} FoldAxis;
+
+enum Filter { NEAREST, NEAREST_EXACT, LINEAR, CUBIC, SMOOTH_LINEAR, SMOOTH_CUBIC, SMOOTH_LANCZOS };
+
+// Each output has a span of inputs and room for `taps` weights; after the outputs' spans come the
+// inputs' spans of outputs.
+typedef struct {
+  Extent in, out;
+  int filter, taps, spans_at, weights_at;
+} ResampleAxis;
+
+typedef struct {
+  ResampleAxis z, y, x;
+} ResampleAxes;
+
+#ifdef __cplusplus
+}  // namespace ocl
+#endif
