@@ -9,7 +9,7 @@ demo: build
 	$(BIN)/python examples/mnist.py $(ARGS)
 
 test: build lint test-tools
-	$(BIN)/python -m pytest -n 2 --dist each $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist each $(ARGS)
 
 # Both schedules on Intel's runtime where there is one, as PoCL would compile for hours.
 # A CPU driver keeps megabytes for each program, so the tests run in parts, each under a cap.

@@ -1,16 +1,8 @@
 """Comparing a device's results with the CPU's, where rounding differs between the two."""
 
 import torch
-from helpers import inexact, to_device
+from helpers import bounds, inexact, to_device
 from torch.utils._pytree import tree_leaves, tree_map
-
-# Relative, and absolute.
-BOUNDS = {
-    torch.float16: (4e-3, 2e-3),
-    torch.bfloat16: (3e-2, 2e-2),
-    torch.float32: (1e-4, 5e-5),
-    torch.float64: (1e-7, 1e-7),
-}
 
 
 def in_float64(tensor):
@@ -68,7 +60,8 @@ def assert_as_good(got, want, precise, values=True):
         assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype)
         if not values:
             continue
-        rtol, atol = BOUNDS[theirs.dtype.to_real()] if inexact(theirs) else (0, 0)
+        rtol, atol = bounds(theirs.dtype, 1)  # the inputs are of that order
+        rtol *= 2  # both sides have rounded
         mine, theirs = in_float64(mine.detach().cpu()), in_float64(theirs.detach())
         near = mine.isclose(theirs, rtol, atol, equal_nan=True) if rtol else mine == theirs
         if rtol and not near.all():

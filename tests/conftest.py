@@ -1,21 +1,29 @@
-"""`make test` runs the suite on two workers at once, one for each schedule."""
+"""`make test` runs three workers at once, and `make test-full` the first two.
+
+0: the cpu schedule on the machine's driver, for the operators and for all that no other runs
+1: the gpu schedule on Intel's runtime, for the operators and half of the databases
+2: the cpu schedule on Intel's runtime, for the other half
+"""
 
 import gc
 import os
+import subprocess
 import sys
 import zlib
 from pathlib import Path
+from random import Random
 
 import pytest
 
-SECOND_WORKER = os.environ.get("PYTEST_XDIST_WORKER") == "gw1"
+WORKER = int(name[2:]) if (name := os.environ.get("PYTEST_XDIST_WORKER")) else None
 PARTS = 8  # of `make test-full`
-SECOND_WORKERS_FILES = ("test_oclgrind.py", "test_process_group.py")
-if "PYTEST_XDIST_WORKER" in os.environ:
-    os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if SECOND_WORKER else "cpu")
+UNDER_BOTH_SCHEDULES = ("ops", "test_compiler.py", "test_graphs.py", "test_mnist.py")
+UNDER_THE_GPU_SCHEDULE = ("test_oclgrind.py", "test_process_group.py")
+if WORKER is not None:
+    os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if WORKER == 1 else "cpu")
 # It compiles several times faster than PoCL, and has fp16 and sub-groups.
 INTEL_RUNTIME = Path(sys.prefix, "intel")
-if SECOND_WORKER and (INTEL_RUNTIME / "intel.icd").exists():
+if WORKER and (INTEL_RUNTIME / "intel.icd").exists():
     os.environ.setdefault("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
 os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
@@ -36,7 +44,15 @@ hypothesis.settings.load_profile("ours")
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the slow tests, and whole databases")
     parser.addoption("--part", type=int, choices=range(PARTS), help="run only this share of them")
+    commit = subprocess.getoutput("git rev-parse --short=7 HEAD 2>/dev/null") or "none"
+    parser.addoption("--sample", default=commit, help="any word, which picks the databases' cases")
     parser.addoption("--save-kernels", type=Path, help="a folder for the source of every program")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not config.getoption("full"):
+        repeat = f"make test ARGS=--sample={config.getoption('sample')}"
+        terminalreporter.write_line(f"To repeat this sample of the databases: {repeat}")
 
 
 def pytest_sessionfinish(session):
@@ -47,29 +63,33 @@ def pytest_sessionfinish(session):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Only operators depend on the schedule. The workers share the rest."""
-    if not collection_path.is_file() or "PYTEST_XDIST_WORKER" not in os.environ:
+    if not collection_path.is_file() or WORKER is None:
         return None
-    folder = collection_path.parent.name
-    if folder == "ops" or (folder == "databases" and config.getoption("full")):
-        return None
-    is_seconds = folder == "databases" or collection_path.name in SECOND_WORKERS_FILES
-    return None if is_seconds == SECOND_WORKER else True
+    names = {collection_path.parent.name, collection_path.name}
+    if "databases" in names:
+        workers = (0, 1) if config.getoption("full") else (1, 2)
+    elif names & {*UNDER_BOTH_SCHEDULES}:
+        workers = (0, 1)
+    else:
+        workers = (1,) if names & {*UNDER_THE_GPU_SCHEDULE} else (0,)
+    return None if WORKER in workers else True
 
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
-        lot = zlib.crc32(item.name.encode())
-        if not config.getoption("full"):
-            sample = item.get_closest_marker("sample")
-            return not item.get_closest_marker("slow") and not (sample and lot % sample.args[0])
-        is_once = item.get_closest_marker("once")
-        if is_once and "PYTEST_XDIST_WORKER" in os.environ and lot % 2 != SECOND_WORKER:
+        lot, is_once = zlib.crc32(item.name.encode()), item.get_closest_marker("once")
+        in_database = item.path.parent.name == "databases"
+        if is_once and WORKER is not None and lot % 2 != WORKER % 2:
             return False
-        # Other files stay whole, as their tests share fixtures.
-        is_sweep = is_once or item.path.parent.name == "databases"
-        part = (lot // 2 if is_sweep else zlib.crc32(item.path.name.encode())) % PARTS
-        return config.getoption("part") in (None, part)
+        if config.getoption("full"):
+            # Other files stay whole, as their tests share fixtures.
+            part = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
+            return config.getoption("part") in (None, part % PARTS)
+        draw = Random(config.getoption("sample") + item.name)
+        sample = item.get_closest_marker("sample")
+        if item.get_closest_marker("slow") or (sample and draw.randrange(*sample.args)):
+            return False
+        return not in_database or is_once or WORKER is None or draw.randrange(2) == WORKER % 2
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)

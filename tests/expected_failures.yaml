@@ -10,8 +10,26 @@ The general eigenvalue problem takes the CPU fallback:
 OpInfo expects these to refuse a Python number, but they take one, on the CPU too:
   ["errors clamp_m??", "errors __rmod__", "errors __rpow__", "errors __rsub__"]
 
+The CPU refuses every sample too, so there is nothing to compare:
+  - in_place float_power-float32
+  - second_order chalf-*
+  - second_order nn.functional.ctc_loss-*
+  - strided_out _batch_norm_with_update-*
+  - strided_out equal-*
+  - strided_out histogramdd-*
+
+PyTorch cannot vmap these on any device, or their first argument is no tensor:
+  ["vmap _batch_norm_with_update-*", "vmap _chunk_cat-*", "vmap allclose-*", "vmap broadcast_shapes-*",
+   "vmap column_stack-*", "vmap empty-*", "vmap empty_permuted-*", "vmap empty_strided-*", "vmap equal-*",
+   "vmap eye-*", "vmap histogramdd-*", "vmap item-*", "vmap nn.functional.rrelu-*", "vmap nonzero-*",
+   "vmap normal.number_mean-*", "vmap randint-*", "vmap randn-*", "vmap scalar_tensor-*",
+   "vmap signal.windows.*", "vmap unique-*", "vmap unique_consecutive-*"]
+
 The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.py holds ours to 1e-12:
-  ["dtype special.bessel_j0-float64", "dtype special.bessel_y1-float64"]
+  ["dtype special.bessel_j0-float64", "dtype special.bessel_y[01]-float64"]
+
+The CPU's float64 polygamma is further than 2e-10 from mpmath's, where ours is within 1e-15:
+  ["dtype polygamma.polygamma_n_[034]-float64"]
 
 The CPU loses the phase of Y0 at 1e30, where ours agrees with mpmath:
   ["edges_match_the_cpu special.bessel_y0"]

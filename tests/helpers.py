@@ -1,3 +1,4 @@
+import math
 import os
 import subprocess
 import sys
@@ -13,8 +14,9 @@ ROOT = Path(__file__).parents[1]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 DTYPES = [*FLOATS, *INTEGERS, torch.bool]
-# Relative to each value, and to the result's typical magnitude.
-TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+EXTREMES = [0, -0.0, 1e-30, -1e-30, 0.5, 20, -20, 88.5, -95, 700, -700]
+EXTREMES += [math.inf, -math.inf, math.nan]
+TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
 WIDEST = {False: torch.float64, True: torch.complex128}
 
 
@@ -40,14 +42,23 @@ def to_device(tensor):
     return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
+def in_both_formats(x):
+    return [x, x.movedim(1, -1).contiguous().movedim(-1, 1)]
+
+
+def bounds(dtype, magnitude):
+    """The relative and the absolute error allowed, among values of this typical magnitude."""
+    relative = TOLERANCE.get(dtype.to_real(), 0)
+    return relative, relative * magnitude
+
+
 def assert_matches(got, want, dtype=None):
     """`want` is a CPU result, which may be more precise than `got`, of `dtype`."""
     assert got.device.type == "ocl"
     assert got.dtype == (dtype or want.dtype)
-    rtol = TOLERANCE.get(got.dtype.to_real(), 0)
     want = want.detach()
-    finite = want[want.isfinite()].abs().double() if rtol else torch.zeros(0)
-    atol = rtol * finite.square().mean().sqrt().item() if finite.numel() else 0
+    finite = want[want.isfinite()].abs().double() if inexact(got) else torch.zeros(0)
+    rtol, atol = bounds(got.dtype, finite.square().mean().sqrt().item() if finite.numel() else 0)
     torch.testing.assert_close(
         got.detach().cpu().to(want.dtype), want, rtol=rtol, atol=atol, equal_nan=True
     )

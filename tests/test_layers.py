@@ -1,4 +1,4 @@
-"""No import goes in a circle, and no layer knows one above it."""
+"""The layout of the source: its layers, and the stems of its families."""
 
 import ast
 import graphlib
@@ -6,7 +6,11 @@ import importlib.util
 import re
 
 import pytest
+import torch
+import yaml
 from helpers import ROOT
+
+from _torch_ocl_build.codegen import schemas, table
 
 # From the bottom up. A module belongs to the longest name that it starts with.
 PYTHON_LAYERS = [
@@ -64,6 +68,47 @@ def test_python_imports_only_downwards():
 @pytest.mark.parametrize("layer", NATIVE_LAYERS)
 def test_the_backend_includes_only_downwards(layer):
     text = "".join(path.read_text() for path in (ROOT / "backend" / layer).iterdir())
-    included = set(re.findall(r'#include "(\w+)/', text)) - {"generated"}
+    included = set(re.findall(r'#include "(\w+)/', text)) - {"generated", "kernels"}
     assert included
     assert included <= set(NATIVE_LAYERS[: NATIVE_LAYERS.index(layer) + 1])
+
+
+def test_only_one_file_calls_the_operating_system():
+    pattern = re.compile(
+        r"#include <(?!ATen|c10|torch|pybind11|CL/|libkineto|output_base)(\S+\.h|csignal)>"
+    )
+    files = [path for path in (ROOT / "backend").glob("*/*") if pattern.search(path.read_text())]
+    assert [path.name for path in files] == ["os_posix.cpp"]
+
+
+FAMILIES = yaml.safe_load((ROOT / "backend/ops/table.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    "folder, shared",
+    [("backend/ops", "layout normalization table wrappers"), ("torch_ocl/_ops", "")],
+)
+def test_each_file_has_its_familys_stem(folder, shared):
+    stems = {path.stem for path in (ROOT / folder).glob("[a-z]*.*")}
+    others = {s for s in stems if not any(f"{s}_".startswith(f"{family}_") for family in FAMILIES)}
+    assert others == set(shared.split())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_familys_tests_and_kernels_share_its_stem(family):
+    assert (ROOT / f"tests/ops/test_{family}.py").exists()
+    sources = [*ROOT.glob(f"backend/ops/{family}*"), *ROOT.glob(f"torch_ocl/_ops/{family}.py")]
+    launched = re.findall(r'"(\w+)[\w/]*\.cl"', "".join(path.read_text() for path in sources))
+    assert set(launched) <= {family, "special"}
+
+
+def test_the_table_lists_every_overload():
+    operators = schemas.load()
+    listed = table.load((ROOT / "backend/ops/table.yaml").read_text(), operators)
+    known = {entry.operator for entries in listed.values() for entry in entries}
+    known |= {form for operator in known for form in operator.forms.values()}
+    for key in ("PrivateUse1", "AutogradPrivateUse1"):
+        names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
+        registered = {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
+        assert registered
+        assert registered <= {operator.name for operator in known}

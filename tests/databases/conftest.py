@@ -1,4 +1,4 @@
-"""PyTorch's own test databases. `make test` runs a fixed sample of them, and `--full` all."""
+"""PyTorch's own test databases. `make test` runs a sample of them, and `--full` all."""
 
 from pathlib import Path
 

@@ -59,10 +59,10 @@ def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=S
     samples = [
         s for s in op.sample_inputs("cpu", dtype, bool(derive)) if not s.kwargs.get("sparse")
     ]
-    compared = 0
+    compared, refusals = 0, []
     for sample in random.Random(0).sample(samples, len(samples)):
 
-        def evaluate(device, convert=arrange, sample=sample):
+        def evaluate(device, convert=lambda tensor: tensor, sample=sample):
             given = placed((sample.input, sample.args, sample.kwargs), device, convert)
 
             def apply(inputs):
@@ -82,17 +82,23 @@ def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=S
 
         try:
             want = evaluate("cpu")
-        except (RuntimeError, TypeError, ValueError, IndexError):
-            continue  # this form has no answer, as when a result cannot be stored in place
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            # This form has no answer, as when a result cannot be stored in place.
+            refusals.append(str(error).partition("\n")[0])
+            with pytest.raises(type(error)):
+                evaluate("ocl", arrange)
+                torch.ocl.synchronize()
+                pytest.fail(f"only the CPU refuses: {error}")
+            continue
         with Draws() as draws:
             evaluate("cpu")
         values = not (draws.seen or op.name.startswith(UNSPECIFIED) or op.name in SEEDED)
-        assert_as_good(evaluate("ocl"), want, lambda run=evaluate: run("cpu", in_float64), values)
+        got = evaluate("ocl", arrange)
+        assert_as_good(got, want, lambda run=evaluate: run("cpu", in_float64), values)
         compared += 1
         if compared == count:
             break
-    if not compared:
-        pytest.skip("the CPU refuses every sample in this form")
+    assert compared, f"both devices refuse every sample: {set(refusals)}"
 
 
 @pytest.mark.parametrize("op, dtype", cases(torch.float32))

@@ -27,20 +27,6 @@ def test_can_be_forbidden():
     )
 
 
-def test_what_pytorch_computes_through_host_pointers_is_refused():
-    x = torch.ones(8, device="ocl")
-    assert_expected_inline(
-        message_of(NotImplementedError, torch.choose_qparams_optimized, x, 8, 4, 0.1, 8),
-        """PyTorch's aten::choose_qparams_optimized takes only CPU tensors. Call .cpu() first.""",
-    )
-    assert "only CPU" in message_of(NotImplementedError, torch._saturate_weight_to_fp16, x[None])
-
-
-def test_a_shape_that_pytorch_reads_on_the_host_is_fetched():
-    x, shape = torch.arange(6, device="ocl"), torch.tensor([3, 2], device="ocl")
-    assert torch._reshape_from_tensor(x, shape).tolist() == [[0, 1], [2, 3], [4, 5]]
-
-
 def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
     x = torch.randn(9)
     got, want = (t.to(torch.float8_e5m2).abs() for t in (x.to("ocl"), x))

@@ -132,3 +132,23 @@ def test_memory_grows_linearly(no_garbage):
 
     workspace = 40 * 2**20  # at most two blocks of scores; all 4096^2 would take 64 MiB each
     assert peak(4096) < 8 * 4096 * 64 * 4 + workspace
+
+
+def test_attention_for_inference():
+    x, padding = random(2, 5, 12), torch.arange(5) >= torch.tensor([[5], [2]])
+    weights = random(36, 12) / 3, random(36), random(12, 12), random(12)
+    check(
+        lambda x, m, *w: torch.ops.aten._native_multi_head_attention(
+            x, x, x, 12, 3, *w, m, True, False, 1
+        ),
+        x,
+        padding,
+        *weights,
+    )
+    check(lambda x, bias: torch.ops.aten._transform_bias_rescale_qkv(x, bias, 2), x, weights[3])
+    check(
+        lambda x, m: torch._masked_softmax(x, m.expand_as(x).contiguous(), 2, 2),
+        x,
+        torch.arange(12) > 7,
+        grad=True,
+    )

@@ -34,3 +34,34 @@ def test_backward_with_frozen_statistics():
         return F.batch_norm(x, mean.to(x), variance.to(x), weight, bias)
 
     check(frozen, random(4, 6, 50), random(6), random(6), grad=True)
+
+
+def test_the_pieces_of_sync_batch_norm_make_batch_norm():
+    x, weight, bias, grad = random(6, 3, 5), random(3), random(3), random(6, 3, 5)
+    leaves, running = (
+        [t.clone().requires_grad_() for t in (x, weight, bias)],
+        [torch.zeros(3), torch.ones(3)],
+    )
+    ours = [t.to("ocl") for t in running]
+    out = F.batch_norm(leaves[0], *running, *leaves[1:], training=True)
+    want = [out, *torch.autograd.grad(out, leaves, grad), *running]
+
+    x, weight, bias, grad = (t.to("ocl") for t in (x, weight, bias, grad))
+    means, scales = map(
+        torch.stack,
+        zip(*(torch.batch_norm_stats(part, 1e-5) for part in x.split([2, 4])), strict=True),
+    )
+    counts = torch.tensor([10.0, 20], device="ocl")
+    stats = torch.batch_norm_gather_stats_with_counts(x, means, scales, *ours, 0.1, 1e-5, counts)
+    *sums, dweight, dbias = torch.batch_norm_backward_reduce(
+        grad, x, *stats, weight, True, True, True
+    )
+    dx = torch.batch_norm_backward_elemt(grad, x, *stats, weight, *sums, counts.int())
+    got = [torch.batch_norm_elemt(x, weight, bias, *stats, 1e-5), dx, dweight, dbias, *ours]
+    for mine, theirs in zip(got, want, strict=True):
+        assert_matches(mine, theirs)
+    check(
+        lambda x, *running: (torch.batch_norm_update_stats(x, *running, 0.1), running),
+        x.cpu(),
+        *running,
+    )

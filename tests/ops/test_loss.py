@@ -33,15 +33,6 @@ def test_mse(reduction):
     )
 
 
-def test_ctc_over_more_states_than_a_work_group():
-    def loss(x, labels):
-        return F.ctc_loss(
-            x.log_softmax(2), labels, [400, 390, 50], [150, 0, 140], zero_infinity=True
-        )
-
-    check(loss, random(400, 3, 9, dtype=torch.float64), torch.randint(1, 9, (290,)), grad=True)
-
-
 def test_a_probability_out_of_range_is_reported():
     with pytest.raises(RuntimeError, match="all elements of input should be between 0 and 1"):
         F.binary_cross_entropy(

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 from expecttest import assert_expected_inline
-from helpers import FLOATS, check, laid_out, message_of, random
+from helpers import FLOATS, assert_matches, check, laid_out, message_of, random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -74,3 +74,11 @@ def test_errors_name_their_cause():
         message_of(RuntimeError, torch.mm, a, torch.ones(3, 2)),
         """Expected all tensors to be on the same device, but mm got self on ocl:0 and mat2 on cpu""",
     )
+
+
+def test_products_of_mixed_dtypes():
+    a, b = random(20, 16, dtype=torch.int8), random(16, 8, dtype=torch.int8)
+    check(torch._int_mm, a, b)
+    check(torch._weight_int8pack_mm, random(3, 16), a, random(20), exact=True)
+    halves = (t.to("ocl").half() * 50 for t in (a, b))
+    assert_matches(torch.mm(*halves, out_dtype=torch.float32), a.float() @ b.float() * 2500)

@@ -1,29 +1,9 @@
-import math
-
 import pytest
 import torch
-import torch.nn.functional as F
 from expecttest import assert_expected_inline
-from helpers import DTYPES, FLOATS, check, laid_out, message_of, need, random, shapes, to_device
+from helpers import DTYPES, check, laid_out, message_of, random, shapes
 from hypothesis import given
 from hypothesis import strategies as st
-
-EXTREMES = [
-    0.0,
-    -0.0,
-    1e-30,
-    -1e-30,
-    0.5,
-    20,
-    -20,
-    88.5,
-    -95,
-    700,
-    -700,
-    math.inf,
-    -math.inf,
-    math.nan,
-]
 
 
 @given(st.data(), shapes())
@@ -81,52 +61,6 @@ def test_a_number_keeps_its_precision_beside_half():
     check(lambda t: t * 65536.0, torch.tensor([2.0**-10]).half(), exact=True)
 
 
-def test_wide_integers_are_exact():
-    x = torch.tensor([2**55 + 9, -(7**20), 20_000_001, -5, 0])
-    check(lambda x: (x + 3**25, x // -7, x % -7, x.fmod(7), x.abs(), x.clamp(max=2**55 + 8)), x)
-
-
-def test_integer_division_by_zero_does_not_crash():
-    x = to_device(torch.tensor([7, -(2**63)]))
-    assert x.div(to_device(torch.tensor([0, -1])), rounding_mode="trunc").tolist() == [0, -(2**63)]
-
-
-@pytest.mark.parametrize("function", [torch.exp, torch.erf, torch.tanh, torch.sigmoid])
-def test_functions_are_accurate(function):
-    x = torch.cat(
-        [torch.linspace(-87, 88, 200_001), torch.randn(200_000), torch.logspace(-30, 0, 999)]
-    )
-    torch.testing.assert_close(
-        function(x.to("ocl")).cpu().double(), function(x.double()), rtol=2e-6, atol=1e-37
-    )
-    extremes = torch.tensor(EXTREMES)
-    torch.testing.assert_close(
-        function(extremes.to("ocl")).cpu(),
-        function(extremes),
-        rtol=2e-6,
-        atol=1e-37,
-        equal_nan=True,
-    )
-
-
-@pytest.mark.parametrize("function", [F.silu, F.gelu, lambda x: F.gelu(x, approximate="tanh")])
-def test_activations_and_gradients_stay_finite(function):
-    check(function, torch.tensor([0.3, -0.3, 11, -11, 91, -91, 30_000, -30_000]), grad=True)
-
-
-def test_nan_passes_through_clamps():
-    x, y = torch.tensor(EXTREMES), torch.tensor(EXTREMES[::-1])
-    check(lambda x, y: (x.relu(), x.clamp(-1, 1), x.maximum(y), x.minimum(y)), x, y, exact=True)
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_arange_is_as_precise_as_on_the_cpu(dtype):
-    need(dtype)
-    got = torch.arange(-300, 300, 0.1, dtype=dtype, device="ocl").cpu()
-    want = torch.arange(-300, 300, 0.1, dtype=torch.float64)
-    torch.testing.assert_close(got.double(), want, rtol=torch.finfo(dtype).eps, atol=1e-12)
-
-
 def test_errors_name_their_cause():
     x = torch.ones(3, device="ocl")
     assert_expected_inline(
@@ -149,7 +83,3 @@ def test_errors_name_their_cause():
         message_of(RuntimeError, torch.bitwise_and, x, x),
         """aten::bitwise_and.Tensor has no OpenCL kernel for float32, and TORCH_OCL_FALLBACK=error forbids running it on the CPU""",
     )
-
-
-def test_abs_takes_bool_as_cuda_does():
-    assert torch.tensor([True, False], device="ocl").abs().tolist() == [True, False]

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import FLOATS, check, random
+from helpers import FLOATS, check, in_both_formats, random
 
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
@@ -59,3 +59,17 @@ def test_max_pool_with_ties_and_nan():
 )
 def test_average_pool(layout, pool):
     check(pool, random(3, 11, 37, 45).contiguous(memory_format=layout), grad=True)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: F.max_pool3d(x, 3, 2, 1, (1, 2, 1), ceil_mode=True),
+        lambda x: F.avg_pool3d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+        lambda x: F.adaptive_avg_pool3d(x, (4, 30, 5)),
+        lambda x: F.adaptive_max_pool3d(x, (4, 30, 5)),
+    ],
+)
+def test_pooling_volumes(pool):
+    for x in in_both_formats(random(2, 3, 9, 14, 17)):
+        check(pool, x, grad=True)

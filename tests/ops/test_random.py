@@ -168,3 +168,11 @@ def test_a_half_exponential_is_never_zero():
     x = torch.empty(100_000, dtype=torch.float16, device="ocl")
     assert x.exponential_(10_000).min().item() == 2**-24
     assert x.exponential_(math.inf).max().item() == 0
+
+
+def test_random_slopes_are_in_range_and_reach_the_gradient():
+    x = torch.linspace(-2, 2, 1000, device="ocl").requires_grad_()
+    y = F.rrelu(x, 0.1, 0.3, training=True)
+    [slopes] = torch.autograd.grad(y.sum(), x)
+    assert y.equal(x * slopes) and slopes[500:].eq(1).all()
+    assert 0.1 <= slopes[:500].min() < 0.11 < 0.29 < slopes[:500].max() < 0.3

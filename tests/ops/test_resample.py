@@ -1,13 +1,7 @@
-"""Interpolation, padding, grid sampling, and pooling over volumes."""
-
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import check, need, random
-
-
-def in_both_formats(x):
-    return [x, x.movedim(1, -1).contiguous().movedim(-1, 1)]
+from helpers import check, in_both_formats, need, random
 
 
 @pytest.mark.parametrize("size", [(64, 13), (5, 91), (50, 141)])
@@ -52,47 +46,12 @@ def test_bytes_round_as_on_the_cpu(mode, antialias):
             check(lambda x, size=size: F.interpolate(x, size, mode=mode, antialias=antialias), x)
 
 
-@pytest.mark.parametrize("mode", ["reflect", "replicate"])
-def test_padding(mode):
-    check(lambda x: F.pad(x, (8, 3, -2, 5, 1, 0), mode), random(2, 3, 4, 20, 9), grad=True)
-
-
-@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-def test_grid_sample(mode, padding):
-    x, grid = random(2, 5, 9, 12).transpose(1, 3), random(2, 30, 40, 2)
-    check(lambda x, grid: F.grid_sample(x, grid, mode, padding, False), x, grid, grad=True)
-    check(
-        lambda grid: F.grid_sample(x.detach().to(grid), grid, mode, padding, False), grid, grad=True
-    )
-
-
-@pytest.mark.parametrize(
-    "pool",
-    [
-        lambda x: F.max_pool3d(x, 3, 2, 1, (1, 2, 1), ceil_mode=True),
-        lambda x: F.avg_pool3d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
-        lambda x: F.adaptive_avg_pool3d(x, (4, 30, 5)),
-        lambda x: F.adaptive_max_pool3d(x, (4, 30, 5)),
-    ],
+@pytest.mark.skipif(
+    not hasattr(torch.ops.aten, "_upsample_lanczos2d_aa"), reason="this torch lacks it"
 )
-def test_pooling_volumes(pool):
-    for x in in_both_formats(random(2, 3, 9, 14, 17)):
-        check(pool, x, grad=True)
-
-
-def test_patches():
-    window = {"kernel_size": (3, 2), "dilation": (1, 2), "padding": (2, 1), "stride": (2, 1)}
+def test_lanczos():
     check(
-        lambda x: F.fold(F.unfold(x, **window).sin(), (20, 31), **window),
-        random(2, 3, 20, 31),
+        lambda x: F.interpolate(x, (7, 40), mode="lanczos", antialias=True),
+        random(1, 3, 20, 9),
         grad=True,
     )
-
-
-@pytest.mark.parametrize("dims", [2, 3])
-@pytest.mark.parametrize("mode", ["reflect", "replicate"])
-def test_padding_keeps_channels_last(mode, dims):
-    x = in_both_formats(random(2, 3, *[5] * dims))[1]
-    check(lambda x: F.pad(x, (1, 2) * dims, mode), x, grad=True)
-    assert F.pad(x.to("ocl"), (1, 2) * dims, mode).stride(1) == 1

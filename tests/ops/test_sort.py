@@ -44,27 +44,3 @@ def test_order_statistics_point_at_their_values():
         values, indices = (part.cpu() for part in function(x.to("ocl"), 1))
         for want in (function(x, 1).values, x.gather(1, indices[:, None])[:, 0]):
             torch.testing.assert_close(values, want, rtol=0, atol=0, equal_nan=True)
-
-
-@pytest.mark.parametrize("dim", [None, 0, 1])
-def test_unique(dim):
-    x = torch.randint(2, (3000, 11))
-    for function in (torch.unique, torch.unique_consecutive):
-        check(lambda x, f=function: f(x, return_inverse=True, return_counts=True, dim=dim), x)
-
-
-def test_search_and_histograms():
-    x, edges = random(50_000), random(300).sort().values
-    check(
-        lambda x, e: (torch.bucketize(x, e), torch.isin(x, x[:900]), x.histc(7, -2, 2)),
-        x,
-        edges,
-        exact=True,
-    )
-    check(lambda x, e: torch.histogram(x, e, weight=x.abs(), density=True), x, edges)
-    check(lambda i, w: (i.bincount(), i.bincount(w)), torch.randint(5000, x.shape), x, exact=True)
-
-
-def test_histc_takes_integers_as_cuda_does():
-    x = torch.randint(8, (1000,), dtype=torch.int32)
-    assert x.to("ocl").histc(8, 0, 7).cpu().equal(x.bincount().int())
