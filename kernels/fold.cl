@@ -30,6 +30,35 @@ ENTRY fold_image(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, 
 }
 #endif
 
+#ifdef KERNEL_fold_rows
+// The same under the cpu schedule, for a stride of 1 across. A work-item adds up one row.
+ENTRY fold_rows(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, long count) {
+  uint plane = get_global_id(0);
+  if (plane >= count) return;
+  int y = peel(&plane, down.size), width = across.size.size;
+  image += image_offset + get_global_id(0) * width;
+  for (int x = 0; x < width; x += LANES) {
+    vec total = 0;
+    for (int i = 0; i < down.taps; ++i) {
+      int row = window_of(down, y, i);
+      for (int j = 0; row >= 0 && j < across.taps; ++j) {
+        long tap = ((long)plane * down.taps + i) * across.taps + j;
+        global const BITS(T)* p =
+            columns + columns_offset + (tap * down.windows + row) * across.windows;
+        int first = x + across.padding - j * across.dilation;
+        if (first >= 0 && first + LANES <= across.windows) {
+          total += LOAD(T, p + first);
+        } else {
+          ints own = first + IOTA, inside = clamp(own, (ints)0, (ints)(across.windows - 1));
+          total += TO_MASK(own == inside) ? GATHER(T, p, inside) : (vec)0;
+        }
+      }
+    }
+    WRITE(T, image + x, 1, width - x, total);
+  }
+}
+#endif
+
 #ifdef KERNEL_fold_line
 // `line` is [outer, place, inner], and `windows` is [outer, window, inner, tap].
 ENTRY fold_line(OUT(T, line), IN(T, windows), FoldAxis axis, Extent inner, long count) {

@@ -6,11 +6,16 @@ ENTRY list_true(IN(b8, flags), long count, long run, OUT(i64, ends), OUT(i64, pl
   long own = get_global_id(0), begin = own * run;
   if (begin >= count) return;
   OPEN(flags), OPEN(ends);
-  long next = places && own ? ends[own - 1] : 0;
-  for (long i = begin; i < min(begin + run, count); ++i) {
-    if (!flags[i]) continue;
-    if (places) places[places_offset + next] = i;
-    ++next;
+  if (!places) {
+    long found = 0;
+    for (long i = begin; i < min(begin + run, count); ++i) found += flags[i] != 0;
+    ends[own] = found;
+    return;
   }
-  if (!places) ends[own] = next;
+  // A CPU would mispredict a branch, so it writes every place, over the last false one.
+  for (long i = begin, next = own ? ends[own - 1] : 0, end = ends[own]; next < end; ++i) {
+    bool is_true = flags[i];
+    if (CPU_SCHEDULE || is_true) places[places_offset + next] = i;
+    next += is_true;
+  }
 }

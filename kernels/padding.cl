@@ -1,11 +1,13 @@
 // Padding by reflection or replication of contiguous [planes, depth, height, width] volumes. A
-// work-item computes one element of the output, or of the input's gradient.
+// work-item computes RUN elements of the output, or of the input's gradient, a row at a time.
 #include "common/extent.cl"
 
-#define PARAMETERS WindowAxes a, uint items, OUT(T, in), OUT(T, out), int reflect
-#define START_AT(side)                        \
-  uint item = get_global_id(0), plane = item; \
-  int x = peel(&plane, a.x.side), y = peel(&plane, a.y.side), z = peel(&plane, a.z.side)
+#define PARAMETERS WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflect
+// The element `item` is at (z, y, x), and this work-item's share of that row ends before `stop`.
+#define START_AT(side)                                                                    \
+  uint plane = item;                                                                      \
+  int x = peel(&plane, a.x.side), y = peel(&plane, a.y.side), z = peel(&plane, a.z.side); \
+  int stop = RUN == 1 ? x + 1 : min(a.x.side.size, x + end - item)
 #define AT(side, i, j, k) \
   (side + side##_offset + \
    (((long)plane * a.z.side.size + (i)) * a.y.side.size + (j)) * a.x.side.size + (k))
@@ -17,10 +19,19 @@ INLINE int source(WindowAxis a, int out, bool reflect) {
 }
 
 ENTRY pad(PARAMETERS) {
-  if (get_global_id(0) >= items) return;
-  START_AT(out);
-  out[out_offset + item] =
-      *AT(in, source(a.z, z, reflect), source(a.y, y, reflect), source(a.x, x, reflect));
+  for (uint item = get_global_id(0) * RUN, end = min(item + RUN, count); item < end;) {
+    START_AT(out);
+    global const BITS(T)* row = AT(in, source(a.z, z, reflect), source(a.y, y, reflect), 0);
+    for (int step; x < stop; x += step, item += step) {
+      int i = x - a.x.padding;
+      step = LANES > 1 && i >= 0 && min((int)a.x.in.size - i, stop - x) >= LANES ? LANES : 1;
+      if (step > 1) {
+        STORE_LANES(LOAD_LANES(row + i), out + out_offset + item);
+      } else {
+        out[out_offset + item] = row[source(a.x, x, reflect)];
+      }
+    }
+  }
 }
 #endif
 
@@ -37,14 +48,31 @@ INLINE int next_copy(WindowAxis a, int i, int out, bool reflect) {
   return min((long)found + a.padding, (long)a.out.size);
 }
 
+// How many inputs in a row, from i on, have just one copy each.
+INLINE int count_plain(WindowAxis a, int i, bool reflect) {
+  int left = a.padding, right = a.out.size - a.in.size - left;
+  int first = left <= 0 ? -left : reflect ? left + 1 : 1;
+  return i < first ? 0 : (int)a.in.size - (right <= 0 ? -right : reflect ? right + 1 : 1) - i;
+}
+
 ENTRY pad_backward(PARAMETERS) {
-  if (get_global_id(0) >= items) return;
-  START_AT(in);
-  scalar sum = 0;
-  for (int i = -1; (i = next_copy(a.z, z, i + 1, reflect)) < a.z.out.size;)
-    for (int j = -1; (j = next_copy(a.y, y, j + 1, reflect)) < a.y.out.size;)
-      for (int k = -1; (k = next_copy(a.x, x, k + 1, reflect)) < a.x.out.size;)
-        sum += GET(T, AT(out, i, j, k));
-  PUT(T, in + in_offset + item, sum);
+  for (uint item = get_global_id(0) * RUN, end = min(item + RUN, count); item < end;) {
+    START_AT(in);
+    bool one_row = count_plain(a.z, z, reflect) > 0 && count_plain(a.y, y, reflect) > 0;
+    for (int step; x < stop; x += step, item += step) {
+      int plain = min(count_plain(a.x, x, reflect), stop - x);
+      step = clamp(plain, 1, LANES);
+      vec sum = 0;
+      if (one_row && plain > 0) {
+        sum = READ(T, AT(out, z + a.z.padding, y + a.y.padding, x + a.x.padding), 1, step);
+      } else {
+        for (int i = -1; (i = next_copy(a.z, z, i + 1, reflect)) < a.z.out.size;)
+          for (int j = -1; (j = next_copy(a.y, y, j + 1, reflect)) < a.y.out.size;)
+            for (int k = -1; (k = next_copy(a.x, x, k + 1, reflect)) < a.x.out.size;)
+              sum += READ(T, AT(out, i, j, k), step > 1, step);
+      }
+      WRITE(T, in + in_offset + item, 1, step, sum);
+    }
+  }
 }
 #endif

@@ -131,7 +131,7 @@ ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), I
 }
 #endif
 
-#ifdef KERNEL_resample
+#if defined(KERNEL_resample) || defined(KERNEL_resample_rows)
 #if BACKWARD
 #define FROM out
 #define TO in
@@ -149,7 +149,9 @@ ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), I
 #undef WEIGHT
 #define WEIGHT(a, own, span, i) 1
 #endif
+#endif
 
+#ifdef KERNEL_resample
 // A work-item computes a vector of one pixel: of its channels, or if it has only one, of the
 // planes.
 ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
@@ -179,6 +181,53 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
     }
   }
   WRITE(PIXEL, to + to_offset + AT(TO, z, y, x), channels > 1 ? 1 : PIXELS(TO), count, sum);
+}
+#endif
+
+#ifdef KERNEL_resample_rows
+#include "common/transpose.cl"
+
+// Planes of one channel under the cpu schedule. A work-item computes eight rows. It first blends
+// their source rows, a vector at a time. It then turns those, so that a lane is a row, and filters.
+ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to),
+                    IN(PIXEL, from), uint rows, local vec* columns) {
+  OPEN(spans), OPEN(weights), OPEN(from);
+  uint first = get_global_id(0) * 8;
+  int count = min(rows - first, 8u), width = a.x.FROM.size, length = a.x.TO.size;
+  const vec nothing = BACKWARD ? 0.0f : -0.0f;
+  for (int k = 0; k < (width + 7) / 8 * 8; ++k) columns[k] = nothing;
+  for (int r = 0; r < count; ++r) {
+    uint plane = first + r;
+    int y = peel(&plane, a.y.TO), z = peel(&plane, a.z.TO);
+    int2 zs = SPAN(a.z, z), ys = SPAN(a.y, y);
+    for (int i = zs.x; i < zs.y; ++i) {
+      for (int j = ys.x; j < ys.y; ++j) {
+        scalar weight = WEIGHT(a.z, z, zs, i) * WEIGHT(a.y, y, ys, j);
+        long row = (((long)plane * a.z.FROM.size + i) * a.y.FROM.size + j) * width;
+        for (int k = 0; k < width; k += 8)
+          columns[k + r] += weight * READ(PIXEL, from + row + k, 1, width - k);
+      }
+    }
+  }
+  vec v[8];
+  for (int k = 0; k < width; k += 8) {
+    EACH(i, 8) v[i] = columns[k + i];
+    transpose8(v);
+    EACH(i, 8) columns[k + i] = v[i];
+  }
+  to += to_offset + (long)first * length;
+  for (int left = 0; left < length; left += 8) {
+    EACH(i, 8) {
+      int x = min(left + i, length - 1);
+      int2 xs = SPAN(a.x, x);
+      v[i] = nothing;
+      COLD_LOOP for (int k = xs.x; k < xs.y; ++k) v[i] += WEIGHT(a.x, x, xs, k) * columns[k];
+    }
+    transpose8(v);
+    EACH(r, 8) {
+      if (r < count) WRITE(PIXEL, to + (long)r * length + left, 1, length - left, v[r]);
+    }
+  }
 }
 #endif
 

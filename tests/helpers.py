@@ -114,6 +114,15 @@ def shapes(largest=200_000):
     return st.lists(sizes, max_size=5).filter(lambda shape: torch.Size(shape).numel() <= largest)
 
 
+def count_launches(function):
+    with torch.profiler.profile() as profile:
+        function()
+        torch.ocl.synchronize()
+    launches = sum(event.device_type.name != "CPU" for event in profile.events())
+    assert launches
+    return launches
+
+
 def python(*arguments, status=0, timeout=900, **environment):
     """Runs a new interpreter. A variable given as None is removed."""
     merged = {**os.environ, **environment}

@@ -61,6 +61,10 @@ def _recurrent(cell: Callable[..., Any], x: Tensor, *weights: Tensor) -> Tensor:
     return cell(x, (x, x), *weights)[0] if cell is torch.lstm_cell else cell(x, x, *weights)
 
 
+def _layer(run: Callable[..., Any], x: Tensor, h: Tensor, *weights: Tensor) -> Tensor:
+    return run(x, (h, h) if run is torch.lstm else h, weights, False, 1, 0.0, True, False, False)[0]
+
+
 def _random_numbers(ones: Tensor) -> Tensor:
     """Whether each mean is within six standard errors."""
     ones = torch.ones_like(ones)
@@ -85,8 +89,14 @@ def _resized_bytes(x: Tensor) -> Tensor:
     return F.interpolate((x > 0).byte() * 200, scale_factor=2, mode="bicubic")
 
 
-def _nearly_diagonal_svd(corner: Tensor) -> Tensor:
-    return linalg.svdvals(torch.block_diag(corner[:2, :2], torch.eye(63, device=corner.device)))
+def _as_if_large(function: Callable[[Tensor], Tensor], reduction: str, a: Tensor) -> Tensor:
+    _C.set_tuning({"spectrum": "tridiagonal", "tridiagonal": reduction})
+    return function(a)
+
+
+def _from_eigenvectors(a: Tensor) -> Tensor:
+    values, vectors = linalg.eigh(a)
+    return vectors * values @ vectors.T
 
 
 def _gptq(x: Tensor, scales: Tensor) -> Tensor:
@@ -123,9 +133,11 @@ SMALL = {
     ),
     "special functions": _both_ways(lambda x: (x.abs() + 1).lgamma() + x.i0(), (9,)),
     "transposition": _hot(lambda x: x.t().contiguous(), (67, 65)),
+    "joining": _hot(lambda x, y: torch.cat([x, y[:, 1:], x], 1), (3, 11), (3, 4)),
     "reductions": _hot(lambda x: x.sum(0) * x.mean() + x.var(1).amax(), (67, 65)),
     "matrix product": _hot(F.linear, (19, 21), (37, 21), (37,)),
     "deep product": _hot(torch.mm, (9, 600), (600, 9)),
+    "small products": _forward(torch.bmm, (65, 3, 2), (65, 2, 3)),
     "thin product": _both_ways(F.linear, (2, 131), (35, 131)),
     "thin product, aligned": _hot(F.linear, (3, 40), (48, 40)),
     "convolution": _hot(partial(F.conv2d, padding=1), _image, (4, 5, 3, 3)),
@@ -164,17 +176,24 @@ SMALL = {
     "embedding bag": _both_ways(lambda x: F.embedding_bag(_places(x, 6, 3).view(2, 3), x), (3, 5)),
     "masks": _forward(lambda x: x[x > 0], (1030,)),
     "sort": _forward(lambda x: x.sort().values + x.topk(9).values.sum(), (1, 2200)),
+    "sort, two tiles": _forward(lambda x: x.sort().values, (1030,)),
+    "median": _forward(torch.median, (4100,)),
     "scan": _both_ways(lambda x: x.cumsum(1).cummax(0).values, (2, 1100)),
     "search": _forward(lambda x: torch.searchsorted(x.sort().values, x) + x.histc(9), (9,)),
     "FFT": _both_ways(lambda x: torch.fft.rfft(x).abs(), (17,)),
+    "real FFT": _both_ways(lambda x: torch.fft.irfft2(torch.fft.rfft2(x) * 2), (3, 24)),
+    "FFT, large prime": _forward(lambda x: torch.fft.fft(x).abs(), (67,)),
     "Cholesky and LU": _both_ways(lambda a: linalg.solve(linalg.cholesky(a @ a.T), a), (5, 40)),
     "QR": _forward(lambda a: torch.mm(*linalg.qr(a)), (7, 5)),
     "SVD": _both_ways(linalg.svdvals, (7, 5)),
-    "SVD, many columns": _forward(_nearly_diagonal_svd, (3, 3)),
+    "SVD, many columns": _forward(partial(_as_if_large, linalg.svdvals, "whole"), (4, 3)),
+    "eigenvectors": _forward(partial(_as_if_large, _from_eigenvectors, "by column"), (5, 5)),
     "LDL": _forward(_ldl, (6, 6)),
     "LDL, by column": _forward(_ldl_by_column, (6, 6)),
     "LSTM": _both_ways(partial(_recurrent, torch.lstm_cell), (2, 5), (20, 5), (20, 5)),
     "GRU": _both_ways(partial(_recurrent, torch.gru_cell), (2, 5), (15, 5), (15, 5)),
+    "LSTM layer": _both_ways(partial(_layer, torch.lstm), (3, 2, 4), (1, 2, 5), (20, 4), (20, 5)),
+    "GRU layer": _both_ways(partial(_layer, torch.gru), (3, 2, 4), (1, 2, 5), (15, 4), (15, 5)),
     "foreach": _forward(_foreach, (3,), (1030,)),
     "AdamW": _forward(_adamw, (70,), (70,)),
     "random numbers": _forward(_random_numbers, (500,)),

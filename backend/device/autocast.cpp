@@ -65,6 +65,10 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, library) {
   apply<Policy::widest>(library, {AT_FORALL_PROMOTE(OCL_NAME)});
   // The transformer layers leave their fast path only for CUDA's autocast.
   apply<Policy::lower>(library, {"_native_multi_head_attention", "_transformer_encoder_layer_fwd"});
+  // CUDA casts these within cuDNN's operator.
+  apply<Policy::lower>(library,
+                       {"gru.data", "gru.input", "lstm.data", "lstm.input", "rnn_relu.data",
+                        "rnn_relu.input", "rnn_tanh.data", "rnn_tanh.input"});
   // CUDA reaches float32 in the first three by other routes, and refuses the last.
   apply<Policy::fp32>(
       library, {"cross_entropy_loss", "norm.Scalar", "norm.ScalarOpt_dim", "binary_cross_entropy"});

@@ -1,6 +1,8 @@
 // Convolution as an implicit product: no unfolded copy of the image is ever stored.
 #include "engines/convolve.h"
 
+#include <ATen/ops/empty.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -43,9 +45,9 @@ Convolution with_weights_like(Convolution conv, const at::Tensor& image) {
   return conv;
 }
 
-// The pixels of x at `phase` modulo the stride, which only some of the taps reach.
-void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArrayRef phase) {
-  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+// The product that gives x, as yet without the image's dimensions.
+Product start_x_product(const Convolution& conv, const at::Tensor& x, const at::Tensor& bias) {
+  const auto& [unused, w, y, stride, padding, dilation, groups] = conv;
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   Product product{.a = {w}, .b = {y}, .out = x, .addend = bias};
   product.m = {
@@ -57,6 +59,13 @@ void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArray
                    {outputs * y.stride(1)},
                    inputs * x.stride(1),
                    inputs * bias_stride(bias)};
+  return product;
+}
+
+// The pixels of x at `phase` modulo the stride, which only some of the taps reach.
+void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArrayRef phase) {
+  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+  Product product = start_x_product(conv, x, bias);
   for (size_t d = 0; d < phase.size(); ++d) {
     int64_t taps = w.size(d + 2), first = 0, period = stride[d] / std::gcd(stride[d], dilation[d]);
     auto reach = [&] { return phase[d] + padding[d] - first * dilation[d]; };
@@ -75,6 +84,55 @@ void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArray
   follow(product.n, &Dim::b);
   follow(product.k, &Dim::b);
   multiply(std::move(product));
+}
+
+// Whether there are several phases, and all that any tap reaches have as many taps.
+bool has_even_phases(const Convolution& conv) {
+  int64_t phases = 1;
+  for (size_t d = 0; d < conv.stride.size(); ++d) {
+    int64_t taps = conv.w.size(d + 2), stride = conv.stride[d];
+    if (stride > 1 && (conv.dilation[d] > 1 || (taps > stride && taps % stride))) return false;
+    phases *= std::min(taps, stride);
+  }
+  return phases > 1 && (conv.groups == 1 || conv.w.size(1) > 1);
+}
+
+void fill_gaps(const at::Tensor& x, const at::Tensor& bias) {
+  at::DimVector shape(x.dim() - 1, 1);
+  shape[0] = -1;
+  bias.defined() ? x.copy_(bias.view(shape)) : x.zero_();
+}
+
+// One product, in which the phases count among the rows. It writes whole strides, so an image that
+// starts or ends within one is cut from a larger.
+void compute_even_phases(const Convolution& conv, const at::Tensor& bias, bool has_gaps) {
+  const auto& [given, w, y, stride, padding, dilation, groups] = conv;
+  at::DimVector sizes(given.sizes());
+  for (size_t d = 0; d < stride.size(); ++d)
+    sizes[d + 2] = round_up(sizes[d + 2] + padding[d] % stride[d], stride[d]);
+  at::Tensor x = given.sizes() == at::IntArrayRef(sizes)
+                     ? given
+                     : at::empty(sizes, given.options(), given.suggest_memory_format());
+  if (has_gaps) fill_gaps(x, bias);
+  Product product = start_x_product(conv, x, bias);
+  at::Tensor wanted = x;
+  for (size_t d = 0; d < stride.size(); ++d) {
+    int64_t taps = w.size(d + 2), step = w.stride(d + 2);
+    move_origin(product.b, d, padding[d] / stride[d]);
+    product.m.push_back({.size = std::min(taps, stride[d]), .a = {step}, .out = x.stride(d + 2)});
+    product.n.push_back({.size = x.size(d + 2) / stride[d],
+                         .b = pixels(y, d, 1),
+                         .out = stride[d] * x.stride(d + 2)});
+    product.k.push_back({.size = ceil_div(taps, stride[d]),
+                         .a = {stride[d] * step},
+                         .b = pixels(y, d, -dilation[d])});
+    wanted = wanted.narrow(d + 2, padding[d] % stride[d], given.size(d + 2));
+  }
+  std::ranges::stable_sort(product.m, {}, &Dim::out);
+  follow(product.n, &Dim::b);
+  follow(product.k, &Dim::b);
+  multiply(std::move(product));
+  if (!x.is_same(given)) given.copy_(wanted);
 }
 
 }  // namespace
@@ -129,11 +187,8 @@ void compute_x(const Convolution& given, const at::Tensor& bias) {
     has_gaps |=
         conv.w.size(d + 2) < conv.stride[d] || std::gcd(conv.stride[d], conv.dilation[d]) > 1;
   }
-  if (has_gaps) {
-    at::DimVector shape(rank + 1, 1);
-    shape[0] = -1;
-    bias.defined() ? conv.x.copy_(bias.view(shape)) : conv.x.zero_();
-  }
+  if (has_even_phases(conv)) return compute_even_phases(conv, bias, has_gaps);
+  if (has_gaps) fill_gaps(conv.x, bias);
   at::DimVector phase(rank, 0);
   for (size_t d = 0; d < rank;) {
     compute_phase(conv, bias, phase);

@@ -1,4 +1,5 @@
 // Triangular solves and factorisations, each by halving down to a panel.
+#include "engines/gemm.h"
 #include "engines/linalg.h"
 
 namespace ocl {
@@ -28,7 +29,9 @@ at::Tensor block(const at::Tensor& a, int64_t top, int64_t bottom, int64_t left,
 }
 
 void subtract_product(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b) {
-  if (c.numel()) c.baddbmm_(a, b, 1, -1);
+  if (c.numel() == 0) return;
+  // The operator would take blocks of one matrix for overlapping, and copy the result.
+  c.is_complex() ? void(c.baddbmm_(a, b, 1, -1)) : multiply(c, a, b, c, -1, 1);
 }
 
 void cholesky_from(const at::Tensor& a, const at::Tensor& info, int32_t first) {
@@ -72,11 +75,13 @@ void solve_triangular(const at::Tensor& a, const at::Tensor& b, bool upper, bool
   int64_t n = a.size(1), cut = half_of(n);
   if (b.numel() == 0) return;
   if (n <= kPanel) {
-    int32_t items = to_int32(b.size(0) * b.size(2));
     Variant variant = variant_for(b);
+    if (variant.cpu_schedule && !b.is_complex() && b.size(2) > 4) variant.lanes = 8;
+    Extent vectors = ceil_div(b.size(2), variant.lanes);
+    int32_t items = to_int32(b.size(0) * vectors.size);
     variant.work = kWorkPerLoad * items * n * n;
     return variant.launch("linalg/solve.cl", "solve_triangular", items, a, shape_of(a), b,
-                          shape_of(b), items, upper, unit_diagonal, a.is_conj());
+                          shape_of(b), vectors, items, upper, unit_diagonal, a.is_conj());
   }
   std::pair<int64_t, int64_t> first{0, cut}, second{cut, n};
   if (upper) std::swap(first, second);

@@ -3,15 +3,12 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "engines/reduce.h"
+#include "engines/tensor_table.h"
 
 namespace ocl {
 namespace {
-
-// These fill the 1,024 bytes of arguments that every device takes; see kernels/foreach/table.cl.
-constexpr size_t kBuffers = 20, kTableWords = 208, kMostEntries = 64;
 
 int64_t chunk_size(const Variant& variant) {
   return variant.cpu_schedule ? 16384 : 16 * variant.lanes * variant.group();
@@ -60,11 +57,8 @@ bool Foreach::fits() const {
                     tensor.is_privateuseone() && tensor.get_device() == device.index &&
                     !tensor.is_neg() && tensor.is_non_overlapping_and_dense() &&
                     (list.use ? same_layout(tensor, first[i]) : tensor.numel() == 1);
-      // The table holds lengths and offsets in 32 bits.
-      if (!usable || (tensor.numel() &&
-                      (!tensor.const_data_ptr() ||
-                       locate(tensor.const_data_ptr()).offset / tensor.itemsize() + tensor.numel() >
-                           UINT32_MAX))) {
+      if (!usable ||
+          (tensor.numel() && !TensorTable::reaches(tensor, tensor.itemsize(), tensor.numel()))) {
         return false;
       }
     }
@@ -77,47 +71,20 @@ bool Foreach::fits() const {
 }
 
 void Foreach::launch(Variant& variant, const char* file, const char* name) const {
-  size_t number_words = c10::elementSize(variant.math) / 4, slot_words = ceil_div(lists_.size(), 4);
-  size_t entry_words = 2 + lists_.size() + slot_words + numbers_.size() * number_words;
-  size_t capacity = std::min(kTableWords / entry_words, kMostEntries);
-  variant.set("LISTS", lists_.size()).set("ENTRY_WORDS", entry_words).set("CAPACITY", capacity);
-  Kernel& kernel = variant.set("CHUNK", chunk_size(variant)).kernel(file, name);
-
-  std::vector<uint32_t> table(1 + capacity * entry_words);
-  std::vector<const Buffer*> buffers;
-  uint32_t &count = table[0], chunks = 0;
-  auto flush = [&] {
-    Launch call(kernel);
-    call.bytes(table.data(), table.size() * sizeof(uint32_t));
-    for (size_t slot = 0; slot < kBuffers; ++slot) {
-      cl_mem memory = slot < buffers.size() ? buffers[slot]->memory.get() : nullptr;
-      call.bytes(&memory, sizeof memory);
-    }
-    call.submit(current_queue(variant.device), chunks, variant.group());
-    count = chunks = 0;
-    buffers.clear();
-  };
+  size_t number_words = c10::elementSize(variant.math) / 4;
+  TensorTable table(variant, file, name,
+                    {lists_.size(), numbers_.size() * number_words, chunk_size(variant)});
   for (size_t i = 0; i < lists_[0].tensors.size(); ++i) {
-    int64_t length = lists_[0].at(i).numel();
-    if (length == 0) continue;
-    if (count == capacity || buffers.size() + lists_.size() > kBuffers) flush();
-    uint32_t* word = &table[1 + count++ * entry_words];
-    *word++ = std::exchange(chunks, chunks + ceil_div(length, chunk_size(variant)));
-    *word++ = length;
-    auto* slots = reinterpret_cast<uint8_t*>(word + lists_.size());
-    for (const List& list : lists_) {
-      auto [buffer, offset] = locate(list.at(i).data_ptr(), variant.device);
-      *word++ = offset / list.at(i).itemsize();
-      size_t slot = *slots++ = std::ranges::find(buffers, buffer) - buffers.begin();
-      if (slot == buffers.size()) buffers.push_back(buffer);
-    }
-    word += slot_words;
+    c10::SmallVector<at::Tensor, 8> tensors;
+    c10::SmallVector<uint32_t, 16> words;
+    for (const List& list : lists_) tensors.push_back(list.at(i));
     for (const auto& [unused, values] : numbers_) {
-      int64_t bits = number_bits(values[values.size() > 1 ? i : 0], variant.math);
-      std::memcpy(std::exchange(word, word + number_words), &bits, 4 * number_words);
+      uint64_t bits = number_bits(values[values.size() > 1 ? i : 0], variant.math);
+      for (size_t word = 0; word < number_words; ++word) words.push_back(bits >> 32 * word);
     }
+    if (int64_t length = tensors[0].numel()) table.add(length, tensors, words);
   }
-  flush();
+  table.finish();
 }
 
 void Foreach::run(const std::string& body, const std::string& setup) const {

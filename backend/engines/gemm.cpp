@@ -62,7 +62,7 @@ void swap_sides(Product& product) {
 
 void launch(const Product& product) {
   gemm::Call call(product);
-  if (gemm::try_few_rows(call) || gemm::try_depthwise(call)) return;
+  if (gemm::try_small(call) || gemm::try_few_rows(call) || gemm::try_depthwise(call)) return;
   on_cpu_schedule() ? gemm::multiply_on_cpu(call) : gemm::multiply_on_gpu(call);
 }
 

@@ -46,6 +46,7 @@ class Call {
 inline bool has_few_rows(int64_t m, int64_t n, int64_t k) { return m <= 8 && m < n && k >= 32; }
 
 // Each returns false, having done nothing, for a product that is not its kind.
+bool try_small(Call& call);
 bool try_few_rows(Call& call);
 bool try_depthwise(Call& call);
 

@@ -1,4 +1,5 @@
-// Products with one row for each of many channels: depthwise convolution.
+// Products too thin for tiles: many small ones, and those with one row for each of many channels,
+// as in depthwise convolution.
 #include <ATen/ops/empty.h>
 
 #include "engines/gemm_problem.h"
@@ -30,6 +31,23 @@ void merge_taps(const Product& product, const at::Tensor& partials) {
 }
 
 }  // namespace
+
+bool try_small(Call& call) {
+  constexpr int kDeepest = 32;
+  const Gemm& p = call.problem;
+  bool cpu = on_cpu_schedule();
+  if (!call.is_plain() || call.product.batch.size < 64 || p.k.size > kDeepest ||
+      std::max(p.m.size, p.n.size) > (cpu ? 32 : 8)) {
+    return false;
+  }
+  Variant variant = call.variant(1).set("DEEPEST", kDeepest);
+  if (!cpu) variant.lanes = 1;
+  if (p.n.size % 16 == 0) variant.widen_vectors();
+  Extent columns = cpu ? 1 : p.n.size, rows = cpu ? 1 : p.m.size;
+  int32_t items = to_int32(call.product.batch.size * rows.size * columns.size);
+  call.launch(variant, "gemm/small.cl", "gemm_small", items, columns, rows, items);
+  return true;
+}
 
 bool try_depthwise(Call& call) {
   const Gemm& p = call.problem;

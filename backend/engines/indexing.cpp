@@ -50,9 +50,12 @@ void launch(Variant& variant, const char* name, const Places& places, at::Tensor
     whole_rows &= i < 2 || iter.ndim() == 0 || iter.shape()[0] == 1 || iter.strides(i)[0] == 0;
   }
   int64_t length = iter.ndim() ? iter.shape()[0] : 1, rank = std::max(iter.ndim(), 1);
-  int64_t run = !variant.cpu_schedule ? (whole_rows ? variant.lanes : 1)
-                : repeat.count > 1    ? 256
-                                      : 8192;
+  // A CPU walks the repeated dimension innermost, if its values lie closest along that.
+  int64_t run =
+      !variant.cpu_schedule ? (whole_rows ? variant.lanes : 1)
+      : repeat.count == 1   ? 8192
+      : repeat.count >= 8 && repeat.strides[0] < stride_of(iter, 0, 0, iter.element_size(0)) ? 1
+                                                                                             : 256;
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t work = std::max<int64_t>(std::min(run, length), 8) * repeat.count;
   int64_t slots_per_item = variant.cpu_schedule ? ceil_div(8192, work) : 1;

@@ -1,9 +1,11 @@
 // Eigenvalues of Hermitian matrices and singular values, by Jacobi's rotations of columns. They
-// keep G = A V for a unitary V, until V^H G is diagonal or until G's columns are orthogonal.
+// keep G = A V for a unitary V, until V^H G is diagonal or until G's columns are orthogonal. Large
+// eigenproblems go by way of a tridiagonal matrix instead.
 #include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/real.h>
 
 #include "engines/linalg.h"
+#include "runtime/tuning.h"
 
 namespace ocl {
 namespace {
@@ -13,6 +15,21 @@ using namespace linalg;
 constexpr int32_t kUsualSweeps = 10, kMostSweeps = 60;
 // Up to here one work-group does all the sweeps, with no wait for the host.
 constexpr int64_t kMostColumnsForAGroup = 64;
+
+bool is_large(int64_t columns) {
+  return columns > kMostColumnsForAGroup ||
+         (columns > 1 && choose(current_device(), "spectrum", {"Jacobi", "tridiagonal"}, 0) == 1);
+}
+
+// The largest magnitude of each matrix, or 1, as [batch, 1, 1].
+at::Tensor scale_of(const at::Tensor& a) {
+  at::Tensor scale = a.abs().amax({1, 2}, /*keepdim=*/true);
+  return scale.masked_fill_(scale.eq(0), 1);
+}
+
+at::Tensor is_not_finite(const at::Tensor& scale) {
+  return scale.isfinite().logical_not_().view(-1);
+}
 
 struct Rotated {
   at::Tensor g, v;   // for A over `scale`
@@ -28,14 +45,21 @@ Rotated rotate(const at::Tensor& a, bool eigen, const at::Tensor& info) {
   int32_t split = to_int32(round_up(m, variant.lanes)),
           length = to_int32(split + round_up(n, variant.lanes));
   at::Tensor columns = a.new_zeros({batch, n, length});
-  Rotated result{columns.narrow(2, 0, m).mT(), columns.narrow(2, split, n).mT(),
-                 a.abs().amax({1, 2}, /*keepdim=*/true)};
-  result.scale.masked_fill_(result.scale.eq(0), 1);
-  result.g.copy_(a).div_(result.scale);
-  result.v.diagonal(0, 1, 2).fill_(1);
+  Rotated result{columns.narrow(2, 0, m).mT(), columns.narrow(2, split, n).mT(), scale_of(a)};
+  bool large = is_large(n);
+  if (large) {
+    // The eigenvectors of A^H A are nearly V, which leaves few sweeps to do.
+    at::Tensor scaled = a.div(result.scale);
+    at::Tensor guess = eigh_by_tridiagonal(scaled.mH().bmm(scaled), /*with_vectors=*/true).second;
+    result.v.copy_(guess);
+    result.g.copy_(scaled.bmm(guess));
+  } else {
+    result.g.copy_(a).div_(result.scale);
+    result.v.diagonal(0, 1, 2).fill_(1);
+  }
 
   int32_t count = to_int32(n), pairs = (n + 1) / 2;
-  if (n <= kMostColumnsForAGroup || (variant.cpu_schedule && batch > 1)) {
+  if (!large || (variant.cpu_schedule && batch > 1)) {
     launch_for_each(variant, "linalg/jacobi.cl", "all_sweeps", kUsualSweeps * 2.0 * n * n * length,
                     columns, count, split, length, info, kMostSweeps);
   } else {
@@ -50,7 +74,7 @@ Rotated rotate(const at::Tensor& a, bool eigen, const at::Tensor& info) {
       }
     }
   }
-  info.masked_fill_(result.scale.isfinite().logical_not_().view(-1), 1);
+  info.masked_fill_(is_not_finite(result.scale), 1);
   // One step of Newton and Schulz removes what rounding took from V's orthogonality.
   if (n > kPanel) result.v = result.v.baddbmm(result.v, result.v.mH().bmm(result.v), 1.5, -0.5);
   return result;
@@ -62,7 +86,14 @@ at::Tensor in_order(const at::Tensor& matrix, const at::Tensor& order) {
 
 }  // namespace
 
-std::pair<at::Tensor, at::Tensor> eigh(const at::Tensor& a, const at::Tensor& info) {
+std::pair<at::Tensor, at::Tensor> eigh(const at::Tensor& a, bool with_vectors,
+                                       const at::Tensor& info) {
+  if (is_large(a.size(1))) {
+    at::Tensor scale = scale_of(a);
+    auto [values, vectors] = eigh_by_tridiagonal(a.div(scale), with_vectors);
+    info.copy_(is_not_finite(scale));
+    return {values.mul_(scale.squeeze(2)), vectors};
+  }
   auto [g, v, scale] = rotate(a, /*eigen=*/true, info);
   auto [values, order] = at::real(v.conj().mul(a.bmm(v)).sum(1)).sort(1);
   return {values, in_order(v, order)};

@@ -30,7 +30,8 @@ at::Tensor form_q(const at::Tensor& a, const at::Tensor& tau, int64_t columns);
 
 // These two leave `a` alone. `info` is set where the input is not finite, or Jacobi's method fails.
 // Ascending eigenvalues, and eigenvectors, of whole Hermitian matrices.
-std::pair<at::Tensor, at::Tensor> eigh(const at::Tensor& a, const at::Tensor& info);
+std::pair<at::Tensor, at::Tensor> eigh(const at::Tensor& a, bool with_vectors,
+                                       const at::Tensor& info);
 // U, S and V. U has `columns` columns, and `a` at least as many rows as columns.
 std::array<at::Tensor, 3> svd(const at::Tensor& a, int64_t columns, const at::Tensor& info);
 
@@ -53,6 +54,9 @@ constexpr int64_t kGroupLoads = 1 << 25, kItemLoads = 1 << 18;
 
 // The columns that a work-group may factor in one launch, which are fewer in a tall matrix.
 int64_t panel_for(int64_t rows);
+
+// As eigh(), for matrices of at least two rows, whose largest elements are not far from 1.
+std::pair<at::Tensor, at::Tensor> eigh_by_tridiagonal(const at::Tensor& a, bool with_vectors);
 
 // Where to cut `size` in two, so that the first part is whole panels if there are several.
 inline int64_t half_of(int64_t size) { return round_up(size / 2, size > kPanel ? kPanel : 1); }

@@ -166,6 +166,12 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
   auto append_number = [&](std::array<int64_t, 2> words) {
     complex ? plan.append(words) : plan.append(words[0]);
   };
+  // A CPU's vectors run along a later dimension, if the first would leave them mostly empty.
+  bool cpu = device.properties.schedule == Schedule::cpu;
+  int along = 0;
+  while (cpu && along < std::min(rank - 1, 2) && iter.shape()[along] <= 4) ++along;
+  if (along && iter.shape()[along] < 16) along = 0;
+  auto dim = [&](int d) { return d == 0 ? along : d == along ? 0 : d; };
   plan.buffers.resize(iter.ntensors());
   for (int i = 0; i < iter.ntensors(); ++i) {
     int64_t size = c10::elementSize(stored_type(iter, i, compute));
@@ -177,16 +183,14 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
       plan.buffers[i] = buffer->memory.get();
       append_number({static_cast<int64_t>(offset / size)});
     }
-    for (int d = 0; d < room; ++d) plan.append(stride_of(iter, i, d, size));
+    for (int d = 0; d < room; ++d) plan.append(stride_of(iter, i, dim(d), size));
   }
   for (const at::Scalar& scalar : scalars) append_number(number_words(scalar, signature.compute));
-  bool cpu = device.properties.schedule == Schedule::cpu;
-  int64_t length = iter.ndim() ? iter.shape()[0] : 1, run = cpu                     ? kCpuRun
-                                                            : complex || op.library ? 1
-                                                                                    : 4;
+  int64_t length = iter.ndim() ? iter.shape()[dim(0)] : 1;
+  int64_t run = cpu ? kCpuRun : complex || op.library ? 1 : 4;
   int64_t runs = ceil_div(length, run), slots = runs * (iter.numel() / length);
   int64_t slots_per_item = cpu ? ceil_div(kCpuRun, std::max<int64_t>(length, 8)) : 1;
-  for (int d = 0; d < rank; ++d) plan.append(Extent(d ? iter.shape()[d] : runs));
+  for (int d = 0; d < rank; ++d) plan.append(Extent(d ? iter.shape()[dim(d)] : runs));
   for (int d = rank; d < room; ++d) plan.append(std::array<uint32_t, 3>{});
   bool quarters = run == 4 && length > 4 && mostly_lacks_vectors(iter);
   plan.append(Runs{uint(rank), uint(slots), uint(length), uint(run), uint(slots_per_item),

@@ -10,6 +10,8 @@ namespace {
 // own.
 constexpr int64_t kCpuTile = 1 << 16, kGpuTile = 1024;
 constexpr int64_t kMostInserted = 64;  // as in kernels/sort/cpu.cl
+// Up to so many keys, a GPU spends longer on launches than on merging.
+constexpr int64_t kFewKeys = 1 << 18;
 
 // Keys with their places, in sorted stretches; see kernels/sort/keys.cl.
 struct Stretches {
@@ -49,12 +51,22 @@ void sort_rows(const at::Tensor& values, const at::Tensor& indices, const at::Te
                 to->keys, to->places, spacing, rows, length, kept, to_int32(width), Extent(tiles),
                 to_int32(count * tiles), to_int32(per_group), descending);
   });
-  for (int32_t run = variant.cpu_schedule ? 1 << 14 : 8; width < length; width *= 2) {
-    Spacing merged = spacing_of(length, 2 * width, std::min(2 * width, keep));
-    Extent runs = ceil_div(merged.stretch, run), pairs = ceil_div(length, 2 * width);
-    int32_t items = to_int32(count * pairs.size * runs.size);
-    variant.launch("sort/merge.cl", "merge", items, to->keys, to->places, merged, from->keys,
-                   from->places, spacing, length, kept, to_int32(width), run, runs, pairs, items);
+  for (int64_t ways; width < length; width *= ways) {
+    bool few = !variant.cpu_schedule && count * spacing.row <= kFewKeys;
+    ways = few && length > 2 * width ? 4 : 2;
+    Spacing merged = spacing_of(length, ways * width, std::min(ways * width, keep));
+    auto merge = [&](const char* name, Extent inner, Extent outer, auto... more) {
+      int32_t items = to_int32(count * outer.size * inner.size);
+      variant.launch("sort/merge.cl", name, items, to->keys, to->places, merged, from->keys,
+                     from->places, spacing, length, kept, to_int32(width), more..., inner, outer,
+                     items);
+    };
+    if (ways == 4) {
+      merge("merge_four", std::min(width, keep), ceil_div(length, width));
+    } else {
+      int32_t run = variant.cpu_schedule ? 1 << 14 : 8;
+      merge("merge", ceil_div(merged.stretch, run), ceil_div(length, 2 * width), run);
+    }
     spacing = merged;
     std::swap(from, to);
   }

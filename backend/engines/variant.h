@@ -98,6 +98,11 @@ class Variant {
   void fit(c10::function_ref<void()> plan);
   int group() const;
 
+  // Under the cpu schedule, takes vectors of 16 where one register holds so many.
+  void widen_vectors() {
+    if (cpu_schedule && math == at::kFloat && device.properties.float_lanes >= 16) lanes = 16;
+  }
+
   void limit_group(int most) { group_ = std::min(group_, most); }
 
   // For a caller that makes another choice of its own when it catches Oversized.

@@ -11,6 +11,7 @@
 
 #include <ranges>
 
+#include "engines/join.h"
 #include "engines/transpose.h"
 #include "ops/layout.h"
 #include "runtime/recording.h"
@@ -266,12 +267,11 @@ at::Scalar _local_scalar_dense(Tensor self) {
 
 void cat_out(const at::ITensorListRef& tensors, int64_t dim, Tensor out) {
   if (out.numel() == 0) return;
-  int64_t start = 0;
+  std::vector<at::Tensor> filled;
   for (const at::Tensor& tensor : tensors) {
-    if (tensor.numel() == 0) continue;  // it may have another rank
-    copy_within_device(out.narrow(dim, start, tensor.size(dim)), tensor);
-    start += tensor.size(dim);
+    if (tensor.numel()) filled.push_back(tensor);  // an empty one may have another rank
   }
+  join(out, filled, dim, copy_within_device);
 }
 
 at::Tensor roll(Tensor self, List shifts, List dims) {

@@ -142,7 +142,7 @@ void eigh_kernel(Tensor values, Tensor vectors, Tensor infos, bool upper, bool w
   at::Tensor given = batched(vectors), half = upper ? given.triu(1) : given.tril(-1);
   at::Tensor whole = half.add(half.mH()), diagonal = given.diagonal(0, 1, 2);
   whole.diagonal(0, 1, 2).copy_(diagonal.is_complex() ? part(diagonal, 0) : diagonal);
-  auto [w, v] = eigh(whole, info);
+  auto [w, v] = eigh(whole, with_vectors, info);
   values.copy_(w.view(values.sizes()));
   if (with_vectors) vectors.copy_(v.reshape(vectors.sizes()));
   info.store();

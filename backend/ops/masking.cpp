@@ -15,8 +15,10 @@ at::Tensor true_places(Tensor mask) {
   at::Tensor flags = mask.to(at::kBool).contiguous();
   int64_t count = flags.numel();
   if (count == 0) return new_tensor({0}, at::kLong);
-  Variant variant = Variant::scalar(at::kLong);
-  int64_t run = std::max<int64_t>(32, ceil_div(count, 256 * variant.device.group_size));
+  Variant variant(at::kLong);
+  int64_t run = variant.cpu_schedule
+                    ? 16384
+                    : std::max<int64_t>(32, ceil_div(count, 256 * variant.device.group_size));
   int64_t runs = ceil_div(count, run);
   at::Tensor ends = new_tensor({1, runs, 1}, at::kLong);
   variant.launch("masking.cl", "list_true", runs, flags, count, run, ends, at::Tensor());
@@ -41,11 +43,20 @@ void triangle(Tensor self, int64_t diagonal, bool upper, Tensor out) {
 }  // namespace
 
 at::Tensor nonzero(Tensor self) {
+  static constexpr Pointwise split{
+      .inputs = "place",
+      .scalars = "size",
+      .outputs = "outer inner",
+      .integral = "outer = place / size; inner = place - outer * size;"};
   at::Tensor places = true_places(self);
-  at::Tensor out = new_tensor({places.numel(), self.dim()}, at::kLong);
-  for (int64_t d = self.dim() - 1; d >= 0 && places.numel(); --d) {
-    out.select(1, d).copy_(d ? places.remainder(self.size(d)) : places);
-    if (d) places = places.div(self.size(d), "trunc");
+  int64_t count = places.numel();
+  if (self.dim() == 1) return places.resize_({count, 1});
+  // Each coordinate is contiguous, as on the CPU and CUDA.
+  at::Tensor out = new_tensor({count, self.dim()}, at::kLong, {1, std::max<int64_t>(count, 1)});
+  for (int64_t d = self.dim() - 1; d > 0 && count; --d) {
+    map(split, {out.select(1, d - 1), out.select(1, d)}, {places}, {self.size(d)},
+        self.numel() > INT32_MAX ? at::kLong : at::kInt);
+    places = out.select(1, d - 1);
   }
   return out;
 }

@@ -8,15 +8,18 @@
 namespace ocl::ops {
 namespace {
 
-void launch(Variant variant, const char* name, Tensor in, Tensor out, List padding, bool reflect,
-            int64_t items) {
+void launch(at::ScalarType dtype, const char* name, Tensor in, Tensor out, List padding,
+            bool reflect, int64_t count) {
+  Variant variant = on_cpu_schedule() ? Variant::any(dtype) : Variant::any_scalar(dtype);
+  int64_t run = variant.cpu_schedule ? 8192 : 1;
   WindowAxis axes[3] = {};
   for (int64_t d = 0; 2 * d < std::ssize(padding); ++d) {
     axes[2 - d] = {
         .in = in.size(-1 - d), .out = out.size(-1 - d), .padding = to_int32(padding[2 * d])};
   }
-  variant.launch("padding.cl", name, items, WindowAxes{axes[0], axes[1], axes[2]}, to_int32(items),
-                 in, out, reflect);
+  variant.set("RUN", run)
+      .launch("padding.cl", name, ceil_div(count, run), WindowAxes{axes[0], axes[1], axes[2]},
+              to_int32(count), in, out, reflect);
 }
 
 // PyTorch's own check, whose rank is a template argument in older releases.
@@ -56,8 +59,8 @@ void take_format(Tensor self, Tensor out) {
 void pad(Tensor self, List padding, bool reflect, Tensor out) {
   take_format(self, out);
   fill_contiguous(out, [&](Tensor result) {
-    launch(Variant::any_scalar(bits_type(self.scalar_type())), "pad", self.contiguous(), result,
-           padding, reflect, out.numel());
+    launch(bits_type(self.scalar_type()), "pad", self.contiguous(), result, padding, reflect,
+           out.numel());
   });
 }
 
@@ -70,8 +73,8 @@ void pad_backward(Tensor grad, Tensor self, List padding, bool reflect, Tensor o
   take_format(self, out);
   fill_contiguous(out, [&](Tensor result) {
     if (grad.numel() == 0) return result.zero_(), void();
-    launch(Variant::any_scalar(self.scalar_type()), "pad_backward", result, grad.contiguous(),
-           padding, reflect, out.numel());
+    launch(self.scalar_type(), "pad_backward", result, grad.contiguous(), padding, reflect,
+           out.numel());
   });
 }
 

@@ -29,7 +29,7 @@ class Cell {
   template <class... Arguments>
   void launch(const char* name, const Arguments&... arguments) const {
     Variant::scalar(floating(state_.scalar_type()))
-        .launch("recurrent.cl", name, state_.numel(), Extent(state_.size(1)),
+        .launch("recurrent/cells.cl", name, state_.numel(), Extent(state_.size(1)),
                 to_int32(state_.numel()), arguments...);
   }
 

@@ -136,7 +136,18 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
                   to_int32(planes), *tiling);
     });
   }
-  if (!tiling) {
+  Local columns{8 * static_cast<size_t>(round_up(from.size(-1), 8))};
+  if (on_cpu_schedule() && channels == 1 && to.size(-1) >= 8 &&
+      columns.elements * sizeof(double) <= variant.device.properties.local_memory_size) {
+    int32_t rows = to_int32(to.numel() / to.size(-1));
+    Variant(variant.math)
+        .type("PIXEL", dtype)
+        .set("BACKWARD", backward)
+        .set("WEIGHTED", filter > NEAREST_EXACT)
+        .launch("resample.cl", "resample_rows", ceil_div(rows, 8),
+                std::bit_cast<ResampleAxes>(axes), tables.spans, tables.weights, result, source,
+                rows, columns);
+  } else if (!tiling) {
     variant.work =
         kWorkPerLoad * (backward ? from : to).numel() * axes[0].taps * axes[1].taps * axes[2].taps;
     Extent vectors = ceil_div(channels, variant.lanes);

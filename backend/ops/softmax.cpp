@@ -1,20 +1,52 @@
 // Softmax and its logarithm, along any dimension.
 #include "generated/softmax.h"
 
+#include "engines/reduce.h"
 #include "engines/rows.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {
 
+// Whether the rows are so few and long that a team for each would leave the device idle.
+bool is_narrow(const Variant& variant, const Around& shape) {
+  int64_t cores = variant.device.properties.cores, beside = variant.cpu_schedule ? 8 : kWave / 2;
+  int64_t groups = shape.outer * ceil_div(shape.inner, beside);
+  return 2 * groups <= cores &&
+         shape.length * std::min(shape.inner, beside) >= (variant.cpu_schedule ? 1 << 20 : 1 << 15);
+}
+
+// The reduction and pointwise engines share each row among all work-groups.
+void in_steps(bool logarithm, Tensor out, Tensor a, Tensor b, int64_t dim) {
+  static constexpr Pointwise plain{.inputs = "x top factor", .floating = "exp(x - top) * factor"},
+      logged{.inputs = "x top shift", .floating = "x - top - shift"},
+      slope{.inputs = "dy y sum", .floating = "y * (dy - sum)"},
+      logged_slope{.inputs = "dy y sum", .floating = "dy - exp(y) * sum"};
+  at::ScalarType math = math_type(a.scalar_type());
+  at::DimVector sizes(a.sizes());
+  sizes[c10::maybe_wrap_dim(dim, a.dim())] = 1;
+  at::Tensor top = new_tensor(sizes, math), total = new_tensor(sizes, math);
+  if (b.defined()) {
+    logarithm ? reduce({Reduction::sum}, {total}, {a}, math)
+              : reduce({Reduction::sum, "x0 * x1"}, {total}, {a, b}, math);
+    return map(logarithm ? logged_slope : slope, {out}, {a, b, total}, {}, math);
+  }
+  reduce({Reduction::max}, {top}, {a}, math);
+  reduce({Reduction::sum, "exp(x0 - x1)", logarithm ? "log(total)" : "1 / total"}, {total},
+         {a, top}, math);
+  map(logarithm ? logged : plain, {out}, {a, top, total}, {}, math);
+}
+
 // `b` is undefined for the forward pass.
 void launch(const char* name, bool logarithm, Tensor out, Tensor a, Tensor b, int64_t dim) {
   Around shape(a, dim);
   fill_contiguous(out, [&](Tensor result) {
     Variant variant(floating(a.scalar_type()));
+    if (is_narrow(variant, shape)) return in_steps(logarithm, result, a, b, dim);
     variant.type("RESULT", result.scalar_type()).set("LOGARITHM", logarithm);
     at::Tensor first = a.contiguous(), second = contiguous(b);
     if (variant.cpu_schedule) {
+      if ((shape.inner > 1 ? shape.inner : shape.length) >= 64) variant.widen_vectors();
       variant.set("RESULT_IS_EXACT", result.scalar_type() == variant.math);
       variant.launch("softmax/cpu.cl", name, shape.outer * ceil_div(shape.inner, variant.lanes),
                      result, first, second, shape.length, shape.inner);

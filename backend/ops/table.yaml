@@ -505,8 +505,9 @@ fold:
 recurrent:
   cpp:
     [_thnn_fused_lstm_cell, _thnn_fused_lstm_cell_backward_impl, _thnn_fused_gru_cell,
-     _thnn_fused_gru_cell_backward]
-  python: [composed above_autograd: [gru.data, lstm.data, rnn_relu.data, rnn_tanh.data]]
+     _thnn_fused_gru_cell_backward,
+     above_autograd: [gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data, rnn_relu.input,
+       rnn_tanh.data, rnn_tanh.input]]
 
 attention:
   cpp:

@@ -72,8 +72,9 @@ void submit(const ocl::Variant& variant, ocl::Kernel& kernel, const py::tuple& g
 }
 
 void launch(const std::string& file, const std::string& name, at::ScalarType dtype, int64_t items,
-            const py::tuple& given, const py::dict& macros, int group, double loads) {
-  ocl::Variant variant = ocl::Variant::any_scalar(dtype);
+            const py::tuple& given, const py::dict& macros, int group, double loads, bool vectors) {
+  ocl::Variant variant = vectors && ocl::on_cpu_schedule() ? ocl::Variant::any(dtype)
+                                                           : ocl::Variant::any_scalar(dtype);
   if (group) variant.limit_group(ocl::on_cpu_schedule() ? 1 : group);
   for (auto [key, value] : macros) {
     auto macro = key.cast<std::string>();
@@ -134,6 +135,7 @@ void bind_engines(py::module_& module) {
       },
       Unlocked());
   module.def("launch", launch);
+  module.def("on_cpu_schedule", ocl::on_cpu_schedule);
   module.def("skip_matrix_self_test", ocl::matrix::skip_self_test);
   module.def(
       "matrix_recipe",

@@ -72,6 +72,7 @@ Properties describe(cl_platform_id platform, cl_device_id id) {
   bool counts_execution_units =
       p.type == "gpu" && p.vendor.starts_with("Intel") && p.driver != Driver::rusticl;
   p.cores = counts_execution_units ? (p.compute_units + 7) / 8 : p.compute_units;
+  p.float_lanes = device_info<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   p.max_work_group_size =
       std::min(device_info<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),
                device_info<std::array<size_t, 8>>(id, CL_DEVICE_MAX_WORK_ITEM_SIZES)[0]);

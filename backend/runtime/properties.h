@@ -22,6 +22,7 @@ struct Properties {
   // The parts that each hold a few work-groups, which is what a launch has to fill. They are the
   // compute units, except on Intel's GPUs, where that name means an eighth of one.
   size_t cores = 0;
+  int float_lanes = 1;  // in one of a CPU's vector registers
   bool shares_host_memory = false;
   bool has_fp16 = false, has_fp64 = false, has_subgroups = false;
   bool may_use_matrix_units = false;  // unless the user has turned them off

@@ -23,8 +23,11 @@ INLINE real imaginary_part(vec z) { return z.y; }
 INLINE vec conjugate(vec z) { return (vec)(z.x, -z.y); }
 INLINE vec times_i(vec z) { return (vec)(-z.y, z.x); }
 INLINE vec over_i(vec z) { return (vec)(z.y, -z.x); }
-INLINE real magnitude(vec z) { return hypot(z.x, z.y); }
 INLINE real squared_magnitude(vec z) { return z.x * z.x + z.y * z.y; }
+INLINE real magnitude(vec z) {
+  real square = squared_magnitude(z);  // hypot() is slow, and needed only near the range's ends
+  return square > SMALLEST_NORMAL / EPSILON && square < INFINITY ? sqrt(square) : hypot(z.x, z.y);
+}
 INLINE bool is_zero(vec z) { return z.x == 0 && z.y == 0; }
 INLINE vec times(vec a, vec b) { return (vec)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 

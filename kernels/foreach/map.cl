@@ -1,7 +1,13 @@
 // Pointwise code over lists of dense tensors. The host defines DENSE(X), READS(X), WRITES(X),
 // SINGLES(X) (lists of one-element tensors), NUMBERS(X), SETUP, which runs once, and BODY.
 #include "common/math.cl"
-#include "foreach/table.cl"
+#include "common/tensor_table.cl"
+
+#if SCALAR_BITS == 64
+#define NUMBER(i) as_double((uint2)(EXTRA_WORD(2 * i), EXTRA_WORD(2 * i + 1)))
+#else
+#define NUMBER(i) as_float(EXTRA_WORD(i))
+#endif
 
 #define FIND(name, list, TYPE) FIND_TENSOR(name##_data, list, TYPE)
 #define READ_SINGLE(name, list, TYPE) const vec name = GET(TYPE, name##_data);

@@ -1,6 +1,6 @@
 // Sums |x| or its square over each chunk of the first list, into the second list's tensor.
 #include "common/team.cl"
-#include "foreach/table.cl"
+#include "common/tensor_table.cl"
 
 ENTRY foreach_norm(PARAMETERS) {
   JOIN_TEAM(GROUP);

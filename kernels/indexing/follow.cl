@@ -21,16 +21,33 @@ typedef struct {
 #define START(name) long name##_at = plan.name.offset + start * plan.name.stride[0];
 #define MOVE(name) name##_at += position * plan.name.stride[d];
 #define REPEAT(name) name##_at += plan.name.repeat_stride;
+#define STEP(name) (single ? plan.name.repeat_stride : plan.name.stride[0])
 #define START_INDEX(i) START(index##i)
 #define MOVE_INDEX(i) MOVE(index##i)
 #define REPEAT_INDEX(i) REPEAT(index##i)
 #define INDEX_PARAMETER(i) , global const BITS(INDEX) * index##i
 #define FOLLOW(i)                                                                     \
   {                                                                                   \
-    long given = index##i[index##i##_at + k * plan.index##i.stride[0]];               \
+    long given = index##i[index##i##_at + k * STEP(index##i)];                        \
     long wrapped = given < 0 && plan.runs.wraps ? given + plan.index##i.size : given; \
     valid &= in_range(wrapped, plan.index##i.size, given, fault);                     \
     shift += (ulong)wrapped * plan.index##i.step;                                     \
+  }
+
+// The cpu schedule finds several places before it moves any, as a load may have to wait until the
+// addresses of all earlier stores are known.
+#define MOVE_BATCH(size)                                                              \
+  {                                                                                   \
+    long places[size];                                                                \
+    EACH(i, size) {                                                                   \
+      long k = first + i, shift = 0;                                                  \
+      bool valid = true;                                                              \
+      INDICES(FOLLOW)                                                                 \
+      places[i] = valid ? view_at + k * STEP(view) + shift : -1;                      \
+    }                                                                                 \
+    EACH(i, size)                                                                     \
+      move(values + values_at + (first + i) * STEP(values), 0, view, places[i], 0, 1, \
+           places[i] >= 0);                                                           \
   }
 
 // Moves `count` elements, of which the view's are at `place` if `valid`.
@@ -79,23 +96,23 @@ ENTRY scatter
       OPERANDS(MOVE)
     }
     int value_stride = plan.values.stride[0], stride = plan.view.stride[0];
-#if CPU_SCHEDULE && defined(KERNEL_scatter)
-    // A single line, in a loop short enough for the processor to overlap its cache misses.
-    for (long repeat = 0, k = 0; count == 1 && repeat < plan.repeats; ++repeat) {
-      long shift = 0;
-      bool valid = true;
-      INDICES(FOLLOW)
-      move(values + values_at, 0, view, view_at + shift, 0, 1, valid);
-      OPERANDS(REPEAT)
+    // A run of one element makes the repeated dimension the line that is walked.
+    const bool single = CPU_SCHEDULE && count == 1;
+#if CPU_SCHEDULE
+    for (long repeat = 0; (single || !plan.runs.whole_rows) && repeat < (single ? 1 : plan.repeats);
+         ++repeat) {
+      long first = 0, end = single ? plan.repeats : count;
+      for (; first + 8 <= end; first += 8) MOVE_BATCH(8)
+      COLD_LOOP for (; first < end; ++first) MOVE_BATCH(1) OPERANDS(REPEAT)
     }
-    if (count == 1) continue;
+    if (single || !plan.runs.whole_rows) continue;
 #endif
     for (long repeat = 0; repeat < plan.repeats; ++repeat) {
       for (int k = 0; k < count; ++k) {
         long shift = 0;
         bool valid = true;
         INDICES(FOLLOW)
-        if (!plan.runs.whole_rows) {
+        if (!CPU_SCHEDULE && !plan.runs.whole_rows) {
           move(values + values_at + k * value_stride, 0, view, view_at + k * stride + shift, 0, 1,
                valid);
           continue;

@@ -7,12 +7,6 @@ typedef struct {
   scalar p, q, between, noise;
 } Pair;
 
-INLINE scalar sum_of_lanes(vec x) {
-#define ADD(rotation) x += x.rotation;
-  ROTATIONS(ADD)
-  return FIRST(x);
-}
-
 // As in a tournament, where an odd count gives one a rest.
 INLINE int2 pair_of(int count, int round, int number) {
   int others = (count + 1) / 2 * 2 - 1;

@@ -20,8 +20,9 @@ typedef uint Key;
 
 INLINE Key key_of(scalar x, bool descending) {
 #if FLOATING
-  Key bits = AS_MASK(x);
-  Key key = x != x ? ~(Key)0 : bits == TOP_BIT ? bits : bits & TOP_BIT ? ~bits : bits | TOP_BIT;
+  // No branch depends on the sign, which a CPU would mispredict.
+  Key bits = AS_MASK(x), flipped = bits ^ (-(bits >> (SCALAR_BITS - 1)) | TOP_BIT);
+  Key key = x != x ? ~(Key)0 : bits == TOP_BIT ? bits : flipped;
 #else
   Key key = (scalar)-1 < 0 ? x ^ TOP_BIT : x;
 #endif

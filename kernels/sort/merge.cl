@@ -33,6 +33,36 @@ ENTRY merge(STRETCHES(out), Spacing merged, STRETCHES(in), Spacing spacing, int 
 }
 #endif
 
+#ifdef KERNEL_merge_four
+// A work-item moves one element to its rank among four neighbours, which it searches all at once.
+// That is more work than two passes of `merge`, but wide, and one launch.
+ENTRY merge_four(STRETCHES(out), Spacing merged, STRETCHES(in), Spacing spacing, int length,
+                 int keep, int width, Extent held, Extent stretches, uint items) {
+  uint row = get_global_id(0);
+  if (row >= items) return;
+  int rank = peel(&row, held), number = peel(&row, stretches), own = number % 4;
+  if (rank >= length - number * width) return;
+  OPEN_STRETCHES(out, START(merged, row, number / 4));
+  OPEN_STRETCHES(in, START(spacing, row, number - own));
+  int at = own * spacing.stretch + rank, counts[4], before[4];
+  Key key = in_keys[at];
+  EACH(i, 4) {
+    counts[i] =
+        i == own ? 0 : clamp(length - (long)(number - own + i) * width, 0L, (long)held.size);
+    before[i] = 0;
+  }
+  for (int step = 1 << (31 - clz(held.size)); step; step /= 2) {
+    EACH(i, 4) {
+      bool inside = before[i] + step <= counts[i];
+      Key other = in_keys[inside ? i * spacing.stretch + before[i] + step - 1 : at];
+      before[i] += inside && (other < key || (other == key && i < own)) ? step : 0;
+    }
+  }
+  EACH(i, 4) rank += before[i];
+  if (rank < keep) out_keys[rank] = key, out_places[rank] = in_places[at];
+}
+#endif
+
 #ifdef KERNEL_deliver
 // A work-item writes one value and its index.
 ENTRY deliver(OUT(T, values), OUT(i64, indices), IN(T, rows), IN(i32, places), int pitch,

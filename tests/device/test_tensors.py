@@ -6,6 +6,7 @@ from multiprocessing.reduction import ForkingPickler
 import pytest
 import torch
 from expecttest import assert_expected_inline
+from helpers import run_code
 from torch import nn
 
 
@@ -90,3 +91,20 @@ def test_a_tensor_for_another_process_is_copied_with_a_warning():
 def test_a_nested_tensor_does_not_end_the_process():
     x = torch.ones(2, 3, device="ocl", requires_grad=True)
     assert torch.nested.as_nested_tensor([x, x[:1]]).requires_grad
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.complex64])
+@pytest.mark.parametrize("shape", [(), (3, 4), (2000,), (7, 8, 9, 2), (40, 1, 50), (0, 3)])
+def test_a_tensor_prints_as_on_the_cpu(shape, dtype):
+    x = (torch.randn(shape) * 99).to(dtype).conj().transpose(0, -1)
+    text = torch._tensor_str._tensor_str
+    assert text(x.to("ocl"), 7) == text(x, 7)
+
+
+def test_printing_compiles_at_most_one_program():
+    code = """
+        for size in (3, 90):
+            str(torch.rand(size, size).half().to("ocl"))
+        print(len(torch_ocl._C.used_sources()))
+    """
+    assert run_code(code) == "1\n"

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from expecttest import assert_expected_inline
-from helpers import FLOATS, check, laid_out, message_of, random
+from helpers import FLOATS, check, count_launches, laid_out, message_of, random
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -131,3 +131,17 @@ def test_depthwise_tiles(layout, shape, stride, padding, dilation):
     x, channels = random(*shape).contiguous(memory_format=layout), shape[1]
     w, bias = random(channels, 1, 3, 4), random(channels)
     check(lambda *a: F.conv2d(*a, stride, padding, dilation, channels), x, w, bias, grad=True)
+
+
+@pytest.mark.parametrize(
+    "taps, stride, padding", [(16, 16, 0), (4, 2, 1), (6, 3, 4), (2, 3, 1), ((8, 3), (4, 1), 2)]
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_phases_with_equally_many_taps(taps, stride, padding, layout):
+    layer = torch.nn.Conv2d(6, 8, taps, stride, padding, groups=2)
+    x, w = (random(*s).to(memory_format=layout) for s in [(2, 6, 32, 37), layer.weight.shape])
+    check(lambda x, w: F.conv2d(x, w, None, stride, padding, 1, 2), x, w, grad=True)
+    y = layer(x).detach()
+    check(lambda *a: F.conv_transpose2d(*a, stride, padding, 0, 2), y, w, random(6))
+    y, w = y.to("ocl"), w.to("ocl")
+    assert count_launches(lambda: F.conv_transpose2d(y, w, None, stride, padding, 0, 2)) <= 5

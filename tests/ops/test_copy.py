@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 from expecttest import assert_expected_inline
-from helpers import DTYPES, check, laid_out, message_of, random, shapes, to_device
+from helpers import DTYPES, check, count_launches, laid_out, message_of, random, shapes, to_device
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -121,3 +121,23 @@ def test_errors_name_their_cause():
 @pytest.mark.parametrize("join", [torch.cat, torch.stack, torch.hstack, torch.dstack])
 def test_forward_mode_through_a_join_with_a_constant(join):
     check(lambda x, t, c: torch.func.jvp(lambda x: join([x, c]), (x,), (t,)), *random(3, 2, 4))
+
+
+@given(st.data(), st.sampled_from([torch.uint8, torch.float16, torch.float32, torch.int64]))
+def test_joining_any_layouts(data, dtype):
+    shape = data.draw(shapes(20_000).filter(len))
+    dim = data.draw(st.integers(0, len(shape) - 1))
+    parts = [
+        data.draw(laid_out([*shape[:dim], size, *shape[dim + 1 :]], dtype))
+        for size in data.draw(st.lists(st.integers(0, 9), min_size=1, max_size=4))
+    ]
+    check(lambda *parts: torch.cat([*parts, *parts[0].split(2, dim)], dim), *parts, exact=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float32, torch.complex128])
+def test_joining_many_takes_few_launches(dtype):
+    parts = [random(2, 3, 4, 5, dtype=dtype).movedim(-1, 1) for _ in range(150)]
+    for dim in range(4):
+        check(lambda *parts, dim=dim: torch.cat(parts, dim), *parts, exact=True)
+    moved = [part.to("ocl") for part in parts]
+    assert count_launches(lambda: torch.cat(moved, 1)) <= 8

@@ -36,3 +36,9 @@ def test_a_spectrogram_and_its_gradient():
         ).abs()
 
     check(spectrogram, random(2, 4000), grad=True)
+
+
+@pytest.mark.parametrize("length", [2, 4, 6, 122, 134, 2048, 4100, 2**17])
+def test_real_lines_of_even_length(length):
+    check(torch.fft.rfft, random(3 * length + 1)[1:].view(3, length))
+    check(torch.fft.irfft, random(3, length // 2 + 1, dtype=torch.complex64))

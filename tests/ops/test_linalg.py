@@ -2,10 +2,12 @@
 
 import pytest
 import torch
-from helpers import check, random
+from helpers import check, need, random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import linalg
+
+from torch_ocl import _C
 
 DTYPES = [torch.float32, torch.complex128]
 SHAPES = [(2, 75, 75), (300, 40), (3, 33, 90), (1, 1)]
@@ -15,9 +17,10 @@ def eye_like(a):
     return torch.eye(a.size(-1), dtype=a.dtype).expand(*a.shape[:-2], -1, -1)
 
 
-def assert_near(got, want):
-    """Within the backward error of a stable method."""
-    bound = 20 * max(got.shape[-2:]) ** 0.5 * torch.finfo(got.dtype).eps * want.abs().max()
+def assert_near(got, want, norm=None):
+    """Within the backward error of a stable method. The largest element stands in for the norm."""
+    norm = want.abs().max() if norm is None else norm
+    bound = 20 * max(got.shape[-2:]) ** 0.5 * torch.finfo(got.dtype).eps * norm
     assert (got - want).abs().max() <= bound
 
 
@@ -133,3 +136,41 @@ def test_factors_of_deficient_tiny_and_huge_matrices(dtype, scale):
     assert_gives(p @ lower @ upper, exact)
     lower, _ = factors(linalg.cholesky_ex, a[3])
     assert_gives(lower @ lower.mH, exact[3])
+
+
+def hard_spectra(size):
+    steps = torch.arange(size, dtype=torch.float64)
+    ones = torch.ones(size - 1, dtype=torch.float64)
+    wilkinson = (steps % 21 - 10).abs().diag() + torch.where(steps[1:] % 21 > 0, 1, 1e-6).diag(-1)
+    basis = linalg.qr(random(size, size).double()).Q
+    spectra = 0.7**steps, 1 + 1e-7 * steps, steps // 10, (-1) ** steps, steps == 0
+    graded = random(size, size) * 0.6 ** (steps + steps[:, None])
+    halves = [wilkinson, ones.diag(-1), steps.diag(), graded, torch.ones(size, size)]
+    lower = torch.stack([*halves, *(basis * values @ basis.T for values in spectra)]).tril()
+    return lower + lower.tril(-1).mT
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.complex64])
+@pytest.mark.parametrize("size, reduction", [(65, "by column"), (128, "whole"), (150, "whole")])
+def test_large_eigenproblems_with_close_and_graded_values(size, reduction, dtype):
+    need(dtype)
+    given = hard_spectra(size).to(dtype)
+    _C.set_tuning({"tridiagonal": reduction})
+    try:
+        all_values, all_vectors = on_device(linalg.eigh, given)
+        assert linalg.eigvalsh(given.to("ocl")).cpu().equal(all_values)
+    finally:
+        _C.set_tuning({})
+    for a, values, vectors in zip(given, all_values, all_vectors, strict=True):
+        exact = linalg.eigvalsh(a.to(torch.complex128))
+        assert_near(values.expand(size, -1), exact.expand(size, -1))
+        assert_near(vectors * values @ vectors.mH, a, norm=exact.abs().max())
+        assert_near(vectors.mH @ vectors, eye_like(a))
+
+
+@pytest.mark.parametrize("function", [linalg.eigh, linalg.svd])
+def test_a_large_matrix_that_is_not_finite(function):
+    a = random(70, 70)
+    a[9, 3] = torch.nan
+    with pytest.raises(linalg.LinAlgError, match="failed to converge"):
+        function(a.to("ocl"))

@@ -82,3 +82,11 @@ def test_products_of_mixed_dtypes():
     check(torch._weight_int8pack_mm, random(3, 16), a, random(20), exact=True)
     halves = (t.to("ocl").half() * 50 for t in (a, b))
     assert_matches(torch.mm(*halves, out_dtype=torch.float32), a.float() @ b.float() * 2500)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int32])
+@pytest.mark.parametrize("m, k, n", [(3, 3, 3), (16, 16, 16), (1, 32, 7), (21, 5, 32)])
+def test_many_small_products(m, k, n, dtype):
+    added, a, b = (random(*shape, dtype=dtype) for shape in [(n,), (70, m, k), (70, n, k)])
+    check(lambda a, b: (a @ b.mT, a @ b.mT.contiguous()), a, b)
+    check(lambda c, a, b: c.baddbmm(a, b.mT, beta=2, alpha=3), added, a, b)

@@ -44,3 +44,16 @@ def test_rows_at_an_odd_offset():
 def test_equal_scores_get_equal_shares():
     x = torch.randint(5, (2, 9001)).float()
     assert len(x.to("ocl").softmax(1)[0].cpu().unique()) == 5
+
+
+@pytest.mark.parametrize("function", [torch.softmax, torch.log_softmax])
+@pytest.mark.parametrize("shape", [(1_100_000,), (400_000, 3)])
+def test_few_long_lines(function, shape):
+    x = random(*shape)
+    x[:1000] = -math.inf
+    check(lambda x: function(x, 0), x, grad=True)
+    assert_matches(
+        function(x.half().to("ocl"), 0, torch.float32),
+        function(x.half().double(), 0),
+        torch.float32,
+    )

@@ -44,3 +44,17 @@ def test_order_statistics_point_at_their_values():
         values, indices = (part.cpu() for part in function(x.to("ocl"), 1))
         for want in (function(x, 1).values, x.gather(1, indices[:, None])[:, 0]):
             torch.testing.assert_close(values, want, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.int8, torch.int64])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_selecting_from_long_lines(dtype, dim):
+    x = random(3, 40_001, dtype=dtype)
+    if dtype.is_floating_point:
+        x[1, 5:9], x[2] = math.nan, x[2].round()
+    x = x.transpose(dim, 1)
+    for k in (65, 20_000, 40_001):
+        values, indices = x.to("ocl").kthvalue(k, dim)
+        assert indices.cpu().equal(x.argsort(dim=dim, stable=True).select(dim, k - 1))
+        torch.testing.assert_close(values.cpu(), x.kthvalue(k, dim)[0], equal_nan=True)
+    check(lambda x: (x.median(dim)[0], x.nanmedian(dim, True)[0], x.nanmedian()), x, exact=True)

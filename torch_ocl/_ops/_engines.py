@@ -1,7 +1,6 @@
 """The native engines, and small helpers that operators share."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -37,6 +36,7 @@ def launch(
     *arguments: object,
     group: int = 0,
     loads: int = 0,
+    cpu_vectors: bool = False,
     **macros: int | torch.dtype,
 ) -> None:
     """Runs a kernel of single elements on at least `items` work-items.
@@ -44,8 +44,9 @@ def launch(
     With `group`, it runs `items` work-groups of up to that size, or under the cpu schedule of one.
     A tensor or None becomes a buffer and an offset, an int a long, and a float a `scalar`.
     Give all the work-items' `loads` if each may have many, so that a long launch is split.
+    With `cpu_vectors`, the cpu schedule gives it vectors of 8 real numbers, in groups of one.
     """
-    _C.launch(file, name, dtype, items, arguments, macros, group, float(loads))
+    _C.launch(file, name, dtype, items, arguments, macros, group, float(loads), cpu_vectors)
 
 
 def fused_sum(
@@ -117,9 +118,3 @@ def reduced(losses: Tensor, reduction: int) -> Tensor:
 
 def other_dims(x: Tensor, dim: int) -> list[int]:
     return [d for d in range(x.dim()) if d != dim % x.dim()]
-
-
-def with_sizes_on_cpu(op: Any) -> Callable[..., Any]:
-    """PyTorch's composition of an operator, which reads its second argument on the host."""
-    key = torch._C.DispatchKey.CompositeImplicitAutograd
-    return lambda data, sizes, *others: op._op_dk(key, data, sizes.cpu(), *others)

@@ -1,5 +1,6 @@
 """Fourier transforms of any length: Stockham passes for small factors, and else Bluestein's."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -7,37 +8,60 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from ._engines import count_to, launch, need_room
+from ._engines import launch, need_room, widened
 
-_RADICES = (8, 4, 2, 3, 5, 7, 11, 13)
+_LARGEST_PRIME = 61
+_FINE = 1024  # as in kernels/fft.cl
 
 
-def _radices(length: int) -> list[int] | None:
+def _primes(length: int) -> list[int] | None:
+    """Its prime factors, the largest first, if they are all small."""
     found = []
-    for radix in _RADICES:
-        while length % radix == 0:
-            found.append(radix)
-            length //= radix
-    return found if length == 1 else None
+    for prime in range(2, _LARGEST_PRIME + 1):
+        while length % prime == 0:
+            found.append(prime)
+            length //= prime
+    return found[::-1] if length == 1 else None
+
+
+def _sizes(primes: list[int], longest: int) -> list[int]:
+    """Groups the factors into few passes of about equal size."""
+    for count in itertools.count(1):
+        sizes = [1] * count
+        for prime in primes:
+            sizes[sizes.index(min(sizes))] *= prime
+        if max(sizes) <= longest:
+            break
+    return sizes
 
 
 def _roots(count: int, like: Tensor) -> Tensor:
-    """exp(-2 pi i k / count)."""
-    roots = like.new_empty(count)
-    launch("fft.cl", "roots_of_unity", like.dtype, count, roots, count)
+    """The two tables from which kernels take exp(-2 pi i k / count)."""
+    roots = like.new_empty(_FINE + -(-count // _FINE))
+    launch("fft.cl", "roots_of_unity", like.dtype, len(roots), roots, count, len(roots))
     return roots
 
 
-def _stockham(x: Tensor, radices: list[int], forward: bool, scale: float) -> Tensor:
+def _stockham(x: Tensor, primes: list[int], forward: bool, scale: float) -> Tensor:
     _, length, inner = x.shape
-    roots, done = _roots(length, x), 1
-    for radix in radices:
-        out, items = torch.empty_like(x), x.numel() // radix
-        extents = map(_C.extent, (inner, done, length // radix // done, items))
-        factor = scale if done == 1 else 1.0
-        arguments = out, x, roots, *extents, forward, factor
-        launch("fft.cl", "fft_pass", x.dtype, items, *arguments, RADIX=radix)
-        x, done = out, done * radix
+    on_cpu, roots, done = _C.on_cpu_schedule(), _roots(length, x), 1
+    longest = 8192 // x.itemsize  # with its spare copy and its roots, it takes 28 KiB
+    room = longest if on_cpu else longest * 5 // 4
+    # Lines that lie side by side are taken several at a time, so that loads are wide.
+    alone = length <= longest and (inner == 1 or on_cpu)
+    for size in _sizes(primes, longest if alone else 256 if on_cpu else longest // 4):
+        out, lines = torch.empty_like(x), x.numel() // size
+        shift = 0 if on_cpu else max(s for s in range(6) if (1 << s | 1) * size <= room)
+        extents = map(_C.extent, (inner, done, length // size // done, lines))
+        launch(
+            *("fft.cl", "fft_pass", x.dtype.to_real(), -(-lines // (8 if on_cpu else 1 << shift))),
+            *(out, x, roots, *extents, size, shift, forward, scale if done == 1 else 1.0),
+            group=256,
+            cpu_vectors=True,
+            ROOM=room,
+            LONGEST=longest,
+        )
+        x, done = out, done * size
     return x
 
 
@@ -46,8 +70,8 @@ def _bluestein(x: Tensor, forward: bool, scale: float) -> Tensor:
     length = x.size(1)
     size = 1 << (2 * length - 2).bit_length()
     need_room(x.numel() // length * size, x.dtype)
-    chirp = _roots(2 * length, x)[count_to(length, x).square() % (2 * length)].view(1, -1, 1)
-    chirp = chirp if forward else chirp.conj_physical()
+    chirp = x.new_empty(1, length, 1)
+    launch("fft.cl", "chirp", x.dtype, length, chirp, length, forward)
     gap = chirp.new_zeros(1, size - 2 * length + 1, 1)
     response = _along(
         torch.cat([chirp, gap, chirp[:, 1:].flip(1)], 1).conj_physical(), 1, True, scale / size
@@ -61,10 +85,10 @@ def _along(x: Tensor, dim: int, forward: bool, scale: float = 1.0) -> Tensor:
     if length == 1 or not x.numel():
         return x * scale
     lines = x.contiguous().view(math.prod(x.shape[:dim]), length, -1)
-    radices = _radices(length)
-    if radices is None:
+    primes = _primes(length)
+    if primes is None:
         return _bluestein(lines, forward, scale).reshape(x.shape)
-    return _stockham(lines, radices, forward, scale).view(x.shape)
+    return _stockham(lines, primes, forward, scale).view(x.shape)
 
 
 def _scale(sizes: Sequence[int], normalization: int) -> float:
@@ -85,12 +109,39 @@ def _fft_c2c(x: Tensor, dims: Sequence[int], normalization: int, forward: bool) 
     return result.to(x.dtype, copy=not dims)
 
 
+def _untangled(x: Tensor, half: int, forward: bool) -> Tensor:
+    """Between the spectrum of a real line's pairs, taken as complex numbers, and its own."""
+    out = x.new_empty(*x.shape[:-1], half + forward)
+    lines, run = x.numel() // x.size(-1), 256 if _C.on_cpu_schedule() else 1
+    runs = -(-(half // 2 + 1) // run)
+    counts = _C.extent(runs), _C.extent(lines * runs)
+    arguments = out, x.contiguous(), _roots(2 * half, x), half, *counts, forward
+    launch("fft.cl", "untangle", x.dtype, lines * runs, *arguments, cpu_vectors=True, RUN=run)
+    return out
+
+
+def _from_real(x: Tensor, dim: int, scale: float) -> Tensor:
+    """The first half of the spectrum, by a transform of half the length, which must be even."""
+    lines = widened(x).movedim(dim, -1).contiguous()
+    need_room(x.numel() // x.size(dim) * (x.size(dim) + 2), lines.dtype)
+    if lines.storage_offset() % 2:
+        lines = lines.clone()
+    pairs = lines.view(-1).view(lines.dtype.to_complex()).view(*lines.shape[:-1], -1)
+    spectrum = _along(pairs, pairs.dim() - 1, True, scale)
+    return _untangled(spectrum, pairs.size(-1), True).movedim(-1, dim)
+
+
 def _fft_r2c(x: Tensor, dims: Sequence[int], normalization: int, one_sided: bool) -> Tensor:
     *others, last = dims
-    result = _along(_complex(x), last, True, _scale([x.size(last)], normalization))
-    if one_sided:
-        result = result.narrow(last, 0, x.size(last) // 2 + 1)
-    return _fft_c2c(result, others, normalization, True).to(x.dtype.to_complex())
+    length, scale = x.size(last), _scale([x.size(last)], normalization)
+    if one_sided and length % 2 == 0 and x.numel():
+        result = _from_real(x, last, scale)
+    else:
+        result = _along(_complex(x), last, True, scale)
+        result = result.narrow(last, 0, length // 2 + 1).contiguous() if one_sided else result
+    if others:
+        result = _fft_c2c(result, others, normalization, True)
+    return result.to(x.dtype.to_complex())
 
 
 def _fft_c2r(x: Tensor, dims: Sequence[int], normalization: int, length: int) -> Tensor:
@@ -98,6 +149,10 @@ def _fft_c2r(x: Tensor, dims: Sequence[int], normalization: int, length: int) ->
     half = _complex(x).narrow(last, 0, length // 2 + 1)
     if others:
         half = _fft_c2c(half, others, normalization, False)
+    if length % 2 == 0 and length and half.numel():
+        spectrum = _untangled(half.movedim(last, -1), length // 2, False)
+        pairs = _along(spectrum, spectrum.dim() - 1, False, _scale([length], normalization))
+        return torch.view_as_real(pairs).flatten(-2).movedim(-1, last).to(x.dtype.to_real())
     need_room(half.numel() // half.size(last) * length, half.dtype)
     mirror = half.narrow(last, 1, (length - 1) // 2).flip(last).conj_physical_()
     result = _along(torch.cat([half, mirror], last), last, False, _scale([length], normalization))

@@ -50,6 +50,12 @@ def col2im(
         for n, s, k, d, p in sides
     ]
     out = x.new_empty(*x.shape[:-2], x.size(-2) // math.prod(size), *image)
+    if _C.on_cpu_schedule() and stride[1] == 1 and x.is_floating_point() and out.numel():
+        rows = out.numel() // image[1]
+        _C.extent(rows)
+        arguments = out, x.contiguous(), *axes, rows
+        launch("fold.cl", "fold_rows", x.dtype, rows, *arguments, cpu_vectors=True)
+        return out
     return _fold("fold_image", out, x, *axes)
 
 

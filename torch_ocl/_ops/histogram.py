@@ -19,7 +19,7 @@ _EVEN_BIN = Pointwise(
 )
 
 
-def _tally(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
+def tally(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
     """A bin of -1 is left out."""
     if weights is not None or bins.numel() >= 2**31:
         terms = bins.new_ones(()).expand_as(bins) if weights is None else widened(weights)
@@ -44,7 +44,7 @@ def bincount(x: Tensor, weights: Tensor | None, at_least: int) -> Tensor:
     lowest, highest = torch.stack(x.aminmax()).tolist()
     check(lowest >= 0, wanted)
     need_room(x.numel())
-    return _tally(x.long(), max(highest + 1, at_least), weights)
+    return tally(x.long(), max(highest + 1, at_least), weights)
 
 
 def _check_range(name: str, low: float, high: float) -> None:
@@ -68,7 +68,7 @@ def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
         flat, low, high = flat.long(), int(low), int(high)
         chosen = ((flat - low) * bins // max(high - low, 1)).clamp_(max=bins - 1)
         chosen.masked_fill_((flat < low) | (flat > high), -1)
-    return _tally(chosen, bins).to(x.dtype)
+    return tally(chosen, bins).to(x.dtype)
 
 
 def _points(x: Tensor, dimensions: int) -> Tensor:
@@ -127,7 +127,7 @@ def _histogramdd_from_bin_tensors(
         along = torch.searchsorted(edge[1:-1].contiguous(), column.contiguous(), right=True)
         chosen = along.add_(chosen, alpha=len(edge) - 1)
     shape = [len(edge) - 1 for edge in edges]
-    totals = _tally(chosen.masked_fill_(~inside, -1), math.prod(shape), weight).view(shape)
+    totals = tally(chosen.masked_fill_(~inside, -1), math.prod(shape), weight).view(shape)
     if density:
         totals = totals.to(widened(x[:0]).dtype)
         totals /= totals.sum()

@@ -1,9 +1,13 @@
-"""Order statistics and modes, through the sorting engine."""
+"""Order statistics and modes, by sorting short lines and by selecting from long ones."""
 
 import torch
 from torch import Tensor
 
-from ._engines import check, count_to, need_room, wrap_dim
+from .. import _C
+from ._engines import check, count_to, launch, need_room, wrap_dim
+
+_LONG_LINE = 4096  # from here on, selecting beats sorting
+_FEW = 64  # unless only so many are kept
 
 
 def _checked(name: str, x: Tensor, dim: int) -> tuple[Tensor, int]:
@@ -17,11 +21,40 @@ def _checked(name: str, x: Tensor, dim: int) -> tuple[Tensor, int]:
     return lines, dim
 
 
+def _is_long(lines: Tensor, dim: int) -> bool:
+    return _LONG_LINE <= lines.size(dim) < 2**31 and not lines.is_complex()
+
+
+def _select(lines: Tensor, dim: int, ranks: Tensor) -> tuple[Tensor, Tensor]:
+    """The elements that a stable sort would give these ranks, and their indices."""
+    rows, left = lines.movedim(dim, -1).contiguous(), ranks.movedim(dim, -1).contiguous()
+    length, bits = rows.size(-1), max(32, 8 * rows.itemsize)
+    count, chunk = left.numel(), 1 << (15 if _C.on_cpu_schedule() else 12)
+    chunks = -(-length // chunk)
+    _C.extent(count * chunks)
+    found, tallies = torch.zeros_like(left), left.new_zeros(count, 256, dtype=torch.int32)
+    marks = torch.empty_like(rows, dtype=torch.int32)
+
+    def run(name: str, items: int, *arguments: object, group: int = 0) -> None:
+        launch("sort/select.cl", name, rows.dtype, items, found, *arguments, group=group)
+
+    layout = rows, length, chunk, _C.extent(chunks)
+    for shift in range(bits - 8, -1, -8):
+        run("tally_digits", count * chunks, *layout, tallies, shift, group=256)
+        run("choose_digit", count, left, tallies, count)
+    run("mark_found", count * chunks, *layout, marks, group=256)
+    places = torch.searchsorted(marks.cumsum_(-1), left.int(), right=True)
+    return rows.gather(-1, places).movedim(-1, dim), places.movedim(-1, dim)
+
+
+def _shaped(x: Tensor, dim: int, keepdim: bool, *parts: Tensor) -> tuple[Tensor, ...]:
+    return tuple(part if keepdim and x.dim() else part.squeeze(dim) for part in parts)
+
+
 def _pick(
     x: Tensor, dim: int, keepdim: bool, ranks: Tensor, *ordered: Tensor
 ) -> tuple[Tensor, ...]:
-    picked = [part.gather(dim, ranks) for part in ordered]
-    return tuple(part if keepdim and x.dim() else part.squeeze(dim) for part in picked)
+    return _shaped(x, dim, keepdim, *(part.gather(dim, ranks) for part in ordered))
 
 
 def kthvalue(
@@ -32,9 +65,13 @@ def kthvalue(
     check(
         1 <= k <= lines.size(dim), f"kthvalue(): selected number k out of range for dimension {dim}"
     )
+    if k > _FEW and _is_long(lines, dim):
+        need_room(x.numel(), torch.int32)
+        ranks = torch.full_like(lines.narrow(dim, 0, 1), k - 1, dtype=torch.long)
+        return _shaped(x, dim, keepdim, *_select(lines, dim, ranks))
     need_room(x.numel() // lines.size(dim) * k)
     last = [part.narrow(dim, k - 1, 1) for part in lines.topk(k, dim, largest=False)]
-    return tuple(part if keepdim and x.dim() else part.squeeze(dim) for part in last)
+    return _shaped(x, dim, keepdim, *last)
 
 
 def _median(x: Tensor, dim: int, keepdim: bool, skip_nan: bool) -> tuple[Tensor, ...]:
@@ -46,6 +83,8 @@ def _median(x: Tensor, dim: int, keepdim: bool, skip_nan: bool) -> tuple[Tensor,
         ranks = (numbers - 1).clamp_(min=0) // 2
     else:
         ranks = numbers.masked_fill_(numbers == length, (length - 1) // 2)
+    if _is_long(lines, dim):
+        return _shaped(x, dim, keepdim, *_select(lines, dim, ranks))
     return _pick(x, dim, keepdim, ranks, *lines.sort(dim))
 
 

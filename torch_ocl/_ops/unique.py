@@ -4,8 +4,12 @@ import torch
 from torch import Tensor
 
 from ._engines import check, need_room, wrap_dim
+from .histogram import tally
 
 Three = tuple[Tensor, Tensor, Tensor]
+
+_COUNTED = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_MANY = 1 << 14  # fewer are sorted sooner than their range is read
 
 
 def _starts(lines: Tensor) -> Tensor:
@@ -47,8 +51,27 @@ def _row_order(rows: Tensor) -> Tensor:
     return rows[:, 0].argsort()
 
 
+def _by_counting(x: Tensor, with_inverse: bool, with_counts: bool) -> Three | None:
+    """For many integers in a small range."""
+    if x.dtype not in _COUNTED or x.numel() < _MANY:
+        return None
+    low, high = torch.stack(x.aminmax()).tolist()
+    if high - low >= x.numel():
+        return None
+    bins = x.long() - low if low else x.long()
+    counts = tally(bins.reshape(-1), high - low + 1)
+    present = counts.nonzero().squeeze(1)
+    return (
+        (present + low).to(x.dtype),
+        _numbers(counts > 0, None).take(bins) if with_inverse else present.new_empty(0),
+        counts[present] if with_counts else present.new_empty(0),
+    )
+
+
 def _flat(x: Tensor, sort: bool, with_inverse: bool, with_counts: bool) -> Three:
     need_room(x.numel() * (sort or with_inverse))
+    if sort and (counted := _by_counting(x, with_inverse, with_counts)):
+        return counted
     lines, order = x.reshape(-1).sort() if sort else (x.reshape(-1), None)
     values, inverse, counts = _runs(lines, order, with_inverse, with_counts)
     return values, inverse.view(x.shape) if with_inverse else inverse, counts

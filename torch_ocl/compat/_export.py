@@ -1,4 +1,4 @@
-"""Keeps the device's fused attention out of exported graphs, so that they run anywhere."""
+"""Keeps the device's fused operators out of exported graphs, so that they run anywhere."""
 
 import functools
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from wrapt import register_post_import_hook
 
 from ._patch import patch
 
@@ -49,3 +50,14 @@ def _add_decomposition(decompose: Callable[..., Any]) -> Callable[..., Any]:
         return decompose(self, table, *others, **named)
 
     return with_attention
+
+
+def _trace_layers_as_elsewhere(_module: object) -> None:
+    """Tracing would prefer the device's recurrent layers to PyTorch's decompositions of them."""
+    keys = torch._C.DispatchKey
+    for op in (aten.gru.input, aten.lstm.input, aten.rnn_relu.input, aten.rnn_tanh.input):
+        op.py_impl(keys.AutogradPrivateUse1)(op.py_kernels[keys.Autograd])
+        op.py_impl(keys.PrivateUse1)(op.py_kernels[keys.Autograd])
+
+
+register_post_import_hook(_trace_layers_as_elsewhere, "torch._decomp.decompositions")

@@ -12,7 +12,7 @@ from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
 from .. import _C
-from .._ocl import device_count, get_device_properties
+from .._ocl import device_count
 from ._patch import patch
 
 _LOAD_PRIORITY = 17  # before the devices that PyTorch knows, which start at 20
@@ -22,16 +22,28 @@ def _bytes_of(storage: UntypedStorage) -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
-@patch("torch._tensor_str:tensor_totype")
-def _print_without_fp64(widened: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """PyTorch formats numbers in float64, which some devices lack."""
+@patch("torch._tensor_str:_tensor_str")
+def _print_from_the_host(text_of: Callable[[Tensor, int], str]) -> Callable[[Tensor, int], str]:
+    """PyTorch would choose a format with a dozen operators on the device. Each takes a program to
+    be compiled, and some need float64. The elements that are shown are copied instead.
+    """
 
-    def widened_if_possible(tensor: Tensor) -> Tensor:
-        if tensor.device.type != "ocl" or get_device_properties(tensor.device).has_fp64:
-            return widened(tensor)
-        return tensor if tensor.dtype == torch.float64 else tensor.float()
+    def text_of_copy(tensor: Tensor, indent: int) -> str:
+        if tensor.device.type != "ocl":
+            return text_of(tensor, indent)
+        options, shown = torch._tensor_str.PRINT_OPTS, tensor.detach()
+        if tensor.numel() <= options.threshold:
+            return text_of(shown.cpu(), indent)
+        # One more than is shown from each end, so that the copy is shortened too.
+        end = options.edgeitems + 1
+        long = [d for d in reversed(range(tensor.dim())) if tensor.size(d) > 2 * end]
+        for d in long:
+            shown = shown.unfold(d, end, tensor.size(d) - end).movedim(-1, d + 1)
+        shape = [min(size, 2 * end) for size in tensor.shape]
+        with torch._tensor_str.printoptions(threshold=0):
+            return text_of(shown.cpu().reshape(shape), indent)
 
-    return widened_if_possible
+    return text_of_copy
 
 
 @patch("torch.storage:UntypedStorage._byteswap")

@@ -12,7 +12,7 @@
 #define CHOOSE_BUFFER(i) slot == i ? buffer##i:
 
 // An entry is a tensor's first chunk, its length, its offset in each list, each list's buffer as a
-// byte, and its numbers.
+// byte, and the kernel's own extra words.
 typedef struct {
   uint count, words[CAPACITY * ENTRY_WORDS];
 } Table;
@@ -52,12 +52,7 @@ INLINE void find_entry(uint entry[ENTRY_WORDS], const Table* table) {
     name = (global BITS(TYPE)*)(BUFFERS(CHOOSE_BUFFER) buffer0) + entry[2 + list]; \
   }
 
-#define NUMBER_WORD(i, word) entry[2 + LISTS + SLOT_WORDS + i * SCALAR_BITS / 32 + word]
-#if SCALAR_BITS == 64
-#define NUMBER(i) as_double((uint2)(NUMBER_WORD(i, 0), NUMBER_WORD(i, 1)))
-#else
-#define NUMBER(i) as_float(NUMBER_WORD(i, 0))
-#endif
+#define EXTRA_WORD(i) entry[2 + LISTS + SLOT_WORDS + (i)]
 
 #define EACH_OWN_VECTOR(i) \
   for (long i = begin + get_local_id(0) * LANES; i < end; i += GROUP * LANES)

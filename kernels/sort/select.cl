@@ -1,0 +1,58 @@
+// Finds the key of one rank in each row, a digit of 8 bits at a time from the top. `found` holds
+// each row's digits so far.
+#include "sort/keys.cl"
+
+// A work-group reads one chunk of one row.
+#define CHUNK_PARAMETERS IN(i64, found), IN(T, rows), long length, long chunk, Extent chunks
+#define FIND_CHUNK                                                           \
+  uint row = GROUP_ID;                                                       \
+  long begin = peel(&row, chunks) * chunk, end = min(begin + chunk, length); \
+  Key wanted = found[found_offset + row];                                    \
+  rows += rows_offset + row * length
+
+#ifdef KERNEL_tally_digits
+// Counts the digits at `shift` of the keys that agree so far. Integer atomics give the same totals
+// in any order.
+ENTRY tally_digits(CHUNK_PARAMETERS, OUT(i32, tallies), long shift) {
+  local int own[256];
+  FIND_CHUNK;
+  int id = get_local_id(0);
+  for (int digit = id; digit < 256; digit += GROUP) own[digit] = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (long i = begin + id; i < end; i += GROUP) {
+    Key key = key_of(GET(T, rows + i), false) >> shift;
+    if (key >> 8 == wanted) GROUP == 1 ? ++own[key & 255] : atomic_inc(own + (key & 255));
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int digit = id; digit < 256; digit += GROUP) {
+    if (own[digit]) atomic_add(tallies + tallies_offset + row * 256L + digit, own[digit]);
+  }
+}
+#endif
+
+#ifdef KERNEL_choose_digit
+// A work-item adds one row's next digit, leaves the rank among the keys that have it, and clears
+// the tallies.
+ENTRY choose_digit(OUT(i64, found), OUT(i64, ranks), OUT(i32, tallies), long count) {
+  long row = get_global_id(0);
+  if (row >= count) return;
+  tallies += tallies_offset + row * 256;
+  int rank = ranks[ranks_offset + row], total = 0, before = 0, chosen = 0;
+  for (int digit = 0; digit < 256; ++digit) {
+    total += tallies[digit];
+    if (total <= rank) before = total, chosen = digit + 1;
+  }
+  for (int digit = 0; digit < 256; ++digit) tallies[digit] = 0;
+  ranks[ranks_offset + row] = rank - before;
+  found[found_offset + row] = (ulong)found[found_offset + row] << 8 | chosen;
+}
+#endif
+
+#ifdef KERNEL_mark_found
+ENTRY mark_found(CHUNK_PARAMETERS, OUT(i32, marks)) {
+  FIND_CHUNK;
+  marks += marks_offset + row * length;
+  for (long i = begin + get_local_id(0); i < end; i += GROUP)
+    marks[i] = key_of(GET(T, rows + i), false) == wanted;
+}
+#endif
