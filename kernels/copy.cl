@@ -5,7 +5,7 @@
 ENTRY join(PARAMETERS, OUT(T, out), uint rows, uint out_pitch) {
   FIND_CHUNK;
   FIND_TENSOR(from, 0, T)
-  uint run = entry[1] / rows, pitch = EXTRA_WORD(1);
+  uint run = entry[0] / rows, pitch = EXTRA_WORD(1);
   out += out_offset + EXTRA_WORD(0);
 #if CPU_SCHEDULE
   for (uint i = begin, row = i / run; i < end; ++row) {

@@ -10,6 +10,8 @@ import torch
 from hypothesis import strategies as st
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from torch_ocl import _C
+
 ROOT = Path(__file__).parents[1]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
@@ -115,12 +117,9 @@ def shapes(largest=200_000):
 
 
 def count_launches(function):
-    with torch.profiler.profile() as profile:
-        function()
-        torch.ocl.synchronize()
-    launches = sum(event.device_type.name != "CPU" for event in profile.events())
-    assert launches
-    return launches
+    before = _C.activity()["launches"]
+    function()
+    return _C.activity()["launches"] - before
 
 
 def python(*arguments, status=0, timeout=900, **environment):

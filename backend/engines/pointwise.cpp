@@ -48,6 +48,7 @@ struct Compiled {
 Compiled compile(const Signature& signature) {
   const Pointwise& op = *signature.op;
   Variant variant = Variant::any(signature.compute);
+  variant.widen_vectors();
   if (op.library) variant.lanes = 1;
   auto dtype = signature.operands.begin();
   auto list = [&](const char* names, bool tensors) {

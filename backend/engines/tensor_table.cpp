@@ -15,7 +15,7 @@ TensorTable::TensorTable(Variant& variant, const char* file, const char* name, L
     : variant_(variant),
       layout_(layout),
       slot_words_(ceil_div(layout.lists, 4)),
-      entry_words_(2 + layout.lists + slot_words_ + layout.extra_words),
+      entry_words_(1 + layout.lists + slot_words_ + layout.extra_words),
       capacity_(std::min(kTableWords / entry_words_, kMostEntries)),
       pass_more_(std::move(pass_more)),
       words_(1 + capacity_ * entry_words_) {
@@ -31,7 +31,7 @@ bool TensorTable::reaches(const at::Tensor& tensor, int64_t unit, int64_t span) 
 void TensorTable::add(int64_t length, at::TensorList tensors, c10::ArrayRef<uint32_t> extra) {
   if (words_[0] == capacity_ || buffers_.size() + tensors.size() > kBuffers) finish();
   uint32_t* word = &words_[1 + words_[0]++ * entry_words_];
-  *word++ = std::exchange(chunks_, chunks_ + ceil_div(length, layout_.chunk));
+  chunks_ += ceil_div(length, layout_.chunk);
   *word++ = length;
   auto* slots = reinterpret_cast<uint8_t*>(word + tensors.size());
   for (const at::Tensor& tensor : tensors) {

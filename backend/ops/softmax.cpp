@@ -13,7 +13,7 @@ bool is_narrow(const Variant& variant, const Around& shape) {
   int64_t cores = variant.device.properties.cores, beside = variant.cpu_schedule ? 8 : kWave / 2;
   int64_t groups = shape.outer * ceil_div(shape.inner, beside);
   return 2 * groups <= cores &&
-         shape.length * std::min(shape.inner, beside) >= (variant.cpu_schedule ? 1 << 20 : 1 << 15);
+         shape.length * std::min(shape.inner, beside) >= (variant.cpu_schedule ? 1 << 20 : 1 << 16);
 }
 
 // The reduction and pointwise engines share each row among all work-groups.

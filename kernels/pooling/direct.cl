@@ -58,6 +58,12 @@ INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
 }
 
 #ifdef KERNEL_max_pool
+// Under the cpu schedule: whether the lanes are every other pixel of two vectors in the tensor.
+INLINE bool has_alternate(const Pooling* p, long first) {
+  long size = (long)get_global_size(0) * p->in[0] * p->in[1];
+  return p->depth == 1 && p->stride[1] == 2 && first >= 0 && first + 2 * LANES <= size;
+}
+
 // An index is a place within the plane. The first maximum wins, and the last NaN.
 ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
   OPEN(in), OPEN(out), OPEN(indices);
@@ -72,7 +78,9 @@ ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
       for (int j = 0; j < p.window[1]; ++j) {
         ints xs = spot.xs * p.stride[1] - p.padding[1] + j * p.dilation[1];
         ints inside = xs >= 0 && xs < p.in[1];
-        vec x = read_row(&p, row, inside ? xs : 0, spot.count);
+        vec x = CPU_SCHEDULE && has_alternate(&p, row + xs.s0 - in)
+                    ? (vec)(LOAD(T, row + xs.s0).even, LOAD(T, row + xs.s0 + LANES).even)
+                    : read_row(&p, row, inside ? xs : 0, spot.count);
         ints better = inside && (WIDE(convert_int)(x > best || x != x) || place < 0);
         best = TO_MASK(better) ? x : best;
         place = better ? y * p.in[1] + xs : place;

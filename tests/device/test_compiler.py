@@ -145,3 +145,66 @@ def test_compiling_for_the_cpu_loads_no_driver():
     print(torch.compile(lambda x: x @ x)(torch.ones(2, 2)).sum().item(), torch_ocl._C.started())
     """
     assert run_code(code) == "8.0 False\n"
+
+
+CALLS = []
+
+
+@torch.library.custom_op("tests::counted", mutates_args=())
+def counted(x: torch.Tensor, waits: bool) -> torch.Tensor:
+    CALLS.append(x.sum().item() if waits else None)
+    return x.clone()
+
+
+counted.register_fake(lambda x, waits: torch.empty_like(x))
+counted.register_autograd(lambda context, grad: (counted(grad, False), None))
+
+
+@pytest.mark.parametrize("accumulated", [1, 2])
+def test_reduce_overhead_replays_a_training_step(accumulated):
+    def train(wrap):
+        torch.manual_seed(0)
+        net = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.BatchNorm1d(7)).to("ocl")
+        optimizer, kept = torch.optim.SGD(net.parameters(), 0.1), []
+        forward = wrap(lambda x: counted(net(x), False).sin())
+        for batches in random(8, accumulated, 2, 6, 5).to("ocl"):
+            CALLS.clear()
+            optimizer.zero_grad()
+            for first, second in batches:
+                kept += [forward(first), forward(second)]  # both await their backward pass
+                (kept[-1] * kept[-2]).mean().backward()
+            optimizer.step()
+        return [*kept, net[0].weight, net[1].running_var]
+
+    want = train(lambda function: function)
+    got = train(torch.compile(mode="reduce-overhead"))
+    assert not CALLS
+    for mine, theirs in zip(got, want, strict=True):
+        assert_matches(mine, theirs.cpu())
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_reduce_overhead_with_sizes_and_inputs_that_change(waits):
+    @torch.compile(mode="reduce-overhead", dynamic=True)
+    def step(x, total):
+        total += x.sum()
+        return counted(x, waits) + total, torch.rand_like(x)
+
+    totals, seen = torch.zeros(2, device="ocl").unbind(), []
+    sums = [0.0, 0.0]
+    for turn in range(24):
+        CALLS.clear()
+        x, which = random(3 + turn % 2), turn // 16
+        sums[which] += x.sum().item()
+        seen.append((*step(x.to("ocl"), totals[which]), x + sums[which]))
+    assert len(CALLS) == waits
+    assert len({draw[0].item() for _, draw, _ in seen}) == 24
+    for got, _, want in seen:
+        assert_matches(got, want)
+
+
+def test_reduce_overhead_keeps_a_result_that_is_a_view_of_its_input():
+    function = torch.compile(lambda x: (x[1:], x * 2), mode="reduce-overhead")
+    for x in random(5, 4).to("ocl"):
+        view, doubled = function(x)
+        assert view.data_ptr() == x[1:].data_ptr() and doubled.equal(x * 2)

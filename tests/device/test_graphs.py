@@ -172,6 +172,9 @@ def test_under_the_shim():
         with torch.cuda.graph(graph, pool=torch.cuda.graph_pool_handle()):
             x.add_(torch.cuda.is_current_stream_capturing())
         graph.replay()
+        assert (
+            torch.cuda.make_graphed_callables(torch.neg, (x.clone().requires_grad_(),))(x)[0] == -2
+        )
     finally:
         shim.disable()
     assert x.tolist() == [2] * 3
@@ -186,3 +189,18 @@ def test_a_replay_follows_a_pinned_tensor_that_is_resized():
     assert host[:1000].eq(1).all() and not torch.stack(others).any()
     host.untyped_storage().resize_(0)
     assert "has lost its memory" in message_of(RuntimeError, graph.replay)
+
+
+def test_graphed_callables_train_as_plain_ones():
+    plain = torch.nn.Sequential(torch.nn.Linear(4, 6), torch.nn.Tanh()).to("ocl")
+    sample = random(3, 4).to("ocl").requires_grad_()
+    graphed = torch.ocl.make_graphed_callables(copy.deepcopy(plain), (sample,))
+    graphed[0].forward = None  # a replay runs no Python
+    for batch in random(3, 3, 4):
+        x = batch.to("ocl").requires_grad_()
+        got, want = (
+            [y := net(x), *torch.autograd.grad(y.square().sum(), [x, *net.parameters()])]
+            for net in (graphed, plain)
+        )
+        for mine, theirs in zip(got, want, strict=True):
+            assert_matches(mine, theirs.cpu())

@@ -80,6 +80,10 @@ def main() -> None:
         tiny_operators(x)
     on_cpu = partial(torch.compile(tiny_operators), x.cpu())
     print_row("200 tiny operators, replayed", partial(tiny_operators, x), graph.replay, on_cpu)
+    build = workloads["GPT-2 step, characters, width 128"]
+    replayed = build("ocl", torch.compile(mode="reduce-overhead"))
+    name = "GPT-2 step, characters, reduce-overhead"
+    print_row(name, build("ocl", lambda function: function), replayed, build("cpu", torch.compile))
 
 
 if __name__ == "__main__":

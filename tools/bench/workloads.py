@@ -111,6 +111,20 @@ def attention_both_ways(*qkv: torch.Tensor) -> torch.Tensor:
     return torch.autograd.grad(out, leaves, qkv[0])[1]
 
 
+def both_ways(function: Callable[..., torch.Tensor], *shapes: tuple[int, ...]) -> Operator:
+    def first_gradient(*inputs: torch.Tensor) -> torch.Tensor:
+        leaves = [tensor.detach().requires_grad_() for tensor in inputs]
+        out = function(*leaves)
+        return torch.autograd.grad(out, leaves, out.detach())[0]
+
+    return Operator(first_gradient, list(shapes))
+
+
+def lstm(x: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
+    state, small = x.new_zeros(1, *x.shape[1:]), [weight / 20 for weight in weights]
+    return torch.lstm(x, (state, state), small, False, 1, 0.0, True, False, False)[0]
+
+
 def shared(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Operator:
     return Operator(function, list(shapes), peers=function)
 
@@ -184,6 +198,20 @@ WORKLOADS: dict[str, Operator | Model] = {
         lambda a: torch.linalg.inv(a + a.new_full((1024,), 99).diag()), [(1024, 1024)], 2**31
     ),
     "singular values 256": Operator(torch.linalg.svdvals, [(256, 256)]),
+    "eigenvectors 256": Operator(lambda a: torch.linalg.eigh(a).eigenvectors.abs(), [(256, 256)]),
+    "spectra of images": Operator(lambda x: torch.fft.rfft2(x).abs(), [(16, 256, 256)]),
+    "median": Operator(torch.median, [(2_000_000,)]),
+    "stack of 300": Operator(lambda *rows: torch.stack(rows), [(256,)] * 300),
+    "to channels last": Operator(lambda x: x.movedim(1, 3).contiguous(), [(32, 3, 224, 224)]),
+    "softmax of one row": Operator(lambda x: x.softmax(0), [(151_936,)]),
+    "4,096 products of 16x16": Operator(torch.bmm, [(4096, 16, 16)] * 2, 2 * 4096 * 16**3),
+    "reflection padding and backward": both_ways(
+        lambda x: F.pad(x, [1] * 4, "reflect"), (2, 64, 128, 128)
+    ),
+    "patch embedding and backward": both_ways(
+        partial(F.conv2d, stride=16), (4, 3, 224, 224), (384, 3, 16, 16)
+    ),
+    "LSTM and backward": both_ways(lstm, (35, 20, 200), (800, 200), (800, 200)),
     **growing(10**6),
     **growing(10**7),
     "1,000 tiny additions": Operator(thousand_additions, [(16,), (16,)]),

@@ -3,13 +3,14 @@
 from typing import Any
 
 import torch
+from torch._inductor import config
 from torch._inductor.codegen.common import BackendFeature, DeviceOpOverrides
 from torch._inductor.codegen.simd import SIMDScheduling
 from torch._inductor.codegen.simd_kernel_features import SIMDKernelFeatures
 from torch._inductor.codegen.wrapper import PythonWrapperCodegen, SubgraphPythonWrapperCodegen
 from torch._inductor.dependencies import MemoryDep
 from torch._inductor.scheduler import BaseSchedulerNode
-from torch._inductor.utils import get_fused_kernel_name, get_kernel_metadata
+from torch._inductor.utils import IndentedBuffer, get_fused_kernel_name, get_kernel_metadata
 from torch._inductor.virtualized import V
 from torch.utils._ordered_set import OrderedSet
 
@@ -93,6 +94,19 @@ class Wrapper(PythonWrapperCodegen):
         self.header.writeline("from torch_ocl._compiler import launch as ocl")
         for theirs, ours in versions.CHECKS.items():
             self.header.writeline(f"{theirs} = ocl.{ours}")
+
+    def generate_after_suffix(self, result: IndentedBuffer) -> None:
+        super().generate_after_suffix(result)
+        graph = V.graph
+        # A replay would repeat neither the CPU's work nor another device's.
+        on_one_device = set(graph.device_types) == {"ocl"} and len(graph.device_idxs) == 1
+        if not (config.triton.cudagraphs and on_one_device):
+            return
+        marked = graph.graph.output_node().meta.get("user_visible_output_idxs")
+        returned = list(range(len(graph.graph_outputs)) if marked is None else marked)
+        code = f"call, {list(graph.mutated_input_idxs)}, {None if graph.is_backward else returned}"
+        result.writeline("from torch_ocl._compiler import replay")
+        result.writeline(f"call = replay.Replayed(replay.Code({code}), {min(graph.device_idxs)})")
 
     def make_allocation(
         self, name: str, device: torch.device, dtype: torch.dtype, *layout: Any, **named: Any

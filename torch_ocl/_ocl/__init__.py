@@ -22,7 +22,13 @@ from ._devices import (
     set_device,
     synchronize,
 )
-from ._graphs import Graph, graph, graph_pool_handle, is_current_stream_capturing
+from ._graphs import (
+    Graph,
+    graph,
+    graph_pool_handle,
+    is_current_stream_capturing,
+    make_graphed_callables,
+)
 from ._memory import (
     empty_cache,
     get_per_process_memory_fraction,

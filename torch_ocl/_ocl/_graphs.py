@@ -3,6 +3,8 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from types import FunctionType, SimpleNamespace
+from typing import Any
 
 import torch
 
@@ -12,6 +14,8 @@ from ._streams import Stream, current_stream
 from ._streams import stream as stream_context
 
 Pool = tuple[int, int]
+
+_GRAPHED_FOR_CUDA = torch.cuda.make_graphed_callables  # before the shim replaces it
 
 
 class Graph:
@@ -88,3 +92,17 @@ def graph_pool_handle() -> Pool:
 
 def is_current_stream_capturing() -> bool:
     return _C.is_capturing()
+
+
+def make_graphed_callables(callables: Any, sample_args: Any, *others: Any, **named: Any) -> Any:
+    """As `torch.cuda.make_graphed_callables`: forward and backward passes that replay graphs."""
+    # It is PyTorch's own function, which is shown this module in the place of `torch.cuda`.
+    ours = {
+        "cuda": SimpleNamespace(**vars(torch.get_device_module("ocl")), CUDAGraph=Graph),
+        "is_autocast_enabled": functools.partial(torch.is_autocast_enabled, "ocl"),
+    }
+    names = {"torch": SimpleNamespace(**vars(torch) | ours), "graph_pool_handle": graph_pool_handle}
+    theirs = _GRAPHED_FOR_CUDA
+    make = FunctionType(theirs.__code__, theirs.__globals__ | names, None, theirs.__defaults__)
+    make.__kwdefaults__ = theirs.__kwdefaults__
+    return make(callables, sample_args, *others, **named)

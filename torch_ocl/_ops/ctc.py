@@ -64,7 +64,7 @@ class _Problem:
         emitted = self.scores.gather(2, self.classes)
         paths, losses = torch.full_like(emitted, -torch.inf), emitted.new_empty(len(emitted))
         given = paths, losses, emitted, self.classes, self.frames, self.labels, *paths.shape[1:]
-        options = {"group": 256, "loads": 8 * paths.numel(), "BACKWARD": backward}
+        options: dict = {"group": 256, "loads": 8 * paths.numel(), "BACKWARD": backward}
         launch("ctc.cl", "walk", emitted.dtype, len(paths), *given, **options)
         return losses, paths
 

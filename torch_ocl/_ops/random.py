@@ -1,5 +1,7 @@
 """Random numbers by rejection, their reparameterised gradients, and operators built on draws."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -18,7 +20,8 @@ def _draw(name: str, generator: Generator, first: Tensor, second: Tensor | None 
     out = first.new_empty(first.shape, dtype=math_type(floating(first)))
     given = first.contiguous(), None if second is None else second.contiguous()
     arguments: tuple = out, *given, out.numel(), _C.Draw(generator)
-    launch("random/rejection.cl", "draw", first.dtype, out.numel(), *arguments, **{name: 1})
+    macros: dict[str, Any] = {name: 1}
+    launch("random/rejection.cl", "draw", first.dtype, out.numel(), *arguments, **macros)
     return out
 
 
