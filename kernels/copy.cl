@@ -8,7 +8,8 @@ ENTRY join(PARAMETERS, OUT(T, out), uint rows, uint out_pitch) {
   uint run = entry[0] / rows, pitch = EXTRA_WORD(1);
   out += out_offset + EXTRA_WORD(0);
 #if CPU_SCHEDULE
-  for (uint i = begin, row = i / run; i < end; ++row) {
+  for (long i = begin; run == 1 && i < end; ++i) out[i * out_pitch] = from[i * pitch];
+  for (uint i = begin, row = i / run; run > 1 && i < end; ++row) {
     uint column = i - row * run, count = min(run - column, (uint)end - i), k = 0;
     global BITS(T)*source = from + row * pitch + column, *target = out + row * out_pitch + column;
     for (; k + LANES <= count; k += LANES) STORE_LANES(LOAD_LANES(source + k), target + k);

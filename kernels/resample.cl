@@ -153,7 +153,7 @@ ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), I
 
 #ifdef KERNEL_resample
 // A work-item computes a vector of one pixel: of its channels, or if it has only one, of the
-// planes.
+// planes. With WHOLE_PIXELS, it goes on through all the channels.
 ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
                long planes, long channels, Extent vectors, uint items) {
   uint rest = get_global_id(0);
@@ -168,19 +168,22 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
   ((((plane * a.z.side.size + i) * a.y.side.size + j) * a.x.side.size + k) * channels + channel)
   int2 zs = SPAN(a.z, z), ys = SPAN(a.y, y), xs = SPAN(a.x, x);
   if (!WEIGHTED && !BACKWARD) zs.y = zs.x + 1, ys.y = ys.x + 1, xs.y = xs.x + 1;
-  vec sum = BACKWARD ? 0.0f : -0.0f;
-  for (int i = zs.x; i < zs.y; ++i) {
-    for (int j = ys.x; j < ys.y; ++j) {
-      global const BITS(PIXEL)* row = from + from_offset + AT(FROM, i, j, 0);
-      vec part = -0.0f;
-      for (int k = xs.x; k < xs.y; ++k) {
-        part += WEIGHT(a.x, x, xs, k) *
-                READ(PIXEL, row + k * channels, channels > 1 ? 1 : PIXELS(FROM), count);
+  do {
+    vec sum = BACKWARD ? 0.0f : -0.0f;
+    for (int i = zs.x; i < zs.y; ++i) {
+      for (int j = ys.x; j < ys.y; ++j) {
+        global const BITS(PIXEL)* row = from + from_offset + AT(FROM, i, j, 0);
+        vec part = -0.0f;
+        for (int k = xs.x; k < xs.y; ++k) {
+          part += WEIGHT(a.x, x, xs, k) *
+                  READ(PIXEL, row + k * channels, channels > 1 ? 1 : PIXELS(FROM), count);
+        }
+        sum += WEIGHT(a.z, z, zs, i) * WEIGHT(a.y, y, ys, j) * part;
       }
-      sum += WEIGHT(a.z, z, zs, i) * WEIGHT(a.y, y, ys, j) * part;
     }
-  }
-  WRITE(PIXEL, to + to_offset + AT(TO, z, y, x), channels > 1 ? 1 : PIXELS(TO), count, sum);
+    WRITE(PIXEL, to + to_offset + AT(TO, z, y, x), channels > 1 ? 1 : PIXELS(TO), count, sum);
+    channel += LANES, count -= LANES;
+  } while (WHOLE_PIXELS && channel < channels);
 }
 #endif
 

@@ -36,22 +36,23 @@ struct Rotated {
   at::Tensor scale;  // [batch, 1, 1]
 };
 
-Rotated rotate(const at::Tensor& a, bool eigen, const at::Tensor& info) {
+Rotated rotate(const at::Tensor& a, bool eigen, bool with_v, const at::Tensor& info) {
   int64_t batch = a.size(0), m = a.size(1), n = a.size(2);
   Variant variant = variant_for(a);  // small groups, as there are many pairs
   if (variant.cpu_schedule && !a.is_complex()) variant.lanes = 8;
   variant.set("EIGEN", eigen);
   // A column of G and then one of V, each padded with zeros to whole vectors.
   int32_t split = to_int32(round_up(m, variant.lanes)),
-          length = to_int32(split + round_up(n, variant.lanes));
+          length = to_int32(split + with_v * round_up(n, variant.lanes));
   at::Tensor columns = a.new_zeros({batch, n, length});
-  Rotated result{columns.narrow(2, 0, m).mT(), columns.narrow(2, split, n).mT(), scale_of(a)};
+  Rotated result{columns.narrow(2, 0, m).mT(), columns.narrow(2, split, with_v * n).mT(),
+                 scale_of(a)};
   bool large = is_large(n);
   if (large) {
     // The eigenvectors of A^H A are nearly V, which leaves few sweeps to do.
     at::Tensor scaled = a.div(result.scale);
     at::Tensor guess = eigh_by_tridiagonal(scaled.mH().bmm(scaled), /*with_vectors=*/true).second;
-    result.v.copy_(guess);
+    if (with_v) result.v.copy_(guess);
     result.g.copy_(scaled.bmm(guess));
   } else {
     result.g.copy_(a).div_(result.scale);
@@ -76,7 +77,8 @@ Rotated rotate(const at::Tensor& a, bool eigen, const at::Tensor& info) {
   }
   info.masked_fill_(is_not_finite(result.scale), 1);
   // One step of Newton and Schulz removes what rounding took from V's orthogonality.
-  if (n > kPanel) result.v = result.v.baddbmm(result.v, result.v.mH().bmm(result.v), 1.5, -0.5);
+  if (with_v && n > kPanel)
+    result.v = result.v.baddbmm(result.v, result.v.mH().bmm(result.v), 1.5, -0.5);
   return result;
 }
 
@@ -94,7 +96,7 @@ std::pair<at::Tensor, at::Tensor> eigh(const at::Tensor& a, bool with_vectors,
     info.copy_(is_not_finite(scale));
     return {values.mul_(scale.squeeze(2)), vectors};
   }
-  auto [g, v, scale] = rotate(a, /*eigen=*/true, info);
+  auto [g, v, scale] = rotate(a, /*eigen=*/true, /*with_v=*/true, info);
   auto [values, order] = at::real(v.conj().mul(a.bmm(v)).sum(1)).sort(1);
   return {values, in_order(v, order)};
 }
@@ -115,7 +117,7 @@ std::array<at::Tensor, 3> svd(const at::Tensor& a, int64_t columns, const at::Te
     apply_reflectors(factors, tau, whole, /*adjoint=*/false);
     return {whole, s, v};
   }
-  auto [g, v, scale] = rotate(a, /*eigen=*/false, info);
+  auto [g, v, scale] = rotate(a, /*eigen=*/false, /*with_v=*/columns > 0, info);
   auto [s, order] = at::linalg_vector_norm(g, 2, 1).sort(1, /*descending=*/true);
   s.mul_(scale.squeeze(2));
   if (columns == 0) return {a.new_empty({batch, m, 0}), s, v};

@@ -48,19 +48,21 @@ void max_into(const Windows& windows, Tensor self, Tensor out, Tensor indices) {
   });
 }
 
-// Of the average if there are no indices.
-void backward_into(const Windows& windows, Tensor grad, Tensor self, Tensor indices, Tensor out) {
-  check_pooled_gradient(windows.dims, grad, self, indices);
-  fill_contiguous(out, [&](Tensor dx) {
-    launch(windows, "window_backward", true, dx, grad.contiguous(), contiguous(indices));
-  });
-}
-
-// The windows are not known any more, so the indices are followed.
-void fractional_backward_into(int dims, Tensor grad, Tensor self, Tensor indices, Tensor out) {
+// For windows that are not known any more. It is also the quicker way on a CPU.
+void follow_indices_into(int dims, Tensor grad, Tensor self, Tensor indices, Tensor out) {
   check_pooled_gradient(dims, grad, self, indices);
   fill_contiguous(out, [&](Tensor dx) {
     dx.zero_().flatten(-dims).scatter_add_(-1, indices.flatten(-dims), grad.flatten(-dims));
+  });
+}
+
+// Of the average if there are no indices.
+void backward_into(const Windows& windows, Tensor grad, Tensor self, Tensor indices, Tensor out) {
+  if (indices.defined() && on_cpu_schedule())
+    return follow_indices_into(windows.dims, grad, self, indices, out);
+  check_pooled_gradient(windows.dims, grad, self, indices);
+  fill_contiguous(out, [&](Tensor dx) {
+    launch(windows, "window_backward", true, dx, grad.contiguous(), contiguous(indices));
   });
 }
 
@@ -206,12 +208,12 @@ void fractional_max_pool3d_output(Tensor self, List size, List, Tensor samples, 
 
 void fractional_max_pool2d_backward_grad_input(Tensor grad, Tensor self, List, List, Tensor indices,
                                                Tensor out) {
-  fractional_backward_into(2, grad, self, indices, out);
+  follow_indices_into(2, grad, self, indices, out);
 }
 
 at::Tensor fractional_max_pool3d_backward(Tensor grad, Tensor self, List, List, Tensor indices) {
   at::Tensor out = new_tensor(self.sizes(), self.scalar_type());
-  fractional_backward_into(3, grad, self, indices, out);
+  follow_indices_into(3, grad, self, indices, out);
   return out;
 }
 

@@ -150,10 +150,11 @@ void resample(Filter filter, bool backward, Tensor from, Tensor to, bool corners
   } else if (!tiling) {
     variant.work =
         kWorkPerLoad * (backward ? from : to).numel() * axes[0].taps * axes[1].taps * axes[2].taps;
-    Extent vectors = ceil_div(channels, variant.lanes);
+    Extent vectors = on_cpu_schedule() ? 1 : ceil_div(channels, variant.lanes);
     int32_t items =
         to_int32((channels > 1 ? planes : ceil_div(planes, variant.lanes)) * pixels * vectors.size);
     variant.type("PIXEL", dtype)
+        .set("WHOLE_PIXELS", on_cpu_schedule())
         .set("BACKWARD", backward)
         .set("WEIGHTED", filter > NEAREST_EXACT)
         .launch("resample.cl", "resample", items, std::bit_cast<ResampleAxes>(axes), tables.spans,

@@ -68,16 +68,20 @@
 // Combining a vector with each of these swizzles of itself leaves the total in every lane.
 #if LANES == 1
 #define ROTATIONS(X)
+#define LANES_REVERSED(v) (v)
 #elif LANES == 4
 #define IOTA ((int4)(0, 1, 2, 3))
 #define ROTATIONS(X) X(s2301) X(s1032)
+#define LANES_REVERSED(v) (v).s3210
 #elif LANES == 8
 #define IOTA ((int8)(0, 1, 2, 3, 4, 5, 6, 7))
 #define ROTATIONS(X) X(s45670123) X(s23016745) X(s10325476)
+#define LANES_REVERSED(v) (v).s76543210
 #elif LANES == 16
 #define IOTA ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 #define ROTATIONS(X) \
   X(s89abcdef01234567) X(s45670123cdef89ab) X(s23016745ab89efcd) X(s1032547698badcfe)
+#define LANES_REVERSED(v) (v).sfedcba9876543210
 #endif
 
 #ifdef REAL
@@ -268,6 +272,10 @@ HALF_CODECS_OF(LANES)
   }                                                                                            \
   COLD void write_lanes_##T(global BITS(T) * p, long stride, long count, WIDE(S) x) {          \
     WIDE(BITS(T)) bits = T##_encode(WIDE, x);                                                  \
+    if (CPU_SCHEDULE && stride == -1 && count >= LANES) {                                      \
+      STORE_LANES(LANES_REVERSED(bits), p + 1 - LANES);                                        \
+      return;                                                                                  \
+    }                                                                                          \
     UP_TO(i, 0, count, LANES) {                                                                \
       p[i * stride] = LANE(BITS(T), bits, i);                                                  \
     }                                                                                          \

@@ -47,8 +47,8 @@ INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
   high[1] = p->depth > 1 ? spot.x : spot.x + min(spot.count, LANES) - 1;
   UNROLL for (int d = 0; d < 2; ++d) {
     if (p->adaptive) {
-      from[d] = (long)low[d] * p->out[d] / p->in[d];
-      to[d] = ((high[d] + 1L) * p->out[d] + p->in[d] - 1) / p->in[d];
+      from[d] = wide_quotient((long)low[d] * p->out[d], p->in[d]);
+      to[d] = wide_quotient((high[d] + 1L) * p->out[d] + p->in[d] - 1, p->in[d]);
     } else {
       int beyond = low[d] + p->padding[d] - (p->window[d] - 1) * max(p->dilation[d], 1);
       from[d] = beyond > 0 ? (beyond + p->stride[d] - 1) / p->stride[d] : 0;
@@ -177,8 +177,33 @@ ENTRY average_pool(AVERAGE_PARAMETERS) {
 #endif
 
 #ifdef KERNEL_average_pool_backward
+// Adaptive windows are costly to find, so a work-item that owns a plane visits each only once.
+INLINE void spread_windows(const Pooling* p, global const BITS(T) * dy, global BITS(T) * dx) {
+  long size = p->in[0] * p->in[1];
+  dx += get_global_id(0) * size, dy += get_global_id(0) * p->out[0] * p->out[1];
+  for (long i = 0; i < size; i += LANES) WRITE(T, dx + i, 1, size - i, (vec)0);
+#define BEGIN(d, i) wide_quotient((long)(i) * p->in[d], p->out[d])
+#define END(d, i) wide_quotient(((i) + 1L) * p->in[d] + p->out[d] - 1, p->out[d])
+  for (int i = 0; i < p->out[0]; ++i) {
+    for (int j = 0, top = BEGIN(0, i), bottom = END(0, i); j < p->out[1]; ++j) {
+      int left = BEGIN(1, j), right = END(1, j);
+      scalar share = GET(T, dy++) / ((bottom - top) * (right - left));
+      for (int x = left; x < right; ++x) {
+        for (int y = top; y < bottom; ++y)
+          PUT(T, dx + y * p->in[1] + x, GET(T, dx + y * p->in[1] + x) + share);
+      }
+    }
+  }
+}
+
 ENTRY average_pool_backward(AVERAGE_PARAMETERS) {
   OPEN(from), OPEN(to);
+  // Wide windows fill vectors, and a half type must be rounded only once.
+  if (CPU_SCHEDULE && p.adaptive && p.depth == 1 && p.in[1] / LANES < p.out[1] &&
+      sizeof *to == sizeof(scalar)) {
+    spread_windows(&p, from, to);
+    return;
+  }
   for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.in[1]);
     int first[2], last[2];

@@ -9,11 +9,12 @@ typedef struct {
 } Span;
 
 INLINE Span span_of(WindowAxis a, long window) {
-  long begin = a.size ? window * a.stride - a.padding : window * a.in.size / a.out.size;
+  long begin =
+      a.size ? window * a.stride - a.padding : wide_quotient(window * a.in.size, a.out.size);
   long end = a.size ? begin + (a.size - 1L) * a.dilation + 1
-                    : ((window + 1) * a.in.size + a.out.size - 1) / a.out.size;
+                    : wide_quotient((window + 1) * a.in.size + a.out.size - 1, a.out.size);
   Span span = {begin, min(end, (long)a.in.size), min(end, (long)a.in.size + a.padding) - begin};
-  if (begin < 0) span.begin += (a.dilation - 1 - begin) / a.dilation * a.dilation;
+  if (begin < 0) span.begin += wide_quotient(a.dilation - 1 - begin, a.dilation) * a.dilation;
   return span;
 }
 
@@ -67,7 +68,8 @@ ENTRY window_max(PARAMETERS) {
     for (int j = ys.begin; j < ys.end; j += a.y.dilation)
       for (int k = xs.begin; k < xs.end; k += a.x.dilation) {
         scalar value = GET(T, in + PLACE(in, i, j, k));
-        if (value > best || value != value) best = value, chosen = PLACE(in, i, j, k);
+        bool better = (value > best) | (value != value);
+        best = better ? value : best, chosen = better ? PLACE(in, i, j, k) : chosen;
       }
   PUT(T, out + item, best);
   indices[indices_offset + item] = chosen;
@@ -97,11 +99,11 @@ INLINE Span covering(WindowAxis a, long i) {
   long beyond = i + a.padding - (a.size - 1L) * a.dilation;
   Span span = {0, 0, 0};
   if (a.size) {
-    span.begin = beyond > 0 ? (beyond + a.stride - 1) / a.stride : 0;
-    span.end = min((i + a.padding) / a.stride + 1, (long)a.out.size);
+    span.begin = beyond > 0 ? wide_quotient(beyond + a.stride - 1, a.stride) : 0;
+    span.end = min(wide_quotient(i + a.padding, a.stride) + 1, (long)a.out.size);
   } else {
-    span.begin = i * a.out.size / a.in.size;
-    span.end = ((i + 1) * a.out.size + a.in.size - 1) / a.in.size;
+    span.begin = wide_quotient(i * a.out.size, a.in.size);
+    span.end = wide_quotient((i + 1) * a.out.size + a.in.size - 1, a.in.size);
   }
   return span;
 }

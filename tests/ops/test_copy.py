@@ -141,3 +141,8 @@ def test_joining_many_takes_few_launches(dtype):
         check(lambda *parts, dim=dim: torch.cat(parts, dim), *parts, exact=True)
     moved = [part.to("ocl") for part in parts]
     assert count_launches(lambda: torch.cat(moved, 1)) <= 8
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.int64])
+def test_flipping_rows_and_stacking_columns(dtype):
+    check(lambda x: (x.flip(1), torch.stack([x, x + 1], 2)), random(9, 37, dtype=dtype), exact=True)

@@ -73,3 +73,8 @@ def test_average_pool(layout, pool):
 def test_pooling_volumes(pool):
     for x in in_both_formats(random(2, 3, 9, 14, 17)):
         check(pool, x, grad=True)
+
+
+@pytest.mark.parametrize("size", [(7, 7), (3, 25), (20, 2)])
+def test_adaptive_averages_of_uneven_windows(size):
+    check(lambda x: F.adaptive_avg_pool2d(x, size), random(2, 3, 20, 19), grad=True)
