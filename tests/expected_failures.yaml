@@ -26,7 +26,7 @@ PyTorch cannot vmap these on any device, or their first argument is no tensor:
    "vmap signal.windows.*", "vmap unique-*", "vmap unique_consecutive-*"]
 
 The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.py holds ours to 1e-12:
-  ["dtype special.bessel_j0-float64", "dtype special.bessel_y[01]-float64"]
+  ["dtype special.bessel_[jy][01]-float64"]
 
 The CPU's float64 polygamma is further than 2e-10 from mpmath's, where ours is within 1e-15:
   ["dtype polygamma.polygamma_n_[034]-float64"]

@@ -186,7 +186,8 @@ def registrations(family: str, entries: list[Entry]) -> str:
         if "above_autograd" in entry.notes:
             function = f"(TORCH_FN(ocl::ops::{entry.operator.identifier}))"
             register(entry, entry.operator, function, "AutogradPrivateUse1")
-            register(entry, entry.operator, function)  # for inference mode
+            if "in_inference" in entry.notes:
+                register(entry, entry.operator, function)
         elif boxed := list(_boxed(entry)):
             for operator, function in boxed:
                 register(entry, operator, f"::makeFromBoxedFunction<&{function}>()")

@@ -10,7 +10,15 @@ import yaml
 from .schemas import Operator
 
 WAYS = ("pointwise", "cpp", "borrowed", "python")
-_NOTES = {"composed", "optional", "any_device", "above_autograd", "cpu_only", "sees_out"}
+_NOTES = {
+    "composed",
+    "optional",
+    "any_device",
+    "above_autograd",
+    "cpu_only",
+    "sees_out",
+    "in_inference",
+}
 _NUMBERS = ("const at::Scalar &", "double")
 # Those of ocl::Pointwise that a row may give, in its order.
 FIELDS = "inputs scalars outputs floating integral boolean code complex library exact_numbers"

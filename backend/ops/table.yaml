@@ -18,6 +18,7 @@
 # optional:       some releases of PyTorch lack it.
 # any_device:     its tensors may be on different devices.
 # above_autograd: it takes the place of PyTorch's composition, and has no guard or fallback.
+# in_inference:   such a C++ function also serves inference mode, which skips autograd.
 # cpu_only:       PyTorch's function serves only the CPU, but was read, and touches no data itself.
 # sees_out:       the Python function is given the out tensors too.
 
@@ -506,8 +507,8 @@ recurrent:
   cpp:
     [_thnn_fused_lstm_cell, _thnn_fused_lstm_cell_backward_impl, _thnn_fused_gru_cell,
      _thnn_fused_gru_cell_backward,
-     above_autograd: [gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data, rnn_relu.input,
-       rnn_tanh.data, rnn_tanh.input]]
+     above_autograd in_inference: [gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data,
+       rnn_relu.input, rnn_tanh.data, rnn_tanh.input]]
 
 attention:
   cpp:

@@ -115,7 +115,7 @@ def test_an_operator_that_cannot_work_in_parts_takes_the_fallback(under):
         torch.histc,
         lambda x: x.view(2048, -1).mode().values,
         lambda x: x.masked_scatter(x > 1, x),
-        lambda x: torch.fft.rfft(x.view(2048, -1)[:, :1000] / 1000),
+        lambda x: torch.fft.rfft(x.view(2048, -1)[:, :999] / 1000),
         lambda x: (x > 9).half().repeat(2).bernoulli(),
     ):
         torch.ocl.reset_fallback_counts()
