@@ -87,7 +87,10 @@ def test_an_exported_layer_takes_any_batch(kind):
     net, x = kind(3, 5).to("ocl"), random(4, 6, 3).to("ocl")
     batch = {1: torch.export.Dim("batch")}
     program = torch.export.export(net, (x[:, :2].clone(),), dynamic_shapes=[batch])
-    assert_matches(program.run_decompositions().module()(x)[0], net(x)[0].cpu())
+    for table, kept in (({}, True), (None, False)):
+        lowered = program.run_decompositions(table)
+        assert (".input(" in lowered.graph_module.code) == kept
+        assert_matches(lowered.module()(x)[0], net(x)[0].cpu())
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])

@@ -55,9 +55,14 @@ def _add_decomposition(decompose: Callable[..., Any]) -> Callable[..., Any]:
 def _trace_layers_as_elsewhere(_module: object) -> None:
     """Tracing would prefer the device's recurrent layers to PyTorch's decompositions of them."""
     keys = torch._C.DispatchKey
+
+    def as_elsewhere(op: Any, *arguments: Any) -> Any:
+        result = op.py_kernels[keys.CompositeImplicitAutograd](*arguments)
+        # Export keeps an operator whole by changing these two kernels for a while.
+        return op.py_kernels[keys.AutogradCPU](*arguments) if result is NotImplemented else result
+
     for op in (aten.gru.input, aten.lstm.input, aten.rnn_relu.input, aten.rnn_tanh.input):
-        op.py_impl(keys.AutogradPrivateUse1)(op.py_kernels[keys.Autograd])
-        op.py_impl(keys.PrivateUse1)(op.py_kernels[keys.Autograd])
+        op.py_impl(keys.AutogradPrivateUse1)(functools.partial(as_elsewhere, op))
 
 
 register_post_import_hook(_trace_layers_as_elsewhere, "torch._decomp.decompositions")
