@@ -29,7 +29,11 @@ The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.
   ["dtype special.bessel_[jy][01]-float64"]
 
 The CPU's float64 polygamma is further than 2e-10 from mpmath's, where ours is within 1e-15:
-  ["dtype polygamma.polygamma_n_[034]-float64"]
+  ["dtype polygamma.polygamma_n_[034]-float64",
+   "dtype special.polygamma.special_polygamma_n_0-float64"]
+
+The CPU's float64 Airy function is 2e-5 from mpmath's near -2.1, where ours is within 1e-14:
+  ["dtype special.airy_ai-float64"]
 
 The CPU loses the phase of Y0 at 1e30, where ours agrees with mpmath:
   ["edges_match_the_cpu special.bessel_y0"]
