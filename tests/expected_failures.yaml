@@ -25,11 +25,14 @@ PyTorch cannot vmap these on any device, or their first argument is no tensor:
    "vmap normal.number_mean-*", "vmap randint-*", "vmap randn-*", "vmap scalar_tensor-*",
    "vmap signal.windows.*", "vmap unique-*", "vmap unique_consecutive-*"]
 
+The CPU's fused attention has no second derivative, where the device takes the composition's:
+  ["second_order nn.functional.scaled_dot_product_attention-float32"]
+
 The CPU's float64 Bessel functions err by up to 9e-7 just above 5; test_special.py holds ours to 1e-12:
   ["dtype special.bessel_[jy][01]-float64"]
 
 The CPU's float64 polygamma is further than 2e-10 from mpmath's, where ours is within 1e-15:
-  ["dtype polygamma.polygamma_n_[034]-float64",
+  ["dtype polygamma.polygamma_n_[0-4]-float64",
    "dtype special.polygamma.special_polygamma_n_0-float64"]
 
 The CPU's float64 Airy function is 2e-5 from mpmath's near -2.1, where ours is within 1e-14:
