@@ -77,6 +77,15 @@ std::string build_options(const Device& device, const KernelRequest& request) {
   return options;
 }
 
+// Zen 3 has no AVX-512. An old PoCL that takes a newer processor for it still links its AVX-512
+// library, and then ends the process while it compiles.
+void check_compiler(const Device& device) {
+  const Properties& p = device.properties;
+  TORCH_CHECK(p.driver != Driver::pocl || !p.version.ends_with("znver3") || p.float_lanes < 16,
+              "The PoCL behind ", device.label, " is too old for this processor, and would crash. ",
+              "Install your distribution's PoCL, such as pocl-opencl-icd.");
+}
+
 Handle<cl_program> from_binary(Device& device, const std::string& binary,
                                const std::string& options) {
   auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
@@ -143,6 +152,7 @@ Kernel::Kernel(Device& device, const KernelRequest& request)
       generated_(request.generated),
       many_registers_(request.many_registers),
       is_for_large_buffers_(defines_.starts_with(kLargeBuffers)) {
+  check_compiler(device);
   Registry& all = registry();
   // A file guards each of its kernels with this macro, so that a program holds just one.
   std::string source =
