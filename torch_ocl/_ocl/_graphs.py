@@ -72,6 +72,7 @@ def graph(
     pool: Pool | None = None,
     stream: torch.Stream | None = None,
     capture_error_mode: str = "global",
+    enable_annotations: bool = False,
 ) -> Iterator[None]:
     """Captures the work of a `with` block. If the block raises, the graph is left empty."""
     stream = stream or _capture_stream(current_device())
