@@ -172,3 +172,13 @@ def test_the_host_stays_a_few_long_launches_ahead(under):
     print(most)
     """
     assert int(under("rocm:units=2", code)) < 30
+
+
+def test_transforms_fit_little_local_memory(under):
+    code = """
+    for dtype in (torch.complex64, torch.complex128):
+        z = torch.randn(122, 1024, dtype=dtype)
+        got, want = torch.fft.fft2(z.to("ocl"), norm="ortho"), torch.fft.fft2(z, norm="ortho")
+        torch.testing.assert_close(got.cpu(), want)
+    """
+    under("rocm:local=16384", code)

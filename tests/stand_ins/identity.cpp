@@ -27,6 +27,7 @@ void change(Card& card, const std::string& name, uint64_t value) {
                                                {"units", &card.compute_units},
                                                {"held_by_others", &card.held_by_others},
                                                {"kernel_items", &card.every_kernels_items},
+                                               {"local", &card.local_memory},
                                                {"local_factor", &card.local_factor}};
     *fields.at(name) = value;
   }

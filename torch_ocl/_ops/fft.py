@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _C
+from .._ocl import get_device_properties
 from ._engines import launch, need_room, widened
 
 _LARGEST_PRIME = 61
@@ -45,7 +46,9 @@ def _roots(count: int, like: Tensor) -> Tensor:
 def _stockham(x: Tensor, primes: list[int], forward: bool, scale: float) -> Tensor:
     _, length, inner = x.shape
     on_cpu, roots, done = _C.on_cpu_schedule(), _roots(length, x), 1
-    longest = 8192 // x.itemsize  # with its spare copy and its roots, it takes 28 KiB
+    # With its spare copy and its roots, the longest line takes 28 KiB of local memory, or 14.
+    is_roomy = on_cpu or get_device_properties(x.device).local_memory_size >= 32 << 10
+    longest = (8192 if is_roomy else 4096) // x.itemsize
     room = longest if on_cpu else longest * 5 // 4
     # Lines that lie side by side are taken several at a time, so that loads are wide.
     alone = length <= longest and (inner == 1 or on_cpu)
