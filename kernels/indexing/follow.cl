@@ -102,8 +102,9 @@ ENTRY scatter
     for (long repeat = 0; (single || !plan.runs.whole_rows) && repeat < (single ? 1 : plan.repeats);
          ++repeat) {
       long first = 0, end = single ? plan.repeats : count;
-      for (; first + 8 <= end; first += 8) MOVE_BATCH(8)
-      COLD_LOOP for (; first < end; ++first) MOVE_BATCH(1) OPERANDS(REPEAT)
+      for (; first + 8 <= end; first += 8) MOVE_BATCH(8);
+      COLD_LOOP for (; first < end; ++first) MOVE_BATCH(1);
+      OPERANDS(REPEAT)
     }
     if (single || !plan.runs.whole_rows) continue;
 #endif
