@@ -81,7 +81,7 @@ def test_only_one_file_calls_the_operating_system():
     assert [path.name for path in files] == ["os_posix.cpp"]
 
 
-FAMILIES = yaml.safe_load((ROOT / "backend/ops/table.yaml").read_text())
+FAMILIES = yaml.safe_load(table.text(ROOT))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_familys_tests_and_kernels_share_its_stem(family):
 
 def test_the_table_lists_every_overload():
     operators = schemas.load()
-    listed = table.load((ROOT / "backend/ops/table.yaml").read_text(), operators)
+    listed = table.load(table.text(ROOT), operators)
     known = {entry.operator for entries in listed.values() for entry in entries}
     known |= {form for operator in known for form in operator.forms.values()}
     for key in ("PrivateUse1", "AutogradPrivateUse1"):
