@@ -4,6 +4,7 @@
 // They lie `apart`, and neighbouring work-items then take neighbouring elements.
 //
 // The host defines INPUTS(X), OUTPUTS(X), SCALARS(X) and BODY, which sets the outputs' names.
+#include "common/apart.cl"
 #include "common/extent.cl"
 #include "common/math.cl"
 
@@ -105,9 +106,11 @@ DTYPES(FETCHER)
       plan.name##_is.stride[0] ? ROUND(THROUGH, LOAD(T, ADDRESS(name, 1L))) : name##_constant;
 #define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, results.name));
 
-ENTRY pointwise(Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)) {
+#define DATA(name, T, THROUGH) , name##_data
+ENTRY_APART(pointwise, (Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)),
+            (plan OUTPUTS(DATA) INPUTS(DATA))) {
 #if CPU_SCHEDULE
-  uint first_slot = get_global_id(0) * plan.runs.slots_per_item;
+  uint first_slot = ITEM * plan.runs.slots_per_item;
   for (uint slot = first_slot; slot < min(first_slot + plan.runs.slots_per_item, plan.runs.slots);
        ++slot) {
 #else

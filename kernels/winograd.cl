@@ -2,9 +2,18 @@
 // transforms one tile for a vector of neighbouring channels. `expand` turns SIDE by SIDE pixels
 // into 36 coefficients, and `contract` turns 36 into SIDE by SIDE pixels. A SIDE of 6 is the
 // input, 4 the output and 3 the weights; gradients take the transposed transforms.
+#include "common/apart.cl"
 #include "common/extent.cl"
 #if CPU_SCHEDULE
 #include "common/transpose.cl"
+#endif
+
+// A CPU's programs take the side as an argument, so that there are two to compile and not five.
+#if CPU_SCHEDULE
+#define SIDE side
+#define EACH_OF_SIDE(i, most) UNROLL for (int i = 0; i < most; ++i) if (i < 3 || i < side)
+#else
+#define EACH_OF_SIDE(i, most) EACH(i, SIDE)
 #endif
 
 // These points lose about half as many digits as the usual 1 and 2.
@@ -35,21 +44,21 @@ INLINE Tile tile_of(const WinogradLayout* layout, uint item) {
 
 #ifdef KERNEL_expand
 // In place: SIDE values become six.
-INLINE void expand_line(vec* v) {
-  vec d0 = v[0], d1 = v[1], d2 = v[2];
-#if SIDE == 6
-  vec d3 = v[3], d4 = v[4];
-  vec even_a = d4 - 2 * d2, odd_a = d3 - 2 * d1, even_b = d4 - 0.5f * d2, odd_b = d3 - 0.5f * d1;
-  v[0] = d0 - 2.5f * d2 + d4;
-  v[5] += d1 - 2.5f * d3;
-#elif SIDE == 4
-  vec d3 = v[5] = v[3];
-  vec even_a = d0 + 0.5f * d2, odd_a = d1 + 0.5f * d3, even_b = d0 + 2 * d2, odd_b = d1 + 2 * d3;
-#else
-  vec even_a = (d0 + 0.5f * d2) * (-2.0f / 3), odd_a = d1 * (-2.0f / 3);
-  vec even_b = (d0 + 2 * d2) * (1.0f / 6), odd_b = d1 * (1.0f / 6);
-  v[5] = d2;
-#endif
+INLINE void expand_line(vec* v, int side) {
+  vec d0 = v[0], d1 = v[1], d2 = v[2], even_a, odd_a, even_b, odd_b;
+  if (SIDE == 6) {
+    vec d3 = v[3], d4 = v[4];
+    even_a = d4 - 2 * d2, odd_a = d3 - 2 * d1, even_b = d4 - 0.5f * d2, odd_b = d3 - 0.5f * d1;
+    v[0] = d0 - 2.5f * d2 + d4;
+    v[5] += d1 - 2.5f * d3;
+  } else if (SIDE == 4) {
+    vec d3 = v[5] = v[3];
+    even_a = d0 + 0.5f * d2, odd_a = d1 + 0.5f * d3, even_b = d0 + 2 * d2, odd_b = d1 + 2 * d3;
+  } else {
+    even_a = (d0 + 0.5f * d2) * (-2.0f / 3), odd_a = d1 * (-2.0f / 3);
+    even_b = (d0 + 2 * d2) * (1.0f / 6), odd_b = d1 * (1.0f / 6);
+    v[5] = d2;
+  }
   v[1] = even_a + A * odd_a;
   v[2] = even_a - A * odd_a;
   v[3] = even_b + B * odd_b;
@@ -57,9 +66,12 @@ INLINE void expand_line(vec* v) {
 }
 
 // `size` is the number of elements that the image spans. Only weights are ever flipped.
-ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), long size, int flipped) {
-  if (get_global_id(0) >= layout.items) return;
-  Tile tile = tile_of(&layout, get_global_id(0));
+ENTRY_APART(expand,
+            (WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), int side, long size,
+             int flipped),
+            (layout, BOTH(image), BOTH(coefficients), side, size, flipped)) {
+  if (ITEM >= layout.items) return;
+  Tile tile = tile_of(&layout, ITEM);
   OPEN(image);
   vec v[36];
   COLD_LOOP for (int i = 0; i < SIDE; ++i) {
@@ -72,9 +84,9 @@ ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), long 
       UNROLL for (int c = 0; c < 8; ++c) pixels[c] =
           LOAD(T, image + row + c * layout.channel_stride);
       transpose8(pixels);
-      UNROLL for (int j = 0; j < SIDE; ++j) pixels[j] = COLUMN_INSIDE(j) ? pixels[j] : (vec)0;
+      EACH(j, 6) pixels[j] = COLUMN_INSIDE(j) ? pixels[j] : (vec)0;
     } else {
-      UNROLL for (int j = 0; j < SIDE; ++j) {
+      EACH_OF_SIDE(j, 6) {
         pixels[j] = ROW_INSIDE(i) && COLUMN_INSIDE(j) ? READ(T, image + row + j * layout.stride,
                                                              layout.channel_stride, tile.channels)
                                                       : (vec)0;
@@ -92,15 +104,15 @@ ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), long 
     }
 #endif
     if (SIDE == 3 && flipped) pixels[3] = pixels[0], pixels[0] = pixels[2], pixels[2] = pixels[3];
-    expand_line(pixels);
+    expand_line(pixels, side);
     UNROLL for (int j = 0; j < 6; ++j) v[6 * i + j] = pixels[j];
   }
   coefficients += coefficients_offset + tile.coefficient;
   COLD_LOOP for (int j = 0; j < 6; ++j) {
     vec column[6];
-    UNROLL for (int i = 0; i < SIDE; ++i) column[i] = v[6 * i + j];
+    EACH_OF_SIDE(i, 6) column[i] = v[6 * i + j];
     if (SIDE == 3 && flipped) column[3] = column[0], column[0] = column[2], column[2] = column[3];
-    expand_line(column);
+    expand_line(column, side);
     UNROLL for (int i = 0; i < 6; ++i)
         STORE(MATH, coefficients + (6 * i + j) * layout.coefficient_stride, column[i]);
   }
@@ -109,39 +121,40 @@ ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), long 
 
 #ifdef KERNEL_contract
 // In place: six values become SIDE.
-INLINE void contract_line(vec v[6]) {
+INLINE void contract_line(vec v[6], int side) {
   vec even_a = v[1] + v[2], odd_a = A * (v[1] - v[2]), even_b = v[3] + v[4],
       odd_b = B * (v[3] - v[4]);
-#if SIDE == 3
-  even_a *= -2.0f / 3, odd_a *= -2.0f / 3, even_b *= 1.0f / 6, odd_b *= 1.0f / 6;
-#endif
+  if (SIDE == 3) even_a *= -2.0f / 3, odd_a *= -2.0f / 3, even_b *= 1.0f / 6, odd_b *= 1.0f / 6;
   v[0] += even_a + even_b;
   v[1] = odd_a + odd_b;
   v[2] = 0.5f * even_a + 2 * even_b;
   v[3] = 0.5f * odd_a + 2 * odd_b;
-  v[SIDE - 1] += v[5];
+  if (SIDE == 3) v[2] += v[5];
+  if (SIDE == 4) v[3] += v[5];
 }
 
-ENTRY contract(WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), IN(T, bias),
-               long bias_stride) {
-  if (get_global_id(0) >= layout.items) return;
-  Tile tile = tile_of(&layout, get_global_id(0));
+ENTRY_APART(contract,
+            (WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), int side, IN(T, bias),
+             long bias_stride),
+            (layout, BOTH(image), BOTH(coefficients), side, BOTH(bias), bias_stride)) {
+  if (ITEM >= layout.items) return;
+  Tile tile = tile_of(&layout, ITEM);
   image += image_offset + tile.pixel;
   coefficients += coefficients_offset + tile.coefficient;
   long channel = layout.channels - tile.channels;
   vec shift = bias ? READ(T, bias + bias_offset + channel * bias_stride, bias_stride, tile.channels)
                    : (vec)0;
-  vec v[SIDE][6];
+  vec v[4][6];
   COLD_LOOP for (int j = 0; j < 6; ++j) {
     vec column[6];
     UNROLL for (int i = 0; i < 6; ++i) column[i] =
         LOAD(MATH, coefficients + (6 * i + j) * layout.coefficient_stride);
-    contract_line(column);
-    UNROLL for (int i = 0; i < SIDE; ++i) v[i][j] = column[i];
+    contract_line(column, side);
+    EACH(i, 4) v[i][j] = column[i];
   }
-  UNROLL for (int i = 0; i < SIDE; ++i) contract_line(v[i]);
-#if CPU_SCHEDULE && SIDE == 4
-  if (layout.stride == 1 && tile.channels >= 8 && ROW_INSIDE(3) && COLUMN_INSIDE(3)) {
+  EACH(i, 4) contract_line(v[i], side);
+#if CPU_SCHEDULE
+  if (SIDE == 4 && layout.stride == 1 && tile.channels >= 8 && ROW_INSIDE(3) && COLUMN_INSIDE(3)) {
     UNROLL for (int i = 0; i < 4; i += 2) {
       vec rows[8];  // two rows of four pixels, for each channel once transposed
       UNROLL for (int j = 0; j < 8; ++j) rows[j] = v[i + j / 4][j % 4] + shift;
@@ -156,7 +169,7 @@ ENTRY contract(WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), IN(
   }
 #endif
   COLD_LOOP for (int i = 0; i < SIDE; ++i) {
-    UNROLL for (int j = 0; j < SIDE; ++j) {
+    EACH_OF_SIDE(j, 4) {
       if (!ROW_INSIDE(i) || !COLUMN_INSIDE(j)) continue;
       WRITE(T, image + i * layout.row_stride + j * layout.stride, layout.channel_stride,
             tile.channels, v[i][j] + shift);

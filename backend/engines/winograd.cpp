@@ -13,7 +13,8 @@ constexpr int64_t kCoefficients = 36;
 // Bytes of coefficients for one batch of tiles: what a CPU's last cache holds, or enough work to
 // fill a GPU.
 constexpr int64_t kCpuWorkspace = 6 << 20, kGpuWorkspace = 16 << 20;
-constexpr int64_t kFewestTiles = 128;  // in a batch
+constexpr int64_t kCpuFilters = 2304 << 10;  // the coefficients of 32 by 512 filters
+constexpr int64_t kFewestTiles = 128;        // in a batch
 // The filters' coefficients are float32, which makes them eight times as large as half filters.
 constexpr int64_t kMostForHalfFilters = 64 << 20;
 
@@ -74,8 +75,9 @@ struct Tiled {
                           vectors,
                           grid.across,
                           grid.down};
-    variant.set("SIDE", side)
-        .launch("winograd.cl", name, layout.items, layout, image, coefficients, arguments...);
+    if (!variant.cpu_schedule) variant.set("SIDE", side);
+    variant.launch("winograd.cl", name, layout.items, layout, image, coefficients, side,
+                   arguments...);
   }
 
   at::Tensor expand(int64_t first_tile, int64_t tiles) const {
@@ -105,20 +107,48 @@ void in_batches(const Convolution& conv, const Grid& grid, auto step) {
   }
 }
 
-// `weights` is [36, channels of `from`, channels of `to`].
-void convolve(const Convolution& conv, const Tiled& from, const at::Tensor& weights,
-              const at::Tensor& to, const at::Tensor& bias) {
-  Tiled result{to, 4, from.grid};
-  in_batches(conv, from.grid, [&](int64_t first, int64_t count) {
-    at::Tensor products = result.new_coefficients(count);
-    multiply(products, from.expand(first, count), weights);
-    result.contract(products, first, bias);
-  });
+// Calls `step(first, count)` for blocks of `channels`, which is one of the filters' sizes. With few
+// tiles, most of a CPU's time would go to writing the filters' coefficients out to memory and
+// reading them back, so it takes what its cache holds.
+void in_blocks(const Convolution& conv, int64_t channels, auto step) {
+  int64_t bytes = kCoefficients * sizeof(float) * conv.w.size(0) * conv.w.size(1);
+  int64_t blocks = on_cpu_schedule() ? ceil_div(bytes, kCpuFilters) : 1;
+  int64_t size = round_up(ceil_div(channels, blocks), 32);
+  for (int64_t first = 0; first < channels; first += size) {
+    step(first, std::min(size, channels - first));
+  }
 }
 
 // Each filter is an image of one tile.
-at::Tensor expand_weights(const at::Tensor& w, bool flipped) {
-  return Tiled{.image = w, .side = 3, .grid = Grid(w), .flipped = flipped}.expand(0, w.size(0));
+Tiled filters_of(const at::Tensor& w, bool flipped = false) {
+  return {.image = w, .side = 3, .grid = Grid(w), .flipped = flipped};
+}
+
+// [36, channels read, channels written], for `count` of the latter.
+at::Tensor expand_filters(const at::Tensor& w, bool flipped, int64_t first, int64_t count) {
+  at::Tensor some = w.narrow(flipped, first, count);
+  at::Tensor coefficients = filters_of(some, flipped).expand(0, some.size(0));
+  return flipped ? coefficients : coefficients.mT();
+}
+
+void convolve(const Convolution& conv, const Tiled& from, bool flipped, const at::Tensor& to,
+              const at::Tensor& bias) {
+  Tiled result{to, 4, from.grid};
+  at::Tensor filters;
+  in_batches(conv, from.grid, [&](int64_t first, int64_t count) {
+    at::Tensor products = result.new_coefficients(count), tiles = from.expand(first, count);
+    if (count == from.grid.count()) {
+      in_blocks(conv, to.size(1), [&](int64_t channel, int64_t some) {
+        multiply(products.narrow(2, channel, some), tiles,
+                 expand_filters(conv.w, flipped, channel, some));
+      });
+    } else {
+      if (first == 0) filters = expand_filters(conv.w, flipped, 0, to.size(1));
+      multiply(products, tiles, filters);
+    }
+    tiles.reset();
+    result.contract(products, first, bias);
+  });
 }
 
 // Time in multiplications of the product engine, where moving a float costs `move` of them.
@@ -163,25 +193,31 @@ bool suits(const Convolution& conv, Pass pass) {
 
 void compute_y(const Convolution& conv, const at::Tensor& bias) {
   Tiled input{conv.x, 6, Grid(conv.y), -conv.padding[0], -conv.padding[1]};
-  convolve(conv, input, expand_weights(conv.w, false).mT(), conv.y, bias);
+  convolve(conv, input, /*flipped=*/false, conv.y, bias);
 }
 
 // The same convolution, of y with the filters turned half a circle.
 void compute_x(const Convolution& conv, const at::Tensor& bias) {
   Tiled input{conv.y, 6, Grid(conv.x), conv.padding[0] - 2, conv.padding[1] - 2};
-  convolve(conv, input, expand_weights(conv.w, true), conv.x, bias);
+  convolve(conv, input, /*flipped=*/true, conv.x, bias);
 }
 
 void compute_w(const Convolution& conv) {
   Grid grid(conv.y);
   Tiled input{conv.x, 6, grid, -conv.padding[0], -conv.padding[1]}, output{conv.y, 4, grid};
-  Tiled filters{conv.w, 3, Grid(conv.w)};
-  at::Tensor sums = filters.new_coefficients(conv.w.size(0));
+  at::Tensor sums;
   in_batches(conv, grid, [&](int64_t first, int64_t count) {
-    multiply(sums, output.expand(first, count).mT(), input.expand(first, count), sums, 1,
-             first > 0);
+    at::Tensor left = output.expand(first, count).mT(), right = input.expand(first, count);
+    auto add = [&](int64_t channel, int64_t some) {
+      at::Tensor w = conv.w.narrow(0, channel, some);
+      if (first == 0) sums = filters_of(w).new_coefficients(some);
+      multiply(sums, left.narrow(1, channel, some), right, sums, 1, first > 0);
+      if (first + count < grid.count()) return;
+      filters_of(w).contract(sums, 0, {});
+      sums.reset();
+    };
+    count == grid.count() ? in_blocks(conv, conv.w.size(0), add) : add(0, conv.w.size(0));
   });
-  filters.contract(sums, 0, {});
 }
 
 }  // namespace ocl::winograd

@@ -9,6 +9,16 @@
 #define STRIP 24  // rows of a: whole tiles, and whole groups of eight
 #define TABLE (LONGEST_BLOCK + 16)
 
+// Where local memory is ordinary memory, rows of a that need no conversion are read in place, so
+// that fetching them overlaps the arithmetic.
+#ifdef __x86_64__
+#define READS_IN_PLACE (FLOATING && sizeof(BITS(T)) == sizeof(scalar))
+#define AS_LOCAL(p) (local const scalar*)(size_t)(p)
+#else
+#define READS_IN_PLACE 0
+#define AS_LOCAL(p) 0
+#endif
+
 // The places of consecutive indices, by component. Indices past the axis repeat its last.
 typedef struct {
   int offset[TABLE], position[3][TABLE];
@@ -70,6 +80,14 @@ NOINLINE void pack(local vec* packed, bool in_rows, global const BITS(T) * data,
     for (int fast = 0; fast < (along_depth ? blocks : groups); ++fast) {
       uint group = along_depth ? slow : fast, block = along_depth ? fast : slow;
       vec v[8];
+#ifdef __x86_64__
+      // The rows are too short for the processor to see the next eight coming.
+      if (fast % 2 == 0 && slow + 1 < (along_depth ? groups : blocks)) {
+        global const BITS(T)* ahead = data + lanes -> offset[8 * fast + (along_depth ? 0 : first)];
+        const int* next = rows->offset + 8 * slow + 8 + (along_depth ? first : 0);
+        UNROLL for (int i = 0; i < 8; ++i) __builtin_prefetch(ahead + next[i]);
+      }
+#endif
       load_square(v, data, operand, lanes, 8 * fast + (along_depth ? 0 : first), rows,
                   8 * slow + (along_depth ? first : 0));
       if (along_depth != in_rows) transpose8(v);
@@ -82,8 +100,8 @@ NOINLINE void pack(local vec* packed, bool in_rows, global const BITS(T) * data,
 
 #if WIDE_ROWS
 // Takes up to four panels at once, so that one read of a serves them all.
-INLINE void multiply_panels(local vec* sums, int rows, local const float* a, local const vec* b,
-                            int panels, int k_count, bool fresh) {
+INLINE void multiply_panels(local vec* sums, int rows, local const float* a, long pitch,
+                            local const vec* b, int panels, int k_count, bool fresh) {
   float16 tile[TILE_ROWS][4];
   UNROLL for (int i = 0; i < 4 * TILE_ROWS; ++i) {
     if (i / 4 < rows && i % 4 < panels)
@@ -92,7 +110,7 @@ INLINE void multiply_panels(local vec* sums, int rows, local const float* a, loc
   for (int k = 0; k < k_count; ++k, ++a, b += 2) {
     UNROLL for (int i = 0; i < 4 * TILE_ROWS; ++i) {
       if (i / 4 < rows && i % 4 < panels)
-        tile[i / 4][i % 4] += a[i / 4 * BLOCK_K] * ROW(b + i % 4 * 2 * BLOCK_K);
+        tile[i / 4][i % 4] += a[i / 4 * pitch] * ROW(b + i % 4 * 2 * BLOCK_K);
     }
   }
   UNROLL for (int i = 0; i < 4 * TILE_ROWS; ++i) {
@@ -102,12 +120,12 @@ INLINE void multiply_panels(local vec* sums, int rows, local const float* a, loc
 }
 #endif
 
-INLINE void multiply_rows(local vec* sums, int rows, local const vec* a, local const vec* b,
-                          int panels, int k_count, bool fresh) {
+INLINE void multiply_rows(local vec* sums, int rows, local const scalar* a, int pitch,
+                          local const vec* b, int panels, int k_count, bool fresh) {
 #if WIDE_ROWS
   UNROLL for (int taken = 4; taken > 1; taken /= 2) {
     for (; panels >= taken; panels -= taken, sums += 2 * taken, b += 2 * taken * BLOCK_K)
-      multiply_panels(sums, rows, (local const float*)a, b, taken, k_count, fresh);
+      multiply_panels(sums, rows, a, pitch, b, taken, k_count, fresh);
   }
 #endif
   for (int panel = 0; panel < panels; ++panel, sums += 2, b += 2 * BLOCK_K) {
@@ -115,29 +133,29 @@ INLINE void multiply_rows(local vec* sums, int rows, local const vec* a, local c
     UNROLL for (int i = 0; i < 2 * TILE_ROWS; ++i) {
       if (i < 2 * rows) tile[i / 2][i % 2] = fresh ? (vec)0 : sums[i / 2 * 2 * PANELS + i % 2];
     }
-    multiply_tile(tile, rows, (local const scalar*)a, 1, BLOCK_K, b, 2, k_count);
+    multiply_tile(tile, rows, a, 1, pitch, b, 2, k_count);
     UNROLL for (int i = 0; i < 2 * TILE_ROWS; ++i) {
       if (i < 2 * rows) sums[i / 2 * 2 * PANELS + i % 2] = tile[i / 2][i % 2];
     }
   }
 }
 
-MULTIPLIER void multiply(local vec* sums, int rows, local const vec* a, local const vec* b,
-                         int panels, int k_count, bool fresh) {
+MULTIPLIER void multiply(local vec* sums, int rows, local const scalar* a, int pitch,
+                         local const vec* b, int panels, int k_count, bool fresh) {
   if (rows > 4) {
-    multiply_rows(sums, 6, a, b, panels, k_count, fresh);
+    multiply_rows(sums, 6, a, pitch, b, panels, k_count, fresh);
   } else if (rows > 2) {
-    multiply_rows(sums, 4, a, b, panels, k_count, fresh);
+    multiply_rows(sums, 4, a, pitch, b, panels, k_count, fresh);
   } else {
-    multiply_rows(sums, 2, a, b, panels, k_count, fresh);
+    multiply_rows(sums, 2, a, pitch, b, panels, k_count, fresh);
   }
 }
 
 // The local memory is an argument because PoCL loses track of a local array that is passed to a
 // function which is not inlined.
-ENTRY gemm(PARAMETERS, local vec* packed_a) {
+ENTRY_APART(gemm, (PARAMETERS, local vec* packed_a), (ARGUMENTS, packed_a)) {
   local vec *packed_b = packed_a + STRIP * BLOCK_K / 8, *sums = packed_b + 2 * PANELS * BLOCK_K;
-  Tile tile = tile_of(&problem, get_global_id(0));
+  Tile tile = tile_of(&problem, ITEM);
   a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
   b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
   OPEN_RESULT(tile.batch);
@@ -152,7 +170,16 @@ ENTRY gemm(PARAMETERS, local vec* packed_a) {
     columns[v] = columns_from(vload8(v, b_outer.offset), vload8(v, b_outer.position[0]),
                               problem.n.size - tile.n - 8 * v);
   }
+  bool is_row = problem.n.rank == 1 && problem.result_n[0].x == 1;
+  bool addend_is_dense = problem.result_n[0].y == 1;
+  int dense_vectors = is_row ? min(problem.tile_n, problem.n.size - tile.n) / 8 : 0;
   tabulate(&b_outer, &problem.n, problem.b.outer, problem.b.origin, tile.n, 16 * panels);
+
+  int rows_in_place = 0;
+  if (READS_IN_PLACE && !problem.a.bounded && problem.m.rank == 1 && problem.k.rank == 1 &&
+      problem.a.depth[0].x == 1) {
+    rows_in_place = rows % 2 ? rows / STRIP * STRIP : rows;
+  }
 
   int blocks = (tile.k_end - tile.k + BLOCK_K - 1) / BLOCK_K;
   int block = ((tile.k_end - tile.k + blocks - 1) / blocks + 7) / 8 * 8;
@@ -162,13 +189,17 @@ ENTRY gemm(PARAMETERS, local vec* packed_a) {
     tabulate(&b_depth, &problem.k, problem.b.depth, 0, k, k_count);
     pack(packed_b, false, b, &problem.b, &b_outer, 0, 2 * panels, &b_depth, k_count);
     for (int m = 0; m < rows; m += TILE_ROWS) {
-      if (m % STRIP == 0) {
+      local const scalar* strip = (local const scalar*)packed_a + m % STRIP * BLOCK_K;
+      int pitch = BLOCK_K;
+      if (m < rows_in_place) {
+        strip = AS_LOCAL(a + a_outer.offset[m] + k);
+        pitch = a_outer.offset[1] - a_outer.offset[0];
+      } else if (m % STRIP == 0) {
         pack(packed_a, true, a, &problem.a, &a_outer, m, (min(STRIP, rows - m) + 7) / 8, &a_depth,
              k_count);
       }
       local vec* line = sums + (blocks > 1 ? m : 0) * 2 * PANELS;
-      multiply(line, rows - m, packed_a + m % STRIP * BLOCK_K / 8, packed_b, panels, k_count,
-               k == tile.k);
+      multiply(line, rows - m, strip, pitch, packed_b, panels, k_count, k == tile.k);
       if (k + block < tile.k_end) continue;
       for (int i = m; i < min(m + TILE_ROWS, rows); ++i, line += 2 * PANELS) {
         if (partials) {
@@ -177,7 +208,17 @@ ENTRY gemm(PARAMETERS, local vec* packed_a) {
           continue;
         }
         int4 row = place_of(&problem.m, problem.result_m, tile.m + i);
-        for (int v = 0; v < vectors; ++v) {
+        int v = 0;
+        if (beta == 0 || addend_is_dense) {
+          global BITS(RESULT)* to = out + row.x + columns[0].out.s0;
+          global const BITS(RESULT)* from = addend + row.y + columns[0].addend.s0;
+          COLD_LOOP for (; v < dense_vectors; ++v) {
+            vec sum = alpha * line[v];
+            if (beta != 0) sum += beta * LOAD(RESULT, from + 8 * v);
+            STORE(RESULT, to + 8 * v, sum);
+          }
+        }
+        for (; v < vectors; ++v) {
           store_result(out + row.x, addend + row.y, columns[v], line[v], alpha, beta);
         }
       }

@@ -1,8 +1,9 @@
 // A work-item adds up the splits of k for one vector of the result.
 #include "gemm/problem.cl"
 
-ENTRY gemm_merge(PARAMETERS, Extent vectors, Extent rows, uint items) {
-  uint batch = get_global_id(0), splits = problem.splits.size;
+ENTRY_APART(gemm_merge, (PARAMETERS, Extent vectors, Extent rows, uint items),
+            (ARGUMENTS, vectors, rows, items)) {
+  uint batch = ITEM, splits = problem.splits.size;
   if (batch >= items) return;
   int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
   OPEN(partials);

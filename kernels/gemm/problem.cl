@@ -1,11 +1,13 @@
 // A product out[m, n] = alpha * sum over k of a[m, k] * b[k, n] + beta * addend[m, n], where each
 // of m, n and k counts through up to RANK dimensions. A convolution is such a product, in which
 // the indices also move a position in an image, and elements outside the image are zero.
+#include "common/apart.cl"
 #include "common/extent.cl"
 
 #define PARAMETERS                                                                             \
   Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
       scalar alpha, scalar beta
+#define ARGUMENTS problem, BOTH(a), BOTH(b), BOTH(out), BOTH(addend), BOTH(partials), alpha, beta
 
 INLINE int4 place_of(const GemmAxis* axis, const int4* steps, uint index) {
   int4 place = 0;

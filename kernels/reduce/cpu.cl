@@ -1,4 +1,5 @@
 // A work-item reduces one part for one output, or for a run of up to WIDEST_RUN neighbouring ones.
+#include "common/apart.cl"
 #include "reduce/access.cl"
 
 // Where a reduced slot lies for one kept slot, with the index as its tag.
@@ -21,9 +22,11 @@ INLINE Accumulator fetch(const ReducePlan* plan, Tensors t, Offsets at, Offsets 
   return a;
 }
 
-ENTRY reduce(PARAMETERS) {
+ENTRY_APART(reduce, (PARAMETERS),
+            (plan, BOTH(x0), BOTH(x1), BOTH(x2), BOTH(x3), BOTH(out0), BOTH(out1), BOTH(partials),
+             BOTH(partial_indices), p)) {
   Tensors t = TENSORS;
-  uint part = get_global_id(0);
+  uint part = ITEM;
   Slot kept = find_slot(&plan.kept, peel(&part, plan.tiles));
   uint begin = part * plan.slots_per_part;
   uint end = min(begin + plan.slots_per_part, plan.reduced.slots);
