@@ -4,9 +4,9 @@
 // other integers and for bool, which is 1 or 0. In a row's last vector, the lanes beyond the row
 // repeat its last element.
 #include "common/faults.cl"
-#include "common/math.cl"
 #include "common/philox.cl"
 #include "common/team.cl"
+#include "common/words.cl"
 
 #if SCALAR_BITS == 64
 ACCESSORS(f32)
@@ -21,15 +21,6 @@ ACCESSORS_AS(i32, int)
 ACCESSORS_AS(i64, long)
 INTEGER_DIVISION_AND_POWER(ints, _ints)
 INTEGER_DIVISION_AND_POWER(longs, _longs)
-
-#define to_vec TO_VEC
-#define to_ints WIDE(convert_int)
-#define to_longs WIDE(convert_long)
-#define to_bool(comparison) (to_ints(comparison) & 1)
-
-#define where_vec(flag, a, b) (TO_MASK(flag) != 0 ? (a) : (b))
-#define where_ints(flag, a, b) ((flag) != 0 ? (a) : (b))
-#define where_longs(flag, a, b) (to_longs(flag) != 0 ? (a) : (b))
 
 // Merging these two, once for each halving of LANES, leaves the total in every lane.
 #define EVEN_LANES(V, x) (V)((x).even, (x).even)

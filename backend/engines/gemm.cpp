@@ -89,7 +89,9 @@ void launch_in_pieces(Product& product) {
   if (total < gemm::kWidestSpan) return launch(product);
   int64_t whole = widest->size, half = whole / 2;
   widest->size = half;
+  bool splits_k = widest >= product.k.begin() && widest < product.k.end();
   Product first = product;
+  if (splits_k) first.epilogue = {};
   launch_in_pieces(first);
   widest->size = whole - half;
   for (int i = 0; i < 4; ++i) {
@@ -98,7 +100,7 @@ void launch_in_pieces(Product& product) {
   }
   product.out_origin += half * widest->out;
   product.addend_origin += half * widest->addend;
-  if (widest >= product.k.begin() && widest < product.k.end()) {
+  if (splits_k) {
     product.addend = product.out;
     product.addend_origin = product.out_origin;
     product.batch.addend = product.batch.out;
@@ -121,8 +123,8 @@ void multiply(Product product) {
   launch_in_pieces(product);
 }
 
-void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
-              const at::Tensor& addend, const at::Scalar& alpha, const at::Scalar& beta) {
+Product product_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                   const at::Tensor& addend, const at::Scalar& alpha, const at::Scalar& beta) {
   at::Tensor added = addend.defined() ? addend.expand(out.sizes()) : addend;
   auto added_stride = [&](int64_t dim) { return added.defined() ? added.stride(dim) : 0; };
   Product product{.a = {a}, .b = {b}, .out = out, .addend = added, .alpha = alpha, .beta = beta};
@@ -138,7 +140,7 @@ void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
   if (out.dim() == 3) {
     product.batch = {out.size(0), {a.stride(0)}, {b.stride(0)}, out.stride(0), added_stride(0)};
   }
-  multiply(std::move(product));
+  return product;
 }
 
 }  // namespace ocl

@@ -25,20 +25,34 @@ struct Product {
     Step limit = {0, 1, 1, 1};
   };
 
+  // For a single product of floating matrices; see kernels/gemm/problem.cl. Both tensors are
+  // optional. They have the dtype and strides of `out`, and its alignment up to four elements.
+  struct Epilogue {
+    std::string_view code;
+    at::Tensor other, kept;
+  };
+
   Operand a, b;
   at::Tensor out, addend;  // of one dtype; the addend is optional, and not read if beta is 0
   int64_t out_origin = 0, addend_origin = 0;
   Dims m, n, k;  // up to four each, the fastest first
   Dim batch = {1};
   at::Scalar alpha = 1, beta = 1;
+  Epilogue epilogue;
 };
 
 // k must not be empty of elements, and `out` must not overlap a or b.
 void multiply(Product product);
 
 // For matrices or batches of them, of any strides.
-void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
-              const at::Tensor& addend = {}, const at::Scalar& alpha = 1,
-              const at::Scalar& beta = 1);
+Product product_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                   const at::Tensor& addend = {}, const at::Scalar& alpha = 1,
+                   const at::Scalar& beta = 1);
+
+inline void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                     const at::Tensor& addend = {}, const at::Scalar& alpha = 1,
+                     const at::Scalar& beta = 1) {
+  multiply(product_of(out, a, b, addend, alpha, beta));
+}
 
 }  // namespace ocl

@@ -89,9 +89,13 @@ std::string Call::kind() const {
 }
 
 Variant Call::variant(int rank) const {
-  return Variant(product.a.tensor.scalar_type())
-      .type("RESULT", product.out.scalar_type())
-      .set("RANK", rank);
+  Variant variant(product.a.tensor.scalar_type());
+  variant.type("RESULT", product.out.scalar_type()).set("RANK", rank);
+  if (const Product::Epilogue& epilogue = product.epilogue; !epilogue.code.empty()) {
+    variant.set("EPILOGUE", epilogue.code).set("READS_OTHER", epilogue.other.defined());
+    variant.set("KEEPS", epilogue.kept.defined());
+  }
+  return variant;
 }
 
 int32_t Call::cut(int64_t tile_m, int64_t tile_n, int64_t split_k) {

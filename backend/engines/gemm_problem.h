@@ -30,9 +30,13 @@ class Call {
   void launch(Variant& kernel, const char* file, const char* name, int64_t items,
               const Arguments&... arguments) const {
     kernel.work = 1.0 * product.batch.size * problem.m.size * problem.n.size * problem.k.size;
-    kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
-                  product.addend, partials, product.alpha,
-                  product.addend.defined() ? product.beta : 0, arguments...);
+    auto with = [&](const auto&... rest) {
+      kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
+                    product.addend, partials, product.alpha,
+                    product.addend.defined() ? product.beta : 0, rest...);
+    };
+    const Product::Epilogue& epilogue = product.epilogue;
+    epilogue.code.empty() ? with(arguments...) : with(epilogue.other, epilogue.kept, arguments...);
   }
 
   // Calls `compute`, with room for partial sums if k is split, and then merges those.

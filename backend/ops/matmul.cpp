@@ -62,7 +62,8 @@ void cross_kernel(Tensor out, Tensor a, Tensor b, int64_t dim) {
 }
 
 void product(const char* name, Tensor out, Tensor a, Tensor b, Tensor addend = {},
-             const at::Scalar& alpha = 1, const at::Scalar& beta = 0) {
+             const at::Scalar& alpha = 1, const at::Scalar& beta = 0,
+             std::string_view epilogue = {}) {
   check_same_dtype(name, "mat1", a, "mat2", b);
   check_same_dtype(name, "mat1", a, "input", addend);
   check_same_dtype(name, "mat1", a, "out", out);
@@ -77,12 +78,14 @@ void product(const char* name, Tensor out, Tensor a, Tensor b, Tensor addend = {
     at::Tensor result = complex_product(a, b);
     if (!alpha.equal(1)) result.mul_(alpha);
     out.copy_(added.defined() ? result.add_(added, beta) : result);
-  } else if (clashes(out, a) || clashes(out, b) || (clashes(out, added) && !out.is_set_to(added))) {
-    at::Tensor result = new_tensor(out.sizes(), out.scalar_type());
-    multiply(result, a, b, added, alpha, beta);
-    out.copy_(result);
   } else {
-    multiply(out, a, b, added, alpha, beta);
+    bool apart =
+        clashes(out, a) || clashes(out, b) || (clashes(out, added) && !out.is_set_to(added));
+    at::Tensor result = apart ? new_tensor(out.sizes(), out.scalar_type()) : out;
+    Product described = product_of(result, a, b, added, alpha, beta);
+    described.epilogue.code = epilogue;
+    multiply(std::move(described));
+    if (apart) out.copy_(result);
   }
 }
 
@@ -127,6 +130,10 @@ at::Tensor vdot(Tensor self, Tensor other) { return ops::dot(self.conj(), other)
 
 void _addmm_activation_out(Tensor self, Tensor mat1, Tensor mat2, const at::Scalar& beta,
                            const at::Scalar& alpha, bool use_gelu, Tensor out) {
+  if (out.is_floating_point() && mat1.size(1) > 0) {
+    return product("addmm", out, mat1, mat2, self, alpha, beta,
+                   use_gelu ? "return x * normal_cdf(x);" : "return maximum(x, 0);");
+  }
   addmm_out(self, mat1, mat2, beta, alpha, out);
   at::Tensor result = out;
   use_gelu ? at::gelu_(result) : result.relu_();

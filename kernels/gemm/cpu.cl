@@ -210,16 +210,17 @@ ENTRY_APART(gemm, (PARAMETERS, local vec* packed_a), (ARGUMENTS, packed_a)) {
         int4 row = place_of(&problem.m, problem.result_m, tile.m + i);
         int v = 0;
         if (beta == 0 || addend_is_dense) {
-          global BITS(RESULT)* to = out + row.x + columns[0].out.s0;
+          long at = row.x + columns[0].out.s0;
           global const BITS(RESULT)* from = addend + row.y + columns[0].addend.s0;
           COLD_LOOP for (; v < dense_vectors; ++v) {
             vec sum = alpha * line[v];
             if (beta != 0) sum += beta * LOAD(RESULT, from + 8 * v);
-            STORE(RESULT, to + 8 * v, sum);
+            KEEP(STORE(RESULT, kept + at + 8 * v, sum));
+            STORE(RESULT, out + at + 8 * v, FINISHED(sum, LOAD(RESULT, other + at + 8 * v)));
           }
         }
         for (; v < vectors; ++v) {
-          store_result(out + row.x, addend + row.y, columns[v], line[v], alpha, beta);
+          store_result(RESULTS, row, columns[v], line[v], alpha, beta);
         }
       }
     }

@@ -55,7 +55,7 @@ ENTRY dot_rows(PARAMETERS) {
       UNROLL for (int later = 1; later < ROWS; ++later) sums[later - 1][j] = sums[later][j];
     }
     Columns columns = columns_at(&problem, tile.n, COLUMNS);
-    store_row(&problem, out, addend, tile.m + i, columns, totals, alpha, beta);
+    store_row(&problem, RESULTS, tile.m + i, columns, totals, alpha, beta);
   }
 }
 #endif
@@ -99,7 +99,7 @@ ENTRY add_rows_of_b(PARAMETERS) {
         STORE(MATH, partials + at, sums[n / LANES][i]);
       } else {
         Columns columns = columns_at(&problem, tile.n + n, LANES);
-        store_row(&problem, out, addend, tile.m + i, columns, sums[n / LANES][i], alpha, beta);
+        store_row(&problem, RESULTS, tile.m + i, columns, sums[n / LANES][i], alpha, beta);
       }
     }
   }

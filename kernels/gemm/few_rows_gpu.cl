@@ -24,7 +24,7 @@
   if (partials) {                                                                               \
     STORE(MATH, partials + partials_offset + partial_at(&problem, tile.slice, row, n), totals); \
   } else {                                                                                      \
-    store_row(&problem, out, addend, row, columns_at(&problem, n, LANES), totals, alpha, beta); \
+    store_row(&problem, RESULTS, row, columns_at(&problem, n, LANES), totals, alpha, beta);     \
   }
 
 #ifdef KERNEL_dot_rows

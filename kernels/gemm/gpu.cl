@@ -72,9 +72,8 @@ INLINE void stash_wanted(local staged* slice, Side side, Held* held, const bool*
 
 #if RESULT_IN_RUNS
 // Each run is an aligned vector of the result, and of the addend unless that is constant along it.
-INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums,
-                       global BITS(RESULT) * out, global const BITS(RESULT) * addend, scalar alpha,
-                       scalar beta) {
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, RESULT_PARAMETERS,
+                       scalar alpha, scalar beta) {
   // A few columns at a time, whose addends load together.
 #define BATCH (OWN_COLUMNS < 4 ? OWN_COLUMNS : 4)
   UNROLL for (int first = 0; first < OWN_COLUMNS; first += BATCH) {
@@ -93,17 +92,21 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums,
       } else if (beta != 0) {
         EACH(i, BATCH) results[i] += beta * GET(RESULT, addend + (rows[i].y + place.y));
       }
+      vec finished[BATCH];
+      EACH(i, BATCH)
+        finished[i] = FINISHED(results[i], LOAD(RESULT, other + (rows[i].x + place.x)));
       EACH(i, BATCH) {
-        if (n < problem->n.size && tile.m + column_of(wave, first + i) < problem->m.size)
-          STORE(RESULT, out + (rows[i].x + place.x), results[i]);
+        if (n < problem->n.size && tile.m + column_of(wave, first + i) < problem->m.size) {
+          STORE(RESULT, out + (rows[i].x + place.x), finished[i]);
+          KEEP(STORE(RESULT, kept + (rows[i].x + place.x), results[i]));
+        }
       }
     }
   }
 }
 #else
-INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums,
-                       global BITS(RESULT) * out, global const BITS(RESULT) * addend, scalar alpha,
-                       scalar beta) {
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, RESULT_PARAMETERS,
+                       scalar alpha, scalar beta) {
   // Not unrolled, to keep the code small. The runs move up one at a time instead, since a computed
   // index would put the sums in memory.
   _Pragma("nounroll") for (int run = 0; run < ROW_UNITS * LANE_RUNS; ++run) {
@@ -115,6 +118,8 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums,
         int4 row = place_of(&problem->m, problem->result_m, m);
         vec result = alpha * get_run(sums, 0, i);
         if (beta != 0) result += beta * GATHER(RESULT, addend + row.y, places.y);
+        KEEP(SCATTER(RESULT, kept + row.x, places.x, problem->n.size - n, result));
+        result = FINISHED(result, GATHER(RESULT, other + row.x, places.x));
         SCATTER(RESULT, out + row.x, places.x, problem->n.size - n, result);
       }
       EACH_RUN(later, ROW_UNITS) {
@@ -188,6 +193,6 @@ MATRIX_ENTRY gemm(PARAMETERS) {
       }
   } else {
     OPEN_RESULT(tile.batch);
-    store_tile(&problem, tile, wave, sums, out, addend, alpha, beta);
+    store_tile(&problem, tile, wave, sums, RESULTS, alpha, beta);
   }
 }

@@ -12,5 +12,5 @@ ENTRY_APART(gemm_merge, (PARAMETERS, Extent vectors, Extent rows, uint items),
   for (uint split = 0; split < splits; ++split) {
     sum += LOAD(MATH, partials + partial_at(&problem, batch * splits + split, m, n));
   }
-  store_row(&problem, out, addend, m, columns_at(&problem, n, LANES), sum, alpha, beta);
+  store_row(&problem, RESULTS, m, columns_at(&problem, n, LANES), sum, alpha, beta);
 }

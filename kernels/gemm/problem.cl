@@ -4,10 +4,30 @@
 #include "common/apart.cl"
 #include "common/extent.cl"
 
+// An EPILOGUE is the body of a function of that result, x, and of an element y of `other`. Its
+// value is stored instead, and with KEEPS, x goes to `kept`. Both tensors are laid out as `out` is.
+#ifdef EPILOGUE
+#include "common/words.cl"
+#define WITH_EPILOGUE(...) __VA_ARGS__
+INLINE vec epilogue(vec x, vec y){EPILOGUE}
+#define FINISHED(x, load) epilogue(ROUND(RESULT, x), READS_OTHER ? (load) : (vec)0)
+#else
+#define WITH_EPILOGUE(...)
+#define FINISHED(x, load) (x)
+#endif
+#define KEEP(store) WITH_EPILOGUE(if (KEEPS) store)
+
 #define PARAMETERS                                                                             \
   Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
-      scalar alpha, scalar beta
-#define ARGUMENTS problem, BOTH(a), BOTH(b), BOTH(out), BOTH(addend), BOTH(partials), alpha, beta
+      scalar alpha, scalar beta WITH_EPILOGUE(, IN(RESULT, other), OUT(RESULT, kept))
+#define ARGUMENTS                                                            \
+  problem, BOTH(a), BOTH(b), BOTH(out), BOTH(addend), BOTH(partials), alpha, \
+      beta WITH_EPILOGUE(, BOTH(other), BOTH(kept))
+#define RESULT_PARAMETERS         \
+  global BITS(RESULT) * out,      \
+      global const BITS(RESULT) * \
+          addend WITH_EPILOGUE(, global const BITS(RESULT) * other, global BITS(RESULT) * kept)
+#define RESULTS out, addend WITH_EPILOGUE(, other, kept)
 
 INLINE int4 place_of(const GemmAxis* axis, const int4* steps, uint index) {
   int4 place = 0;
@@ -87,9 +107,9 @@ INLINE Columns columns_at(const Gemm* problem, int n, int most) {
   return columns_from(places.x, places.y, count);
 }
 
-// `out` and `addend` point at the row.
-INLINE void store_result(global BITS(RESULT) * out, global const BITS(RESULT) * addend,
-                         Columns columns, vec sum, scalar alpha, scalar beta) {
+INLINE void store_result(RESULT_PARAMETERS, int4 row, Columns columns, vec sum, scalar alpha,
+                         scalar beta) {
+  out += row.x, addend += row.y WITH_EPILOGUE(, other += row.x, kept += row.x);
   sum *= alpha;
   if (beta != 0) {
     global const BITS(RESULT)* first = addend + FIRST(columns.addend);
@@ -101,22 +121,27 @@ INLINE void store_result(global BITS(RESULT) * out, global const BITS(RESULT) * 
       sum += beta * GATHER(RESULT, addend, columns.addend);
     }
   }
-  if (columns.out_is_dense && CAN_VECTORIZE(out + FIRST(columns.out))) {
-    STORE(RESULT, out + FIRST(columns.out), sum);
+  bool is_vector = columns.out_is_dense && CAN_VECTORIZE(out + FIRST(columns.out));
+  vec result = FINISHED(sum, is_vector ? LOAD(RESULT, other + FIRST(columns.out))
+                                       : GATHER(RESULT, other, columns.out));
+  if (is_vector) {
+    STORE(RESULT, out + FIRST(columns.out), result);
+    KEEP(STORE(RESULT, kept + FIRST(columns.out), sum));
   } else {
-    SCATTER(RESULT, out, columns.out, columns.count, sum);
+    SCATTER(RESULT, out, columns.out, columns.count, result);
+    KEEP(SCATTER(RESULT, kept, columns.out, columns.count, sum));
   }
 }
 
-INLINE void store_row(const Gemm* problem, global BITS(RESULT) * out,
-                      global const BITS(RESULT) * addend, int m, Columns columns, vec sum,
+INLINE void store_row(const Gemm* problem, RESULT_PARAMETERS, int m, Columns columns, vec sum,
                       scalar alpha, scalar beta) {
-  int4 row = place_of(&problem->m, problem->result_m, m);
-  store_result(out + row.x, addend + row.y, columns, sum, alpha, beta);
+  store_result(RESULTS, place_of(&problem->m, problem->result_m, m), columns, sum, alpha, beta);
 }
 
-#define OPEN_RESULT(batch)                                                 \
-  out += out_offset + problem.out_base + batch * problem.out_batch_stride; \
+// A product with an epilogue has no batch.
+#define OPEN_RESULT(batch)                                                                         \
+  WITH_EPILOGUE(other += other_offset + problem.out_base, kept += kept_offset + problem.out_base;) \
+  out += out_offset + problem.out_base + batch * problem.out_batch_stride;                         \
   addend += addend_offset + problem.addend_base + batch * problem.addend_batch_stride
 
 // When k is split, each split leaves its sums in a matrix of whole vectors, for gemm/merge.cl.

@@ -3,9 +3,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from compiling import compiled, launches
 from helpers import check, message_of, need, random, to_device
-
-import torch_ocl
 
 pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot generate")
 
@@ -13,19 +12,6 @@ pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot generate")
 @pytest.fixture(autouse=True)
 def _fresh():
     torch.compiler.reset()
-
-
-def compiled(function, **options):
-    """Compiled for the device's tensors, and eager for the CPU's."""
-    on_device = torch.compile(function, fullgraph=True, **options)
-    return lambda *tensors: (on_device if tensors[0].is_ocl else function)(*tensors)
-
-
-def launches(function, *arguments):
-    function(*arguments)
-    before = torch_ocl._C.activity()["launches"]
-    function(*arguments)
-    return torch_ocl._C.activity()["launches"] - before
 
 
 def test_a_chain_is_one_kernel():

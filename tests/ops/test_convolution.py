@@ -97,6 +97,11 @@ def test_winograd(winograd, layout, shape, padding):
     winograd(lambda: check(lambda *a: F.conv2d(*a, padding=padding), x, w, random(27), grad=True))
 
 
+def test_winograd_with_more_filters_than_a_cache_holds(winograd):
+    x, w = random(1, 150, 6, 7), random(139, 150, 3, 3) / 12
+    winograd(lambda: check(lambda *a: F.conv2d(*a, padding=1), x, w, random(139), grad=True))
+
+
 @pytest.mark.parametrize("dtype", FLOATS[1:3])
 def test_winograd_in_half_precision(winograd, dtype):
     x, w = random(2, 24, 20, 20, dtype=dtype), random(24, 16, 3, 3, dtype=dtype)

@@ -90,3 +90,10 @@ def test_many_small_products(m, k, n, dtype):
     added, a, b = (random(*shape, dtype=dtype) for shape in [(n,), (70, m, k), (70, n, k)])
     check(lambda a, b: (a @ b.mT, a @ b.mT.contiguous()), a, b)
     check(lambda c, a, b: c.baddbmm(a, b.mT, beta=2, alpha=3), added, a, b)
+
+
+@pytest.mark.parametrize("gelu", [False, True])
+@pytest.mark.parametrize("rows", [1, 37])
+def test_an_activation_behind_a_product(gelu, rows):
+    operands = random(44), random(rows, 40), random(40, 44) / 6
+    check(lambda *given: torch._addmm_activation(*given, beta=0.5, use_gelu=gelu), *operands)

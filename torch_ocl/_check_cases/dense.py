@@ -80,6 +80,13 @@ def _gptq(x: Tensor, scales: Tensor) -> Tensor:
     return torch.ops.ocl.gptq_matmul(x, words, words[:2, :2].contiguous(), scales, groups)
 
 
+def _product_then(a: Tensor, b: Tensor, bias: Tensor, other: Tensor) -> Tensor:
+    if a.is_cpu:
+        product = torch.addmm(bias, a, b)
+        return torch.stack([product * other, product])
+    return torch.stack(torch.ops.ocl._product_then(a, b, bias, other, "return x * y;", True))
+
+
 def _rotary(q: Tensor, k: Tensor, cache: Tensor) -> Tensor:
     return torch.cat(torch.ops.ocl.rotary_embedding(_places(q, 3, 5), q, k, 8, cache, True), 1)
 
@@ -112,6 +119,8 @@ SMALL = {
     "reductions": hot(lambda x: x.sum(0) * x.mean() + x.var(1).amax(), (67, 65)),
     "matrix product": hot(F.linear, (19, 21), (37, 21), (37,)),
     "deep product": hot(torch.mm, (9, 600), (600, 9)),
+    "product with an epilogue": forward(_product_then, (19, 21), (21, 36), (36,), (19, 36)),
+    "ragged product with an epilogue": forward(_product_then, (2, 40), (40, 9), (9,), (2, 9)),
     "small products": forward(torch.bmm, (65, 3, 2), (65, 2, 3)),
     "thin product": both_ways(F.linear, (2, 131), (35, 131)),
     "thin product, aligned": hot(F.linear, (3, 40), (48, 40)),

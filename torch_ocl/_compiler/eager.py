@@ -15,6 +15,7 @@ from .. import _C, _ocl
 from . import versions
 from .aliases import is_view, unshare_arguments
 from .code import SHORT_NAMES
+from .epilogues import fuse_epilogues
 
 aten = torch.ops.aten
 
@@ -136,6 +137,7 @@ def _mark(node: Node) -> None:
 
 class KeepEager(CustomGraphModulePass):
     def __call__(self, gm: GraphModule) -> None:
+        fuse_epilogues(gm)
         for node in _operators_on_device(gm):
             if node.target is aten._unsafe_index_put.default:
                 node.target = aten.index_put.default  # whose indices are checked
