@@ -120,6 +120,7 @@ Buffer::Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Ha
       size(size),
       address(addresses_.get()),
       memory(std::move(memory)) {
+  ++ever_made;
   Ranges<const Buffer*>::all().add(address, size, this);
   if (is_large(device, size)) device.has_large_buffers = true;
 }

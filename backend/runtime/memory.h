@@ -1,6 +1,7 @@
 // Device buffers, the addresses that stand for them, and page-locked host memory.
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "runtime/device.h"
@@ -21,6 +22,8 @@ class Buffer {
   // Shares another library's buffer, which must be of the device's context.
   static std::unique_ptr<Buffer> adopt(Device& device, cl_mem memory);
   ~Buffer();  // no queued command may still use it
+
+  static inline std::atomic<uint64_t> ever_made = 0;
 
   Device& device;
   const size_t size;

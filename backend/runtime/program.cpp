@@ -265,9 +265,21 @@ Launch::Launch(Kernel& kernel)
   call_.kernel = own_.get();
 }
 
+std::string& Launch::take_argument() {
+  if (uint64_t made = Buffer::ever_made; std::exchange(kernel_.buffers_made_, made) != made)
+    kernel_.held_.clear();
+  if (kernel_.held_.size() <= next_) kernel_.held_.resize(next_ + 1);
+  return kernel_.held_[next_++];
+}
+
 void Launch::bytes(const void* data, size_t size) {
   if (!data) local_arguments_ += size;
-  OCL_CALL(kernel_.device.label, clSetKernelArg, call_.kernel, next_++, size, data);
+  std::string& held = take_argument();
+  std::string_view value(static_cast<const char*>(data), data && !own_ ? size : 0);
+  if (!value.empty() && value == held) return;
+  held.clear();
+  OCL_CALL(kernel_.device.label, clSetKernelArg, call_.kernel, next_ - 1, size, data);
+  held = value;
 }
 
 void Launch::pointer(const void* address, size_t element_size) {
@@ -280,14 +292,16 @@ void Launch::pointer(const void* address, size_t element_size) {
 }
 
 void Launch::faults() {
-  call_.faults_at = next_++;
+  call_.faults_at = next_;
+  take_argument().clear();
   cl_long offset = 0;
   bytes(&offset, sizeof offset);
 }
 
 void Launch::random(NextState draw) {
   call_.draw = std::move(draw);
-  call_.draw_at = next_++;
+  call_.draw_at = next_;
+  take_argument().clear();
 }
 
 void Launch::submit(Queue& queue, size_t groups, size_t group_size, double work) {

@@ -53,6 +53,10 @@ class Kernel {
   std::mutex mutex_;  // a cl_kernel holds its arguments, so one launch is prepared at a time
   Handle<cl_program> program_;
   Handle<cl_kernel> kernel_;
+  // The arguments that it holds, which need not be set again. They are forgotten whenever a buffer
+  // is made, as that may get the handle of one that is gone.
+  std::vector<std::string> held_;
+  uint64_t buffers_made_ = 0;
 };
 
 // Gives the next seed and offset of a random generator.
@@ -97,6 +101,9 @@ class Launch {
   void submit(Queue& queue, Grid grid);
 
  private:
+  // Moves on to the next argument, and gives the record of what the kernel holds for it.
+  std::string& take_argument();
+
   Kernel& kernel_;
   std::lock_guard<std::mutex> lock_;
   Handle<cl_kernel> own_;  // during a capture, so that the arguments last

@@ -63,6 +63,21 @@ def test_rocm_is_not_flushed_and_amds_windows_driver_is(under):
     assert under("rocm amd-windows", code) == "0 200 201.0\n13 16 201.0\n"
 
 
+def test_arguments_are_set_again_only_if_they_may_have_changed(under):
+    code = """
+    x = torch.zeros(1024, device="ocl").add_(1)
+    take_count("arguments set")
+    x.add_(1)
+    print(take_count("arguments set"))
+    x.add_(5)
+    print(take_count("arguments set"))
+    other = torch.empty(1 << 22, device="ocl")  # a new buffer, whose handle may be an old one
+    x.add_(5)
+    print(take_count("arguments set"), x[0].item())
+    """
+    assert under("rocm", code) == "0\n1\n4 12.0\n"
+
+
 HEAVY = """
 from torch_ocl._cli.check import CASES, find_fault
 for name in {}:

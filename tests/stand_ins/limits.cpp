@@ -157,6 +157,7 @@ cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
 }
 
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void* value) {
+  count("arguments set", 1);
   if (Facts& own = facts(kernel); own.card) {
     Argument& argument = own.arguments[index] = {value ? size : sizeof(cl_mem), value ? 0 : size};
     if (value && size == sizeof(cl_mem)) {
