@@ -117,3 +117,5 @@ system:
 
 clean:
 	rm -rf build torch_ocl/*.so torch_ocl/count_devices torch_ocl/try_recipe torch_ocl/built_for.txt
+
+include tests/windows/rules.mk

@@ -6,7 +6,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from .declarations import torch_folder
-from .posix import is_trusted
+from .system import host
 
 _HERE = Path(__file__).resolve().parent
 # A wheel carries backend/ and kernels/ here; in a checkout they are at the top.
@@ -39,7 +39,7 @@ def _cache() -> Path:
     """The same folder as in backend/runtime/disk_cache.cpp."""
     if chosen := _path_setting("TORCH_OCL_CACHE_DIR"):
         return Path(chosen).absolute()
-    return Path(_path_setting("XDG_CACHE_HOME") or Path.home() / ".cache", "torch_ocl")
+    return Path(_path_setting("XDG_CACHE_HOME") or host.folder_of_caches(), "torch_ocl")
 
 
 def cached_folder() -> Path:
@@ -62,4 +62,4 @@ def find() -> Path | None:
     if matches(bundled := _HERE.parent / "torch_ocl"):
         return bundled
     cached = cached_folder()
-    return cached if matches(cached) and is_trusted(cached) else None
+    return cached if matches(cached) and host.is_trusted(cached) else None

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from . import library, posix
+from . import library
 from .recipe import build
+from .system import host
 from .toolchain import BuildError
 
 _KEPT_BUILDS = 8
@@ -18,7 +19,7 @@ def _take_lock(folder: Path) -> FileLock:
     try:
         folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
-        if not posix.is_trusted(folder):
+        if not host.is_trusted(folder):
             raise PermissionError(f"other users can write to {folder}")
         lock = FileLock(folder / "lock")
         try:

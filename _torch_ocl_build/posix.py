@@ -1,15 +1,23 @@
-"""What the Python code asks of the operating system, beyond the portable standard library."""
+"""The Linux side of system.py."""
 
+import importlib.util
 import os
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 
-GRAPHICS_FACTS, GRAPHICS_DEVICES = Path("/sys/class/drm"), Path("/dev/dri")
+CORE, PROGRAM_SUFFIX = "libtorch_ocl.so", ""
+
+_GRAPHICS_FACTS, _GRAPHICS_DEVICES = Path("/sys/class/drm"), Path("/dev/dri")
+_GPU_DRIVERS = {
+    "0x1002": ("AMD", "rocm-opencl-icd, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi"),
+    "0x8086": ("Intel", "intel-opencl-icd"),
+    "0x10de": ("NVIDIA", "nvidia-opencl-icd"),
+}
 
 
-def driver_list() -> Path:
-    """The folder or file in which the OpenCL loader looks for drivers."""
-    return Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+def folder_of_caches() -> Path:
+    return Path.home() / ".cache"
 
 
 def is_trusted(folder: Path) -> bool:
@@ -24,3 +32,47 @@ def cores_and_memory() -> tuple[int, int]:
 
 def end_on_closed_pipe(wanted: bool) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL if wanted else signal.SIG_IGN)
+
+
+def _driver_list() -> Path:
+    """The folder or file in which the OpenCL loader looks for drivers."""
+    return Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+
+
+def offer_wheel_driver() -> None:
+    """The extra `cpu` puts PoCL beside pyopencl's own loader, where nothing else looks."""
+    if os.environ.get("TORCH_OCL_LOADER", "").strip() or os.environ.get("OCL_ICD_FILENAMES"):
+        return
+    vendors = _driver_list()
+    if not (vendors.is_absolute() and not vendors.is_file()) or any(vendors.glob("*.icd")):
+        return
+    package = importlib.util.find_spec("pyopencl")
+    if package and package.origin:
+        folder = Path(package.origin).with_name(".libs")
+        for loader, driver in zip(folder.glob("libOpenCL*"), folder.glob("libpocl*"), strict=False):
+            os.environ.update(TORCH_OCL_LOADER=str(loader), OCL_ICD_FILENAMES=str(driver))
+
+
+def registered_drivers() -> Iterator[tuple[str, str]]:
+    """Where each driver is registered, and its library."""
+    vendors = _driver_list()
+    for entry in [vendors] if vendors.is_file() else sorted(vendors.glob("*.icd")):
+        yield str(entry), entry.read_text(errors="replace").strip()
+
+
+def hints() -> Iterator[str]:
+    """What might keep a GPU from being listed, apart from a driver that does not load."""
+    libraries = [library.lower() for _, library in registered_drivers()]
+    if not libraries and (named := os.environ.get("OCL_ICD_FILENAMES")):
+        yield f"The only driver is {named}: {_driver_list()} holds no .icd file."
+    elif not libraries:
+        yield f"No driver is registered: {_driver_list()} holds no .icd file."
+    if any("rusticl" in name for name in libraries) and not os.environ.get("RUSTICL_ENABLE"):
+        yield "Mesa's rusticl lists no device until RUSTICL_ENABLE is set (radeonsi or iris)."
+    for node in sorted(_GRAPHICS_FACTS.glob("renderD*")):
+        maker = node / "device/vendor"
+        if maker.exists() and (known := _GPU_DRIVERS.get(maker.read_text().strip())):
+            yield f"This machine has a GPU by {known[0]}. Its OpenCL driver is {known[1]}."
+        file = _GRAPHICS_DEVICES / node.name
+        if file.exists() and not os.access(file, os.R_OK | os.W_OK):
+            yield f"You may not open {file}: join the group that owns it, usually 'render'."

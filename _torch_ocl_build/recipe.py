@@ -9,13 +9,14 @@ import sysconfig
 import zlib
 from pathlib import Path
 
-from . import codegen, posix, toolchain
+from . import codegen, toolchain
 from .codegen.schemas import TORCH
 from .library import BINDINGS, SOURCES, STAMP, identity
+from .system import host
 
-CORE = "libtorch_ocl.so"  # needs only libtorch
-COUNTER = "count_devices"  # needs only libc10, so that it starts at once
-TESTER = "try_recipe"  # tries the matrix units through the core
+CORE = host.CORE  # needs only libtorch
+COUNTER = "count_devices" + host.PROGRAM_SUFFIX  # needs only libc10, so that it starts at once
+TESTER = "try_recipe" + host.PROGRAM_SUFFIX  # tries the matrix units through the core
 _BYTES_PER_JOB = 2 << 30
 
 
@@ -65,7 +66,8 @@ def _ninja_file(generated: list[Path]) -> str:
     # Even an empty file takes seconds after PyTorch's headers, so a family's functions are compiled
     # together with their registrations.
     partners = {path: backend / "ops" / path.name.removeprefix("register_") for path in generated}
-    for source in generated + sorted(set(backend.rglob("*.cpp")) - set(partners.values())):
+    own = set(backend.rglob("*.cpp")) - {*partners.values(), *backend.glob("runtime/os_windows*")}
+    for source in generated + sorted(own):
         folder = source.parent.name
         target = f"objects/{folder}/{source.stem}.o"
         after, extra = "", ""
@@ -98,7 +100,7 @@ def _ninja_file(generated: list[Path]) -> str:
 
 
 def _jobs() -> str:
-    cores, memory = posix.cores_and_memory()
+    cores, memory = host.cores_and_memory()
     return os.environ.get("MAX_JOBS") or str(max(1, min(cores, memory // _BYTES_PER_JOB)))
 
 

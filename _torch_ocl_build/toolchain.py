@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 
 from .library import identity
@@ -42,6 +43,8 @@ def _compiles(code: str) -> bool:
 
 
 def check() -> None:
+    if sys.platform == "win32":
+        raise BuildError("torch-ocl cannot build its library on Windows yet.")
     version = identity().split()[1]
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_TORCH:
         oldest = ".".join(map(str, _OLDEST_TORCH))

@@ -145,7 +145,7 @@ ocl:1  Card
     )
 
 
-def test_info_diagnoses_a_missing_driver(tmp_path):
+def test_info_diagnoses_a_missing_driver(tmp_path, monkeypatch):
     done = python(
         "-m", "torch_ocl", "info", status=1, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None
     )
@@ -154,7 +154,9 @@ def test_info_diagnoses_a_missing_driver(tmp_path):
     (tmp_path / "gone.icd").write_text("libgone.so\n")
     (tmp_path / "renderD999/device").mkdir(parents=True)
     (tmp_path / "renderD999/device/vendor").write_text("0x8086\n")
-    findings = "\n".join(info.diagnose(tmp_path, tmp_path)).replace(str(tmp_path), "")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.setattr("_torch_ocl_build.posix._GRAPHICS_FACTS", tmp_path)
+    findings = "\n".join(info.diagnose()).replace(str(tmp_path), "")
     assert_expected_inline(
         findings,
         """\
@@ -165,10 +167,13 @@ This machine has a GPU by Intel. Its OpenCL driver is intel-opencl-icd.""",
 
 def test_info_knows_drivers_that_no_folder_lists(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_ICD_FILENAMES", "libown.so")
-    [finding] = info.diagnose(tmp_path, tmp_path)
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.setattr("_torch_ocl_build.posix._GRAPHICS_FACTS", tmp_path)
+    [finding] = info.diagnose()
     assert finding.startswith("The only driver is libown.so")
     (tmp_path / "one.icd").write_text("libgone.so\n")
-    [finding] = info.diagnose(tmp_path / "one.icd", tmp_path)
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "one.icd"))
+    [finding] = info.diagnose()
     assert "one.icd names a driver that does not load" in finding
 
 

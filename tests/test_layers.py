@@ -4,6 +4,7 @@ import ast
 import graphlib
 import importlib.util
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -73,12 +74,14 @@ def test_the_backend_includes_only_downwards(layer):
     assert included <= set(NATIVE_LAYERS[: NATIVE_LAYERS.index(layer) + 1])
 
 
-def test_only_one_file_calls_the_operating_system():
+def test_only_its_own_files_call_the_operating_system():
     pattern = re.compile(
         r"#include <(?!ATen|c10|torch|pybind11|CL/|libkineto|output_base)(\S+\.h|csignal)>"
     )
     files = [path for path in (ROOT / "backend").glob("*/*") if pattern.search(path.read_text())]
-    assert [path.name for path in files] == ["os_posix.cpp"]
+    assert {path.stem.split("_")[1] for path in files} == {"posix", "windows"}
+    assert all(path.match("runtime/os_*") for path in files)
+    assert not re.search(r"#include <(c10|ATen|torch)", "".join(map(Path.read_text, files)))
 
 
 FAMILIES = yaml.safe_load(table.text(ROOT))

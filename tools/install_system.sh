@@ -29,6 +29,11 @@ for wanted in "$@"; do
     libclc) [ -f /usr/lib/clc/spirv64-mesa3d-.spv ] || need libclc-15 ;;
     pocl) [ -f /etc/OpenCL/vendors/pocl.icd ] || need pocl-opencl-icd ;;
     gpu-compilers) command -v clang-19 >/dev/null || need clang-19 ;;
+    windows)
+      command -v wine >/dev/null || { need wine && need wine64; }
+      command -v x86_64-w64-mingw32-g++-posix >/dev/null || need g++-mingw-w64-x86-64-posix
+      command -v llvm-undname >/dev/null || need llvm
+      ;;
     *) echo "$0: unknown need '$wanted'" >&2 && exit 2 ;;
   esac
 done

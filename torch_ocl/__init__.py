@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from _torch_ocl_build import environment as _environment
+from _torch_ocl_build.system import host as _host
 
 if _other := _environment.other_accelerator():
     warnings.warn(
@@ -46,7 +47,7 @@ __all__ = [
 
 def library_path() -> str:
     """The library that adds the device and its C++ operators to any program that has libtorch."""
-    return str(Path(_C.__file__).with_name("libtorch_ocl.so"))
+    return str(Path(_C.__file__).with_name(_host.CORE))
 
 
 def _settle() -> None:

@@ -3,13 +3,13 @@
 import argparse
 import sys
 
-from _torch_ocl_build import posix
+from _torch_ocl_build.system import host
 
 from ._cli import build, check, coverage, info, report, run, tune
 
 
 def main() -> int:
-    posix.end_on_closed_pipe(True)  # so that `| head` ends a listing quietly
+    host.end_on_closed_pipe(True)  # so that `| head` ends a listing quietly
     parser = argparse.ArgumentParser(prog="python -m torch_ocl", description="PyTorch on OpenCL.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (info, check, report, run, coverage, tune, build):

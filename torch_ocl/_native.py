@@ -1,25 +1,11 @@
 """Loads the library that matches the installed torch as `torch_ocl._C`, building if need be."""
 
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
-from _torch_ocl_build import library, posix
-
-
-def _offer_wheel_driver() -> None:
-    """The extra `cpu` puts PoCL beside pyopencl's own loader, where nothing else looks."""
-    if os.environ.get("TORCH_OCL_LOADER", "").strip() or os.environ.get("OCL_ICD_FILENAMES"):
-        return
-    vendors = posix.driver_list()
-    if not (vendors.is_absolute() and not vendors.is_file()) or any(vendors.glob("*.icd")):
-        return
-    package = importlib.util.find_spec("pyopencl")
-    if package and package.origin:
-        folder = Path(package.origin).with_name(".libs")
-        for loader, driver in zip(folder.glob("libOpenCL*"), folder.glob("libpocl*"), strict=False):
-            os.environ.update(TORCH_OCL_LOADER=str(loader), OCL_ICD_FILENAMES=str(driver))
+from _torch_ocl_build import library
+from _torch_ocl_build.system import host
 
 
 def _find_or_build() -> Path:
@@ -45,5 +31,5 @@ def _load() -> None:
     sys.modules[name] = module
 
 
-_offer_wheel_driver()
+host.offer_wheel_driver()
 _load()

@@ -7,6 +7,7 @@ from pathlib import Path
 from .schemas import Operator
 from .table import FIELDS, Entry
 
+_LONGEST_LITERAL = 8000  # MSVC takes 16,380 bytes in one piece, and 65,535 in all
 _BANNER = "// Generated from table.yaml and the kernels. Do not edit."
 _TENSORS = ("at::Tensor &", "optional<at::Tensor> &", "at::TensorList", "at::ITensorListRef &")
 # A meta function takes optional arguments by reference.
@@ -218,6 +219,9 @@ def kernel_sources(folder: Path) -> str:
     lines = [_BANNER, '#include "runtime/sources.h"', "", "namespace ocl {"]
     lines.append("constexpr SourceFile kFiles[] = {")
     for path in sorted([*folder.rglob("*.cl"), *folder.glob("*.h")]):
-        lines.append(f'{{"{path.relative_to(folder)}", R"source({path.read_text()})source"}},')
+        text = path.read_text("utf-8")
+        pieces = (text[at : at + _LONGEST_LITERAL] for at in range(0, len(text), _LONGEST_LITERAL))
+        literal = " ".join(f'R"source({piece})source"' for piece in pieces)
+        lines.append(f'{{"{path.relative_to(folder).as_posix()}", {literal}}},')
     lines += ["};", "std::span<const SourceFile> source_files() { return kFiles; }", "}", ""]
     return "\n".join(lines)

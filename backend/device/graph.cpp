@@ -75,7 +75,8 @@ c10::MempoolId_t Graph::pool() const {
 
 void Graph::debug_dump(const std::string& path) const {
   check_captured("describe");
-  TORCH_CHECK(std::ofstream(path) << recording_->describe() << std::flush, "Cannot write ", path);
+  TORCH_CHECK(std::ofstream(os::path_of(path)) << recording_->describe() << std::flush,
+              "Cannot write ", path);
 }
 
 }  // namespace ocl

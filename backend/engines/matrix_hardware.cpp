@@ -1,6 +1,7 @@
 // Which matrix hardware a device has, and its driver's compiler can reach.
+#include <regex>
+
 #include "engines/matrix_choice.h"
-#include "runtime/os.h"
 
 namespace ocl::matrix {
 namespace {
@@ -11,12 +12,12 @@ constexpr cl_device_info kSubGroupSizesIntel = 0x4108, kComputeCapabilityNvidia 
 // device by its target, such as gfx90a:sramecc+:xnack-.
 std::string_view offered_by_amd(const std::string& name) {
   constexpr std::pair<const char*, std::string_view> kFamilies[] = {
-      {"gfx11[0-5]?", "wmma11"}, {"gfx117?", "wmma12"},  {"gfx120?", "wmma12"},
+      {"gfx11[0-5].", "wmma11"}, {"gfx117.", "wmma12"},  {"gfx120.", "wmma12"},
       {"gfx90[8a]", "mfma"},     {"gfx94[0-2]", "mfma"}, {"gfx950", "mfma"},
-      {"gfx906", "dot2"},        {"gfx101[12]", "dot2"}, {"gfx103?", "dot2"}};
+      {"gfx906", "dot2"},        {"gfx101[12]", "dot2"}, {"gfx103.", "dot2"}};
   std::string processor = name.substr(0, name.find(':'));
   for (auto [pattern, recipe] : kFamilies) {
-    if (os::matches(pattern, processor)) return recipe;
+    if (std::regex_match(processor, std::regex(pattern))) return recipe;
   }
   return "portable";
 }

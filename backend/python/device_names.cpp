@@ -14,15 +14,11 @@ namespace py = pybind11;
 
 namespace {
 
-// c10::Device::Device(const std::string&)
-constexpr std::string_view kConstructor =
-    "_ZN3c106DeviceC1ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
-
 std::atomic<bool> renaming = false;
 
-void construct_device(c10::Device* device, const std::string& name) {
+c10::Device* construct_device(c10::Device* device, const std::string& name) {
   bool is_cuda = renaming && (name == "cuda" || name.starts_with("cuda:"));
-  new (device) c10::Device(is_cuda ? "ocl" + name.substr(4) : name);
+  return new (device) c10::Device(is_cuda ? "ocl" + name.substr(4) : name);
 }
 
 }  // namespace
@@ -30,7 +26,7 @@ void construct_device(c10::Device* device, const std::string& name) {
 void bind_device_names(py::module_& module) {
   module.def("read_cuda_as_ocl", [](bool wanted) {
     static const bool redirected =
-        ocl::os::redirect_torch_calls(kConstructor, reinterpret_cast<void*>(&construct_device));
+        ocl::os::redirect_device_parser(reinterpret_cast<void*>(&construct_device));
     renaming = wanted && redirected;
   });
   // Python's own setattr refuses a type that is defined in C.

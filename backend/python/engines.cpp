@@ -150,7 +150,7 @@ void bind_engines(py::module_& module) {
   module.def("extent", [](int64_t size) { return bytes_of(ocl::Extent(size)); });
   module.def("fold_axis",
              [](int64_t size, int64_t stride, int taps, int dilation, int padding, int windows) {
-               ocl::to_int32(size + 2L * padding + stride);
+               ocl::to_int32(size + int64_t{2} * padding + stride);
                return bytes_of(ocl::FoldAxis{size, stride, taps, dilation, padding, windows});
              });
   py::class_<ocl::Draw>(module, "Draw").def(py::init([](py::handle given) {

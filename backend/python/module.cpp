@@ -87,7 +87,7 @@ PYBIND11_MODULE(_C, module) {
   });
   module.def("seed_all", ocl::seed_default_generators);
 
-  module.def("cache_directory", [] { return ocl::cache_directory().string(); });
+  module.def("cache_directory", [] { return ocl::os::text_of(ocl::cache_directory()); });
   module.def(
       "kernel_cache_stats",
       [] {
@@ -102,7 +102,8 @@ PYBIND11_MODULE(_C, module) {
                                            {"waits", ocl::activity.waits}};
   });
 
-  module.def("tuning_path", [] { return ocl::tuning_path(ocl::current_device()).string(); });
+  module.def("tuning_path",
+             [] { return ocl::os::text_of(ocl::tuning_path(ocl::current_device())); });
   module.def("tuning", [] { return ocl::current_tuning(ocl::current_device()); });
   module.def("set_tuning",
              [](ocl::Tuning tuning) { ocl::set_tuning(ocl::current_device(), tuning); });

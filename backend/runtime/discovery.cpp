@@ -12,9 +12,7 @@
 namespace ocl {
 namespace {
 
-constexpr const char* kDriverAdvice =
-    "intel-opencl-icd for Intel GPUs, rocm-opencl-icd or mesa-opencl-icd (with "
-    "RUSTICL_ENABLE=radeonsi) for AMD GPUs, or pocl-opencl-icd to run on the CPU";
+using os::kDriverAdvice;
 
 // Queries of extensions, which older headers lack.
 constexpr cl_device_info kUuid = 0x106A, kPciBusInfo = 0x410F, kTopologyAmd = 0x4037;

@@ -41,7 +41,7 @@ uintmax_t evict(uintmax_t limit) {
   std::error_code error, gone;
   for (fs::directory_iterator next(cache_directory(), error), end; !error && next != end;
        next.increment(error)) {
-    if (!is_entry(next->path().filename())) continue;
+    if (!is_entry(os::text_of(next->path().filename()))) continue;
     uintmax_t size = next->file_size(gone);
     if (gone) continue;
     entries.emplace_back(next->last_write_time(gone), size, next->path());
@@ -79,10 +79,11 @@ uintmax_t cache_limit() {
 }
 
 fs::path cache_directory() {
-  if (std::string chosen = setting_path("TORCH_OCL_CACHE_DIR"); !chosen.empty()) return chosen;
-  if (fs::path base = setting_path("XDG_CACHE_HOME"); !base.empty()) return base / "torch_ocl";
-  if (fs::path home = setting("HOME"); !home.empty()) return home / ".cache" / "torch_ocl";
-  return {};
+  fs::path chosen = os::path_of(setting_path("TORCH_OCL_CACHE_DIR"));
+  if (!chosen.empty()) return chosen;
+  fs::path base = os::path_of(setting_path("XDG_CACHE_HOME"));
+  if (base.empty()) base = os::folder_of_caches();
+  return base.empty() ? base : base / "torch_ocl";
 }
 
 std::optional<std::string> load_binary(const std::string& key) {
@@ -99,8 +100,8 @@ std::optional<std::string> load_binary(const std::string& key) {
 void store_binary(const std::string& key, const std::string& binary) {
   if (cache_directory().empty() ||
       !os::write_atomically(entry_path(key), header(binary) + binary)) {
-    TORCH_WARN_ONCE("torch-ocl cannot write to its kernel cache ", cache_directory(),
-                    ", so every run compiles its kernels again. Set TORCH_OCL_CACHE_DIR to a "
+    TORCH_WARN_ONCE("torch-ocl cannot write to its kernel cache \"", os::text_of(cache_directory()),
+                    "\", so every run compiles its kernels again. Set TORCH_OCL_CACHE_DIR to a "
                     "folder that you can write to.");
   }
   keep_within_limit(binary.size() + header("").size());

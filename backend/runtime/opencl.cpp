@@ -20,10 +20,7 @@ std::string load() {
     return c10::str("TORCH_OCL_LOADER names a library that does not open (", problem,
                     "). Unset it, and install a driver");
   }
-  if (!loader) {
-    return "the OpenCL loader (libOpenCL.so.1) is not installed. Install it (ocl-icd-libopencl1 "
-           "on Debian and Ubuntu) and a driver";
-  }
+  if (!loader) return os::kLoaderAdvice;
 #define OCL_RESOLVE(name)                                                               \
   functions.name = reinterpret_cast<decltype(&::name)>(os::find_symbol(loader, #name)); \
   if (!functions.name)                                                                  \

@@ -1,4 +1,5 @@
-// Everything that torch-ocl asks of the operating system. os_posix.cpp implements it.
+// Everything that torch-ocl asks of the operating system. os_posix.cpp and os_windows.cpp implement
+// it, without torch. All text is UTF-8.
 #pragma once
 
 #include <chrono>
@@ -10,18 +11,35 @@
 
 namespace ocl::os {
 
+inline std::filesystem::path path_of(std::string_view text) {
+  return std::u8string(text.begin(), text.end());
+}
+
+inline std::string text_of(const std::filesystem::path& path) {
+  std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+// For messages: what to do with no loader, and which drivers there are.
+extern const char *const kLoaderAdvice, *const kDriverAdvice;
+
 // The OpenCL loader at `path`, or with none the system's. If it gives null, `problem` says why.
 void* open_loader(const std::string& path, std::string& problem);
 void* find_symbol(void* library, const char* name);
 
-// Makes libtorch's calls of a function in libc10 go to another. Returns whether there were any.
-bool redirect_torch_calls(std::string_view symbol, void* replacement);
+// Makes torch's calls of c10::Device::Device(const std::string&) go to a function that takes the
+// object's address too, and returns it. Returns whether there were any.
+bool redirect_device_parser(void* replacement);
 
-bool matches(const char* pattern, const std::string& name);  // as a shell would
 void call_in_forked_children(void (*function)());
 bool has_terminal();  // for errors
 std::vector<std::string> environment();
+std::string variable(const char* name);  // empty if it is not set
 void set_variable(const char* name, const char* value, bool overwrite);
+
+// Each is empty if it is unknown.
+std::string home_folder();
+std::filesystem::path folder_of_caches();
 
 // Text that changes with the boot, the user, and the files of the drivers.
 std::string drivers_state();

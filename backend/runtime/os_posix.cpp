@@ -1,10 +1,7 @@
 #include "runtime/os.h"
 
-#include <c10/util/Exception.h>
-#include <c10/util/error.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <link.h>
 #include <poll.h>
 #include <pthread.h>
@@ -20,9 +17,10 @@
 #include <array>
 #include <csignal>
 #include <fstream>
+#include <functional>
 #include <span>
-
-#include "runtime/settings.h"
+#include <sstream>
+#include <system_error>
 
 namespace ocl::os {
 namespace {
@@ -31,19 +29,32 @@ namespace fs = std::filesystem;
 
 constexpr int kAnswerFile = 3;
 
-fs::path folder_of(auto* function) {
+fs::path own_folder() {
   Dl_info library{};
-  dladdr(reinterpret_cast<void*>(function), &library);
+  dladdr(reinterpret_cast<void*>(&run_child), &library);
   return fs::path(library.dli_fname ? library.dli_fname : "").parent_path();
+}
+
+// Calls `use` for each loaded library of that name.
+void with_library(std::string_view name, const std::function<void(const dl_phdr_info&)>& use) {
+  auto visit = [&](const dl_phdr_info& library) {
+    if (fs::path(library.dlpi_name).filename() == name) use(library);
+    return 0;
+  };
+  dl_iterate_phdr([](dl_phdr_info* library, size_t,
+                     void* given) { return (*static_cast<decltype(visit)*>(given))(*library); },
+                  &visit);
 }
 
 // This process's, with torch's libraries first on the path.
 std::vector<std::string> child_environment() {
-  std::string inherited = setting("LD_LIBRARY_PATH");
+  std::string path = variable("LD_LIBRARY_PATH");
+  with_library("libc10.so", [&](const dl_phdr_info& library) {
+    path = fs::path(library.dlpi_name).parent_path().string() + (path.empty() ? "" : ":") + path;
+  });
   std::vector<std::string> variables = environment();
   std::erase_if(variables, [](auto& entry) { return entry.starts_with("LD_LIBRARY_PATH="); });
-  variables.push_back(c10::str("LD_LIBRARY_PATH=", folder_of(&c10::warn).string(),
-                               inherited.empty() ? "" : ":", inherited));
+  variables.push_back("LD_LIBRARY_PATH=" + path);
   return variables;
 }
 
@@ -139,6 +150,13 @@ int redirect(const dl_phdr_info& library, std::string_view wanted, void* replace
 
 }  // namespace
 
+const char* const kLoaderAdvice =
+    "the OpenCL loader (libOpenCL.so.1) is not installed. Install it (ocl-icd-libopencl1 on Debian "
+    "and Ubuntu) and a driver";
+const char* const kDriverAdvice =
+    "intel-opencl-icd for Intel GPUs, rocm-opencl-icd or mesa-opencl-icd (with "
+    "RUSTICL_ENABLE=radeonsi) for AMD GPUs, or pocl-opencl-icd to run on the CPU";
+
 void* open_loader(const std::string& path, std::string& problem) {
   void* loader = dlopen(path.empty() ? "libOpenCL.so.1" : path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!loader) problem = dlerror();
@@ -147,22 +165,14 @@ void* open_loader(const std::string& path, std::string& problem) {
 
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
-bool redirect_torch_calls(std::string_view symbol, void* replacement) {
+bool redirect_device_parser(void* replacement) {
+  constexpr std::string_view kParser =
+      "_ZN3c106DeviceC1ERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
   int count = 0;
-  auto visit = [&](const dl_phdr_info& library) {
-    std::string_view path = library.dlpi_name;
-    if (path.ends_with("/libtorch_python.so") || path.ends_with("/libtorch_cpu.so"))
-      count += redirect(library, symbol, replacement);
-    return 0;
-  };
-  dl_iterate_phdr([](dl_phdr_info* library, size_t,
-                     void* given) { return (*static_cast<decltype(visit)*>(given))(*library); },
-                  &visit);
+  for (const char* name : {"libtorch_python.so", "libtorch_cpu.so"}) {
+    with_library(name, [&](auto& library) { count += redirect(library, kParser, replacement); });
+  }
   return count;
-}
-
-bool matches(const char* pattern, const std::string& name) {
-  return !fnmatch(pattern, name.c_str(), 0);
 }
 
 void call_in_forked_children(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
@@ -175,14 +185,25 @@ std::vector<std::string> environment() {
   return variables;
 }
 
+std::string variable(const char* name) {
+  const char* value = getenv(name);
+  return value ? value : "";
+}
+
 void set_variable(const char* name, const char* value, bool overwrite) {
   setenv(name, value, overwrite);
+}
+
+std::string home_folder() { return variable("HOME"); }
+
+fs::path folder_of_caches() {
+  return home_folder().empty() ? "" : fs::path(home_folder()) / ".cache";
 }
 
 std::string drivers_state() {
   std::ostringstream state;
   state << getuid() << " " << std::ifstream("/proc/sys/kernel/random/boot_id").rdbuf();
-  std::string chosen = setting("OCL_ICD_VENDORS");
+  std::string chosen = variable("OCL_ICD_VENDORS");
   for (const char* path :
        {chosen.c_str(), "/etc/OpenCL/vendors", "/etc/ld.so.cache", "/dev/dri", "/dev/kfd"}) {
     std::error_code absent;
@@ -253,9 +274,9 @@ bool write_atomically(const fs::path& path, const std::string& bytes) {
 
 ChildResult run_child(const std::string& name, std::vector<std::string> arguments,
                       std::optional<std::chrono::seconds> patience) {
-  std::string program = folder_of(&run_child) / name;
+  std::string program = own_folder() / name;
   auto refused = [&](int error) {
-    return ChildResult{.problem = program + ": " + c10::utils::str_error(error)};
+    return ChildResult{.problem = program + ": " + std::generic_category().message(error)};
   };
   int ends[2];
   if (pipe2(ends, O_CLOEXEC)) return refused(errno);

@@ -52,7 +52,7 @@ class CompileNotice {
       if (end.wait_for(left) == std::future_status::ready) return;
       all.announced = true;
       std::fprintf(stderr, "\ntorch-ocl: compiling kernels for %s; later runs load them from %s\n",
-                   device.label.c_str(), cache_directory().c_str());
+                   device.label.c_str(), os::text_of(cache_directory()).c_str());
     });
   }
   ~CompileNotice() { done_.set_value(); }

@@ -3,8 +3,9 @@
 #include <c10/util/Exception.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <sstream>
+
+#include "runtime/os.h"
 
 namespace ocl {
 namespace {
@@ -30,14 +31,12 @@ std::string trimmed(std::string_view text) {
   return std::string(text.substr(first, text.find_last_not_of(blank) - first + 1));
 }
 
-std::string setting(const char* variable) {
-  const char* value = std::getenv(variable);
-  return trimmed(value ? value : "");
-}
+std::string setting(const char* variable) { return trimmed(os::variable(variable)); }
 
 std::string setting_path(const char* variable) {
-  std::string path = setting(variable), home = setting("HOME");
-  return !home.empty() && (path + "/").starts_with("~/") ? home + path.substr(1) : path;
+  std::string path = setting(variable), home = os::home_folder();
+  bool at_home = !path.empty() && !home.empty() && *os::path_of(path).begin() == "~";
+  return at_home ? home + path.substr(1) : path;
 }
 
 std::vector<std::string> setting_list(const char* variable) {

@@ -29,8 +29,8 @@ Tuning read(const std::filesystem::path& path) {
   std::getline(file, line);
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   if (trimmed(line) != kFormat) {
-    TORCH_WARN("torch-ocl ignores ", path, ", which does not start with '", kFormat,
-               "'. Run `python -m torch_ocl tune` to replace it.");
+    TORCH_WARN("torch-ocl ignores \"", os::text_of(path), "\", which does not start with '",
+               kFormat, "'. Run `python -m torch_ocl tune` to replace it.");
     return tuning;
   }
   while (std::getline(file, line)) {
@@ -98,8 +98,8 @@ void save_tuning(const Device& device) {
   std::string text = c10::str(kFormat, "\n# ", identity(device), "\n");
   for (const auto& [key, option] : current_tuning(device)) text += key + ": " + option + "\n";
   TORCH_CHECK(!cache_directory().empty() && os::write_atomically(tuning_path(device), text),
-              "Cannot write ", tuning_path(device),
-              ". Set TORCH_OCL_CACHE_DIR to a folder that you can write to.");
+              "Cannot write \"", os::text_of(tuning_path(device)),
+              "\". Set TORCH_OCL_CACHE_DIR to a folder that you can write to.");
 }
 
 std::map<std::string, std::vector<std::string>> take_choices() {

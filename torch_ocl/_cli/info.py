@@ -5,20 +5,13 @@ import ctypes
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
 
-from _torch_ocl_build import posix
+from _torch_ocl_build.system import host
 
 from .. import _C, __version__, _ocl
 from . import _recipes
-
-_GPU_DRIVERS = {
-    "0x1002": ("AMD", "rocm-opencl-icd, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi"),
-    "0x8086": ("Intel", "intel-opencl-icd"),
-    "0x10de": ("NVIDIA", "nvidia-opencl-icd"),
-}
 
 
 def _size(count: int) -> str:
@@ -45,36 +38,14 @@ def describe(index: int, device: _ocl.DeviceProperties) -> str:
     return "\n".join([f"ocl:{index}  {device.name}", *(f"  {k:15}{v}" for k, v in rows.items())])
 
 
-def _load_error(library: str) -> str | None:
-    try:
-        ctypes.CDLL(library)
-    except OSError as error:
-        return str(error)
-    return None
-
-
-def diagnose(vendors: Path, graphics: Path = posix.GRAPHICS_FACTS) -> Iterator[str]:
+def diagnose() -> Iterator[str]:
     """What might keep a GPU from being listed."""
-    entries = sorted(vendors.glob("*.icd")) if vendors.is_dir() else []
-    if vendors.is_file():  # the loader also takes one entry
-        entries = [vendors]
-    if not entries and (named := os.environ.get("OCL_ICD_FILENAMES")):
-        yield f"The only driver is {named}: {vendors} holds no .icd file."
-    elif not entries:
-        yield f"No driver is registered: {vendors} holds no .icd file."
-    for entry in entries:
-        library = entry.read_text(errors="replace").strip()
-        if error := _load_error(library):
-            yield f"{entry} names a driver that does not load: {error}"
-        elif "rusticl" in library.lower() and not os.environ.get("RUSTICL_ENABLE"):
-            yield "Mesa's rusticl lists no device until RUSTICL_ENABLE is set (radeonsi or iris)."
-    for node in sorted(graphics.glob("renderD*")):
-        maker = node / "device/vendor"
-        if maker.exists() and (known := _GPU_DRIVERS.get(maker.read_text().strip())):
-            yield f"This machine has a GPU by {known[0]}. Its OpenCL driver is {known[1]}."
-        file = posix.GRAPHICS_DEVICES / node.name
-        if file.exists() and not os.access(file, os.R_OK | os.W_OK):
-            yield f"You may not open {file}: join the group that owns it, usually 'render'."
+    for place, library in host.registered_drivers():
+        try:
+            ctypes.CDLL(library)
+        except OSError as error:
+            yield f"{place} names a driver that does not load: {error}"
+    yield from host.hints()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,6 +74,6 @@ def run(args: argparse.Namespace) -> int:
         print(f"\nPassed over: {reason}")
     if not any(device.type == "gpu" for device in devices):
         print(f"\n{_C.why_no_device() or 'No GPU is listed, so kernels run on the CPU.'}")
-        for finding in diagnose(posix.driver_list()):
+        for finding in diagnose():
             print(f"- {finding}")
     return 0 if devices else 1

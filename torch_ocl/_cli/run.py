@@ -6,14 +6,14 @@ import runpy
 import sys
 from pathlib import Path
 
-from _torch_ocl_build import posix
+from _torch_ocl_build.system import host
 
 from .. import shim
 
 
 def _start(argv: list[str], folder: Path) -> None:
     sys.argv, sys.path[0] = argv, str(folder)
-    posix.end_on_closed_pipe(False)  # Python's own default
+    host.end_on_closed_pipe(False)  # Python's own default
 
 
 def run_script(script: str, arguments: list[str]) -> None:
