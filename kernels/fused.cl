@@ -68,6 +68,10 @@ MASKED_ACCESSORS(i8, ints)
 MASKED_ACCESSORS(i16, ints)
 MASKED_ACCESSORS(i32, ints)
 MASKED_ACCESSORS(i64, longs)
+#ifdef FLOAT8_DTYPES
+#define MASKED_FLOAT8_ACCESSORS(T) MASKED_ACCESSORS(T, vec)
+FLOAT8_DTYPES(MASKED_FLOAT8_ACCESSORS)
+#endif
 
 COLD void report_lanes(ints fine, longs given, long size, global long* fault) {
   COLD_LOOP for (int i = 0; i < LANES; ++i) {

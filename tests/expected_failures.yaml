@@ -4,9 +4,6 @@
 The device has no sparse layouts:
   ["* sparse.sampled_addmm-*", "* sparse.mm.reduce-*", "* to_sparse-*"]
 
-The general eigenvalue problem takes the CPU fallback:
-  ["* linalg.eig-*", "* linalg.eigvals-*"]
-
 OpInfo expects these to refuse a Python number, but they take one, on the CPU too:
   ["errors clamp_m??", "errors __rmod__", "errors __rpow__", "errors __rsub__"]
 
@@ -87,12 +84,9 @@ Nested tensors:
   - upstream nn TransformerEncoderLayer_empty
   - upstream transformers with_nested_tensor_input
 
-Quantized tensors and 4-bit weights:
+4-bit weights:
   - upstream linalg _int4_mm_*
   - upstream linalg compile_int4_mm_*
-  - upstream shape_ops flip_float32
-  - upstream view_ops flatten
-  - upstream view_ops ravel
 
 A kernel finds the error, so it is raised at the next synchronisation:
   - upstream indexing trivial_fancy_out_of_bounds

@@ -31,7 +31,7 @@ def test_lists_every_overload_that_needs_a_backend(coverage):
     examples = [
         "mm.out",
         "rsub.Tensor",
-        "linalg_eig",
+        "_test_optional_floatlist",
         "_scaled_dot_product_efficient_attention",
         "cudnn_convolution",
     ]
@@ -57,14 +57,14 @@ CPU fallback    aten::sspaddmm.out(Tensor self, Tensor mat1, Tensor mat2, *, Sca
 """,
     )
     assert_expected_inline(
-        coverage("linalg_eigv", "--missing", "--markdown"),
+        coverage("_test_optional_f", "--missing", "--markdown"),
         """\
 2 overloads: 0 kernel, 0 composed, 2 CPU fallback, 0 unavailable, 0 not applicable
 
 | Operator | Status | Reason |
 | --- | --- | --- |
-| `aten::_linalg_eigvals(Tensor self) -> Tensor` | CPU fallback |  |
-| `aten::linalg_eigvals.out(Tensor self, *, Tensor(a!) out) -> Tensor(a!)` | CPU fallback |  |
+| `aten::_test_optional_filled_intlist(Tensor values, int[2]? addends) -> Tensor` | CPU fallback |  |
+| `aten::_test_optional_floatlist(Tensor values, float[]? addends) -> Tensor` | CPU fallback |  |
 """,
     )
     assert_expected_inline(
@@ -84,9 +84,9 @@ No operator has 'conv2d.padding' in its name among those that need a backend; --
 
 def test_reads_the_live_dispatcher(coverage):
     with torch.library._scoped_library("aten", "IMPL") as library:
-        library.impl("_linalg_eigvals", torch.clone, "PrivateUse1")
-        assert "1 composed" in coverage("_linalg_eigvals")
-    assert "1 CPU fallback" in coverage("_linalg_eigvals")
+        library.impl("_test_optional_floatlist", torch.add, "PrivateUse1")
+        assert "1 composed" in coverage("_test_optional_floatlist")
+    assert "1 CPU fallback" in coverage("_test_optional_floatlist")
 
 
 def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
@@ -94,8 +94,9 @@ def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
     script.write_text(
         "import signal, sys, torch\n"
         "assert signal.getsignal(signal.SIGPIPE) == signal.SIG_IGN\n"
-        "torch.linalg.eigvals(torch.ones(1, 1).to('ocl'))\n"
-        "for _ in range(3): torch.linalg.eig(torch.randn(300, 300).to('ocl'))\n"
+        "torch.ops.aten._test_optional_intlist(torch.ones(1).int().to('ocl'), [1])\n"
+        "large = torch.ones(1 << 24).to('ocl')\n"
+        "for _ in range(3): torch.ops.aten._test_optional_floatlist(large, None)\n"
         "print(__name__, sys.argv[1:])\n"
         "sys.exit(3)\n"
     )
@@ -104,9 +105,9 @@ def test_ranks_a_scripts_fallbacks_even_if_it_fails(tmp_path):
         re.sub(r"\d+\.\d{3}", "TIME", report),
         """\
 __main__ ['--json', 'x']
-CPU fallback           calls  seconds
-aten::linalg_eig       3      TIME
-aten::_linalg_eigvals  1      TIME
+CPU fallback                    calls  seconds
+aten::_test_optional_floatlist  3      TIME
+aten::_test_optional_intlist    1      TIME
 """,
     )
 

@@ -52,7 +52,15 @@ class Draw:
 
 class Fused:
     group: int
-    def __init__(self, device: int, name: str, source: str, doubles: bool, lanes: int) -> None: ...
+    def __init__(
+        self,
+        device: int,
+        name: str,
+        source: str,
+        doubles: bool,
+        lanes: int,
+        float8s: Sequence[torch.dtype],
+    ) -> None: ...
     def launch(self, arguments: tuple[object, ...], groups: int, work: float) -> None: ...
 
 def pointwise(

@@ -93,6 +93,8 @@ def load(text: str, operators: dict[str, Operator]) -> dict[str, list[Entry]]:
                     raise TableError(f"{name} is in the table twice")
                 seen.add(name)
                 if name in operators:
+                    if "optional" in notes and operators[name].native.structured_delegate:
+                        continue  # in this release, PyTorch makes it from the out= form
                     entries.append(_entry(operators[name], way, notes.split(), row))
                 elif "optional" not in notes:
                     close = difflib.get_close_matches(name, operators, 1)

@@ -89,7 +89,8 @@ std::string Call::kind() const {
 }
 
 Variant Call::variant(int rank) const {
-  Variant variant(product.a.tensor.scalar_type());
+  at::ScalarType dtype = product.a.tensor.scalar_type();
+  Variant variant = at::isFloat8Type(dtype) ? Variant::any(dtype) : Variant(dtype);
   variant.type("RESULT", product.out.scalar_type()).set("RANK", rank);
   if (const Product::Epilogue& epilogue = product.epilogue; !epilogue.code.empty()) {
     variant.set("EPILOGUE", epilogue.code).set("READS_OTHER", epilogue.other.defined());

@@ -107,6 +107,7 @@ std::array<int64_t, 2> cpu_number(const Pointwise& op, at::TensorIteratorBase& i
     OCL_CASE(uint32_t, UInt32)
     OCL_CASE(uint64_t, UInt64)
     AT_FORALL_COMPLEX_TYPES(OCL_CASE)
+    AT_FORALL_FLOAT8_TYPES(OCL_CASE)
 #undef OCL_CASE
     default:
       throw Unsupported(dtype);

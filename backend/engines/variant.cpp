@@ -33,6 +33,11 @@ constexpr Dtype kDtypes[] = {
     {at::kComplexFloat, at::kComplexFloat, "c64", "float2"},
     {at::kComplexDouble, at::kComplexDouble, "c128", "double2"},
     {at::kComplexHalf, at::kComplexFloat, "c32", ""},
+    {at::kFloat8_e4m3fn, at::kFloat, "e4m3fn", ""},
+    {at::kFloat8_e5m2, at::kFloat, "e5m2", ""},
+    {at::kFloat8_e4m3fnuz, at::kFloat, "e4m3fnuz", ""},
+    {at::kFloat8_e5m2fnuz, at::kFloat, "e5m2fnuz", ""},
+    {at::kFloat8_e8m0fnu, at::kFloat, "e8m0fnu", ""},
 };
 
 const Dtype& describe(at::ScalarType dtype) {
@@ -90,7 +95,7 @@ std::array<int64_t, 2> number_words(const at::Scalar& number, at::ScalarType dty
 }
 
 at::ScalarType floating(at::ScalarType dtype) {
-  if (!at::isFloatingType(math_type(dtype))) throw Unsupported(dtype);
+  if (!at::isFloatingType(math_type(dtype)) || at::isFloat8Type(dtype)) throw Unsupported(dtype);
   return dtype;
 }
 
@@ -111,7 +116,9 @@ Variant::Variant(at::ScalarType dtype, bool takes_complex)
             : cpu_schedule          ? 8
                                     : 4),
       group_(cpu_schedule ? 1 : device.group_size) {
-  if (at::isComplexType(dtype) && !takes_complex) throw Unsupported(dtype);
+  // The other kernels may take a float to have at least two bytes.
+  if ((at::isComplexType(dtype) || at::isFloat8Type(dtype)) && !takes_complex)
+    throw Unsupported(dtype);
   defines_.reserve(512);
   set("T", dtype_name_ = use(dtype)).type("MATH", math);
 }
@@ -127,6 +134,7 @@ std::string_view Variant::use(at::ScalarType dtype) {
     throw Unsupported("needs float64, which " + device.label + " lacks");
   }
   if (at::isComplexType(dtype) && !at::isComplexType(math)) throw Unsupported(dtype);
+  if (at::isFloat8Type(dtype) && at::isComplexType(math)) throw Unsupported(dtype);
   const Dtype& known = describe(dtype);
   used_ |= uint64_t{1} << (&known - kDtypes);
   return known.name;
@@ -169,17 +177,25 @@ int32_t Variant::team_for(int64_t length, int64_t rows) const {
 
 Kernel& Variant::kernel(std::string_view file, std::string_view name, std::string_view generated) {
   size_t own = defines_.size();
-  std::string dtypes[2];
+  std::string reals, complexes, float8s, with_float8;
   bool doubles = false;
   for (const Dtype& known : kDtypes) {
     if (!(used_ >> (&known - kDtypes) & 1)) continue;
-    dtypes[at::isComplexType(known.dtype)].append("X(").append(known.name).append(") ");
+    std::string& list = at::isComplexType(known.dtype)  ? complexes
+                        : at::isFloat8Type(known.dtype) ? float8s
+                                                        : reals;
+    list.append("X(").append(known.name).append(") ");
     doubles |= c10::toRealValueType(known.dtype) == at::kDouble;
   }
   at::ScalarType real = c10::toRealValueType(math);
   if (doubles) set("USES_DOUBLE", 1);
-  if (real != math) set("COMPLEX_DTYPES(X)", dtypes[1]).set("REAL", describe(real).opencl);
-  set("DTYPES(X)", dtypes[0]).set("SCALAR", describe(math).opencl);
+  if (real != math) set("COMPLEX_DTYPES(X)", complexes).set("REAL", describe(real).opencl);
+  if (!float8s.empty()) {
+    file = with_float8.append("common/float8.cl ").append(file);
+    set("FLOAT8_DTYPES(X)", float8s).set("ALL_DTYPES(X)", reals + float8s);
+    set("E4M3FN_OVERFLOW", c10::Float8_e4m3fn(1e9f).x);
+  }
+  set("DTYPES(X)", reals).set("SCALAR", describe(math).opencl);
   set("SCALAR_BITS", 8 * c10::elementSize(real)).set("FLOATING", at::isFloatingType(real));
   set("LANES", lanes).set("GROUP", group_).set("CPU_SCHEDULE", cpu_schedule);
   if (const Properties& p = device.properties; p.has_subgroups && !cpu_schedule) {

@@ -81,6 +81,7 @@ void launch(const std::string& file, const std::string& name, at::ScalarType dty
     py::isinstance<py::int_>(value) ? variant.set(macro, value.cast<int64_t>())
                                     : variant.type(macro, value.cast<at::ScalarType>());
   }
+  if (at::isFloat8Type(dtype)) throw ocl::Unsupported(dtype);  // a workspace may share the dtype
   if (items == 0) return;
   ocl::Kernel& kernel = [&]() -> ocl::Kernel& {
     py::gil_scoped_release unlocked;
@@ -101,10 +102,11 @@ c10::DeviceGuard guard_for(c10::DeviceIndex index) {
 }
 
 Fused compile_fused(int index, const std::string& name, const std::string& source, bool doubles,
-                    int lanes) {
+                    int lanes, const std::vector<at::ScalarType>& float8s) {
   auto guard = guard_for(index);
   ocl::Variant variant(doubles ? at::kDouble : at::kFloat);
   variant.lanes = lanes;
+  for (at::ScalarType dtype : float8s) variant.use(dtype);
   ocl::Kernel& kernel = settle(variant, "fused.cl", name, source);
   return {variant, kernel};
 }

@@ -16,6 +16,7 @@ UNSPECIFIED = ("empty", "new_empty")
 SEEDED = {"svd_lowrank", "pca_lowrank"}
 ANY_OF_TIED_INDICES = {"topk", "kthvalue", "mode", "median", "nanmedian"}
 ANY_SIGNS = {"svd", "linalg.svd", "linalg.eigh"}
+ANY_ORDER = {"linalg.eig", "linalg.eigvals"}
 
 
 def cases(*dtypes, where=lambda op, dtype: True):
@@ -34,6 +35,12 @@ def settled(op, results):
     if op.name == "linalg.eigh":
         values, vectors = results
         return [values, vectors * values.unsqueeze(-2) @ vectors.mH]
+    if op.name in ANY_ORDER:
+        values = results[0]
+        order = (values.real + values.imag / 3).argsort()  # which parts conjugate pairs too
+        if op.name == "linalg.eigvals":
+            return [values.gather(-1, order)]
+        return [values.gather(-1, order), results[1].abs().take_along_dim(order.unsqueeze(-2), -1)]
     if op.name in ANY_SIGNS:
         u, s, v = results
         u, vh = u[..., : s.size(-1)], (v.mH if op.name == "svd" else v)[..., : s.size(-1), :]

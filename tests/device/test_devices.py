@@ -59,7 +59,7 @@ def test_a_mistyped_setting_is_explained(variable, hint):
             x = torch.ones(2, 2).to("ocl")
             with torch.ocl.graph(torch.ocl.Graph()):
                 pass
-            torch.linalg.eig(x)
+            torch.ops.aten._test_optional_floatlist(x[0], [1, 2])
         except Exception as error:
             print(error)
     """

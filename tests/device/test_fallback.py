@@ -3,35 +3,41 @@ import torch
 from expecttest import assert_expected_inline
 from helpers import message_of, python, run_code
 
+# PyTorch keeps this operator for its own tests, so it will never have a kernel.
+add_list = torch.ops.aten._test_optional_floatlist
+
 
 def test_is_counted_and_right(allow_fallback):
-    x = torch.diag(torch.tensor([2.0, 3.0]))
     for _ in range(2):
-        values = torch.linalg.eig(x.to("ocl")).eigenvalues
-    assert values.is_ocl
-    assert values.cpu().equal(torch.linalg.eig(x).eigenvalues)
-    assert torch.ocl.fallback_counts() == {"aten::linalg_eig": 2}
+        sums = add_list(torch.tensor([2.0, 3.0], device="ocl"), [0.5, 4])
+    assert sums.is_ocl and sums.tolist() == [2.5, 7]
+    assert torch.ocl.fallback_counts() == {"aten::_test_optional_floatlist": 2}
 
 
 def test_warns_once_by_default():
-    code = "import torch, torch_ocl\nfor _ in 'ab':\n  torch.linalg.eig(torch.eye(2).to('ocl'))\n"
+    code = (
+        f"import torch, torch_ocl\nfor _ in 'ab':\n  torch.ops.{add_list}(torch.ones(1).ocl(), [1])"
+    )
     warnings = python("-Walways", "-c", code, TORCH_OCL_FALLBACK=None).stderr
-    assert warnings.count("aten::linalg_eig has no OpenCL kernel, so it runs on the CPU") == 1
+    assert warnings.count("_floatlist has no OpenCL kernel, so it runs on the CPU") == 1
 
 
 def test_can_be_forbidden():
-    x = torch.eye(2).to("ocl")
     assert_expected_inline(
-        message_of(NotImplementedError, torch.linalg.eig, x),
-        """aten::linalg_eig has no OpenCL kernel, and TORCH_OCL_FALLBACK=error forbids running it on the CPU""",
+        message_of(NotImplementedError, add_list, torch.ones(1).to("ocl"), [1]),
+        """aten::_test_optional_floatlist has no OpenCL kernel, and TORCH_OCL_FALLBACK=error forbids running it on the CPU""",
     )
 
 
-def test_serves_a_dtype_that_a_kernel_lacks(allow_fallback):
-    x = torch.randn(9)
-    got, want = (t.to(torch.float8_e5m2).abs() for t in (x.to("ocl"), x))
-    assert got.cpu().float().equal(want.float())
-    assert torch.ocl.fallback_counts() == {"aten::abs.out": 1, "aten::copy_": 1}
+def test_serves_a_dtype_that_a_kernel_lacks():
+    code = """
+        x = torch.tensor([1e-300, -2.5], dtype=torch.float64)
+        print((x.to("ocl") * 2).tolist(), torch.ocl.fallback_counts())
+    """
+    assert_expected_inline(
+        run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow"),
+        """[2e-300, -5.0] {'aten::mul.Tensor': 1}\n""",
+    )
 
 
 def test_a_dtype_that_the_cpu_refuses_too(allow_fallback):

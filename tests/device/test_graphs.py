@@ -132,7 +132,8 @@ def test_its_memory_is_private_until_it_is_reset(no_garbage):
         (lambda x: x.nonzero(), "aten::nonzero waits"),
         (lambda x: x.cpu(), "aten::to waits for a copy"),
         (lambda x: torch.ocl.synchronize(), "waits for the device"),
-        (lambda x: torch.linalg.eigvals(x.view(2, 2)), "aten::linalg_eigvals"),
+        (lambda x: torch.linalg.eigvals(x.view(2, 2)), "aten::linalg_eigvals waits"),
+        (lambda x: torch.ops.aten._test_optional_floatlist(x, [1] * 4), "runs on the CPU"),
     ],
 )
 def test_waiting_or_falling_back_is_refused_by_name(step, cause, allow_fallback):

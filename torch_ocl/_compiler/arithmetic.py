@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from .code import SHORT_NAMES, CannotGenerateError, Code, Value, literal, vector_type
+from .code import FLOAT8S, SHORT_NAMES, CannotGenerateError, Code, Value, literal, vector_type
 
 Operand = Value | bool | int | float
 
@@ -99,7 +99,8 @@ class Arithmetic:
         raise CannotGenerateError(f"the operation {name}")
 
     def constant(self, value: float, dtype: torch.dtype) -> Value:
-        return Value(f"({vector_type(dtype)})({literal(value, dtype, self.doubles)})", dtype)
+        text = f"({vector_type(dtype)})({literal(value, dtype, self.doubles)})"
+        return self._result(text, dtype) if dtype in FLOAT8S else Value(text, dtype)
 
     def identity(self, x: Value) -> Value:
         return x
@@ -156,7 +157,7 @@ class Arithmetic:
 
     def _result(self, text: str, dtype: torch.dtype, *operands: Value) -> Value:
         """Brings the result into the dtype's range, where its vector type is wider."""
-        if dtype in _NARROW_INTEGERS:
+        if dtype in _NARROW_INTEGERS or dtype in FLOAT8S:
             text = f"round_{SHORT_NAMES[dtype]}({text})"
         elif self.doubles and dtype.is_floating_point and dtype != torch.float64:
             text = f"round_f32({text})"
@@ -168,6 +169,8 @@ class Arithmetic:
         dtypes = [x.dtype for x in operands if isinstance(x, Value)] or [torch.int64]
         if any(isinstance(x, float) for x in operands):
             dtypes.append(torch.float32)
+        if len(set(dtypes)) > 1:  # PyTorch promotes no float8
+            dtypes = [torch.float32 if dtype in FLOAT8S else dtype for dtype in dtypes]
         dtype = functools.reduce(torch.promote_types, dtypes)
         return dtype, [
             x

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 import torch
 
-# The names that kernels/common/types.cl has for dtypes.
+FLOAT8S = (
+    torch.float8_e4m3fn,
+    torch.float8_e5m2,
+    torch.float8_e4m3fnuz,
+    torch.float8_e5m2fnuz,
+    torch.float8_e8m0fnu,
+)
+# The names that kernels/common/types.cl and float8.cl have for dtypes.
 SHORT_NAMES = {
     torch.bool: "b8",
     torch.uint8: "u8",
@@ -20,6 +27,7 @@ SHORT_NAMES = {
     torch.bfloat16: "bf16",
     torch.float32: "f32",
     torch.float64: "f64",
+    **{dtype: str(dtype).removeprefix("torch.float8_") for dtype in FLOAT8S},
 }
 
 
@@ -79,6 +87,7 @@ class Code:
         self._known: dict[str, Value] = {}
         self._numbers = itertools.count()
         self.operations = 0
+        self.dtypes: set[torch.dtype] = set()  # of all the values
 
     @property
     def depth(self) -> int:
@@ -105,6 +114,7 @@ class Code:
 
     def value(self, text: str, dtype: torch.dtype, *operands: Value) -> Value:
         depth = max((operand.depth for operand in operands), default=0)
+        self.dtypes |= {dtype, *(operand.dtype for operand in operands)}
         if text not in self._known:
             name = self.name("t")
             kind = "volatile " * (depth <= self._volatile_depth) + vector_type(dtype)

@@ -6,7 +6,7 @@ from torch._inductor.codegen.simd_kernel_features import (
 from torch._inductor.scheduler import SchedulerNode
 from torch._inductor.virtualized import V
 
-from .code import SHORT_NAMES, braced
+from .code import FLOAT8S, SHORT_NAMES, braced
 from .loops import RESULT_DEPTH, Loops
 from .reductions import Reductions
 from .scope import Scope
@@ -84,12 +84,14 @@ class FusedKernel(Scope):
 
     def traits(self) -> dict[str, object]:
         """What launch.Launcher needs besides the source."""
+        dtypes = self.code.dtypes | {V.graph.get_dtype(outer) for _, outer in self._buffers()}
         return {
             "device": self.device.index,
             "doubles": self.doubles,
             "lanes": self.space.along.lanes,
             "reduces": self.space.reduces and ("rows", "columns")[self.space.along is self.space.x],
             "operations": self.code.operations,
+            "float8s": [dtype for dtype in FLOAT8S if dtype in dtypes],
         }
 
     def arguments(self) -> list[str]:

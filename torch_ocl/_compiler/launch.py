@@ -1,6 +1,7 @@
 """What compiled graphs call as they run. Their code imports this module as `ocl`."""
 
 import functools
+from collections.abc import Sequence
 
 import torch
 
@@ -36,8 +37,9 @@ class Launcher:
         lanes: int,
         reduces: str | bool,
         operations: int,
+        float8s: Sequence[torch.dtype],
     ) -> None:
-        self._kernel = _C.Fused(device, name, source, doubles, lanes)
+        self._kernel = _C.Fused(device, name, source, doubles, lanes, float8s)
         self._device = _ocl.get_device_properties(device)
         self._reduces, self._operations = reduces, lanes * (operations + 4)
         self._plan = functools.lru_cache(64)(self._make_plan)

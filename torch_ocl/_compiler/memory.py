@@ -8,7 +8,7 @@ from torch._inductor.virtualized import V
 
 from .arithmetic import Arithmetic
 from .axes import index_symbol, spacing
-from .code import SHORT_NAMES, CannotGenerateError, Value, vector_type
+from .code import FLOAT8S, SHORT_NAMES, CannotGenerateError, Value, vector_type
 from .indices import IndexPrinter, Variable, fits_int, needs_long
 from .scope import Scope
 
@@ -116,7 +116,8 @@ class Memory(Arithmetic):
 
     def _store(self, name: str, index: sympy.Expr, value: Value, depth: int) -> None:
         kernel, dtype = self.kernel, V.graph.get_dtype(name)
-        if vector_type(value.dtype) != vector_type(dtype) or not dtype.is_floating_point:
+        may_stay_wide = dtype.is_floating_point and dtype not in FLOAT8S
+        if vector_type(value.dtype) != vector_type(dtype) or not may_stay_wide:
             value = self.to_dtype(value, dtype)
         kernel.store_buffer_names.add(name)
         for alias in (name, *kernel.mutated_by(name)):
