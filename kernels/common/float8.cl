@@ -36,6 +36,15 @@
     W(int) special = code << (23 - fraction) | 0x7f800000;                                        \
     return W(as_float)((code >= first_special ? special : word) | (whole & INT_MIN));             \
   }                                                                                               \
+  /* e5m2 is the upper byte of a float16. So is e4m3fn / 256, once its exponent has a fifth */    \
+  /* bit, which only the carry from NaN sets. */                                                  \
+  INLINE W(ushort) W(e5m2_as_half)(W(uchar) bits) { return W(convert_ushort)(bits) << 8; }        \
+  INLINE W(ushort) W(e4m3fn_as_half)(W(uchar) bits) {                                             \
+    W(short) whole = W(as_short)(W(e5m2_as_half)(bits)) >> 1;                                     \
+    whole &= (short)~0x4000;                                                                      \
+    whole |= (whole + (short)0x80) & (short)0x4000;                                               \
+    return W(as_ushort)(whole);                                                                   \
+  }                                                                                               \
   INLINE W(uchar) W(signed_narrow)(W(float) x, int fraction, int bias, int top) {                 \
     W(int) code = W(nearest_code)(x, fraction, bias, top);                                        \
     return W(convert_uchar)((x != x ? (W(int))0x7f : code) | W(sign_code)(x));                    \
@@ -66,8 +75,14 @@ FLOAT8_CODECS(ONE)
 FLOAT8_CODECS(WIDE)
 #endif
 
+// A GPU widens float16 in one instruction, where PoCL may take a vector apart to do so.
+#if CPU_SCHEDULE
 #define e4m3fn_decode(W, bits) W(signed_widen)(bits, 3, 7, 0x7f)
 #define e5m2_decode(W, bits) W(signed_widen)(bits, 2, 15, 0x7c)
+#else
+#define e4m3fn_decode(W, bits) (256 * W(f16_widen)(W(e4m3fn_as_half)(bits)))
+#define e5m2_decode(W, bits) W(f16_widen)(W(e5m2_as_half)(bits))
+#endif
 #define e4m3fnuz_decode(W, bits) W(fnuz_widen)(bits, 3, 8)
 #define e5m2fnuz_decode(W, bits) W(fnuz_widen)(bits, 2, 16)
 #define e8m0fnu_decode(W, bits) W(exponent_widen)(bits)

@@ -238,7 +238,17 @@ HALF_CODECS_OF(LANES)
 #if CPU_SCHEDULE || LANES == 1
 #define CAN_VECTORIZE(p) true
 #define LOAD_VECTOR(T, p) LOAD_LANES(p)
+#if defined(POCL_DEVICE_ADDRESS_BITS) && defined(FLOAT8_DTYPES) && LANES > 1
+// PoCL's vstore writes narrow elements one by one. Other programs keep it, as without it LLVM 15
+// may compare float16 values one by one, which is worse.
+#define STORE_VECTOR(T, v, p)                                                        \
+  {                                                                                  \
+    typedef WIDE(BITS(T)) __attribute__((aligned(sizeof(BITS(T))))) UnalignedVector; \
+    *(global UnalignedVector*)(p) = (v);                                             \
+  }
+#else
 #define STORE_VECTOR(T, v, p) STORE_LANES(v, p)
+#endif
 #else
 #define CAN_VECTORIZE(p) ((size_t)(p) % (LANES * sizeof *(p)) == 0)
 #define LOAD_VECTOR(T, p) (*(global const WIDE(BITS(T))*)(p))
