@@ -60,9 +60,10 @@ BlockPool::BlockPool(Device& device)
 void* BlockPool::allocate(size_t requested, Queue& queue) {
   const Properties& limits = device_.properties;
   std::shared_ptr<Recording> capture = Recording::of(queue);
+  CallStack stack = MemoryHistory::call_stack(MemoryHistory::Stacks::blocks);
   std::lock_guard lock(mutex_);
   uint64_t graph_pool = capture ? graphs_[capture.get()] : 0;
-  stats_.num_ooms += requested > limits.max_buffer_size;
+  if (requested > limits.max_buffer_size) note_shortage(requested, queue, graph_pool, stack);
   TORCH_CHECK_WITH(OutOfMemoryError, requested <= limits.max_buffer_size, "Cannot allocate ",
                    format_size(requested), " on ", device_.label,
                    ": its driver caps a single buffer at ", format_size(limits.max_buffer_size));
@@ -70,6 +71,7 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
       exact_ ? requested : std::min(round_up(requested, kAlignment), cap_for(limits, requested));
   recycle_finished();
   if (exact_) release_unused();
+  int64_t buffers = stats_.num_device_alloc;
   Block* block = take_cached(size, queue, graph_pool);
   if (!block) {
     make_room(size);
@@ -81,8 +83,9 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
     block = take_cached(size, queue, graph_pool);
     if (!block) block = take_new(size, queue, graph_pool);
   }
-  stats_.num_ooms += !block;
+  if (!block) note_shortage(size, queue, graph_pool, stack);
   TORCH_CHECK_WITH(OutOfMemoryError, block, shortage(size));
+  if (stats_.num_device_alloc > buffers) note("segment_alloc", *block, block->size, stack);
   split(block, size);
   block->active = true;
   block->requested = requested;
@@ -91,6 +94,9 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
   count(stats_.requested_bytes, *block, requested);
   peak_ = std::max<size_t>(peak_, stats_.active_bytes[0].current);
   allocated_.emplace(block->address, block);
+  note("alloc", *block, requested, stack);
+  block->allocated_by = std::move(stack);
+  tell_profiler(*block, 1);
   return block->address;
 }
 
@@ -192,9 +198,13 @@ void BlockPool::uncache(Block* block) {
 }
 
 void BlockPool::free(const void* address) {
+  CallStack stack = MemoryHistory::call_stack(MemoryHistory::Stacks::frees);
   std::lock_guard lock(mutex_);
   Block* block = allocated_.extract(address).mapped();
   count(stats_.allocation, stats_.allocated_bytes, *block, -1);
+  block->freed_by = stack ? std::move(stack) : block->allocated_by;
+  note("free_requested", *block, block->requested, block->freed_by);
+  tell_profiler(*block, -1);
   retire(block);
 }
 
@@ -257,7 +267,10 @@ void BlockPool::set_fraction(double fraction) {
 void BlockPool::recycle(Block* block) {
   count(stats_.active, stats_.active_bytes, *block, -1);
   count(stats_.requested_bytes, *block, -static_cast<int64_t>(block->requested));
+  note("free_completed", *block, block->requested, block->freed_by);
   block->active = false;
+  block->requested = 0;
+  block->allocated_by = block->freed_by = nullptr;
   auto absorb_next = [](Block* first) {
     std::unique_ptr<Block> second(first->next);
     first->size += second->size;
@@ -297,6 +310,7 @@ void BlockPool::release(Block* block) {
   cached_.erase(block);
   count(stats_.segment, stats_.reserved_bytes, *block, -1);
   ++stats_.num_device_free;
+  note("segment_free", *block, block->size, nullptr);
   delete block;
 }
 

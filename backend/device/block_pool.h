@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "device/memory_history.h"
 #include "runtime/recording.h"
 
 namespace ocl {
@@ -23,11 +24,30 @@ struct Block {
   uint64_t cached_at = 0;
   Block *previous = nullptr, *next = nullptr;
   std::vector<Queue*> other_users = {};
+  CallStack allocated_by = nullptr, freed_by = nullptr;
 };
 
 class BlockPool {
  public:
   using Stats = c10::CachingDeviceAllocator::DeviceStats;
+
+  // A buffer, and its blocks in order.
+  struct Segment {
+    struct Part {
+      size_t size, requested;
+      bool allocated, active;
+      CallStack stack;
+    };
+    const void* address;
+    int stream;
+    uint64_t graph_pool;
+    bool small;
+    std::vector<Part> blocks = {};
+  };
+  struct Snapshot {
+    std::vector<Segment> segments;
+    std::deque<MemoryEvent> events;
+  };
 
   static BlockPool& of(const Device& device);
   explicit BlockPool(Device& device);
@@ -52,6 +72,9 @@ class BlockPool {
   void reset_stats(void (c10::CachingAllocator::Stat::*reset)());
   void reset_counters();
 
+  Snapshot snapshot(bool with_history);
+  void clear_history();
+
  private:
   struct BestFit {
     bool operator()(const Block* a, const Block* b) const {
@@ -75,6 +98,9 @@ class BlockPool {
   size_t buffer_size_for(size_t size) const;
   void make_room(size_t size);
   std::string shortage(size_t size) const;
+  void note(std::string_view action, const Block& block, size_t size, const CallStack& stack);
+  void note_shortage(size_t size, const Queue& queue, uint64_t graph_pool, const CallStack& stack);
+  void tell_profiler(const Block& block, int sign) const;
   bool serves_graph(const Block& block) const;
   bool is_releasable(const Block& block) const;
   void release(Block* block);
@@ -95,6 +121,7 @@ class BlockPool {
   size_t peak_ = 0;  // of the memory in use, since the cache was last emptied
   uint64_t clock_ = 0;
   Stats stats_;
+  MemoryHistory history_;
 };
 
 }  // namespace ocl

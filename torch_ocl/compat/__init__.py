@@ -9,7 +9,10 @@ from . import (  # noqa: F401
     _distributed,
     _export,
     _inductor,
-    _libraries,
+    _jpeg,
+    _loading,
     _optimizers,
+    _profiler,
     _tensors,
+    _transformers,
 )

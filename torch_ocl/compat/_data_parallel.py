@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _C
 from .._ocl import comm
 from ._patch import patch
+from ._usage import is_in_use
 
 
 def _real(tensor: Tensor) -> Tensor:
@@ -54,7 +54,6 @@ def _only_if_in_use(_original: object) -> Callable[[], str | None]:
 
     def device_type() -> str | None:
         found = torch._utils._get_available_device_type()
-        stands_for_cuda = torch.device("cuda").type == "ocl"
-        return None if found == "ocl" and not (_C.started() or stands_for_cuda) else found
+        return None if found == "ocl" and not is_in_use() else found
 
     return device_type

@@ -1,7 +1,9 @@
 """What tensors and devices say and do about CUDA."""
 
+import codecs
 import os
 import site
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -39,12 +41,20 @@ class _EitherType(str):
         return self.__eq__(other) is not True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return str, ("ocl",)  # so that it loads without this package
+        # It must load as plain text without this package. torch.load refuses to call `str`, and of
+        # the functions that it does call, only this one can return text.
+        return codecs.encode, (codecs.encode("ocl", "rot13"), "rot13")
 
     __hash__ = str.__hash__
 
 
 _EITHER = _EitherType("ocl")
+
+
+def _teach_yaml(_patches: Patches, representer: ModuleType) -> None:
+    """Settings files hold it too. This outlasts the shim, as the text may."""
+    for kind in (representer.SafeRepresenter, representer.Representer):
+        kind.add_representer(_EitherType, lambda dumper, _: dumper.represent_str("ocl"))
 
 
 def _device_type(device: torch.device) -> str:
@@ -115,6 +125,7 @@ def _type(tensor: Tensor, dtype: Any = None, non_blocking: bool = False, **optio
 def install(patches: Patches) -> None:
     _C.set_type_attribute(torch.device, "type", property(_device_type))
     patches.on_undo(lambda: _C.set_type_attribute(torch.device, "type", _DEVICE_TYPE))
+    patches.after_import("yaml.representer", _teach_yaml)
     patches.set(Tensor, "is_cuda", property(_is_cuda))
     patches.set(Tensor, "cuda", _cuda)
     patches.set(Tensor, "type", _type)

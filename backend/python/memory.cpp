@@ -1,0 +1,104 @@
+// The allocator's state and history, in the format of PyTorch's memory snapshots.
+#include <pybind11/stl.h>
+#include <torch/csrc/profiler/combined_traceback.h>
+
+#include "device/block_pool.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+// Its header needs a JSON library that PyTorch does not ship.
+namespace torch {
+TORCH_API std::vector<py::object> py_symbolize(std::vector<CapturedTraceback*>& to_symbolize);
+}
+
+namespace {
+
+// Fills in the frames of many entries at once, as they share most of them.
+class Frames {
+ public:
+  py::dict add(py::dict entry, const ocl::CallStack& stack) {
+    entry["frames"] = py::list();
+    if (stack) {
+      entries_.push_back(entry);
+      stacks_.push_back(static_cast<torch::CapturedTraceback*>(stack.get()));
+    }
+    return entry;
+  }
+
+  void fill() {
+    std::vector<py::object> frames = torch::py_symbolize(stacks_);
+    for (size_t i = 0; i < frames.size(); ++i) entries_[i]["frames"] = frames[i];
+  }
+
+ private:
+  std::vector<py::dict> entries_;
+  std::vector<torch::CapturedTraceback*> stacks_;
+};
+
+uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
+
+py::dict describe(const ocl::BlockPool::Segment& segment, int device, Frames& frames) {
+  py::list blocks;
+  size_t total = 0, allocated = 0, active = 0, requested = 0;
+  for (const auto& block : segment.blocks) {
+    const char* state = block.allocated ? "active_allocated"
+                        : block.active  ? "active_pending_free"
+                                        : "inactive";
+    blocks.append(
+        frames.add(py::dict("address"_a = number(segment.address) + total, "size"_a = block.size,
+                            "requested_size"_a = block.requested, "state"_a = state),
+                   block.stack));
+    total += block.size;
+    allocated += block.allocated * block.size;
+    active += block.active * block.size;
+    requested += block.requested;
+  }
+  return py::dict("device"_a = device, "address"_a = number(segment.address),
+                  "total_size"_a = total, "allocated_size"_a = allocated, "active_size"_a = active,
+                  "requested_size"_a = requested, "stream"_a = segment.stream,
+                  "segment_type"_a = segment.small ? "small" : "large",
+                  "segment_pool_id"_a = py::make_tuple(0, segment.graph_pool),
+                  "is_expandable"_a = false, "frames"_a = py::list(), "blocks"_a = blocks);
+}
+
+py::dict describe(const ocl::MemoryEvent& event, Frames& frames) {
+  py::dict entry("action"_a = event.action, "size"_a = event.size, "stream"_a = event.stream,
+                 "time_us"_a = event.microseconds,
+                 "pool_id"_a = py::make_tuple(0, event.graph_pool));
+  if (event.action == "oom") {
+    entry["device_free"] = event.device_free;
+  } else {
+    entry["addr"] = number(event.address);
+  }
+  return frames.add(entry, event.stack);
+}
+
+py::tuple snapshot(int device, bool with_history) {
+  ocl::BlockPool::Snapshot taken;
+  {
+    py::gil_scoped_release unlocked;
+    taken = ocl::BlockPool::of(ocl::device(device)).snapshot(with_history);
+  }
+  Frames frames;
+  py::list segments, events;
+  for (const auto& segment : taken.segments) segments.append(describe(segment, device, frames));
+  for (const auto& event : taken.events) events.append(describe(event, frames));
+  frames.fill();
+  return py::make_tuple(segments, events);
+}
+
+}  // namespace
+
+void bind_memory(py::module_& module) {
+  module.def("memory_snapshot", snapshot);
+  module.def("record_memory_history", [](size_t most_events, int stacks, bool cpp_frames,
+                                         std::set<std::string, std::less<>> skipped) {
+    ocl::MemoryHistory::configure(
+        {most_events, ocl::MemoryHistory::Stacks{stacks}, cpp_frames, std::move(skipped)});
+  });
+  module.def(
+      "clear_memory_history",
+      [](int device) { ocl::BlockPool::of(ocl::device(device)).clear_history(); },
+      py::call_guard<py::gil_scoped_release>());
+}
