@@ -1,5 +1,6 @@
 import contextlib
 import importlib
+from importlib.machinery import ModuleSpec
 
 import pytest
 from helpers import ROOT, run_code
@@ -21,7 +22,7 @@ def test_its_target_is_still_there(patch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("library", ["kernels", "transformers"])
+@pytest.mark.parametrize("library", ["diffusers", "kernels", "peft", "transformers"])
 def test_a_library_still_has_its_target(library):
     """Of a library's patches, each serves some of its releases."""
     patches = [patch for patch in _patch.PATCHES if patch.module.startswith(f"{library}.")]
@@ -39,6 +40,19 @@ def test_a_target_that_has_moved_is_named():
     with pytest.warns(UserWarning, match=r"find torch.optim.Gone.\*_check .*: It would go wrong"):
         moved.apply(importlib.import_module("torch.optim"))
     assert not moved.is_applied
+
+
+def test_a_module_that_imports_torch_is_patched_once_it_is_whole(tmp_path, monkeypatch):
+    (tmp_path / "importer.py").write_text(
+        "from torch_ocl.compat._patch import patch\n"
+        "patch('importer:value')(lambda value: value + 1)\n"
+        "patch('importer:value')(lambda value: value * 10)\n"
+        "value = 1\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(_patch, "PATCHES", [])
+    module = importlib.import_module("importer")
+    assert module.value == 20 and type(module.__spec__) is ModuleSpec
 
 
 def test_the_page_is_current():

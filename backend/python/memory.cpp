@@ -7,32 +7,36 @@
 namespace py = pybind11;
 using namespace py::literals;
 
-// Its header needs a JSON library that PyTorch does not ship.
-namespace torch {
-TORCH_API std::vector<py::object> py_symbolize(std::vector<CapturedTraceback*>& to_symbolize);
-}
-
 namespace {
 
 // Fills in the frames of many entries at once, as they share most of them.
 class Frames {
  public:
   py::dict add(py::dict entry, const ocl::CallStack& stack) {
-    entry["frames"] = py::list();
-    if (stack) {
-      entries_.push_back(entry);
+    auto [place, is_new] = places_.emplace(stack.get(), lists_.size());
+    if (stack && is_new) {
+      lists_.emplace_back();
       stacks_.push_back(static_cast<torch::CapturedTraceback*>(stack.get()));
     }
+    entry["frames"] = stack ? lists_[place->second] : py::list();
     return entry;
   }
 
   void fill() {
-    std::vector<py::object> frames = torch::py_symbolize(stacks_);
-    for (size_t i = 0; i < frames.size(); ++i) entries_[i]["frames"] = frames[i];
+    torch::SymbolizedTracebacks named = torch::symbolize(stacks_);
+    std::vector<py::dict> frames;
+    for (const auto& frame : named.all_frames) {
+      frames.emplace_back("name"_a = frame.funcname, "filename"_a = frame.filename,
+                          "line"_a = frame.lineno);
+    }
+    for (size_t i = 0; i < lists_.size(); ++i) {
+      for (uint64_t place : named.tracebacks[i]) lists_[i].append(frames[place]);
+    }
   }
 
  private:
-  std::vector<py::dict> entries_;
+  std::unordered_map<const void*, size_t> places_;  // of each stack in these two
+  std::vector<py::list> lists_;
   std::vector<torch::CapturedTraceback*> stacks_;
 };
 

@@ -1,8 +1,12 @@
+import io
+import json
+import pickle
+
+import yaml
+
 """Every way of naming a CUDA device."""
 
 import concurrent.futures
-import io
-import pickle
 import zipfile
 
 import pytest
@@ -187,3 +191,17 @@ def test_data_parallel():
 def test_a_compiled_module():
     net, x = nn.Linear(3, 2).cuda(), torch.randn(5, 3).cuda()
     assert torch.compile(net)(x).equal(net(x))
+
+
+def test_a_saved_device_type_is_plain_text():
+    kind, file = torch.device("cuda").type, io.BytesIO()
+    torch.save({"device": kind}, file)
+    copies = [
+        torch.load(io.BytesIO(file.getvalue()), weights_only=True)["device"],
+        pickle.loads(pickle.dumps(kind)),
+        json.loads(json.dumps(kind)),
+        yaml.safe_load(yaml.safe_dump(kind)),
+        yaml.safe_load(yaml.dump(kind)),
+    ]
+    assert {(type(copy), copy) for copy in copies} == {(str, "ocl")}
+    assert b"torch_ocl" not in pickle.dumps(kind)

@@ -8,6 +8,8 @@ from . import (  # noqa: F401
     _data_parallel,
     _distributed,
     _export,
+    _flex_attention,
+    _higher_order,
     _inductor,
     _jpeg,
     _loading,

@@ -1,15 +1,40 @@
 """Declares a patch, and applies it once a program has imported its module."""
 
 import fnmatch
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, TypeVar
 
 from wrapt import register_post_import_hook
 
 Replace = TypeVar("Replace", bound=Callable[[Any], Any])
+
+
+def when_imported(name: str, hook: Callable[[ModuleType], object]) -> None:
+    """Calls the hook once the module's own code has run to its end.
+
+    The module that imports torch, and so this package, is only half run at that time.
+    """
+    spec: Any = getattr(sys.modules.get(name), "__spec__", None)
+    if not getattr(spec, "_initializing", False):
+        register_post_import_hook(hook, name)
+        return
+    before = type(spec)
+
+    class Watched(ModuleSpec):
+        def __setattr__(self, key: str, value: object) -> None:
+            if key != "_initializing":  # which Python clears at the end
+                super().__setattr__(key, value)
+                return
+            self.__class__ = before
+            setattr(self, key, value)
+            register_post_import_hook(hook, name)
+
+    spec.__class__ = Watched
 
 
 @dataclass
@@ -57,7 +82,7 @@ def patch(
 
     def declare(replace: Replace) -> Replace:
         PATCHES.append(Patch(module, path, releases, replace, may_be_absent))
-        register_post_import_hook(PATCHES[-1].apply, module)
+        when_imported(module, PATCHES[-1].apply)
         return replace
 
     return declare

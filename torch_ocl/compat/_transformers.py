@@ -102,7 +102,9 @@ def _admit_to_pipelines(initialize: Function) -> Function:
     "transformers 5",
 )
 def _measure_the_device(measure: Function) -> Function:
-    """`generate_batch` would size its cache on the device by the host's memory."""
+    """`generate_batch` would size its cache on the device by the host's memory. The cache is one
+    tensor, so the driver's cap on a buffer bounds it too.
+    """
 
     @functools.wraps(measure)
     def measure_ours() -> Any:
@@ -110,6 +112,7 @@ def _measure_the_device(measure: Function) -> Function:
             return measure()
         _ocl.empty_cache()
         free, total = _ocl.mem_get_info()
+        free = min(free, _ocl.get_device_properties().max_buffer_size)
         return torch.device("ocl"), total, _ocl.memory_reserved(), total - free
 
     return measure_ours

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from wrapt import register_post_import_hook
+from .._patch import when_imported
 
 
 class Patches:
@@ -27,9 +27,7 @@ class Patches:
 
     def after_import(self, name: str, install: Callable[["Patches", ModuleType], None]) -> None:
         """It does nothing if these patches have been undone by then."""
-        register_post_import_hook(
-            lambda module: install(self, module) if self._undo else None, name
-        )
+        when_imported(name, lambda module: install(self, module) if self._undo else None)
 
     def undo(self) -> None:
         while self._undo:

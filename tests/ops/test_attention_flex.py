@@ -1,0 +1,278 @@
+"""flex_attention, against its definition in float64 on the CPU."""
+
+import pytest
+import torch
+from helpers import assert_matches, count_launches, random, run_code
+from torch.nn.attention.flex_attention import (
+    AuxRequest,
+    BlockMask,
+    create_block_mask,
+    flex_attention,
+)
+
+from torch_ocl._compiler import flex_tiles
+
+pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without")
+slow = pytest.mark.slow
+BOTH_WAYS = pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+
+
+@pytest.fixture(autouse=True)
+def _small_tiles(monkeypatch):
+    monkeypatch.setattr(flex_tiles, "_MOST_HELD", 1)
+    monkeypatch.setattr(flex_tiles, "_TILE_COST", {"cpu": 5000, "gpu": 5000})
+    torch.compiler.reset()
+
+
+def causal(b, h, i, j):
+    return i >= j
+
+
+def window(b, h, i, j):
+    return (i >= j) & (i - j < 20)
+
+
+def defined(query, key, value, score_mod=None, mask_mod=None):
+    """The result, the logsumexp and the largest scores."""
+    key, value = (x.repeat_interleave(query.size(1) // x.size(1), 1) for x in (key, value))
+    scores = query @ key.mT / query.size(3) ** 0.5
+    places = torch.meshgrid(*map(torch.arange, scores.shape), indexing="ij")
+    scores = score_mod(scores, *places) if score_mod else scores
+    scores = scores.masked_fill(~mask_mod(*places), -torch.inf) if mask_mod else scores
+    return torch._safe_softmax(scores, -1) @ value, scores.logsumexp(-1), scores.amax(-1)
+
+
+def operands(queries=150, keys=150, key_batches=2, dtype=torch.float32):
+    query = random(2, queries, 4, 16, dtype=dtype).transpose(1, 2)
+    return [query, *(random(key_batches, 2, keys, 16, dtype=dtype) for _ in "kv")]
+
+
+def compare(ours, reference, tensors):
+    """Also the gradients of every float among the tensors."""
+    results = []
+    for function, convert in ((ours, lambda x: x.to("ocl")), (reference, torch.Tensor.double)):
+        given = [convert(x).requires_grad_() for x in tensors]
+        out = function(*given)
+        weights = torch.arange(out.numel()).remainder(7).sub(3).view(out.shape).to(out)
+        results.append([out, *torch.autograd.grad(out, given, weights)])
+    for got, want in zip(*results, strict=True):
+        assert_matches(got, want, tensors[0].dtype)
+
+
+def check_mods(compiled, tensors, make_score=lambda: None, make_mask=lambda _: None):
+    """`make_score` takes the tensors after the value, and `make_mask` a device."""
+    attend = torch.compile(flex_attention, fullgraph=True) if compiled else flex_attention
+    mask_mod, lengths = make_mask("ocl"), (tensors[0].size(2), tensors[1].size(2))
+    mask = mask_mod and create_block_mask(mask_mod, 2, None, *lengths, "ocl", 32)
+    compare(
+        lambda q, k, v, *learned: attend(q, k, v, make_score(*learned), mask, enable_gqa=True),
+        lambda q, k, v, *learned: defined(q, k, v, make_score(*learned), make_mask("cpu"))[0],
+        tensors,
+    )
+
+
+def documents(device):
+    """The last has no keys, so its queries see nothing."""
+    ids = torch.stack([torch.arange(150) // 40, torch.arange(150) // 55]).to(device)
+
+    def mask_mod(b, h, i, j):
+        own = ids[b, i] if b.dim() else ids[b][i]  # only the reference passes whole grids
+        return (own == ids[b, j]) & (j < 100)
+
+    return mask_mod
+
+
+MASKS = {"causal": lambda _: causal, "documents": documents, "none": lambda _: None}
+SCORES = {
+    "alibi": lambda: lambda score, b, h, i, j: score + (j - i) / (h + 2),
+    "soft cap": lambda: lambda score, b, h, i, j: 2 * torch.tanh(score / 2),
+    "doubled": lambda: lambda score, b, h, i, j: score + score,
+    "negated": lambda: lambda score, b, h, i, j: h - score,
+    "constant": lambda: lambda s, b, h, i, j: torch.where(i % 3 == j % 3, s, torch.tensor(0.5)),
+}
+
+
+@BOTH_WAYS
+def test_a_sliding_window(compiled):
+    check_mods(compiled, operands(), make_mask=lambda _: window)
+
+
+@slow
+@BOTH_WAYS
+@pytest.mark.parametrize("name", MASKS)
+def test_masks(compiled, name):
+    check_mods(
+        compiled, operands(keys=130, key_batches=1 + (name == "none")), make_mask=MASKS[name]
+    )
+
+
+@slow
+@BOTH_WAYS
+@pytest.mark.parametrize("name", SCORES)
+def test_scores(compiled, name):
+    check_mods(compiled, operands(), SCORES[name], documents)
+
+
+@slow
+@BOTH_WAYS
+def test_captured_tensors_get_gradients(compiled):
+    def make_score(table, heat):
+        return lambda score, b, h, i, j: score * heat + table[h, (i - j).abs()]
+
+    tensors = [*operands(key_batches=1), random(4, 150), torch.tensor(0.75)]
+    check_mods(compiled, tensors, make_score, lambda _: window)
+
+
+@slow
+@BOTH_WAYS
+@pytest.mark.parametrize("name", ["alibi", "soft cap"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+def test_other_dtypes(compiled, name, dtype):
+    def exact():
+        return lambda score, b, h, i, j: score + (j - i) * 0.125
+
+    score = exact if name == "alibi" else SCORES[name]
+    check_mods(compiled, operands(dtype=dtype), score, lambda _: causal)
+
+
+@slow
+@BOTH_WAYS
+def test_the_logsumexp_and_the_largest_scores(compiled):
+    attend = torch.compile(flex_attention) if compiled else flex_attention
+    mask = create_block_mask(documents("ocl"), 2, None, 150, 150, "ocl", 32)
+    tensors = operands()
+    _, *want = defined(*tensors, mask_mod=documents("cpu"))
+    for largest in (False, True):
+        request = AuxRequest(lse=True, max_scores=largest)
+        on_device = (x.to("ocl") for x in tensors)
+        _, got = attend(*on_device, block_mask=mask, enable_gqa=True, return_aux=request)
+        assert_matches(got.lse, want[0])
+    assert_matches(got.max_scores, want[1])
+    compare(
+        lambda *x: attend(*x, enable_gqa=True, return_aux=AuxRequest(lse=True))[1].lse + x[2].sum(),
+        lambda *x: defined(*x)[1] + x[2].sum(),
+        tensors,
+    )
+
+
+@slow
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_compiled_code_obeys_the_lists_of_blocks(mode):
+    attend, tensors = torch.compile(flex_attention, mode=mode), operands(96, 96)
+    ones = torch.ones(1, 1, 3, dtype=torch.int32, device="ocl")
+    for partial, full in [([0, 1, 2], [1, 0, 0]), ([2, 0, 1], [0, 1, 2])] * 2:
+        lists = [torch.tensor(x, dtype=torch.int32) for x in (partial, full)]
+        indices = [x.view(1, 1, 3, 1).repeat(1, 1, 1, 3).to("ocl") for x in lists]
+        mask = BlockMask.from_kv_blocks(ones, indices[0], ones, indices[1], 32, causal)
+
+        def mask_mod(b, h, i, j, lists=lists):
+            return (lists[0][i // 32] == j // 32) & (i >= j) | (lists[1][i // 32] == j // 32)
+
+        got = attend(*(x.to("ocl") for x in tensors), block_mask=mask, enable_gqa=True)
+        assert_matches(got, defined(*tensors, mask_mod=mask_mod)[0])
+
+
+@slow
+def test_sizes_that_change_and_a_mask_made_in_the_graph():
+    @torch.compile(dynamic=True, fullgraph=True)
+    def attend(query, key, value):
+        lead = key.size(2) - query.size(2)
+        mask = create_block_mask(
+            lambda b, h, i, j: i + lead >= j, None, None, query.size(2), key.size(2), "ocl"
+        )
+        return flex_attention(query, key, value, block_mask=mask, enable_gqa=True)
+
+    for queries, keys in ((140, 200), (260, 270)):
+
+        def reference(*x, lead=keys - queries):
+            return defined(*x, mask_mod=lambda b, h, i, j: i + lead >= j)[0]
+
+        compare(attend, reference, operands(queries, keys))
+
+
+@slow
+@BOTH_WAYS
+def test_autocast(compiled):
+    attend = torch.compile(flex_attention) if compiled else flex_attention
+    tensors = [x.to("ocl").float().requires_grad_() for x in operands(dtype=torch.float16)]
+    with torch.autocast("ocl"):
+        out = attend(*tensors, enable_gqa=True)
+        out.sum().backward()
+    exact = [x.detach().cpu().double().requires_grad_() for x in tensors]
+    (want := defined(*exact)[0]).sum().backward()
+    assert_matches(out, want, torch.float16)
+    assert_matches(tensors[2].grad.half(), exact[2].grad, torch.float16)
+
+
+@slow
+@pytest.mark.parametrize("score_mod", [None, SCORES["soft cap"]()], ids=["fused", "soft cap"])
+def test_memory_is_linear(score_mod, no_garbage):
+    attend, peaks = torch.compile(flex_attention, dynamic=False), []
+    for tokens in (512, 2048):
+        x = random(1, 2, tokens, 16).to("ocl").requires_grad_()
+        mask = create_block_mask(window, None, None, tokens, tokens, "ocl")
+        torch.ocl.reset_peak_memory_stats()
+        before = torch.ocl.memory_allocated()
+        attend(x, x, x, score_mod, mask).sum().backward()
+        peaks.append(torch.ocl.max_memory_allocated() - before)
+    assert peaks[1] <= 4 * peaks[0] and peaks[1] < 2048**2
+
+
+@slow
+def test_a_causal_mask_takes_no_more_launches_for_more_tokens():
+    attend, counts = torch.compile(flex_attention, dynamic=False), []
+    for tokens in (256, 1024):
+        x = random(1, 2, tokens, 16).to("ocl")
+        mask = create_block_mask(causal, None, None, tokens, tokens, "ocl")
+        counts.append(count_launches(lambda x=x, mask=mask: attend(x, x, x, block_mask=mask)))
+    assert counts[0] == counts[1]
+
+
+@slow
+def test_a_sliding_window_takes_few_launches_for_each_tile(monkeypatch):
+    monkeypatch.setattr(flex_tiles, "_MOST_HELD", 2**20)
+    attend, counts = torch.compile(flex_attention, dynamic=False), []
+    for tokens in (512, 1024):  # 4 and 8 tiles
+        x = random(1, 2, tokens, 16).to("ocl")
+        mask = create_block_mask(window, None, None, tokens, tokens, "ocl")
+        counts.append(count_launches(lambda x=x, mask=mask: attend(x, x, x, block_mask=mask)))
+    assert counts[1] - counts[0] <= 3 * 4
+
+
+@slow
+@pytest.mark.parametrize(
+    "make_score, mask_mod",
+    [
+        (SCORES["alibi"], window),
+        (lambda: lambda s, b, h, i, j: s + j * j / 4000, window),
+        (lambda: None, lambda b, h, i, j: (i - 20 < j) & (j <= i) & ((i + j) % 5 > 0)),
+        (lambda: None, lambda b, h, i, j: window(b, h, i, j) & (j != 200)),
+    ],
+    ids=["by distance", "score by place", "mask by sum", "mask by place"],
+)
+def test_only_tiles_that_are_alike_share_a_bias(make_score, mask_mod):
+    check_mods(True, operands(300, 300), make_score, lambda _: mask_mod)
+
+
+@slow
+def test_compiled_code_loads_from_the_cache(tmp_path):
+    code = """
+        from torch.nn.attention.flex_attention import flex_attention
+        x = torch.linspace(0, 1, 640, device="ocl").view(1, 1, 40, 16)
+        out = torch.compile(flex_attention)(x, x, x, lambda score, b, h, i, j: score * 2)
+        want = torch.nn.functional.scaled_dot_product_attention(x, x, x, scale=0.5)
+        print(out.allclose(want), torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"])
+    """
+    runs = [run_code(code, TORCHINDUCTOR_CACHE_DIR=tmp_path) for _ in range(2)]
+    assert runs == ["True 0\n", "True 1\n"]
+
+
+@slow
+def test_a_script_for_the_cpu_gets_its_mask_there():
+    code = """
+        from torch.nn.attention.flex_attention import create_block_mask
+        for _ in range(2):
+            print(create_block_mask(lambda b, h, i, j: i >= j, 1, 1, 8, 8).kv_indices.device)
+            torch.ocl.init()
+    """
+    assert run_code(code) == "cpu\nocl:0\n"
