@@ -84,10 +84,6 @@ Nested tensors:
   - upstream nn TransformerEncoderLayer_empty
   - upstream transformers with_nested_tensor_input
 
-4-bit weights:
-  - upstream linalg _int4_mm_*
-  - upstream linalg compile_int4_mm_*
-
 A kernel finds the error, so it is raised at the next synchronisation:
   - upstream indexing trivial_fancy_out_of_bounds
   - upstream nn one_hot

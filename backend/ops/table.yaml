@@ -440,9 +440,12 @@ matmul:
   borrowed: [addr, addr.out, linalg_cross.out]
   python:
     [composed: [addbmm, addbmm.out, addbmm_, mm.dtype, mm.dtype_out, bmm.dtype, bmm.dtype_out,
-       addmm.dtype, addmm.dtype_out, baddbmm.dtype, baddbmm.dtype_out, _int_mm, _int_mm.out,
-       _weight_int8pack_mm],
+       addmm.dtype, addmm.dtype_out, baddbmm.dtype, baddbmm.dtype_out, _int_mm, _int_mm.out],
      composed sees_out: [_compute_linear_combination, _compute_linear_combination.out]]
+
+packed:
+  cpp: [_weight_int4pack_mm, _weight_int8pack_mm]
+  python: [composed: [_convert_weight_to_int4pack]]
 
 linalg:
   borrowed:

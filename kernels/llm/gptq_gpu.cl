@@ -5,6 +5,7 @@
 // loads at the very start. Meanwhile the rows and the group indices go to local memory.
 #include "common/extent.cl"
 #include "common/faults.cl"
+#include "common/nibbles.cl"
 #include "common/piece.cl"
 
 #define SLICES (GROUP / ACROSS)
@@ -16,12 +17,6 @@
 
 typedef JOIN(BITS(SCALES), 4) ScaleBits;
 typedef JOIN(BITS(INDEX), 4) Indices;
-
-// A word's even rows, each in a byte, which converts in one instruction. The mask is an argument
-// of the kernel: a compiler that knew it would extract each level by itself.
-INLINE vec even_levels(uint word, uint low_halves) {
-  return convert_float4(as_uchar4(word & low_halves));
-}
 
 // Of the four columns from n on, in the group that starts at this element. An offset in bytes that
 // has 32 bits spares a GPU the wide additions.

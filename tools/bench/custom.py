@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import torch
 from torch.nn import functional as F
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 import torch_ocl
 from examples.generate import quantize
 
+from . import packed
 from .timing import Run, in_turns, median_gain
 
 random = partial(torch.randn, device="ocl")
@@ -62,7 +64,7 @@ def contests() -> Iterator[tuple[str, Run, Run]]:
 
 def main() -> None:
     print("\n| Operator | ms | What it replaces, ms | Times faster |\n|---|--:|--:|--:|")
-    for name, *sides in contests():
+    for name, *sides in chain(contests(), packed.contests()):
         times = in_turns(sides)
         (ours, theirs), gain = map(statistics.median, times), median_gain(*times)
         print(f"| {name} | {ours:.2f} | {theirs:.2f} | {gain:.1f} |")

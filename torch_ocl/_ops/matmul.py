@@ -65,15 +65,6 @@ def _int_mm(a: Tensor, b: Tensor) -> Tensor:
     return a.int().mm(b.int())
 
 
-def _weight_int8pack_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
-    check(
-        weight.dtype == torch.int8,
-        f"_weight_int8pack_mm: expected an int8 weight, but got {weight.dtype}",
-    )
-    wide = math_type(x.dtype)
-    return x.to(wide).mm(weight.to(wide).t()).mul_(scales).to(x.dtype)
-
-
 def _compute_linear_combination(
     x: Tensor, coefficients: Tensor, out: Tensor | None = None
 ) -> Tensor:

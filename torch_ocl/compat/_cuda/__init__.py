@@ -3,7 +3,7 @@
 import torch
 
 from ... import _C
-from . import distributed, foreign, module, runtime, snapshots, tensors, training
+from . import distributed, foreign, kernels, module, runtime, snapshots, tensors, training
 from .patches import Patches
 
 
@@ -21,7 +21,7 @@ def apply() -> Patches:
     patches = Patches()
     try:
         _rename_devices(patches)
-        for part in (module, runtime, snapshots, tensors, training, distributed, foreign):
+        for part in (module, runtime, snapshots, tensors, training, distributed, foreign, kernels):
             part.install(patches)
     except BaseException:
         patches.undo()

@@ -1,0 +1,116 @@
+// bitsandbytes' 8-bit format, in which it keeps nested scales and optimizers' states. A level
+// indexes a rising table of 256 values, and each BLOCK of levels has a scale: its largest
+// magnitude.
+#include "common/team.cl"
+
+#ifdef KERNEL_dequantize
+// A work-item gives one element.
+ENTRY dequantize(OUT(T, out), IN(u8, levels), IN(f32, scales), IN(f32, values), long count) {
+  size_t i = get_global_id(0);
+  if (i >= count) return;
+  OPEN(out), OPEN(levels), OPEN(scales), OPEN(values);
+  PUT(T, out + i, values[levels[i]] * scales[i / BLOCK]);
+}
+#endif
+
+#ifdef KERNEL_update
+enum { ADAM, ADEMAMIX, MOMENTUM, LION, RMSPROP, ADAGRAD };
+#define STATES (RULE == ADEMAMIX ? 3 : RULE == ADAM ? 2 : 1)
+#define SHARE (BLOCK / GROUP)
+
+// The second state, which is never negative, has a table of its own.
+#define TABLE(s) (tables + (s == 1) * 256)
+#define OF_STATE(s, name) \
+  (s == 0 ? name##0 + name##0_offset : s == 1 ? name##1 + name##1_offset : name##2 + name##2_offset)
+
+INLINE int nearest_level(local const float* table, float x) {
+  int below = 0;
+  EACH(bit, 8) below += table[below + (128 >> bit)] <= x ? 128 >> bit : 0;
+  int above = min(below + 1, 255);
+  return x > (table[below] + table[above]) * 0.5f ? above : below;
+}
+
+// A work-group takes an optimizer's step for one block of a parameter. The states are float32, or
+// QUANTIZED. A state becomes `keep` times itself, plus `take` times the gradient or its square.
+ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, state1),
+             OUT(STATE, state2), OUT(f32, scales0), OUT(f32, scales1), OUT(f32, scales2),
+             IN(f32, values0), IN(f32, values1), long count, long skips_zeros, float gradient_scale,
+             float rate, float decay, float epsilon, float alpha, float correction0,
+             float correction1, float keep0, float take0, float keep1, float take1, float keep2,
+             float take2) {
+  JOIN_TEAM(GROUP);
+  long start = team.row * BLOCK;
+  int length = min(count - start, (long)BLOCK);
+  parameter += parameter_offset + start, gradient += gradient_offset + start;
+#define AT(i) (i * GROUP + team.member)
+#define EACH_OWN(i) _Pragma("unroll 8") for (int i = 0; i < SHARE; ++i)
+  BITS(T) old[SHARE], given[SHARE];
+  BITS(STATE) stored[STATES][SHARE];
+  EACH_OWN(i) {
+    int at = min(AT(i), length - 1);
+    old[i] = parameter[at], given[i] = gradient[at];
+    EACH(s, STATES) stored[s][i] = OF_STATE(s, state)[start + at];
+  }
+  float states[3][SHARE];
+#if QUANTIZED
+  local float tables[512];
+  float scales[STATES];
+  EACH(s, STATES) scales[s] = OF_STATE(s, scales)[team.row];
+  for (int i = team.member; i < 256; i += GROUP) {
+    tables[i] = values0[values0_offset + i];
+    if (STATES > 1) tables[256 + i] = values1[values1_offset + i];
+  }
+#endif
+  // Elements past the end repeat the last, which must be read before its owner changes it.
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+
+  EACH_OWN(i) {
+    float was[3], now[3];
+    EACH(s, 3) was[s] = 0;
+#if QUANTIZED
+    EACH(s, STATES) was[s] = TABLE(s)[stored[s][i]] * scales[s];
+#else
+    EACH(s, STATES) was[s] = stored[s][i];
+#endif
+    float p = JOIN(T, _decode)(ONE, old[i]), g = JOIN(T, _decode)(ONE, given[i]) * gradient_scale;
+    bool is_skipped = skips_zeros && g == 0;
+    // As on CUDA, such a gradient resets its own moments rather than spoil the block's scale.
+    bool is_reset = QUANTIZED && STATES > 1 && !isfinite(g);
+    if (RULE == ADAM || RULE == ADEMAMIX || RULE == LION) {
+      p *= 1 - rate * decay;
+    } else if (decay > 0) {
+      g += decay * p;
+    }
+    now[0] = RULE == LION
+                 ? keep1 * was[0] + take1 * g
+                 : keep0 * was[0] + take0 * (RULE == RMSPROP || RULE == ADAGRAD ? g * g : g);
+    now[1] = keep1 * was[1] + take1 * g * g;
+    now[2] = keep2 * was[2] + take2 * g;
+    float mean = now[0] * correction0 + (RULE == ADEMAMIX ? alpha * now[2] : 0);
+    float step = STATES > 1         ? mean / (sqrt(now[1]) * correction1 + epsilon)
+                 : RULE == MOMENTUM ? now[0]
+                 : RULE == LION     ? sign(keep0 * was[0] + take0 * g)
+                                    : g / (sqrt(now[0]) + epsilon);
+    if (AT(i) < length && !is_skipped && !is_reset) PUT(T, parameter + AT(i), p - rate * step);
+    EACH(s, STATES) states[s][i] = is_skipped ? was[s] : is_reset ? 0 : now[s];
+  }
+
+  EACH(s, STATES) {
+    global BITS(STATE)* to = OF_STATE(s, state) + start;
+#if QUANTIZED
+    float largest = 0;
+    EACH_OWN(i) largest = fmax(largest, fabs(states[s][i]));
+    largest = team_max(team, largest);
+    if (team.member == 0) OF_STATE(s, scales)[team.row] = largest;
+    EACH_OWN(i) {
+      int level = nearest_level(TABLE(s), largest > 0 ? states[s][i] / largest : 0);
+      if (AT(i) < length) to[AT(i)] = level;
+    }
+#else
+    EACH_OWN(i) {
+      if (AT(i) < length) to[AT(i)] = states[s][i];
+    }
+#endif
+  }
+}
+#endif

@@ -1,0 +1,98 @@
+// A few rows of x times a packed weight, under the gpu schedule, which is bound by reading it.
+//
+// A team multiplies ROWS rows by four columns. In a turn, its members load neighbouring pieces of
+// each column's levels, of up to 16 bytes, and use them in STEPS steps of eight. The format gives:
+//   load_levels(), decode_step()   The second decodes a piece's first step.
+//   NEXT_STEP(levels)              Moves the next step there, so that no index is computed.
+//   PLACE(piece, step, part)       Where one of the 8 / PIECE pieces of x for a step starts.
+//   load_scales(), SHARING_STEPS   So many steps have one scale, which is applied to their sum.
+#include "common/piece.cl"
+#include "common/team.cl"
+
+// The steps whose x is loaded together. That of several rows would fill the registers.
+#if ROWS == 1
+#define AHEAD STEPS
+#else
+#define AHEAD 1
+#endif
+#define SUMMED (SHARING_STEPS < AHEAD ? SHARING_STEPS : AHEAD)
+
+INLINE scalar add_products(scalar sum, const scalar x[8], float8 y) {
+  return sum + x[0] * y.s0 + x[1] * y.s1 + x[2] * y.s2 + x[3] * y.s3 + x[4] * y.s4 + x[5] * y.s5 +
+         x[6] * y.s6 + x[7] * y.s7;
+}
+
+ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(T, x), IN(T, bias), int rows, Extent row_tiles,
+               uint tiles, int members, uint low_halves) {
+  local vec scratch[ROWS * GROUP];
+  JOIN_TEAM(members);
+  OPEN_WEIGHT;
+  OPEN_TABLE;
+  // A team past the last tile keeps its group company at the barriers, and does nothing else.
+  bool is_wanted = team.row < tiles;
+  uint tile = min((uint)team.row, tiles - 1), pieces = is_wanted ? (uint)depth / (8 * STEPS) : 0;
+  int row = peel(&tile, row_tiles) * ROWS, n = tile * COLUMNS;
+  OPEN(x);
+  vec sums[ROWS];
+  EACH(r, ROWS) sums[r] = 0;
+  for (uint piece = team.member; piece < pieces; piece += team.size) {
+    uint4 pending[COLUMNS];
+    EACH(j, COLUMNS) pending[j] = load_levels(weight, COLUMN(n + j), piece);
+    Scales found[AHEAD / SUMMED];
+    _Pragma("nounroll") for (uint first = 0; first < STEPS; first += AHEAD) {
+      // Rows past the last repeat it, and are not stored.
+      Piece given[AHEAD][ROWS][8 / PIECE];
+      EACH(r, ROWS) {
+        global const BITS(T)* from = x + min(row + r, rows - 1) * depth + PLACE(piece, first, 0);
+        EACH(step, AHEAD)
+          EACH(part, 8 / PIECE) given[step][r][part] = load_piece(from + PLACE(0, step, part));
+      }
+      if (first % SHARING_STEPS == 0) {
+        EACH(i, AHEAD / SUMMED)
+          found[i] = load_scales(weight, n, PLACE(piece, first + i * SUMMED, 0));
+      }
+      ISSUE_LOADS;
+
+      EACH(i, AHEAD / SUMMED) {
+        scalar dots[ROWS][COLUMNS], totals[ROWS];
+        EACH(r, ROWS) {
+          totals[r] = 0;
+          EACH(j, COLUMNS) dots[r][j] = 0;
+        }
+        EACH(step, SUMMED) {
+          scalar eight[ROWS][8];
+          EACH(r, ROWS)
+            EACH(part, 8 / PIECE) {
+              scalar numbers[PIECE];
+              UNPACK(numbers, given[i * SUMMED + step][r][part]);
+              EACH(e, PIECE) totals[r] += eight[r][part * PIECE + e] = numbers[e];
+            }
+          EACH(j, COLUMNS) {
+            float8 decoded = decode_step(pending[j], table, low_halves);
+            pending[j] = NEXT_STEP(pending[j]);
+            EACH(r, ROWS) dots[r][j] = add_products(dots[r][j], eight[r], decoded);
+          }
+        }
+        EACH(r, ROWS) {
+          sums[r] += found[i].factors * (vec)(dots[r][0], dots[r][1], dots[r][2], dots[r][3]);
+          if (HAS_ZEROS) sums[r] += found[i].zeros * totals[r];
+        }
+      }
+    }
+  }
+
+  vec totals = sums[0];
+#if ROWS > 1
+  // The team divides into a smaller one for each row.
+  int id = get_local_id(0), leader = id - team.member;
+  EACH(r, ROWS) scratch[r * GROUP + id] = sums[r];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  int own = team.member * ROWS >> (31 - clz(team.size));
+  team.size /= ROWS, team.member &= team.size - 1;
+  row += own, totals = 0;
+  EACH(i, ROWS) totals += scratch[own * GROUP + leader + i * team.size + team.member];
+#endif
+  totals = team_lane_sums(team, totals, scratch);
+  if (team.member == 0 && is_wanted && row < rows)
+    finish(weight, out + out_offset + (long)row * width, bias, bias_offset, n, totals);
+}

@@ -1,0 +1,102 @@
+// The layout that _convert_weight_to_int4pack gives on NVIDIA's GPUs: words of the shape
+// [width / 8, depth / (32 * WORDS), 8 columns, 4, WORDS]. Word [q, w] of a column has eight of its
+// levels from 32 * w on, and nibble i is level 2 * q + 8 * (i % 4) + i / 4 of those.
+//
+// A weight is (level - 8) * scale + zero, from pairs of the shape [blocks, width, 2].
+#define HAS_TABLE 0
+#define HAS_ZEROS 1
+#define SCALES_COLUMNS 0
+#define HAS_WHOLE_TILES 1
+#include "common/nibbles.cl"
+#include "packed/weight.cl"
+
+#define TILE_DEPTH (32 * WORDS)
+
+// A column's 4 * WORDS words in one tile.
+INLINE global const uint* words_of(Weight weight, uint n, uint tile) {
+  long first = (long)(n / 8) * ((uint)weight.depth / TILE_DEPTH) * 8 + n % 8;
+  return (global const uint*)weight.levels + first * 4 * WORDS + tile * 32 * WORDS;
+}
+
+#define PAIR_OF(n, k) (weight.scales + 2 * ((long)((k) >> weight.block_shift) * weight.width + (n)))
+
+#ifdef KERNEL_unpack
+INLINE float8 unpack_eight(Weight weight, Table table, int first_column, uint i, Extent column) {
+  uint k = 8 * peel(&i, column), n = first_column + i;
+  global const uint* from = words_of(weight, n, k / TILE_DEPTH) + k / 32 % WORDS;
+  uint4 words = (uint4)(from[0], from[WORDS], from[2 * WORDS], from[3 * WORDS]);
+  JOIN(BITS(SCALES), 2) pair = *(global const JOIN(BITS(SCALES), 2)*)PAIR_OF(n, k);
+  float8 both = JOIN(SCALES, _decode)(WIDE, pair.s01010101);
+  uint8 levels = words.s00112233 >> (k / 8 % 4 * 4 + (uint8)(0, 16, 0, 16, 0, 16, 0, 16)) & 15;
+  return convert_float8(as_int8(levels) - 8) * both.s0 + both.s1;
+}
+#else
+// The zeros also take the 8 off the levels.
+INLINE Scales load_scales(Weight weight, int n, int k) {
+  JOIN(BITS(SCALES), 8) bits = *(global const JOIN(BITS(SCALES), 8)*)PAIR_OF(n, k);
+#if CPU_SCHEDULE
+  float8 pairs = JOIN(SCALES, _decode)(WIDE, bits.s0123456701234567).lo;
+#else
+  float8 pairs =
+      (float8)(JOIN(SCALES, _decode)(WIDE, bits.lo), JOIN(SCALES, _decode)(WIDE, bits.hi));
+#endif
+  Scales scales;
+  scales.factors = pairs.even, scales.zeros = pairs.odd - 8 * pairs.even;
+  return scales;
+}
+
+#if CPU_SCHEDULE
+typedef int16 Line;
+
+#define QUARTER_OF(lane) ((lane) / (4 * WORDS) * WORDS + (lane) % WORDS)
+#define PLACE(step, lane) \
+  (32 * QUARTER_OF(lane) + (lane) / WORDS % 4 * 2 + (step) % 4 * 8 + (step) / 4)
+#if WORDS == 4
+#define BY_QUARTER s0123012301230123
+#elif WORDS == 2
+#define BY_QUARTER s0101010123232323
+#else
+#define BY_QUARTER s0000111122223333
+#endif
+
+INLINE Line load_line(Weight weight, int n, uint k) {
+  uint tile = k / TILE_DEPTH, last = (uint)weight.depth / TILE_DEPTH - 1;
+#define WORDS_AFTER(tiles) words_of(weight, n, min(tile + tiles, last))
+#if WORDS == 4
+  return as_int16(vload16(0, WORDS_AFTER(0)));
+#elif WORDS == 2
+  return as_int16((uint16)(vload8(0, WORDS_AFTER(0)), vload8(0, WORDS_AFTER(1))));
+#else
+  return as_int16((uint16)(vload4(0, WORDS_AFTER(0)), vload4(0, WORDS_AFTER(1)),
+                           vload4(0, WORDS_AFTER(2)), vload4(0, WORDS_AFTER(3))));
+#endif
+}
+
+INLINE float16 decode_line(Line line, int step, Table table) {
+  return convert_float16(line >> 4 * step & 15);
+}
+#else
+// A piece is the words [q, ...] of one tile, and x comes in pairs.
+#define STEPS WORDS
+#define SHARING_STEPS (SPAN < TILE_DEPTH ? SPAN / 32 : WORDS)
+#define PLACE(piece, step, part) \
+  ((piece) / 4 * TILE_DEPTH + (piece) % 4 * 2 + 32 * (step) + 8 * (part))
+#define NEXT_STEP(levels) (levels).yzwx
+
+INLINE uint4 load_levels(Weight weight, int n, uint piece) {
+  global const uint* from = words_of(weight, n, piece / 4) + piece % 4 * WORDS;
+#if WORDS == 4
+  return *(global const uint4*)from;
+#elif WORDS == 2
+  return (*(global const uint2*)from).xyxy;
+#else
+  return *from;
+#endif
+}
+
+INLINE float8 decode_step(uint4 levels, Table table, uint low_halves) {
+  float4 even = even_levels(levels.x, low_halves), odd = even_levels(levels.x >> 4, low_halves);
+  return (float8)(even.xz, odd.xz, even.yw, odd.yw);
+}
+#endif
+#endif
