@@ -24,7 +24,7 @@ def placed(arguments, device, convert=lambda tensor: tensor):
         if isinstance(value, torch.Tensor):
             plain = convert(value.detach().resolve_conj().resolve_neg())
             if plain.layout != torch.strided:
-                return plain.to(device)
+                return plain.to(device, copy=True).requires_grad_(value.requires_grad)
             moved = (copied if device == "cpu" else to_device)(plain)
             return moved.requires_grad_(value.requires_grad)
         return device if isinstance(value, str | torch.device) and str(value) == "cpu" else value
@@ -37,7 +37,8 @@ def tensors_in(tree):
 
 
 def waves_like(tensor):
-    return torch.arange(tensor.numel()).add(1).sin().view(tensor.shape).to(tensor)
+    waves = torch.arange(tensor.numel()).add(1).sin().view(tensor.shape).to(tensor)
+    return waves if tensor.layout == torch.strided else waves.sparse_mask(tensor.detach())
 
 
 def gradients(outputs, inputs, **options):
@@ -62,10 +63,11 @@ def assert_as_good(got, want, precise, values=True):
             continue
         rtol, atol = bounds(theirs.dtype, 1)  # the inputs are of that order
         rtol *= 2  # both sides have rounded
-        mine, theirs = in_float64(mine.detach().cpu()), in_float64(theirs.detach())
+        assert mine.layout == theirs.layout
+        mine, theirs = (in_float64(t.detach().cpu().to_dense()) for t in (mine, theirs))
         near = mine.isclose(theirs, rtol, atol, equal_nan=True) if rtol else mine == theirs
         if rtol and not near.all():
-            exact = precise()[place].detach().to(theirs.dtype)
+            exact = precise()[place].detach().to_dense().to(theirs.dtype)
             error = (theirs - exact).abs().nan_to_num(0, 0, 0).max().item()
             near |= mine.isclose(exact, rtol, atol + 4 * error, equal_nan=True)
         assert near.all(), f"result {place}: {mine[~near][:5]}, not {theirs[~near][:5]}"

@@ -1,9 +1,6 @@
 # Each reason, and the tests that fail for it, as patterns over "test case". One that passes fails
 # the run.
 
-The device has no sparse layouts:
-  ["* sparse.sampled_addmm-*", "* sparse.mm.reduce-*", "* to_sparse-*"]
-
 OpInfo expects these to refuse a Python number, but they take one, on the CPU too:
   ["errors clamp_m??", "errors __rmod__", "errors __rpow__", "errors __rsub__"]
 
@@ -48,36 +45,6 @@ Matrix units take half-precision weights, so a few gradients miss the bound, as 
   ["attention *-float16-150-137-64-64-True", "attention *-bfloat16-600-20-40-40-False"]
 
 # PyTorch's own test files, as "upstream file test".
-
-Sparse tensors:
-  - upstream autograd sparse_*
-  - upstream autograd autograd_*_dispatch_registration*
-  - upstream linalg lobpcg_basic_*
-  - upstream linalg lobpcg_ortho_*
-  - upstream linalg pca_lowrank
-  - upstream linalg svd_lowrank_*
-  - upstream nn/embedding EmbeddingBag_per_sample_weights_and_no_offsets_*
-  - upstream nn/embedding embedding_bag_?D_padding_idx_*
-  - upstream nn/embedding embedding_bag_bfloat16_*
-  - upstream nn/embedding embedding_bag_device_*
-  - upstream nn/embedding embedding_bag_half_*
-  - upstream optim deepcopy_copies_all_public_attrs_SparseAdam_*
-  - upstream optim forloop_goes_right_direction_*_SparseAdam_*
-  - upstream optim grads_are_never_inplaced_into_SparseAdam_*
-  - upstream optim load_nontensor_step_SparseAdam_*
-  - upstream optim non_empty_state_SparseAdam_*
-  - upstream optim param_group_with_lrscheduler_*_SparseAdam_*
-  - upstream optim param_groups_*_SparseAdam_*
-  - upstream optim save_load_equality_*_SparseAdam_*
-  - upstream optim state_dict_deterministic_*_SparseAdam_*
-  - upstream optim state_dict_with_cuda_params_SparseAdam_*
-  - upstream optim step_is_noop_for_zero_grads_SparseAdam_*
-  - upstream optim tensor_lr_*_SparseAdam_*
-  - upstream scatter_gather_ops gather_backward_with_empty_index_tensor_sparse_grad_True_*
-  - upstream tensor_creation_ops tensor_ctor_device_inference
-  - upstream torch grad_scaling_unscale_sparse_*
-  - upstream torch memory_format_empty_like
-  - upstream type_promotion sparse_*
 
 Nested tensors:
   - upstream native_mha *_use_nt_True_*

@@ -21,7 +21,8 @@ _FOREIGN = {
     "triton": "Triton",
     "cslt": "cuSPARSELt",
 }
-_LAYOUTS = {"Sparse": "sparse", "Quantized": "quantized", "Nested": "nested", "Mkldnn": "oneDNN"}
+_LAYOUTS = {"Quantized": "quantized", "Nested": "nested", "Mkldnn": "oneDNN"}
+_SPARSE = ("Sparse", "SparseCsr")  # what the layouts' dispatch keys begin with
 _IN_PYTHON = _C.python_operators()
 _OWN_CONVOLUTIONS = re.compile(r"_?(slow_conv|conv_depthwise|thnn_conv)")
 
@@ -40,6 +41,15 @@ def _registrations(name: str) -> dict[str, str]:
     return {key.removesuffix("[alias]"): label for key, _, label in lines if " :: " in label}
 
 
+def _classify_sparse(name: str, keys: dict[str, str]) -> tuple[str, str]:
+    """An overload that has no dense form is as well served as its worst layout."""
+    if any(f"{start}CPU" in keys and f"{start}PrivateUse1" not in keys for start in _SPARSE):
+        return "CPU fallback", "only for sparse tensors"
+    written = [notes for label, (_, notes) in _IN_PYTHON.items() if label.startswith(f"{name} ")]
+    status = "kernel" if any("composed" not in notes for notes in written) else "composed"
+    return status, "only for sparse tensors" + ", and needs Python" * bool(written)
+
+
 def _classify(declaration: Declaration) -> tuple[str, str]:
     family, notes = _IN_PYTHON.get(declaration.name, ("", []))
     if family == "host_only":
@@ -56,8 +66,10 @@ def _classify(declaration: Declaration) -> tuple[str, str]:
             return "not applicable", f"only called for {_FOREIGN[word]}"
     if _OWN_CONVOLUTIONS.match(declaration.name):
         return "not applicable", "another backend's convolution; ours is convolution_overrideable"
-    if "CPU" in keys:
+    if "CPU" in keys and declaration.name != "sspaddmm.out":  # whose dense form only refuses
         return "CPU fallback", ""
+    if any(f"{start}CPU" in keys for start in _SPARSE):
+        return _classify_sparse(declaration.name, keys)
     layouts = [text for word, text in _LAYOUTS.items() if any(word in key for key in keys)]
     if layouts and "CUDA" not in keys:
         return "not applicable", f"only for {' and '.join(layouts)} tensors"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .schemas import Operator
+from .schemas import LAYOUTS, Operator
 from .table import FIELDS, Entry
 
 _LONGEST_LITERAL = 8000  # MSVC takes 16,380 bytes in one piece, and 65,535 in all
@@ -160,6 +160,15 @@ def _boxed(entry: Entry) -> Iterator[tuple[Operator, str]]:
         yield operator, f"ocl::guarded_boxed<ocl::as_for_cpu, {checks}>"
 
 
+def _borrowed_sparse(entry: Entry) -> Iterator[tuple[Operator, str]]:
+    """The overloads that an entry brings, and their dispatch keys."""
+    forms = entry.operator.forms.values() if "all_forms" in entry.notes else [entry.operator]
+    for operator in forms:
+        for layout in entry.layouts:
+            if layout in operator.shared_layouts:
+                yield operator, f"{LAYOUTS[layout]}PrivateUse1"
+
+
 def _headers(operator: Operator) -> Iterator[str]:
     stem = f"ATen/ops/{operator.native.root_name}"
     yield f"<{stem}_ops.h>"
@@ -176,7 +185,7 @@ def registrations(family: str, entries: list[Entry]) -> str:
 
     def register(entry: Entry, op: Operator, function: str, key: str = "PrivateUse1") -> None:
         # The coverage report reads this label from the dispatcher.
-        label = "composed" if "composed" in entry.notes else "kernel"
+        label = "composed" if "composed" in entry.notes or entry.layouts else "kernel"
         labelled = f'torch::CppFunction{function}.debug("ocl {label}")'
         blocks.setdefault(key, []).append(f'  library.impl("{op.name}", {labelled});')
 
@@ -184,7 +193,11 @@ def registrations(family: str, entries: list[Entry]) -> str:
         definitions += _row_definition(entry) if entry.row else ()
         if stub := entry.row.get("stub"):
             headers.add(f"<ATen/native/{stub.split('::')[0]}.h>")
-        if "above_autograd" in entry.notes:
+        if entry.layouts:
+            headers.add('"device/sparse.h"')
+            for operator, key in _borrowed_sparse(entry):
+                register(entry, operator, "::makeFromBoxedFunction<&ocl::as_for_sparse_cpu>()", key)
+        elif "above_autograd" in entry.notes:
             function = f"(TORCH_FN(ocl::ops::{entry.operator.identifier}))"
             register(entry, entry.operator, function, "AutogradPrivateUse1")
             if "in_inference" in entry.notes:
@@ -206,12 +219,16 @@ def registrations(family: str, entries: list[Entry]) -> str:
 
 
 def python_operators(families: dict[str, list[Entry]]) -> str:
-    """The items of a map from each overload to its family and notes."""
+    """The items of a map from each overload to its family and notes.
+
+    The sparse layouts that an entry serves follow the overload's name, after spaces.
+    """
     lines = [_BANNER]
     for family, entries in families.items():
         for entry in (entry for entry in entries if entry.way == "python"):
             notes = ", ".join(f'std::string("{note}")' for note in entry.notes)
-            lines.append(f'{{"{entry.operator.name}", {{"{family}", {{{notes}}}}}}},')
+            label = " ".join([entry.operator.name, *entry.layouts])
+            lines.append(f'{{"{label}", {{"{family}", {{{notes}}}}}}},')
     return "\n".join([*lines, ""])
 
 

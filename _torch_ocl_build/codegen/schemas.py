@@ -18,6 +18,9 @@ _CONCRETE = {
     "c10::SymInt": "int64_t",
 }
 
+# The table's notes for the sparse layouts, and what their dispatch keys begin with.
+LAYOUTS = {"coo": "Sparse", "compressed": "SparseCsr"}
+
 
 @dataclass(eq=False)
 class Operator:
@@ -27,6 +30,7 @@ class Operator:
     needs_backend: bool
     native: NativeFunction
     shared_kernel: str | None  # the at::native function that serves both the CPU and a GPU
+    shared_layouts: set[str]  # the sparse layouts that have such a function
     forms: dict[str, "Operator"] = field(default_factory=dict, repr=False)
 
     @property
@@ -60,20 +64,25 @@ def load() -> dict[str, Operator]:
     data = Path(torchgen.__file__).parent / "packaged/ATen/native"
     parsed = parse_native_yaml(str(data / "native_functions.yaml"), str(data / "tags.yaml"))
     natives = {str(native.func.name): native for native in parsed.native_functions}
+
+    def shared_kernel(native: NativeFunction, prefix: str = "") -> str | None:
+        keys = (DispatchKey.parse(prefix + backend) for backend in ("CPU", "CUDA", "MPS"))
+        cpu, *gpus = (
+            getattr(parsed.backend_indices[key].get_kernel(native), "kernel", None) for key in keys
+        )
+        return cpu if cpu in gpus else None
+
     operators = {}
     for declaration in read_declarations():
         native = natives[declaration.name]
-        cpu, *gpus = (
-            getattr(parsed.backend_indices[key].get_kernel(native), "kernel", None)
-            for key in (DispatchKey.CPU, DispatchKey.CUDA, DispatchKey.MPS)
-        )
         operators[declaration.name] = Operator(
             declaration.name,
             declaration.returns,  # the dispatcher does not convert a symbolic result
             declaration.parameters,
             declaration.needs_backend,
             native,
-            cpu if cpu in gpus else None,
+            shared_kernel(native),
+            {layout for layout, prefix in LAYOUTS.items() if shared_kernel(native, prefix)},
         )
     for group in get_grouped_native_functions(parsed.native_functions):
         if isinstance(group, NativeFunctionsGroup):

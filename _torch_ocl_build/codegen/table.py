@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from .schemas import Operator
+from .schemas import LAYOUTS, Operator
 
 WAYS = ("pointwise", "cpp", "borrowed", "python")
 _NOTES = {
@@ -19,6 +19,8 @@ _NOTES = {
     "cpu_only",
     "sees_out",
     "in_inference",
+    "all_forms",
+    *LAYOUTS,
 }
 _NUMBERS = ("const at::Scalar &", "double")
 # Those of ocl::Pointwise that a row may give, in its order.
@@ -35,6 +37,11 @@ class Entry:
     way: str
     notes: list[str]
     row: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def layouts(self) -> list[str]:
+        """The sparse layouts that it serves. Without any, it serves dense tensors."""
+        return [note for note in self.notes if note in LAYOUTS]
 
 
 def _listed(items: Any, notes: str = "") -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -64,10 +71,25 @@ def _completed(operator: Operator, row: dict[str, Any]) -> dict[str, Any]:
     return {"inputs": inputs, "scalars": scalars} | row
 
 
+def _checked_sparse(entry: Entry) -> Entry:
+    name = entry.operator.name
+    if entry.way not in ("borrowed", "python"):
+        raise TableError(f"{name}: a sparse overload is either borrowed or written in Python")
+    lacking = set(entry.layouts) - entry.operator.shared_layouts
+    if entry.way == "borrowed" and lacking and "optional" not in entry.notes:
+        raise TableError(
+            f"torch has no function for {name} that serves {min(lacking)} tensors on both the CPU "
+            "and a GPU"
+        )
+    return entry
+
+
 def _entry(operator: Operator, way: str, notes: list[str], row: dict[str, Any]) -> Entry:
     name = operator.name
     if unknown := set(notes) - _NOTES:
         raise TableError(f"{name}: there is no note '{min(unknown)}'")
+    if LAYOUTS.keys() & notes:
+        return _checked_sparse(Entry(operator, way, notes))
     if delegate := operator.native.structured_delegate:
         raise TableError(f"{name} is generated from {delegate}: list that instead")
     if (way == "borrowed" or "stub" in row) and not (operator.shared_kernel or "cpu_only" in notes):
@@ -82,16 +104,17 @@ def text(root: Path) -> str:
 def load(text: str, operators: dict[str, Operator]) -> dict[str, list[Entry]]:
     """Each family's entries."""
     families: dict[str, list[Entry]] = {}
-    seen: set[str] = set()
+    seen: set[tuple[str, str]] = set()
     for family, sections in yaml.safe_load(text).items():
         if unknown := sections.keys() - WAYS:
             raise TableError(f"{family}: a family has no section '{min(unknown)}'")
         entries = families[family] = []
         for way, items in sections.items():
             for name, notes, row in _listed(items):
-                if name in seen:
-                    raise TableError(f"{name} is in the table twice")
-                seen.add(name)
+                for layout in LAYOUTS.keys() & notes.split() or ["strided"]:
+                    if (name, layout) in seen:
+                        raise TableError(f"{name} is in the table twice")
+                    seen.add((name, layout))
                 if name in operators:
                     if "optional" in notes and operators[name].native.structured_delegate:
                         continue  # in this release, PyTorch makes it from the out= form

@@ -1,6 +1,8 @@
 #include "comm/process_group.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/full.h>
+#include <torch/library.h>
 
 #include "comm/staging.h"
 #include "device/streams.h"
@@ -67,11 +69,9 @@ class ProcessGroupOcl final : public Backend {
 
   Handle allreduce(Tensors& tensors, const AllreduceOptions& options) override {
     at::Tensor& tensor = only(tensors, "all_reduce");
-    if (tensor.is_sparse()) {  // on the CPU, as the device has none
-      auto step = [=, to = transport_]() mutable { to->allreduce(tensors, options)->wait(); };
-      return submit(OpType::ALLREDUCE, tensor, tensors, {step});
-    }
-    return submit(OpType::ALLREDUCE, tensor, tensors, {reducing(tensors, tensors, options)});
+    Step step =
+        tensor.is_sparse() ? reducing_sparse(tensor, options) : reducing(tensors, tensors, options);
+    return submit(OpType::ALLREDUCE, tensor, tensors, {step});
   }
 
   Handle allreduce_coalesced(Tensors& tensors, const AllreduceCoalescedOptions& options) override {
@@ -321,6 +321,19 @@ class ProcessGroupOcl final : public Backend {
     };
   }
 
+  // It goes whole, as the ranks' sizes differ. The sum gets new memory, on the collectives' stream.
+  Step reducing_sparse(at::Tensor tensor, AllreduceOptions options) {
+    std::optional<c10::Stream> callers;
+    if (!tensor.is_cpu()) callers = current_stream(device_or_current(tensor.get_device()));
+    return [=, to = transport_] {
+      Tensors host = {tensor.cpu()};
+      to->allreduce(host, options)->wait();
+      if (!callers) return;
+      tensor.copy_(host[0]);
+      for (at::Tensor part : {tensor._indices(), tensor._values()}) part.record_stream(*callers);
+    };
+  }
+
   static at::ScalarType carrier_of(at::ScalarType dtype) {
     if (dtype == at::kBool) return at::kByte;
     if (dtype == at::kShort) return at::kInt;
@@ -380,7 +393,16 @@ class ProcessGroupOcl final : public Backend {
   std::atomic<uint64_t> submitted_ = 0;
 };
 
+void as_for_dense(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), stack);
+}
+
 }  // namespace
+
+// PyTorch hands only the CPU's and CUDA's sparse tensors to a process group.
+TORCH_LIBRARY_IMPL(c10d, SparsePrivateUse1, library) {
+  library.impl("allreduce_", torch::CppFunction::makeFromBoxedFunction<&as_for_dense>());
+}
 
 c10::intrusive_ptr<Backend> make_process_group(Transport transport) {
   return c10::make_intrusive<ProcessGroupOcl>(std::move(transport));

@@ -13,6 +13,7 @@
 
 #include "device/generator.h"
 #include "device/guard.h"
+#include "device/sparse.h"
 #include "device/streams.h"
 #include "runtime/recording.h"
 #include "runtime/settings.h"
@@ -128,10 +129,59 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 namespace {
 
-void refuse_sparse(const c10::OperatorHandle& op, torch::jit::Stack*) {
-  TORCH_CHECK_NOT_IMPLEMENTED(false, op.operator_name(),
-                              ": ocl devices have no sparse tensors. Keep them on the CPU, or "
-                              "use dense ones, as an embedding does with sparse=False.");
+// PyTorch's cpu_fallback() cannot write a sparse tensor back.
+void compute_sparse_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  at::AutoDispatchBelowADInplaceOrView unseen_by_autograd;
+  const auto& arguments = op.schema().arguments();
+  std::vector<std::pair<at::Tensor, at::Tensor>> written;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    c10::IValue& value = torch::jit::peek(*stack, i, arguments.size());
+    if (!value.isTensor() || !value.toTensor().defined()) continue;
+    at::Tensor original = value.toTensor();
+    at::Tensor copy = original.cpu();
+    // A product with a reduction keeps what its gradient needs only if it sees this.
+    if (original.requires_grad() && !copy.requires_grad()) copy.set_requires_grad(true);
+    value = copy;
+    if (arguments[i].alias_info()) written.emplace_back(original, copy);
+  }
+  op.callBoxed(stack);
+  for (auto& [original, copy] : written) {
+    if (is_any_sparse(original)) {
+      take_members(original, copy.to(original.device()));
+    } else {
+      original.resize_(copy.sizes()).copy_(copy);
+    }
+  }
+  size_t count = op.schema().returns().size();
+  for (size_t i = 0; i < count; ++i) {
+    c10::IValue& value = torch::jit::peek(*stack, i, count);
+    if (!value.isTensor() || !value.toTensor().defined()) continue;
+    auto same = std::ranges::find_if(
+        written, [&](const auto& pair) { return pair.second.is_same(value.toTensor()); });
+    value = same != written.end() ? same->first : value.toTensor().to(kDeviceType);
+  }
+}
+
+// Whether CPU copies of single tensors can stand for the arguments.
+bool can_copy_arguments(const c10::FunctionSchema& schema) {
+  return std::ranges::none_of(schema.arguments(), [](const c10::Argument& argument) {
+    bool viewed = argument.alias_info() && !argument.alias_info()->isWrite();
+    return viewed || argument.name() == "device" || argument.name() == "generator" ||
+           argument.type()->isSubtypeOf(*c10::ListType::ofTensors());
+  });
+}
+
+void run_sparse_on_cpu(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                       torch::jit::Stack* stack) {
+  std::string name = c10::toString(op.operator_name());
+  c10::DispatchKey key = sparse_cpu_key(keys);
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      op.hasKernelForDispatchKey(key) && can_copy_arguments(op.schema()), name, " on sparse ",
+      key == c10::DispatchKey::SparseCPU ? "COO" : "compressed", " tensors ", current_reason(),
+      ", and no CPU kernel to fall back to. Convert them with .to_dense() first.");
+  auto guard = guard_common_device(name, op.schema(),
+                                   torch::jit::last(*stack, op.schema().arguments().size()));
+  count_fallback(name, current_reason(), [&] { compute_sparse_on_cpu(op, stack); });
 }
 
 }  // namespace
@@ -145,11 +195,11 @@ TORCH_LIBRARY_IMPL(aten, NestedTensorPrivateUse1, library) {
 }
 
 TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_sparse>());
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_sparse_on_cpu>());
 }
 
 TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&refuse_sparse>());
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_sparse_on_cpu>());
 }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {

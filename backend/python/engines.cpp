@@ -73,8 +73,7 @@ void submit(const ocl::Variant& variant, ocl::Kernel& kernel, const py::tuple& g
 
 void launch(const std::string& file, const std::string& name, at::ScalarType dtype, int64_t items,
             const py::tuple& given, const py::dict& macros, int group, double loads, bool vectors) {
-  ocl::Variant variant = vectors && ocl::on_cpu_schedule() ? ocl::Variant::any(dtype)
-                                                           : ocl::Variant::any_scalar(dtype);
+  ocl::Variant variant = vectors ? ocl::Variant::any(dtype) : ocl::Variant::any_scalar(dtype);
   if (group) variant.limit_group(ocl::on_cpu_schedule() ? 1 : group);
   for (auto [key, value] : macros) {
     auto macro = key.cast<std::string>();

@@ -9,6 +9,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "device/sparse.h"
 #include "ops/wrappers.h"
 
 namespace py = pybind11;
@@ -41,6 +42,11 @@ py::object guarded(const char* op, const Names& names, const py::list& values,
     }
   };
   return ocl::guarded(devices, translated, fall_back);
+}
+
+void copy_to_out(Tensor result, at::Tensor out) {
+  if (ocl::is_any_sparse(result) || ocl::is_any_sparse(out)) return ocl::take_members(out, result);
+  ocl::copy_to_outs(result, out);
 }
 
 void bind_checks(py::module_& module) {
@@ -86,8 +92,6 @@ void bind_operators(py::module_& module) {
     };
   });
   module.def("guarded", guarded);
-  module.def(
-      "copy_to_out", [](Tensor result, at::Tensor out) { ocl::copy_to_outs(result, out); },
-      py::call_guard<py::gil_scoped_release>());
+  module.def("copy_to_out", copy_to_out, py::call_guard<py::gil_scoped_release>());
   bind_checks(module);
 }

@@ -63,9 +63,7 @@ class Draws(torch.utils._python_dispatch.TorchDispatchMode):
 def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=SAMPLES):
     """`derive` takes a function of the inputs, and the inputs, and gives derivatives to compare."""
     need(dtype.to_real())
-    samples = [
-        s for s in op.sample_inputs("cpu", dtype, bool(derive)) if not s.kwargs.get("sparse")
-    ]
+    samples = list(op.sample_inputs("cpu", dtype, bool(derive)))
     compared, refusals = 0, []
     for sample in random.Random(0).sample(samples, len(samples)):
 

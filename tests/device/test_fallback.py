@@ -71,8 +71,3 @@ def test_float64_without_fp64_is_announced_and_keeps_side_effects():
         print({"aten::convolution", "aten::native_batch_norm"} <= torch.ocl.fallback_counts().keys())
     """
     assert run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow") == "True\n"
-
-
-def test_sparse_tensors_are_refused_by_name():
-    message = message_of(NotImplementedError, torch.eye(2).to_sparse().to, "ocl")
-    assert "ocl devices have no sparse tensors" in message

@@ -194,6 +194,14 @@ def _net():
     return nn.Sequential(*(nn.Sequential(nn.Linear(512, 512), nn.Tanh()) for _ in range(3)))
 
 
+def sparse_gradients(rank, size):
+    table = nn.Embedding(size + 2, 1, sparse=True).to("ocl")
+    model = nn.parallel.DistributedDataParallel(table)
+    model(torch.tensor([0, 0, rank + 1], device="ocl")).sum().mul(size).backward()
+    assert table.weight.grad.is_sparse and table.weight.grad.is_ocl
+    return table.weight.grad.to_dense().flatten().tolist()
+
+
 def communication_overlaps_backward(rank, size):
     net, events = _net().to("ocl"), []
     model = nn.parallel.DistributedDataParallel(net, bucket_cap_mb=1)

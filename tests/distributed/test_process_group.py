@@ -53,6 +53,11 @@ def test_communication_overlaps_the_backward_pass(group):
     assert first[0] and others == [first] * len(others)
 
 
+def test_sparse_gradients_are_averaged(group):
+    size = len(group.pipes)
+    assert group.run(ranks.sparse_gradients) == [[2 * size, *[1] * size, 0]] * size
+
+
 def test_a_sharded_checkpoint(group, tmp_path):
     group.run(ranks.sharded_checkpoint, tmp_path)
     assert (tmp_path / ".metadata").exists()

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from .. import _C
 
 _LIBRARY = torch.library.Library("aten", "IMPL")
-_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1)
+_KEYS = {"strided": "PrivateUse1", "coo": "SparsePrivateUse1", "compressed": "SparseCsrPrivateUse1"}
 
 
 def _function_for(family: str, name: str) -> Callable[..., Any]:
@@ -26,14 +26,18 @@ def _function_for(family: str, name: str) -> Callable[..., Any]:
     raise ImportError(f"table.yaml lists {name}, but {module.__file__} has no function {whole}")
 
 
-def _guarded(name: str, function: Callable[..., Any], notes: list[str]) -> Callable[..., Any]:
+def _guarded(
+    name: str, function: Callable[..., Any], notes: list[str], layout: str
+) -> Callable[..., Any]:
     packet, _, overload = name.partition(".")
     op = getattr(getattr(torch.ops.aten, packet), overload or "default")
     inputs = [(a.name, a.default_value) for a in op._schema.arguments if not a.is_out]
     outs = [a.name for a in op._schema.arguments if a.is_out]
     names = [argument for argument, _ in inputs] + outs
     sees_out, any_device = "sees_out" in notes, "any_device" in notes
-    fallback = torch.library.get_kernel(op, "PrivateUse1")
+    # The sparse layouts share a fallback. Under the compressed key, PyTorch's compositions hide it.
+    fallback = torch.library.get_kernel(op, _KEYS["coo" if layout == "compressed" else layout])
+    keys = torch._C.DispatchKeySet(torch._C._dispatch_key_parse(_KEYS[layout]))
 
     def run(*args: Any, **kwargs: Any) -> Any:
         values = [*args, *(kwargs.get(*argument) for argument in inputs[len(args) :])]
@@ -49,7 +53,7 @@ def _guarded(name: str, function: Callable[..., Any], notes: list[str]) -> Calla
 
         def fall_back() -> Any:
             given = tree_map_only(torch.Tensor, lambda t: t.to("ocl"), args) if any_device else args
-            return fallback.call_boxed(_KEYS, *given, **kwargs)
+            return fallback.call_boxed(keys, *given, **kwargs)
 
         checked = None if any_device else packet
         return _C.guarded(checked, names, values + targets, compute, fall_back)
@@ -57,10 +61,17 @@ def _guarded(name: str, function: Callable[..., Any], notes: list[str]) -> Calla
     return run
 
 
-for _name, (_family, _notes) in _C.python_operators().items():
-    _function = _function_for(_family, _name)
-    if "above_autograd" in _notes:
-        _LIBRARY.impl(_name, _function, "AutogradPrivateUse1")
-    else:
-        _function = _guarded(_name, _function, _notes)
-    _LIBRARY.impl(_name, _function, "PrivateUse1")
+def _register(label: str, family: str, notes: list[str]) -> None:
+    name, *layouts = label.split()
+    function = _function_for(family, name)
+    if "above_autograd" in notes:
+        _LIBRARY.impl(name, function, "AutogradPrivateUse1")
+        _LIBRARY.impl(name, function, "PrivateUse1")
+        return
+    kernels = {key: _guarded(name, function, notes, key) for key in layouts or ["strided"]}
+    for layout, kernel in kernels.items():  # only now, since each has looked its fallback up
+        _LIBRARY.impl(name, kernel, _KEYS[layout])
+
+
+for _label, _entry in _C.python_operators().items():
+    _register(_label, *_entry)

@@ -46,7 +46,8 @@ def launch(
     Give all the work-items' `loads` if each may have many, so that a long launch is split.
     With `cpu_vectors`, the cpu schedule gives it vectors of 8 real numbers, in groups of one.
     """
-    _C.launch(file, name, dtype, items, arguments, macros, group, float(loads), cpu_vectors)
+    vectors = cpu_vectors and _C.on_cpu_schedule()
+    _C.launch(file, name, dtype, items, arguments, macros, group, float(loads), vectors)
 
 
 def fused_sum(
