@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find backend kernels tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
-.PHONY: demo test test-full test-drivers test-asan test-tools bench gpu-report lint format build system clean
+.PHONY: demo test test-full test-vision test-drivers test-asan test-tools bench gpu-report lint format build system clean
 
 demo: build
 	@tools/install_system.sh dataset
@@ -13,13 +13,22 @@ test: build lint test-tools
 
 # Both schedules on Intel's runtime where there is one, as PoCL would compile for hours.
 # A CPU driver keeps megabytes for each program, so the tests run in parts, each under a cap.
-PARTS ?= 0 1 2 3 4 5 6 7
+PARTS ?= 0 1 2 3 4 5 6 7 vision
 MEMORY_KB ?= 10000000
+ON_INTEL := $(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel)
 test-full: build lint test-tools .venv/.clients .venv/upstream/.downloaded
 	@ulimit -d $(MEMORY_KB); failed=; for part in $(PARTS); do \
-	  $(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel) \
-	  $(BIN)/python -m pytest -n 2 --dist each --full --part $$part $(ARGS) || failed="$$failed $$part"; \
+	  if [ $$part = vision ]; then $(MAKE) --no-print-directory test-vision; \
+	  else $(ON_INTEL) $(BIN)/python -m pytest -n 2 --dist each --full --part $$part $(ARGS); \
+	  fi || failed="$$failed $$part"; \
 	done; [ -z "$$failed" ] || { echo "Failed parts:$$failed" >&2; exit 1; }
+
+# torchvision needs another torch, and so an environment and a build of its own. That torch finds
+# the checkout, and the entry point that .venv/.installed leaves in it, through PYTHONPATH.
+test-vision: .venv/.installed .venv/vision/.requirements test-tools
+	.venv/vision/bin/python -m _torch_ocl_build build/vision build/vision/work
+	$(ON_INTEL) PYTHONPATH=$(CURDIR) TORCH_OCL_LIBRARY=$(CURDIR)/build/vision \
+	.venv/vision/bin/python -m pytest -n 2 --dist each --full tests/vision $(ARGS)
 
 test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd .venv/rocm .venv/ocloc/run
 	@tools/install_system.sh pocl libclc gpu-compilers
@@ -82,6 +91,11 @@ system:
 
 .venv/.clients: requirements-clients.txt | .venv/.requirements
 	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
+.venv/vision/.requirements: requirements-vision.txt | .venv/.requirements
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@
 
 # PyTorch's wheels lack its test files, which conda-forge's package has.

@@ -17,7 +17,7 @@ import pytest
 
 WORKER = int(name[2:]) if (name := os.environ.get("PYTEST_XDIST_WORKER")) else None
 PARTS = 8  # of `make test-full`
-UNDER_BOTH_SCHEDULES = ("ops", "test_compiler.py", "test_graphs.py", "test_mnist.py")
+UNDER_BOTH_SCHEDULES = ("ops", "vision", "test_compiler.py", "test_graphs.py", "test_mnist.py")
 UNDER_THE_GPU_SCHEDULE = ("test_oclgrind.py", "test_process_group.py")
 if WORKER is not None:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if WORKER == 1 else "cpu")
@@ -28,6 +28,7 @@ if WORKER and (INTEL_RUNTIME / "intel.icd").exists():
 os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
 
+collect_ignore = ["vision"]  # `make test-vision` runs it, in an environment that has torchvision
 pytest.register_assert_rewrite("helpers")
 
 import hypothesis  # noqa: E402

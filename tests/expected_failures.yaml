@@ -46,11 +46,6 @@ Matrix units take half-precision weights, so a few gradients miss the bound, as 
 
 # PyTorch's own test files, as "upstream file test".
 
-Nested tensors:
-  - upstream native_mha *_use_nt_True_*
-  - upstream nn TransformerEncoderLayer_empty
-  - upstream transformers with_nested_tensor_input
-
 A kernel finds the error, so it is raised at the next synchronisation:
   - upstream indexing trivial_fancy_out_of_bounds
   - upstream nn one_hot

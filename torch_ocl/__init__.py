@@ -27,6 +27,7 @@ from . import (
     _distributed,
     _ocl,
     _ops,  # noqa: F401
+    _vision,  # noqa: F401
     compat,  # noqa: F401
     shim,
 )

@@ -6,6 +6,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 
 #include "engines/attention_problem.h"
@@ -44,6 +45,26 @@ bool can_fuse(Tensor q, Tensor k, Tensor v, Tensor mask, double dropout, bool gr
          (attention_fits(width(q), width(v)) || only_decodes(q, k, v, dropout));
 }
 
+// Nested tensors of [batch, heads, tokens, width] are padded for the same kernels, in
+// torch_ocl/_ops/attention_nested.py. Only the tokens may vary.
+bool can_fuse_nested(Tensor q, Tensor k, Tensor v, double dropout, bool grouped) {
+  std::vector<at::Tensor> shapes;
+  for (const at::Tensor* tensor : {&q, &k, &v}) {
+    if (!tensor->is_nested() || tensor->layout() != at::kStrided || tensor->dim() != 4 ||
+        tensor->numel() == 0) {
+      return false;
+    }
+    at::Tensor sizes = tensor->_nested_tensor_size(), most = sizes.amax(0), least = sizes.amin(0);
+    auto high = most.accessor<int64_t, 1>(), low = least.accessor<int64_t, 1>();
+    if (high[0] != low[0] || high[2] != low[2]) return false;
+    shapes.push_back(at::empty({tensor->size(0), high[0], high[1], high[2]},
+                               at::dtype(tensor->scalar_type()).device(at::kMeta)));
+  }
+  return can_fuse(shapes[0], shapes[1], shapes[2], {}, dropout, grouped) &&
+         attention_fits(q.size(3), v.size(3)) &&
+         k._nested_tensor_size().select(1, 1).equal(v._nested_tensor_size().select(1, 1));
+}
+
 Attention describe(Tensor q, Tensor k, Tensor v, Tensor bias, double dropout, bool causal,
                    std::optional<double> scale) {
   TORCH_CHECK(can_fuse(q, k, v, {}, dropout, /*grouped=*/true),
@@ -72,8 +93,11 @@ int64_t _fused_sdp_choice(Tensor query, Tensor key, Tensor value, Optional mask,
               "No viable backend for scaled_dot_product_attention was found. sdpa_kernel() has "
               "turned them all off.");
   wanted &= std::ranges::none_of(std::array{query, key, value, or_undefined(mask)}, is_transformed);
-  bool fused = wanted && !(causal && or_undefined(mask).defined()) &&
-               can_fuse(query, key, value, or_undefined(mask), dropout, grouped);
+  bool fused =
+      wanted && !(causal && or_undefined(mask).defined()) &&
+      (query.is_nested()
+           ? !or_undefined(mask).defined() && can_fuse_nested(query, key, value, dropout, grouped)
+           : can_fuse(query, key, value, or_undefined(mask), dropout, grouped));
   return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 

@@ -90,7 +90,8 @@ def test_a_tensor_for_another_process_is_copied_with_a_warning():
 
 def test_a_nested_tensor_does_not_end_the_process():
     x = torch.ones(2, 3, device="ocl", requires_grad=True)
-    assert torch.nested.as_nested_tensor([x, x[:1]]).requires_grad
+    torch.nested.as_nested_tensor([x, x[:1]]).to_padded_tensor(0).sum().backward()
+    assert x.grad.tolist() == [[2, 2, 2], [1, 1, 1]]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.complex64])

@@ -13,6 +13,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from .. import _C
+from . import attention_nested  # noqa: F401
 
 _LIBRARY = torch.library.Library("aten", "IMPL")
 _KEYS = {"strided": "PrivateUse1", "coo": "SparsePrivateUse1", "compressed": "SparseCsrPrivateUse1"}

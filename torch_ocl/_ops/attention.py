@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .. import _ocl
 from ._engines import check, widened
 
 _PADDING_MASK = 1  # a mask_type: [batch, keys]
@@ -32,8 +33,30 @@ def _split_heads(x: Tensor, heads: int) -> Tensor:
 
 
 def _transform_bias_rescale_qkv(packed: Tensor, bias: Tensor, heads: int) -> tuple[Tensor, ...]:
-    query, key, value = (_split_heads(x, heads).contiguous() for x in (packed + bias).chunk(3, -1))
+    return scaled_heads(packed + bias, heads)
+
+
+def scaled_heads(packed: Tensor, heads: int) -> tuple[Tensor, ...]:
+    query, key, value = (_split_heads(x, heads).contiguous() for x in packed.chunk(3, -1))
     return query * query.size(-1) ** -0.5, key, value
+
+
+def attend(
+    parts: list[Tensor], heads: int, hidden: Tensor | None, with_weights: bool, average: bool
+) -> tuple[Tensor, Tensor | None]:
+    query, key, value = (_split_heads(part, heads) for part in parts)
+    weights = None
+    if with_weights:
+        scores = widened(query) @ widened(key).mT * query.size(-1) ** -0.5
+        scores = scores if hidden is None else scores.masked_fill_(hidden, -torch.inf)
+        weights = scores.softmax(-1).to(value.dtype)
+        mixed = weights @ value
+        weights = weights.mean(1) if average else weights
+    else:
+        mixed = F.scaled_dot_product_attention(
+            query, key, value, None if hidden is None else ~hidden
+        )
+    return mixed.transpose(1, 2).flatten(2), weights
 
 
 def _native_multi_head_attention(
@@ -52,25 +75,18 @@ def _native_multi_head_attention(
     mask_type: int | None,
 ) -> tuple[Tensor, Tensor | None]:
     parts = zip((query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True)
-    query, key, value = (_split_heads(F.linear(*part), heads) for part in parts)
     hidden = None if mask is None else _broadcastable(mask.bool(), mask_type, 4)
-    weights = None
-    if with_weights:
-        scores = widened(query) @ widened(key).mT * query.size(-1) ** -0.5
-        scores = scores if hidden is None else scores.masked_fill_(hidden, -torch.inf)
-        weights = scores.softmax(-1).to(value.dtype)
-        mixed = weights @ value
-        weights = weights.mean(1) if average else weights
-    else:
-        mixed = F.scaled_dot_product_attention(
-            query, key, value, None if hidden is None else ~hidden
-        )
-    return F.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
+    mixed, weights = attend([F.linear(*p) for p in parts], heads, hidden, with_weights, average)
+    return F.linear(mixed, out_weight, out_bias), weights
 
 
-def _nested_tensor_from_mask_left_aligned(_x: Tensor, _mask: Tensor) -> bool:
+def _nested_tensor_from_mask_left_aligned(x: Tensor, mask: Tensor) -> bool:
     """TransformerEncoder asks this before it packs a padded batch into a nested tensor.
 
-    The device has no nested tensors, and a no keeps the encoder on its dense path.
+    A capture cannot wait for the answer, and a no keeps the encoder on its dense path.
     """
-    return False
+    check(mask.dtype == torch.bool, f"Expected mask to be of ScalarType Bool, but got {mask.dtype}")
+    check(mask.dim() == 2, "Padding mask should be 2D")
+    check(x.dim() == 3, "Input should be a 3D tensor, N * L * D")
+    check(x.shape[:2] == mask.shape, "Mask size should match input size")
+    return not _ocl.is_current_stream_capturing() and not (mask[:, 1:] > mask[:, :-1]).any()

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     _inductor,
     _jpeg,
     _loading,
+    _nested,
     _optimizers,
     _profiler,
     _tensors,
