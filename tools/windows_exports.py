@@ -27,7 +27,7 @@ def _output(*command: str | Path, given: str | None = None) -> str:
 
 
 def _symbols(files: Iterable[Path], *flags: str) -> set[str]:
-    return set(_output("llvm-nm", "--just-symbol-name", *flags, *files).splitlines())
+    return set(_output("llvm-nm", "--just-symbol-name", *flags, *files).splitlines()) - {""}
 
 
 def _plain_name(declaration: str) -> str:
