@@ -5,8 +5,8 @@ from torch import linalg
 
 from torch_ocl import _C
 
-DTYPES = [torch.float32, torch.complex128]
-DTYPES += [pytest.param(d, marks=pytest.mark.slow) for d in (torch.float64, torch.complex64)]
+OTHERS = torch.float64, torch.complex64, torch.complex128
+DTYPES = [torch.float32, *(pytest.param(dtype, marks=pytest.mark.slow) for dtype in OTHERS)]
 
 
 @pytest.fixture(params=["whole", "by step"])
@@ -102,6 +102,7 @@ def test_a_real_matrix_has_real_or_conjugate_results():
     assert not vectors[:, reals].imag.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_gradients(dtype):
     def gradient(a):

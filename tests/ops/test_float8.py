@@ -52,9 +52,8 @@ def test_every_float32_with_few_or_many_low_bits(dtype):
     check_cast((high + torch.tensor([0, 1, 0x800, 0xFFF])).int().view(torch.float32), dtype)
 
 
-@pytest.mark.parametrize(
-    "dtype", [E4M3, *(pytest.param(d, marks=pytest.mark.slow) for d in FLOAT8S[1:])], ids=str
-)
+@pytest.mark.slow
+@each_format
 def test_the_other_dtypes(dtype):
     values = every_value(dtype)
     numbers = values[~values.isnan()]
@@ -74,6 +73,7 @@ def test_the_other_dtypes(dtype):
     check_cast(torch.cat([points, points * (1 + 2**-40)]), dtype)
 
 
+@pytest.mark.slow
 def test_float64_on_a_device_without_it():
     code = """
         x = torch.tensor([0.3, -17, 1e-9, 500], dtype=torch.float64)
@@ -172,6 +172,7 @@ def compile_whole(recwarn):
     assert not [w for w in recwarn if "cannot generate" in str(w.message)]
 
 
+@pytest.mark.slow
 def test_compiled_casts_are_exact(compile_whole):
     def casts(wide, narrow):
         return [x.to(d) for x, d in zip(wide, FLOAT8S, strict=True)] + [x.float() for x in narrow]
@@ -194,6 +195,7 @@ def test_casts_fuse_and_still_round(compile_whole):
     assert count_launches(lambda: function(*on_device)) == 1
 
 
+@pytest.mark.slow
 def test_compiled_moves_and_reductions(compile_whole):
     def function(table, places):
         rows = F.pad(table[places], (1, 2), value=0.3)
@@ -264,6 +266,7 @@ def test_scaled_mm_by_recipe():
     assert "BlockWise1x128" in message_of(Exception, F.scaled_mm, *given)
 
 
+@pytest.mark.slow
 def test_a_compiled_scaled_product(compile_whole):
     def linear(x, weight, scale):
         own = x.abs().amax(1, keepdim=True).log2().ceil().exp2() / 256

@@ -101,6 +101,7 @@ def test_moving_copying_saving_and_printing(quantize):
     assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu").equal(want)
 
 
+@pytest.mark.slow
 def test_on_a_device_without_float64():
     code = """
         x, zeros = torch.tensor([[0.3, 9], [-1, 2.6]]).to("ocl"), torch.tensor([0, 1]).to("ocl")
