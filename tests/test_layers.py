@@ -92,7 +92,7 @@ FAMILIES = yaml.safe_load(table.text(ROOT))
     [("backend/ops", "layout normalization table wrappers"), ("torch_ocl/_ops", "")],
 )
 def test_each_file_has_its_familys_stem(folder, shared):
-    stems = {path.stem for path in (ROOT / folder).glob("[a-z]*.*")}
+    stems = {path.stem.removeprefix("table_") for path in (ROOT / folder).glob("[a-z]*.*")}
     others = {s for s in stems if not any(f"{s}_".startswith(f"{family}_") for family in FAMILIES)}
     assert others == set(shared.split())
 

@@ -1,6 +1,6 @@
 float8:
   cpp: [any_device: [_scaled_mm, _scaled_mm.out]]
-  python: [composed optional: [_scaled_mm_v2, _scaled_mm_v2.out]]
+  python: [composed optional: [_scaled_mm_v2], composed sees_out: [_scaled_mm_v2.out]]
 
 eig:
   borrowed: [linalg_eig, linalg_eig.out, _linalg_eigvals, linalg_eigvals.out]

@@ -261,6 +261,9 @@ def test_scaled_mm_by_recipe():
         left, right = (x.to("ocl") for x in scales)
         got = F.scaled_mm(a.to("ocl"), b.to("ocl"), left, kind, right, kind)
         assert_matches(got, scaled(a, b, *scales), torch.bfloat16)
+    out, recipe = torch.empty(0, device="ocl"), ([kind.value], [])
+    given = a.to("ocl"), b.to("ocl"), [left], *recipe, [right], *recipe, None, None
+    assert_matches(torch._scaled_mm_v2(*given, out=out), scaled(a, b, *scales), torch.float32)
     blocks = F.ScalingType.BlockWise1x128
     given = a.to("ocl"), b.to("ocl"), left, blocks, right, blocks
     assert "BlockWise1x128" in message_of(Exception, F.scaled_mm, *given)

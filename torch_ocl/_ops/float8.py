@@ -49,6 +49,7 @@ def _scaled_mm_v2(
     dtype: torch.dtype | None,
     summed: list[int],
     _fast: bool,
+    out: Tensor | None = None,
 ) -> Tensor:
     check(
         a.dim() == b.dim() == 2,
@@ -69,4 +70,6 @@ def _scaled_mm_v2(
     )
     left = _scale("a", scales_a, recipes_a, swizzles_a, [a.size(0), 1])
     right = _scale("b", scales_b, recipes_b, swizzles_b, [1, b.size(1)])
+    if dtype is None and out is not None:
+        dtype = out.dtype
     return torch._scaled_mm(a, b, left, right, bias, None, dtype)
