@@ -67,6 +67,7 @@ The test takes a device that is not CUDA for the CPU, or the reverse:
 
 The test expects another backend's answer where PyTorch leaves it open:
   - upstream binary_ufuncs fmod_remainder_by_zero_integral_*
+  - upstream linalg eig_compare_backends_float32  # the sign of an eigenvector
   - upstream sort_and_select unique_dim  # the place of NaN
 
 PyTorch's autograd makes group norm's input contiguous, as it does for CUDA:

@@ -31,8 +31,8 @@ at::Tensor spread(const char* name, Tensor scale, List for_each_line, Tensor out
   return (scale.numel() == 1 ? scale.to(out.device()).view({1, 1}) : scale).expand(out.sizes());
 }
 
-// A product of few rows is bound by reading b, so it reads float8. Any other is bound by arithmetic,
-// and takes bfloat16, which holds every float8 value and has the matrix units.
+// A product of few rows is bound by reading b, so it reads float8. Any other is bound by
+// arithmetic, and takes bfloat16, which holds every float8 value and has the matrix units.
 at::ScalarType type_to_multiply(Tensor a, Tensor b) {
   bool few = gemm::has_few_rows(a.size(0), b.size(1), a.size(1));
   return few && a.dtype() == b.dtype() ? a.scalar_type() : at::kBFloat16;

@@ -235,6 +235,14 @@ def test_scaled_products(m, k, n, right):
             assert_matches(got, scaled(a, b, *scales) + bias, torch.float32)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("m, n", [(9, 8200), (8200, 9)])
+def test_a_large_product_goes_in_parts(m, n):
+    given = *operands(m, 4096, n), random(m, 1), random(1, n), random(n)
+    got = torch._scaled_mm(*map(to_device, given), out_dtype=torch.float32)
+    assert_matches(got, scaled(*given[:4]) + given[4], torch.float32)
+
+
 def test_sums_beyond_the_result_are_scaled_first():
     a = torch.full((16, 64), 448.0, device="ocl").to(E4M3)
     scale = torch.tensor(2.0**-8)  # a single number may stay on the CPU
