@@ -78,7 +78,7 @@ at::Generator new_generator(c10::DeviceIndex index) {
 }
 
 const at::Generator& default_generator(c10::DeviceIndex index) {
-  index = device_or_current(index).index;
+  if (index < 0 || started()) index = device_or_current(index).index;
   std::lock_guard lock(defaults().mutex);
   at::Generator& generator = defaults().generators[index];
   if (!generator.defined()) {

@@ -83,7 +83,8 @@ PYBIND11_MODULE(_C, module) {
   });
 
   module.def("default_generator", [](int index) {
-    ocl::device(index);
+    // A generator needs no driver, and libraries save its state in programs for the CPU too.
+    if (index < 0 || index >= ocl::device_counts().listed) ocl::device(index);
     return py::reinterpret_steal<py::object>(THPGenerator_Wrap(ocl::default_generator(index)));
   });
   module.def("seed_all", ocl::seed_default_generators);

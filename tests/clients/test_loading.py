@@ -178,6 +178,14 @@ def test_generation_in_batches(name, cache):
         assert got == want[:, 8:].tolist()
 
 
+def test_flex_attention_in_a_model(name):
+    model = small.language_model()
+    want = small.logits(model)
+    model.to(name).set_attn_implementation("flex_attention")
+    assert model.config._attn_implementation == "flex_attention"
+    assert_matches(small.logits(model), want)
+
+
 @pytest.mark.parametrize("way", ["to", "device_map", "model offload", "sequential offload"])
 def test_a_diffusers_pipeline(name, way, tmp_path):
     from diffusers import DiffusionPipeline

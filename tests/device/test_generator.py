@@ -61,3 +61,15 @@ def test_each_device_has_its_own(second_device):
 def test_a_cpu_generator_is_refused():
     with pytest.raises(RuntimeError, match="'ocl' device type for generator but found 'cpu'"):
         draw(generator=torch.Generator())
+
+
+def test_saving_and_restoring_the_state_starts_no_driver():
+    code = """
+        torch.manual_seed(3)
+        state = torch.ocl.get_rng_state()
+        torch.ocl.manual_seed(4)
+        torch.ocl.set_rng_state(state)
+        print(torch_ocl._C.started(), torch.rand(2, device="ocl").tolist())
+    """
+    torch.manual_seed(3)
+    assert run_code(code) == f"False {torch.rand(2, device='ocl').tolist()}\n"

@@ -1,5 +1,7 @@
 """Device memory in profiles, and torch.autograd.profiler."""
 
+import re
+
 import pytest
 import torch
 from helpers import python
@@ -35,4 +37,6 @@ with torch.autograd.profiler.profile(use_device="{name}", profile_memory=True) a
 print(add.device_time_total > 0, add.device_memory_usage)
 """
     done = python("-c", code, TORCH_OCL_SHIM=int(name == "cuda"))
-    assert (done.stdout, done.stderr) == ("True 512\n", "")
+    assert done.stdout == "True 512\n"
+    # Kineto prints these two lines for any profile, on the CPU too.
+    assert not re.sub(r".*\] profiler_(start|stop)\n", "", done.stderr)

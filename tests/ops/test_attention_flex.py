@@ -3,6 +3,7 @@
 import pytest
 import torch
 from helpers import assert_matches, count_launches, random, run_code
+from torch._inductor.utils import run_and_get_code
 from torch.nn.attention.flex_attention import (
     AuxRequest,
     BlockMask,
@@ -10,6 +11,7 @@ from torch.nn.attention.flex_attention import (
     flex_attention,
 )
 
+from torch_ocl import shim
 from torch_ocl._compiler import flex_tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without")
@@ -255,16 +257,18 @@ def test_only_tiles_that_are_alike_share_a_bias(make_score, mask_mod):
 
 
 @slow
-def test_compiled_code_loads_from_the_cache(tmp_path):
-    code = """
-        from torch.nn.attention.flex_attention import flex_attention
+def test_generated_code_runs_in_another_process(tmp_path):
+    """Inductor's cache relies on that."""
+    x = torch.linspace(0, 1, 640, device="ocl").view(1, 1, 40, 16)
+    attend = torch.compile(lambda x: flex_attention(x, x, x, lambda score, b, h, i, j: score * 2))
+    (tmp_path / "generated.py").write_text(run_and_get_code(attend, x)[1][0])
+    code = f"""
+        import runpy, torch._inductor.compile_fx
         x = torch.linspace(0, 1, 640, device="ocl").view(1, 1, 40, 16)
-        out = torch.compile(flex_attention)(x, x, x, lambda score, b, h, i, j: score * 2)
-        want = torch.nn.functional.scaled_dot_product_attention(x, x, x, scale=0.5)
-        print(out.allclose(want), torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"])
+        [out] = runpy.run_path("{tmp_path}/generated.py")["call"]([x])
+        print(out.allclose(torch.nn.functional.scaled_dot_product_attention(x, x, x, scale=0.5)))
     """
-    runs = [run_code(code, TORCHINDUCTOR_CACHE_DIR=tmp_path) for _ in range(2)]
-    assert runs == ["True 0\n", "True 1\n"]
+    assert run_code(code) == "True\n"
 
 
 @slow
@@ -276,3 +280,36 @@ def test_a_script_for_the_cpu_gets_its_mask_there():
             torch.ocl.init()
     """
     assert run_code(code) == "cpu\nocl:0\n"
+
+
+@slow
+@BOTH_WAYS
+def test_one_query_and_a_narrower_value(compiled):
+    query, key, value = operands(queries=1)
+    check_mods(
+        compiled, [query, key, value[..., :8]], make_mask=lambda _: lambda b, h, i, j: j > 70
+    )
+
+
+@slow
+@BOTH_WAYS
+def test_a_script_for_cuda(compiled, request):
+    shim.enable()
+    request.addfinalizer(shim.disable)
+    attend, x = torch.compile(flex_attention) if compiled else flex_attention, random(1, 2, 200, 16)
+    mask = create_block_mask(window, None, None, 200, 200, device="cuda")
+    compare(
+        lambda x: attend(x.cuda(), x, x, block_mask=mask),
+        lambda x: defined(x, x, x, mask_mod=window)[0],
+        [x],
+    )
+
+
+@slow
+def test_cond_under_autocast():
+    x = random(4, 4)
+    with torch.autocast("ocl"):
+        got = torch.cond(
+            x.to("ocl").sum() > 99, lambda x: x.sin(), lambda x: x.cos(), (x.to("ocl"),)
+        )
+    assert_matches(got, x.cos())

@@ -1,16 +1,14 @@
-import io
-import json
-import pickle
-
-import yaml
-
 """Every way of naming a CUDA device."""
 
 import concurrent.futures
+import io
+import json
+import pickle
 import zipfile
 
 import pytest
 import torch
+import yaml
 from helpers import message_of, python, run_code
 from torch import nn, zeros
 

@@ -91,9 +91,8 @@ class Attention:
                     tile, is_causal, out[rows], logsumexp[rows] * _LN2, grad[rows]
                 )
             else:
-                shift = (out[rows].to(precise) * grad[rows]).sum(-1)
-                shift = shift if extra is None else shift - extra[rows] / _LN2
-                parts = self._gradients(tile, joint, grad[rows], shift[..., None])
+                of_sums = None if extra is None else extra[rows][..., None] / _LN2
+                parts = self._gradients(tile, joint, grad[rows], of_sums)
             of_query[rows] = parts[0]
             places = [total[:, :, tile.keys] for total in totals[:2]] + totals[2:]
             for place, part in zip(places, parts[1:], strict=True):
@@ -190,14 +189,19 @@ class Attention:
         # The largest score adds 1, so only a query that sees nothing is clamped.
         return weights, weights.sum(-1, keepdim=True).clamp_(min=1), top
 
-    def _gradients(self, tile: Tile, joint: Mod, grad: Tensor, shift: Tensor) -> Sequence[Tensor]:
+    def _gradients(
+        self, tile: Tile, joint: Mod, grad: Tensor, of_logsumexp: Tensor | None
+    ) -> Sequence[Tensor]:
         query, key, value = self._operands(tile)
         positions = self._positions(tile)
         visible = self._visible(positions)
         scores = self._times(query, key.mT).mul_(self.scale)
         weights, total, _ = self._weights(scores, positions, visible)
         of_value = self._by_key_head(weights.div_(total)).mT @ self._by_key_head(grad)
-        weights.mul_(self._times(grad, value.mT).sub_(shift))
+        slopes = self._times(grad, value.mT)
+        mean = torch.linalg.vecdot(weights, slopes)[..., None]
+        weights.mul_(slopes.sub_(mean if of_logsumexp is None else mean - of_logsumexp))
+        del slopes
         of_scores, *of_captured = joint.gradients(scores, positions, weights)
         of_scores = torch.where(visible, of_scores, 0).to(scores.dtype).mul_(self.scale)
         of_key = self._by_key_head(of_scores).mT @ self._by_key_head(query)

@@ -1,6 +1,6 @@
 """flex_attention in compiled code, where it is one operator each way.
 
-An operator takes no function, and compiled code must load from Inductor's cache in another process.
+An operator takes no function, and Inductor's cache may load compiled code in another process.
 So `score_mod` and `mask_mod` travel as pickled graphs.
 """
 

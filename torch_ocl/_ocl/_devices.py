@@ -30,15 +30,20 @@ class DeviceProperties:
     schedule: str
 
 
-def index_of(device: Device) -> int:
-    """The index of a device that exists; the current one's for None or a bare "ocl"."""
+def named_index(device: Device) -> int:
+    """The current device's for None or a bare "ocl". It does not start OpenCL."""
     if isinstance(device, str):
         device = torch.device(device)
     if isinstance(device, torch.device):
         if device.type != "ocl":
             raise ValueError(f"Expected an ocl device, but got: {device}")
         device = device.index
-    index = current_device() if device is None else device
+    return current_device() if device is None else device
+
+
+def index_of(device: Device) -> int:
+    """The index of a device that exists."""
+    index = named_index(device)
     _C.check_device(index)
     return index
 

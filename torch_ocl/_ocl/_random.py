@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import torch
 
 from .. import _C
-from ._devices import Device, index_of, is_available
+from ._devices import Device, is_available, named_index
 
 
 def _generator(device: Device = None) -> torch.Generator:
-    return _C.default_generator(index_of(device))
+    return _C.default_generator(named_index(device))
 
 
 def manual_seed(seed: int) -> None:

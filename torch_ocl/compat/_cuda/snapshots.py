@@ -42,7 +42,12 @@ def _record(
     _compile_context: bool = False,
     _annotations: bool = False,
     skip_actions: Sequence[str] = (),
+    of_pinned_memory: bool = False,
+    of_devices: bool = True,
 ) -> None:
+    if enabled and of_pinned_memory:
+        raise NotImplementedError("torch-ocl keeps no history of pinned host memory")
+    enabled = enabled if of_devices else None
     _check("enabled", enabled, (None, "state", "all"))
     _check("context", context, _CONTEXTS)
     _check("stacks", stacks, ("python", "all"))
