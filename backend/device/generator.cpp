@@ -78,11 +78,13 @@ at::Generator new_generator(c10::DeviceIndex index) {
 }
 
 const at::Generator& default_generator(c10::DeviceIndex index) {
-  if (index < 0 || started()) index = device_or_current(index).index;
+  // It needs no driver, and libraries save its state in programs for the CPU too.
+  bool is_listed = index >= 0 && index < device_counts().listed;
+  if (started() || !is_listed) index = device_or_current(index).index;
   std::lock_guard lock(defaults().mutex);
   at::Generator& generator = defaults().generators[index];
   if (!generator.defined()) {
-    generator = new_generator(index);
+    generator = at::make_generator<PhiloxGenerator>(index);
     generator.set_current_seed(defaults().seed);
   }
   return generator;

@@ -83,8 +83,7 @@ PYBIND11_MODULE(_C, module) {
   });
 
   module.def("default_generator", [](int index) {
-    // A generator needs no driver, and libraries save its state in programs for the CPU too.
-    if (index < 0 || index >= ocl::device_counts().listed) ocl::device(index);
+    if (index < 0 || index >= ocl::device_counts().listed) ocl::device(index);  // raises
     return py::reinterpret_steal<py::object>(THPGenerator_Wrap(ocl::default_generator(index)));
   });
   module.def("seed_all", ocl::seed_default_generators);

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from expecttest import assert_expected_inline
-from helpers import message_of
+from helpers import message_of, run_code
 
 # Format version 1, for seed 7 after two calls. Every later release must read these bytes.
 STATE_1 = (

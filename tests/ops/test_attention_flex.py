@@ -306,6 +306,21 @@ def test_a_script_for_cuda(compiled, request):
 
 
 @slow
+def test_a_compiled_mask_on_the_default_device():
+    torch.ocl.init()
+    got = torch.compile(create_block_mask, fullgraph=True)(window, None, None, 300, 300)
+    assert_matches(
+        got.to_dense(), create_block_mask(window, None, None, 300, 300, "cpu").to_dense()
+    )
+
+
+def test_cudas_flash_backend_is_refused():
+    x = random(1, 1, 8, 16).to("ocl")
+    with pytest.raises(ValueError, match='BACKEND="FLASH" needs CUDA'):
+        flex_attention(x, x, x, kernel_options={"BACKEND": "FLASH"})
+
+
+@slow
 def test_cond_under_autocast():
     x = random(4, 4)
     with torch.autocast("ocl"):

@@ -27,6 +27,19 @@ def _admit(validate: Function) -> Function:
     return validate_others
 
 
+@patch("torch.nn.attention.flex_attention:_apply_kernel_options")
+def _refuse_flash(complete: Function) -> Function:
+    """With `BACKEND="FLASH"` it would misread the device's logsumexp, which is in base 2."""
+
+    def checked(query: Tensor, *others: Any, **named: Any) -> Any:
+        options = complete(query, *others, **named)
+        if query.device.type == "ocl" and options.get("BACKEND") == "FLASH":
+            raise ValueError('flex_attention: BACKEND="FLASH" needs CUDA. Leave that option out.')
+        return options
+
+    return checked
+
+
 @patch("torch.nn.attention.flex_attention:create_mask")
 @patch("torch.nn.attention.flex_attention:create_block_mask")
 def _only_if_in_use(create: Function) -> Function:
