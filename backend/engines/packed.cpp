@@ -14,7 +14,8 @@ namespace {
 constexpr int64_t kMostRows = 32;
 constexpr int64_t kUnpackedBytes = 16 << 20;
 constexpr int64_t kGpuItemsPerCore = 2048;
-constexpr int64_t kColumns = 4, kLine = 128;  // as in the kernels
+// As in the kernels.
+constexpr int64_t kGpuColumns = 4, kCpuColumns = 8, kLine = 128, kArrangedLine = kLine + 16;
 
 // Contiguous, and starting on a multiple of so many bytes.
 at::Tensor dense(const at::Tensor& tensor, int64_t alignment = 1) {
@@ -37,7 +38,7 @@ void make_dense(PackedWeight& weight) {
     weight.levels = words;
   }
   bool has_pairs = weight.format == PackedWeight::int4;
-  weight.scales = dense(weight.scales, has_pairs ? 2 * kColumns * weight.scales.itemsize() : 1);
+  weight.scales = dense(weight.scales, has_pairs ? 2 * kGpuColumns * weight.scales.itemsize() : 1);
   for (at::Tensor* part : {&weight.values, &weight.scale_levels, &weight.scale_values})
     *part = dense(*part);
 }
@@ -107,11 +108,12 @@ void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& we
   int32_t rows = x.size(0);
   int64_t tile = rows == 1 || (!variant.cpu_schedule && variant.device.group_size < 4) ? 1 : 4;
   Extent row_tiles = ceil_div(rows, tile);
-  int32_t tiles = to_int32(row_tiles.size * ceil_div(weight.width, kColumns));
+  int64_t columns = variant.cpu_schedule ? kCpuColumns : kGpuColumns;
+  int32_t tiles = to_int32(row_tiles.size * ceil_div(weight.width, columns));
   if (variant.cpu_schedule) {
     variant.lanes = 16;
     int32_t lines = ceil_div(weight.depth, kLine);
-    at::Tensor arranged = x.new_empty({rows, lines * kLine}, at::kFloat);
+    at::Tensor arranged = x.new_empty({rows, lines * kArrangedLine}, at::kFloat);
     variant.launch(files(weight, "cpu"), "arrange", rows, arranged, x, to_int32(weight.depth),
                    lines);
     launch(variant.set("ROWS", tile), weight, "cpu", "few_rows", tiles, out, arranged, bias, rows,
@@ -132,19 +134,24 @@ void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& we
   });
 }
 
+bool reads_directly(const at::Tensor& x, const PackedWeight& weight) {
+  bool on_cpu = on_cpu_schedule(), in_pieces = weight.depth % levels_in_piece(weight) == 0;
+  if (x.size(0) > kMostRows || x.numel() > INT32_MAX / 2) return false;
+  if (on_cpu && weight.depth < kLine) return false;
+  if (weight.format != PackedWeight::int8) return in_pieces;
+  // These are unpacked whatever their strides and dtypes, with no copy of the whole weight.
+  return weight.levels.is_contiguous() && element_address(weight.levels) % 16 == 0 &&
+         (on_cpu || in_pieces) && x.scalar_type() != at::kDouble &&
+         weight.scales.scalar_type() != at::kDouble;
+}
+
 }  // namespace
 
 at::Tensor multiply_packed(const at::Tensor& x, PackedWeight weight, const at::Tensor& bias) {
   at::Tensor out = x.new_empty({x.size(0), weight.width});
   if (out.numel() == 0) return out;
   if (weight.depth == 0) return bias.defined() ? out.copy_(bias) : out.zero_();
-  bool is_direct = x.size(0) <= kMostRows && x.numel() <= INT32_MAX - kLine &&
-                   weight.depth % levels_in_piece(weight) == 0;
-  if (weight.format == PackedWeight::int8) {
-    // These are unpacked whatever their strides and dtypes, with no copy of the whole weight.
-    is_direct &= weight.levels.is_contiguous() && element_address(weight.levels) % 16 == 0 &&
-                 x.scalar_type() != at::kDouble && weight.scales.scalar_type() != at::kDouble;
-  }
+  bool is_direct = reads_directly(x, weight);
   if (is_direct || weight.format != PackedWeight::int8) make_dense(weight);
   is_direct ? few_rows(out, dense(x, 16), weight, dense(bias)) : many_rows(out, x, weight, bias);
   return out;

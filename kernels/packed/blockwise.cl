@@ -17,9 +17,17 @@ ENTRY dequantize(OUT(T, out), IN(u8, levels), IN(f32, scales), IN(f32, values), 
 enum { ADAM, ADEMAMIX, MOMENTUM, LION, RMSPROP, ADAGRAD };
 #define STATES (RULE == ADEMAMIX ? 3 : RULE == ADAM ? 2 : 1)
 #define SHARE (BLOCK / GROUP)
+#define AT(i) (i * GROUP + team.member)
+// A GPU keeps a share in registers. A CPU's is a whole block, which takes minutes to compile
+// unrolled.
+#if SHARE <= 8
+#define EACH_OWN(i) EACH(i, SHARE)
+#else
+#define EACH_OWN(i) _Pragma("nounroll") for (int i = 0; i < SHARE; ++i)
+#endif
 
 // The second state, which is never negative, has a table of its own.
-#define TABLE(s) (tables + (s == 1) * 256)
+#define TABLE(s) (tables + (QUANTIZED && s == 1) * 256)
 #define OF_STATE(s, name) \
   (s == 0 ? name##0 + name##0_offset : s == 1 ? name##1 + name##1_offset : name##2 + name##2_offset)
 
@@ -28,6 +36,25 @@ INLINE int nearest_level(local const float* table, float x) {
   EACH(bit, 8) below += table[below + (128 >> bit)] <= x ? 128 >> bit : 0;
   int above = min(below + 1, 255);
   return x > (table[below] + table[above]) * 0.5f ? above : below;
+}
+
+// Stores a block of one state, of which each member has a share.
+TOGETHER void keep_state(Team team, const float share[SHARE], int length, global BITS(STATE) * to,
+                         global float* scale, local const float* table) {
+#if QUANTIZED
+  float largest = 0;
+  EACH_OWN(i) largest = fmax(largest, fabs(share[i]));
+  largest = team_max(team, largest);
+  if (team.member == 0) *scale = largest;
+  EACH_OWN(i) {
+    int level = nearest_level(table, largest > 0 ? share[i] / largest : 0);
+    if (AT(i) < length) to[AT(i)] = level;
+  }
+#else
+  EACH_OWN(i) {
+    if (AT(i) < length) to[AT(i)] = share[i];
+  }
+#endif
 }
 
 // A work-group takes an optimizer's step for one block of a parameter. The states are float32, or
@@ -42,8 +69,6 @@ ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, 
   long start = team.row * BLOCK;
   int length = min(count - start, (long)BLOCK);
   parameter += parameter_offset + start, gradient += gradient_offset + start;
-#define AT(i) (i * GROUP + team.member)
-#define EACH_OWN(i) _Pragma("unroll 8") for (int i = 0; i < SHARE; ++i)
   BITS(T) old[SHARE], given[SHARE];
   BITS(STATE) stored[STATES][SHARE];
   EACH_OWN(i) {
@@ -52,8 +77,8 @@ ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, 
     EACH(s, STATES) stored[s][i] = OF_STATE(s, state)[start + at];
   }
   float states[3][SHARE];
+  local float tables[QUANTIZED ? 512 : 1];
 #if QUANTIZED
-  local float tables[512];
   float scales[STATES];
   EACH(s, STATES) scales[s] = OF_STATE(s, scales)[team.row];
   for (int i = team.member; i < 256; i += GROUP) {
@@ -95,22 +120,13 @@ ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, 
     EACH(s, STATES) states[s][i] = is_skipped ? was[s] : is_reset ? 0 : now[s];
   }
 
-  EACH(s, STATES) {
-    global BITS(STATE)* to = OF_STATE(s, state) + start;
-#if QUANTIZED
-    float largest = 0;
-    EACH_OWN(i) largest = fmax(largest, fabs(states[s][i]));
-    largest = team_max(team, largest);
-    if (team.member == 0) OF_STATE(s, scales)[team.row] = largest;
-    EACH_OWN(i) {
-      int level = nearest_level(TABLE(s), largest > 0 ? states[s][i] / largest : 0);
-      if (AT(i) < length) to[AT(i)] = level;
-    }
-#else
-    EACH_OWN(i) {
-      if (AT(i) < length) to[AT(i)] = states[s][i];
-    }
-#endif
-  }
+  // Mesa would not unroll a loop over the states, which holds the team's own.
+#define KEEP(s)                                                                                   \
+  if (s < STATES)                                                                                 \
+  keep_state(team, states[s], length, OF_STATE(s, state) + start, OF_STATE(s, scales) + team.row, \
+             TABLE(s))
+  KEEP(0);
+  KEEP(1);
+  KEEP(2);
 }
 #endif

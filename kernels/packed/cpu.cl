@@ -1,77 +1,98 @@
 // A few rows of x times a packed weight, under the cpu schedule.
 //
 // A line is 128 levels of a column, which are decoded in eight steps of 16 lanes. Rather than put
-// them in order, x is put in theirs. The format gives:
-//   load_line(), decode_line()   Past the column's end, they repeat some of its levels.
+// them in order, x is put in theirs. The last line ends where the column does, so it may overlap
+// the one before. The format gives:
+//   load_line(), decode_line()
 //   PLACE(step, lane)            Which of the line's levels that is.
 //   BY_QUARTER                   A swizzle that gives each lane the quarter of the line that it is
-//   in. load_scales()
+//   in. UNIT(step)                   What a decoded 1 stands for in that step. load_scales(), or
+//   scale_at() with a table, and fetch_ahead()
 #include "common/team.cl"
 
+#define SPANS (128 / SPAN)
+#define LINE_START(line) min(128 * (line), depth - 128)
+// A line of x is followed by the total of each span.
+#define ARRANGED (128 + 16)
+
 #ifdef KERNEL_arrange
-// A work-item puts one row in that order, and fills its last line with zeros.
+// A work-item puts one row in that order, with zeros for the overlap.
 ENTRY arrange(OUT(MATH, arranged), IN(T, x), int depth, int lines) {
   long row = get_global_id(0);
-  x += x_offset + row * depth, arranged += arranged_offset + row * lines * 128;
-  for (int line = 0; line < lines; ++line) {
+  x += x_offset + row * depth, arranged += arranged_offset + row * lines * ARRANGED;
+  for (int line = 0; line < lines; ++line, arranged += ARRANGED) {
     float given[128];
-    for (int i = 0, k = 128 * line; i < 128; i += LANES)
-      STORE_LANES(k + i < depth ? LOAD(T, x + k + i) : (vec)0, given + i);
-    for (uint i = 0; i < 128; ++i) arranged[128L * line + i] = given[PLACE(i / 16, i % 16)];
+    int k = LINE_START(line);
+    EACH(span, SPANS) {
+      vec total = 0;
+      for (int i = span * SPAN; i < (span + 1) * SPAN; i += LANES) {
+        vec part = k + i + IOTA >= 128 * line ? LOAD(T, x + k + i) : (vec)0;
+        STORE_LANES(part, given + i);
+        total += part;
+      }
+      arranged[128 + span] = lane_sum(total);
+    }
+    EACH(i, 128) arranged[i] = given[PLACE(i / 16, i % 16)] * UNIT(i / 16);
   }
 }
 #endif
 
 #ifdef KERNEL_few_rows
-// Column j's member of the Scales of each quarter, for each lane.
-#define OF_QUARTER(i, member, j) LANE(float, scales[i * 32 / SPAN].member, j)
-#define OF_LANES(member, j)                                                               \
-  ((float4)(OF_QUARTER(0, member, j), OF_QUARTER(1, member, j), OF_QUARTER(2, member, j), \
-            OF_QUARTER(3, member, j)))                                                    \
-      .BY_QUARTER
+// One row's sum has two chains, since a multiply-add must wait for the one before.
+#define CHAINS (ROWS == 1 ? 2 : 1)
+// A table's scales are read one at a time, while the look-ups keep the vector units busy.
+#if HAS_TABLE
+#define FACTOR(quarter) scale_at(weight, START_OF(COLUMN(n + j)) + k + quarter * 32 / SPAN * SPAN)
+#else
+#define FACTOR(quarter) factors[quarter * 32 / SPAN][j]
+#endif
 
-// A work-item multiplies ROWS rows by four columns. Rows past the last repeat it.
+// A work-item multiplies ROWS rows by eight columns. Rows past the last repeat it.
 ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(MATH, x), IN(T, bias), int rows, Extent row_tiles,
                int lines) {
   OPEN_WEIGHT;
   OPEN_TABLE;
   uint tile = get_global_id(0);
   int first_row = peel(&tile, row_tiles) * ROWS, n = tile * COLUMNS;
-  vec sums[ROWS][COLUMNS];
+  vec sums[COLUMNS][ROWS];
+  Columns totals[ROWS];
   global const float* row[ROWS];
   EACH(r, ROWS) {
-    row[r] = x + x_offset + (long)min(first_row + r, rows - 1) * lines * 128;
-    EACH(j, COLUMNS) sums[r][j] = 0;
+    row[r] = x + x_offset + (long)min(first_row + r, rows - 1) * lines * ARRANGED;
+    totals[r] = 0;
+    EACH(j, COLUMNS) sums[j][r] = 0;
   }
-  for (int k = 0; k < depth; k += 128) {
-    Scales scales[128 / SPAN];
-    EACH(i, 128 / SPAN) scales[i] = load_scales(weight, n, min(k + i * SPAN, depth - 1));
-    vec totals[ROWS];
-    EACH(r, ROWS) {
-      totals[r] = 0;
-      EACH(step, 8 * HAS_ZEROS) totals[r] += vload16(step, row[r] + k);
+  for (int line = 0; line < lines; ++line) {
+    int k = LINE_START(line);
+    float factors[SPANS][COLUMNS];
+    EACH(span, SPANS * !HAS_TABLE) {
+      Scales scales = load_scales(weight, n, k + span * SPAN);
+      vstore8(scales.factors, 0, factors[span]);
+      EACH(r, ROWS * HAS_ZEROS) totals[r] += scales.zeros * row[r][128 + span];
     }
-    EACH(j, COLUMNS) {
-      Line line = load_line(weight, COLUMN(n + j), k);
-      vec dots[ROWS];
+    fetch_ahead(weight, n, k);
+    _Pragma("nounroll") for (int j = 0; j < COLUMNS; ++j) {
+      Line levels = load_line(weight, COLUMN(n + j), k);
+      vec dots[ROWS][CHAINS];
       EACH(step, 8) {
-        vec levels = decode_line(line, step, table);
+        vec decoded = decode_line(levels, step, table);
         EACH(r, ROWS) {
-          vec given = vload16(step, row[r] + k);
-          dots[r] = step ? dots[r] + given * levels : given * levels;
+          vec given = vload16(step, row[r]), *dot = &dots[r][step % CHAINS];
+          *dot = step < CHAINS ? given * decoded : given * decoded + *dot;
         }
       }
+      vec factor = (float4)(FACTOR(0), FACTOR(1), FACTOR(2), FACTOR(3)).BY_QUARTER;
       EACH(r, ROWS) {
-        sums[r][j] += dots[r] * OF_LANES(factors, j);
-        if (HAS_ZEROS) sums[r][j] += totals[r] * OF_LANES(zeros, j);
+        vec dot = CHAINS > 1 ? dots[r][0] + dots[r][CHAINS - 1] : dots[r][0];
+        sums[j][r] += SCALES_COLUMNS ? dot : dot * factor;
       }
     }
+    EACH(r, ROWS) row[r] += ARRANGED;
   }
-  EACH(r, ROWS) {
-    if (first_row + r >= rows) continue;
-    float4 totals = (float4)(lane_sum(sums[r][0]), lane_sum(sums[r][1]), lane_sum(sums[r][2]),
-                             lane_sum(sums[r][3]));
-    finish(weight, out + out_offset + (long)(first_row + r) * width, bias, bias_offset, n, totals);
+  _Pragma("nounroll") for (int r = 0; r < ROWS && first_row + r < rows; ++r) {
+    EACH(j, COLUMNS) LANE(float, totals[r], j) += lane_sum(sums[j][r]);
+    global BITS(T)* to = out + out_offset + (long)(first_row + r) * width;
+    finish(weight, to, bias, bias_offset, n, totals[r]);
   }
 }
 #endif

@@ -33,10 +33,10 @@ INLINE float8 unpack_eight(Weight weight, Table table, int first_column, uint i,
 #else
 // The zeros also take the 8 off the levels.
 INLINE Scales load_scales(Weight weight, int n, int k) {
-  JOIN(BITS(SCALES), 8) bits = *(global const JOIN(BITS(SCALES), 8)*)PAIR_OF(n, k);
 #if CPU_SCHEDULE
-  float8 pairs = JOIN(SCALES, _decode)(WIDE, bits.s0123456701234567).lo;
+  float16 pairs = LOAD(SCALES, PAIR_OF(n, k));
 #else
+  JOIN(BITS(SCALES), 8) bits = *(global const JOIN(BITS(SCALES), 8)*)PAIR_OF(n, k);
   float8 pairs =
       (float8)(JOIN(SCALES, _decode)(WIDE, bits.lo), JOIN(SCALES, _decode)(WIDE, bits.hi));
 #endif
@@ -59,9 +59,18 @@ typedef int16 Line;
 #define BY_QUARTER s0000111122223333
 #endif
 
+INLINE void fetch_ahead(Weight weight, int n, int k) {
+  fetch_next_tile(weight, n, k, 4);
+  // A column's scales are so far apart that they share a set of the cache, which holds only a few.
+  // So they come from memory a tile ahead, and from the last level two lines ahead.
+  EACH(span, 128 / SPAN) {
+    fetch_bytes(PAIR_OF(n + COLUMNS, k + span * SPAN), 64);
+    fetch_bytes(PAIR_OF(n, k + 2 * 128 + span * SPAN), 64);
+  }
+}
+
 INLINE Line load_line(Weight weight, int n, uint k) {
-  uint tile = k / TILE_DEPTH, last = (uint)weight.depth / TILE_DEPTH - 1;
-#define WORDS_AFTER(tiles) words_of(weight, n, min(tile + tiles, last))
+#define WORDS_AFTER(tiles) words_of(weight, n, k / TILE_DEPTH + tiles)
 #if WORDS == 4
   return as_int16(vload16(0, WORDS_AFTER(0)));
 #elif WORDS == 2
@@ -72,8 +81,11 @@ INLINE Line load_line(Weight weight, int n, uint k) {
 #endif
 }
 
+// A level stays where it is in its half of the word, which saves a shift.
+#define UNIT(step) (1.0f / (1 << 4 * ((step) % 4)))
+
 INLINE float16 decode_line(Line line, int step, Table table) {
-  return convert_float16(line >> 4 * step & 15);
+  return convert_float16(line >> step / 4 * 16 & 15 << step % 4 * 4);
 }
 #else
 // A piece is the words [q, ...] of one tile, and x comes in pairs.

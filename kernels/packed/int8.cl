@@ -1,4 +1,4 @@
-// Signed bytes, column after column, with a scale for each column. The depth is a multiple of 16.
+// Signed bytes, column after column, with a scale for each column.
 #define HAS_TABLE 0
 #define HAS_ZEROS 0
 #define SCALES_COLUMNS 1
@@ -14,22 +14,18 @@ INLINE Scales load_scales(Weight weight, int n, int k) {
 }
 
 #if CPU_SCHEDULE
-typedef struct {
-  global const char* first;
-  int last, unused;
-} Line;
+typedef global const char* Line;
 
 #define PLACE(step, lane) (16 * (step) + (lane))
+#define UNIT(step) 1
 #define BY_QUARTER s0000111122223333
 
-INLINE Line load_line(Weight weight, int n, int k) {
-  Line line;
-  line.first = LEVELS_OF(n) + k, line.last = weight.depth - 16 - k;
-  return line;
-}
+INLINE void fetch_ahead(Weight weight, int n, int k) { fetch_next_tile(weight, n, k, 8); }
+
+INLINE Line load_line(Weight weight, int n, int k) { return LEVELS_OF(n) + k; }
 
 INLINE float16 decode_line(Line line, int step, Table table) {
-  return convert_float16(vload16(0, line.first + min(16 * step, line.last)));
+  return convert_float16(vload16(step, line));
 }
 #else
 #define STEPS 2
@@ -41,7 +37,12 @@ INLINE uint4 load_levels(Weight weight, int n, uint piece) {
   return ((global const uint4*)LEVELS_OF(n))[piece];
 }
 
+// AMD's compiler takes twice the instructions to convert a char4.
+INLINE float4 signed_bytes(uint word) {
+  return convert_float4(as_int4((uint4)word << (uint4)(24, 16, 8, 0)) >> 24);
+}
+
 INLINE float8 decode_step(uint4 levels, Table table, uint low_halves) {
-  return (float8)(convert_float4(as_char4(levels.x)), convert_float4(as_char4(levels.y)));
+  return (float8)(signed_bytes(levels.x), signed_bytes(levels.y));
 }
 #endif

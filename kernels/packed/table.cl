@@ -20,24 +20,7 @@ INLINE float scale_at(Weight weight, long level) {
 }
 
 #if CPU_SCHEDULE
-// By the low four bits of each index. CPU drivers' shuffle() takes a lane at a time.
-INLINE float16 look_up(Table table, int16 index) {
-#if defined(__AVX512F__)
-  return __builtin_ia32_permvarsf512(table, index);
-#elif defined(__AVX2__)
-#define FROM(values)                                       \
-  (float16)(__builtin_ia32_permvarsf256(values, index.lo), \
-            __builtin_ia32_permvarsf256(values, index.hi))
-  return index << 28 < 0 ? FROM(table.hi) : FROM(table.lo);
-#else
-  return shuffle(table, as_uint16(index));
-#endif
-}
-
-INLINE float8 decode_word(uint word, Table table) {
-  int8 levels = (int8)as_int(word) >> (int8)(4, 0, 12, 8, 20, 16, 28, 24);
-  return look_up(table, (int16)(levels, levels)).lo;
-}
+#include "packed/table_cpu.cl"
 #else
 // Each byte is made an offset into the table, which leaves one instruction for each look-up.
 INLINE float4 look_up(Table table, uint word, uint low_halves) {
@@ -66,28 +49,19 @@ INLINE float8 unpack_eight(Weight weight, Table table, int first_column, uint i,
 #define LEVELS_OF(n) ((global const uint*)weight.levels + (long)(n) * ((uint)weight.depth / 8))
 
 INLINE Scales load_scales(Weight weight, int n, int k) {
-#define SCALE(j) scale_at(weight, START_OF(COLUMN(n + j)) + k)
   Scales scales;
-  scales.factors = (float4)(SCALE(0), SCALE(1), SCALE(2), SCALE(3)), scales.zeros = 0;
+  scales.factors = 0, scales.zeros = 0;
+  EACH(j, COLUMNS) LANE(float, scales.factors, j) = scale_at(weight, START_OF(COLUMN(n + j)) + k);
   return scales;
 }
 
 #if CPU_SCHEDULE
-typedef int16 Line;
+INLINE void fetch_ahead(Weight weight, int n, int k) { fetch_next_tile(weight, n, k, 4); }
 
-#define PLACE(step, lane) (8 * (lane) + ((step) ^ 1))
-#define BY_QUARTER s0000111122223333
-
-INLINE Line load_line(Weight weight, int n, int k) {
-  global const uint* from = LEVELS_OF(n) + (uint)k / 8;
-  int last = (weight.depth - k) / 32 - 1;
-  if (last >= 3) return as_int16(vload16(0, from));
-  uint4 end = vload4(last, from);
-  return as_int16((uint16)(vload4(0, from), vload4(min(1, last), from), end, end));
-}
-
-INLINE float16 decode_line(Line line, int step, Table table) {
-  return look_up(table, line >> 4 * step);
+INLINE Line load_line(Weight weight, int n, uint k) {
+  // PoCL's vload16() would take eight bytes at a time here.
+  typedef Line __attribute__((aligned(16))) Unaligned;
+  return *(global const Unaligned*)(LEVELS_OF(n) + k / 8);
 }
 #else
 #define STEPS 4

@@ -39,20 +39,25 @@ typedef local const float* Table;
   barrier(CLK_LOCAL_MEM_FENCE)
 #endif
 
-// A product takes four columns at a time. Those past the last repeat it, and are not stored.
+// A product takes so many columns at a time. Those past the last repeat it, and are not stored.
+#if CPU_SCHEDULE
+#define COLUMNS 8
+#else
 #define COLUMNS 4
+#endif
+typedef JOIN(float, COLUMNS) Columns;
 #define COLUMN(n) (HAS_WHOLE_TILES ? (n) : min(n, weight.width - 1))
 
-// The scales of four columns, and what each adds to all its weights.
+// The scales of those columns, and what each adds to all its weights.
 typedef struct {
-  float4 factors, zeros;
+  Columns factors, zeros;
 } Scales;
 
-// Stores one row's totals for four columns. Scales that serve whole columns are applied here.
+// Stores one row's totals for those columns. Scales that serve whole columns are applied here.
 INLINE void finish(Weight weight, global BITS(T) * row, global const BITS(T) * bias,
-                   long bias_offset, int n, float4 totals) {
+                   long bias_offset, int n, Columns totals) {
   float each[COLUMNS];
-  each[0] = totals.x, each[1] = totals.y, each[2] = totals.z, each[3] = totals.w;
+  EACH(j, COLUMNS) each[j] = LANE(float, totals, j);
   if (SCALES_COLUMNS) {
     EACH(j, COLUMNS) each[j] *= GET(SCALES, weight.scales + COLUMN(n + j));
   }
@@ -60,4 +65,17 @@ INLINE void finish(Weight weight, global BITS(T) * row, global const BITS(T) * b
     EACH(j, COLUMNS) each[j] += GET(T, bias + bias_offset + COLUMN(n + j));
   }
   UP_TO(j, 0, weight.width - n, COLUMNS) PUT(T, row + n + j, each[j]);
+}
+
+// A CPU does not foresee reads that go from column to column. Fetching past a buffer is harmless.
+INLINE void fetch_bytes(global const void* first, int count) {
+#ifdef __x86_64__
+  EACH(i, count / 64) __builtin_prefetch((global const char*)first + 64 * i, 0, 2);
+#endif
+}
+
+// All formats keep a tile's levels together. This fetches a line's share of the next tile's.
+INLINE void fetch_next_tile(Weight weight, int n, int k, int bits) {
+  long level = (long)(n + COLUMNS) * weight.depth + (long)k * COLUMNS;
+  fetch_bytes(weight.levels + level * bits / 8, 128 * COLUMNS * bits / 8);
 }

@@ -118,7 +118,7 @@ def test_each_4_bit_layout(rows, inner_tiles, block, depth):
 
 
 @pytest.mark.parametrize("make", [int8, table])
-@pytest.mark.parametrize("width, depth", [(1, 1), (7, 35), (5, 48), (3, 96), (13, 160)])
+@pytest.mark.parametrize("width, depth", [(1, 1), (7, 35), (5, 48), (3, 96), (13, 160), (9, 131)])
 def test_sizes_that_fill_no_tile_or_block(make, width, depth):
     compare(make, 1, width, depth)
 
@@ -135,13 +135,13 @@ def test_misaligned_and_strided_operands(make, rows):
         return torch.stack([tensor, tensor], -1).to("ocl")[..., 0]
 
     for move in (shifted, spread):
-        compare(make, rows, 16, 64, move=move)
+        compare(make, rows, 16, 192, move=move)
 
 
 @pytest.mark.parametrize("rows", [1, 20])
 def test_a_bias_and_a_batch(rows):
-    product, weight = nested(10, 64, torch.float32)
-    x, bias = random(2, rows, 64), random(10)
+    product, weight = nested(10, 192, torch.float32)
+    x, bias = random(2, rows, 192), random(10)
     want = F.linear(x.double(), weight, bias.double())
     assert_matches(product(moved(x), moved(bias)), want, torch.float32)
     assert_matches(product(moved(x[0, 0]), moved(bias)), want[0, 0], torch.float32)
@@ -155,21 +155,21 @@ def test_dequantizing_rounds_once(dtype, shape):
 
 
 def test_8_bit_weights_match_the_cpus_operator():
-    levels = levels_below(256, 20, 48).view(torch.int8)
-    check(torch._weight_int8pack_mm, random(3, 48), levels, random(20), exact=True)
+    levels = levels_below(256, 20, 144).view(torch.int8)
+    check(torch._weight_int8pack_mm, random(3, 144), levels, random(20), exact=True)
 
 
 @pytest.mark.parametrize("rows", [1, 40])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 def test_scales_of_another_dtype_lose_nothing(rows, dtype):
-    product, weight = int8(9, 64, torch.bfloat16)
-    x = random(rows, 64, dtype=dtype)
+    product, weight = int8(9, 128, torch.bfloat16)
+    x = random(rows, 128, dtype=dtype)
     assert_matches(product(moved(x)), x.double() @ weight.T, dtype)
 
 
 def test_an_infinite_input_stays_infinite():
-    x, levels = torch.ones(1, 48), torch.ones(5, 48, dtype=torch.int8)
-    x[0, -1] = math.inf
+    x, levels = torch.ones(1, 144), torch.ones(5, 144, dtype=torch.int8)
+    x[0, 100] = math.inf
     check(torch._weight_int8pack_mm, x, levels, torch.ones(5), exact=True)
 
 

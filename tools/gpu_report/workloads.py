@@ -52,6 +52,19 @@ def _gptq(x: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     return torch.ops.ocl.gptq_matmul(x, words(512, 4096), words(32, 512), scales, words(4096))
 
 
+def _packed(bits: str, x: torch.Tensor) -> torch.Tensor:
+    empty = partial(torch.empty, device="ocl")
+    if bits == "int8":
+        return torch._weight_int8pack_mm(x, empty(4096, 4096, dtype=torch.int8), x[0])
+    if bits == "int4":
+        tiles = empty(512, 32, 32, 4, dtype=torch.int32)
+        return torch._weight_int4pack_mm(x, tiles, 128, x.new_empty(32, 4096, 2))
+    levels = empty(2**23, dtype=torch.uint8)
+    nesting = empty(2**18, dtype=torch.uint8), empty(256), empty(())
+    linear = torch.ops.ocl._linear_4bit
+    return linear(x, levels, [4096, 4096], empty(1024), empty(16), 64, None, *nesting)
+
+
 def _products(name: str, dtype: torch.dtype) -> Iterator[Workload]:
     call = partial(_call, dtype=dtype)
 
@@ -82,6 +95,10 @@ def _decoding(name: str, dtype: torch.dtype) -> Iterator[Workload]:
         run = call(partial(attend, enable_gqa=True), (1, 32, 1, 128), *shared)
         yield Workload(f"decoding, {32 // key_heads} heads to a key, {name}", run)
     yield Workload(f"decoding, odd depth, {name}", call(F.linear, (4, 4095), (4096, 4095)))
+    for bits in ("int8", "int4", "NF4"):
+        for rows in (1, 4, 256) if dtype == torch.float16 else (1,):
+            run = call(partial(_packed, bits), (rows, 4096))
+            yield Workload(f"decoding, {rows}x4096 by {bits}, {name}", run)
     if dtype == torch.float16:
         yield Workload(f"decoding, four rows by matrix, {name}", call(torch.mm, (4, 4096), weight))
         yield Workload(f"decoding, GPTQ, four rows, {name}", call(_gptq, (4, 4096), (32, 4096)))

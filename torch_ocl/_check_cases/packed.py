@@ -73,12 +73,12 @@ _product = partial(Case, has_gradient=False, in_half_types=True)
 _TABLES = [(16,), (256,), (2,)]
 SMALL = {
     "8-bit weights": _product(_int8, [(1, 144), (7,)]),
-    "8-bit weights, three rows": forward(_int8, (3, 48), (7,)),
+    "8-bit weights, three rows": forward(_int8, (3, 144), (7,)),
     "4-bit weights": _product(partial(_int4, 8), [(1, 256), (2, 8, 2)]),
     "4-bit weights, five rows": forward(partial(_int4, 2), (5, 160), (5, 8, 2)),
     "4-bit weights, many rows": forward(partial(_int4, 4), (33, 64), (1, 8, 2)),
     "4-bit table": _product(_table, [(1, 160), (7,), *_TABLES]),
-    "4-bit table, two rows": forward(_table, (2, 64), (5,), *_TABLES),
+    "4-bit table, two rows": forward(_table, (2, 128), (5,), *_TABLES),
     "4-bit table, odd depth": forward(_table, (2, 35), (6,), *_TABLES),
     "8-bit Adam": forward(_adam, (300,), (300,)),
 }

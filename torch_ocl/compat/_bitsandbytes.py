@@ -85,11 +85,11 @@ def _with_out(kernel: Kernel) -> Kernel:
 def _optimizer(op: torch._ops.OpOverload) -> Kernel:
     """Serves both the 32-bit operator and the 8-bit one."""
     names = [argument.name for argument in op._schema.arguments]
-    portable = torch.library.get_kernel(op, "PrivateUse1")
+    portable = torch.library.get_kernel(op, "PrivateUse1") if "max_unorm" in names else None
 
     def update(*arguments: Any) -> None:
         given = dict(zip(names, arguments, strict=False))
-        if given.get("max_unorm", 0) > 0:  # LAMB and LARS, which need the whole step's norm first
+        if portable and given["max_unorm"] > 0:  # LAMB and LARS need the whole step's norm first
             portable.call_boxed(_KEYS, *arguments)
             return
         pairs = ("state", "absmax", "qmap") if "qmap1" in given else ("state",)
@@ -128,7 +128,8 @@ def _register(_: ModuleType) -> None:
                 )
 
 
-register_post_import_hook(_register, "bitsandbytes")
+# Not the package itself, which may be what imports torch, and has then defined nothing yet.
+register_post_import_hook(_register, "bitsandbytes.backends.default.ops")
 
 
 @patch("bitsandbytes.optim.optimizer:Optimizer8bit.get_state_buffer", "bitsandbytes")

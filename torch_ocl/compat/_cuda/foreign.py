@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
+import torch
+
 from .patches import Patches
 
 
@@ -48,5 +50,7 @@ def _patch_extensions(patches: Patches, module: ModuleType) -> None:
 
 
 def install(patches: Patches) -> None:
+    # bitsandbytes looks this up when it is imported, for its CUDA kernels.
+    patches.set(torch._C, "_cuda_getCurrentRawStream", _refuse("Code that takes a raw CUDA stream"))
     patches.after_import("triton.runtime.jit", _patch_triton)
     patches.after_import("torch.utils.cpp_extension", _patch_extensions)
