@@ -66,7 +66,7 @@ def _classify(declaration: Declaration) -> tuple[str, str]:
             return "not applicable", f"only called for {_FOREIGN[word]}"
     if _OWN_CONVOLUTIONS.match(declaration.name):
         return "not applicable", "another backend's convolution; ours is convolution_overrideable"
-    if "CPU" in keys and declaration.name != "sspaddmm.out":  # whose dense form only refuses
+    if "CPU" in keys:
         return "CPU fallback", ""
     if any(f"{start}CPU" in keys for start in _SPARSE):
         return _classify_sparse(declaration.name, keys)

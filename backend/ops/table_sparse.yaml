@@ -40,7 +40,7 @@ sparse:
 
 sparse_arithmetic:
   python:
-    - coo compressed composed sees_out: [add.out]
+    - coo compressed composed sees_out any_device: [add.out]
     - coo composed sees_out any_device: [mul.out]
     - coo composed: [_sparse_sum_backward]
     - coo:
@@ -52,6 +52,7 @@ sparse_arithmetic:
 sparse_matmul:
   python:
     - coo compressed: [mm, mm.out, addmm, addmm.out, addmm_, bmm, bmm.out]
+    - composed: [sspaddmm.out]  # which refuses dense tensors
     - coo: [hspmm, hspmm.out, sspaddmm.out, _sparse_sparse_matmul]
     - compressed:
         [addmv.out, baddbmm.out, sparse_sampled_addmm, sparse_sampled_addmm.out,

@@ -33,7 +33,9 @@ def test_a_transcript_with_the_times_of_its_words(models):
     assert models[1].alignment_heads.is_sparse and models[1].alignment_heads.is_ocl
     (language, want), got = map(words, models)
     assert want
-    assert got == (language, [pytest.approx(word, rel=1e-3) for word in want])
+    for word in want:
+        word["probability"] = pytest.approx(word["probability"], rel=1e-3)
+    assert got == (language, want)
 
 
 @pytest.mark.parametrize("options", [{"fp16": False, "beam_size": 2}, {"fp16": True}], ids=str)

@@ -72,15 +72,23 @@ def test_stays_on_its_device(layout, second_device):
         moved @ torch.eye(12).to("ocl:0")
 
 
-def test_a_module_moves_its_sparse_members():
-    net = nn.Module()
+@pytest.mark.parametrize("layout", [COO, CSR], ids=str)
+@pytest.mark.parametrize("product", [torch.mm, torch.sparse.mm], ids=["dense", "sparse"])
+def test_a_module_moves_its_sparse_members_in_place(layout, product):
+    net, x = nn.Module(), random(3, 2)
     net.register_buffer("pairs", torch.eye(3, dtype=torch.bool).to_sparse())
-    net.weight = nn.Parameter(sparse(3, 3))
-    want = copy.deepcopy(net.state_dict())
-    net.to("ocl").load_state_dict(want)
-    assert isinstance(net.weight, nn.Parameter)
-    for name, got in net.state_dict().items():
+    net.weight = weight = nn.Parameter(sparse(3, 3, layout=layout, share=0.7))
+    want = {name: tensor.clone() for name, tensor in net.state_dict().items()}
+    for name, got in net.to("ocl").to("ocl").state_dict().items():
         assert_same(got, want[name])
+    net.load_state_dict(want)
+    loss = product(weight, x.to("ocl")).sum()
+    loss.backward()
+    grad = weight.grad.to_dense().cpu()
+    assert net.half().weight is weight and weight.values().dtype == torch.half
+    assert net.cpu().weight is weight and weight.values().is_cpu
+    assert weight.detach().to_dense().equal(want["weight"].to_dense().half())
+    assert weight.requires_grad and weight.grad.to_dense().equal(grad.half())
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.long, torch.bool, torch.complex64], ids=str)
@@ -142,6 +150,13 @@ def test_invariants_are_checked_on_request(starts, columns, text):
         torch.sparse_csr_tensor(
             starts, columns, [1.0, 2.0], (2, 2), device="ocl", check_invariants=True
         )
+
+
+def test_results_keep_the_invariants():
+    x, y = sparse(9, 9, layout=CSR), sparse(9, 9, layout=CSR)
+    torch.full((1,), 7, device="ocl")  # for the next small tensor to reuse
+    with torch.sparse.check_sparse_tensor_invariants():
+        agree(lambda x, y: (x * y, x.relu(), x.to_sparse_bsr((3, 3))), x, y)
 
 
 def test_an_index_out_of_range_is_reported():

@@ -107,5 +107,9 @@ def test_operands_that_do_not_fit(layout):
         torch.ones(4, device="ocl") + x
     with pytest.raises(RuntimeError, match="one sparse layout"):
         x.to_sparse_csr() + x
-    with pytest.raises(RuntimeError, match="same device"):
+    with pytest.raises(RuntimeError, match="same device, but add got tensors on cpu and ocl:0"):
         torch.ones(4, 4) + x
+    with pytest.raises(RuntimeError, match="same device, but mul got tensors on cpu and ocl:0"):
+        x.to_sparse() * x.cpu().to_sparse()
+    with pytest.raises(RuntimeError, match=r"number cannot be added|add\(sparse, dense\) is not"):
+        x + 1

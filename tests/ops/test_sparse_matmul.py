@@ -31,7 +31,7 @@ def wide(x):
     return x.to(torch.complex128 if x.is_complex() else torch.float64)
 
 
-@pytest.mark.parametrize("width", [0, 1, 3, 13, 40, 70, 300])
+@pytest.mark.parametrize("width", [0, 1, 3, 8, 13, 40, 70, 300])
 def test_widths_and_uneven_rows(width):
     a, b = uneven(), random(700, width)
     x, y = a.to_sparse_csr().to("ocl"), b.to("ocl")
@@ -39,9 +39,15 @@ def test_widths_and_uneven_rows(width):
     assert (x @ y).equal(x @ y)
 
 
+def test_a_dense_operand_that_is_not_aligned():
+    a, b = uneven(), random(700 * 8 + 1)
+    got = a.to_sparse_csr().to("ocl") @ b.to("ocl")[1:].view(700, 8)
+    assert_matches(got, wide(a) @ wide(b)[1:].view(700, 8), a.dtype)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.complex64, torch.int32], ids=str)
 def test_dtypes(dtype):
-    a, b, c = uneven(dtype), random(70, 700, dtype=dtype), random(70, dtype=dtype)
+    a, b, c = uneven(dtype), random(72, 700, dtype=dtype), random(72, dtype=dtype)
     x, y, z = a.to_sparse().to("ocl"), b.to("ocl").mH, c.to("ocl")
     want = torch.addmm(wide(c), wide(a), wide(b).mH, beta=2, alpha=3)
     got = torch.addmm(z, x, y, beta=2, alpha=3)
@@ -82,7 +88,7 @@ def test_reductions(reduce):
     agree(lambda a, b: torch.sparse.mm(a, b, reduce), a, random(700, 9), grad=True)
 
 
-@pytest.mark.parametrize("depth", [0, 3, 150])
+@pytest.mark.parametrize("depth", [0, 3, 40, 150])
 def test_sampled_addmm(depth):
     def product(*operands):
         return torch.sparse.sampled_addmm(*operands, alpha=2, beta=3)

@@ -69,6 +69,8 @@ def _validate_compressed_sparse_indices(
     limits = torch.iinfo(places.dtype)
     for name, size in ("column dimension", columns), ("row dimension", rows), ("nnz", count):
         check(size <= limits.max, f"{limits.bits}-bit integer overflow in {name} = {size}")
+    if not (lines or count):  # PyTorch starts results as such matrices, and leaves `starts` unset
+        return
     steps = starts.diff()
     invariants = {
         f"0 <= {second} < {long}": (places >= 0) & (places < length),

@@ -34,6 +34,20 @@ def _common_dtype(name: str, a: Tensor, b: Tensor | complex, out: Tensor) -> tor
     return dtype
 
 
+def _check_devices(name: str, *operands: Tensor | complex) -> None:
+    """Single numbers may stay on the CPU."""
+    devices = {
+        str(x.device)
+        for x in operands
+        if isinstance(x, Tensor) and (x.dim() or not x.is_cpu or x.layout != torch.strided)
+    }
+    check(
+        len(devices) < 2,
+        f"Expected all tensors to be on the same device, but {name} got tensors on "
+        + " and ".join(sorted(devices)),
+    )
+
+
 def _scaled(values: Tensor, alpha: complex) -> Tensor:
     return values if alpha == 1 else torch.zeros_like(values).add_(values, alpha=alpha)
 
@@ -85,6 +99,7 @@ def add(a: Tensor, b: Tensor, alpha: complex, out: Tensor) -> Tensor:
         isinstance(a, Tensor) and isinstance(b, Tensor),
         "add: a number cannot be added to a sparse tensor. Call .to_dense() first.",
     )
+    _check_devices("add", a, b, out)
     if a.layout == torch.strided:
         check(b.layout != torch.strided, "add: the sum of two dense tensors is dense")
         return _add_to_dense(a, b, alpha, out)
@@ -116,6 +131,7 @@ def add(a: Tensor, b: Tensor, alpha: complex, out: Tensor) -> Tensor:
 
 
 def mul(a: Tensor | complex, b: Tensor | complex, out: Tensor) -> Tensor:
+    _check_devices("mul", a, b, out)
     a, b = (a, b) if isinstance(a, Tensor) and a.is_sparse else (b, a)
     if not (isinstance(a, Tensor) and a.is_sparse and out.is_sparse):
         raise RuntimeError("mul: the result is sparse if an operand is, and only then")

@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     _nested,
     _optimizers,
     _profiler,
+    _sparse,
     _tensors,
     _transformers,
 )
