@@ -6,8 +6,10 @@ OpInfo expects these to refuse a Python number, but they take one, on the CPU to
 
 The CPU refuses every sample too, so there is nothing to compare:
   - in_place float_power-float32
+  - batched_gradient sparse.*
   - second_order chalf-*
   - second_order nn.functional.ctc_loss-*
+  - second_order sparse.sampled_addmm-*
   - strided_out _batch_norm_with_update-*
   - strided_out equal-*
   - strided_out histogramdd-*
@@ -17,7 +19,8 @@ PyTorch cannot vmap these on any device, or their first argument is no tensor:
    "vmap column_stack-*", "vmap empty-*", "vmap empty_permuted-*", "vmap empty_strided-*", "vmap equal-*",
    "vmap eye-*", "vmap histogramdd-*", "vmap item-*", "vmap nn.functional.rrelu-*", "vmap nonzero-*",
    "vmap normal.number_mean-*", "vmap randint-*", "vmap randn-*", "vmap scalar_tensor-*",
-   "vmap signal.windows.*", "vmap unique-*", "vmap unique_consecutive-*"]
+   "vmap signal.windows.*", "vmap sparse.*", "vmap to_sparse-*", "vmap unique-*",
+   "vmap unique_consecutive-*"]
 
 The CPU's fused attention has no second derivative, where the device takes the composition's:
   ["second_order nn.functional.scaled_dot_product_attention-float32"]
@@ -53,6 +56,17 @@ A kernel finds the error, so it is raised at the next synchronisation:
   - upstream segment_reductions unsafe_flag_*
   - upstream torch masked_scatter_float*
   - upstream torch masked_scatter_int64
+
+The test's own operator has no kernel for our nested tensors:
+  - upstream autograd autograd_*_dispatch_registration*
+
+The test expects a text that is kept only for the CPU and CUDA:
+  - upstream sparse empty_like_float64
+  - upstream sparse print_*coalesced_float64
+  - upstream sparse_csr print_Sparse*
+
+The test expects a tensor that is made of lists, with no device, to be on the device:
+  - upstream sparse_csr sparse_compressed_constructor_shape_and_device_inference_*_from_list_*
 
 The test takes a device that is not CUDA for the CPU, or the reverse:
   - upstream linalg linalg_lstsq_input_checks_*

@@ -17,8 +17,11 @@ import torch
 from torch.testing._internal import common_device_type as devices
 
 USUAL_DTYPES = re.compile(r"(_(float32|float16|int64))*")
-# Its finite differences keep a CPU driver busy for more than ten minutes.
-LEFT_OUT = "gradgrad_nn_Transformer_float64"
+# Their finite differences keep a CPU driver busy for many minutes.
+LEFT_OUT = re.compile(
+    r"gradgrad_nn_Transformer_float64"
+    r"|(as_sparse_gradcheck|constructor_autograd|gradcheck_mm|gradcheck_to_dense)_Sparse.*"
+)
 EDITS = [
     (r"\.cuda\(\)", ".to(TESTED)"),
     (r"""(\bdevice ?= ?|\b(?:to|device)\()["']cuda(?::0)?["']""", r"\1TESTED"),
@@ -85,7 +88,7 @@ def main(path, outcomes_path, pattern=""):
     for suite in [name.removesuffix("OCL") for name in vars(module) if name.endswith("OCL")]:
         for stem, dtype in sampled(getattr(module, f"{suite}OCL")):
             name = f"{stem.removeprefix('test_')}{dtype}"
-            if name == LEFT_OUT or not re.search(pattern, name):
+            if LEFT_OUT.fullmatch(name) or not re.search(pattern, name):
                 continue
             print(name, flush=True)  # so that a crash shows its test
             result = run(module, suite, stem, dtype, "ocl")

@@ -12,8 +12,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.once]
 
 FILES = """autograd binary_ufuncs dlpack indexing linalg modules native_mha nn nn/convolution
     nn/dropout nn/embedding nn/multihead_attention nn/pooling optim reductions scatter_gather_ops
-    segment_reductions shape_ops sort_and_select spectral_ops tensor_creation_ops torch transformers
-    type_promotion unary_ufuncs view_ops"""
+    segment_reductions shape_ops sort_and_select sparse sparse_csr spectral_ops tensor_creation_ops
+    torch transformers type_promotion unary_ufuncs view_ops"""
 # A CPU takes too long over their large tensors in the other schedule.
 SCHEDULES = {"linalg": "cpu", "reductions": "cpu"}
 
