@@ -11,9 +11,12 @@
 INLINE void copy_row(global BITS(T) * padded, long width, global BITS(T) * packed, long stride,
                      long count, long lane, long lanes, BITS(T) filler) {
   BITS(T) values[4];
-  EACH(k, 4) {
-    long i = min(lane + k * lanes, count - 1);
-    values[k] = count <= 0 ? filler : PADS ? packed[i * stride] : padded[i];
+  EACH(k, 4) values[k] = filler;
+  if (lane < count) {
+    EACH(k, 4) {
+      long i = min(lane + k * lanes, count - 1);
+      values[k] = PADS ? packed[i * stride] : padded[i];
+    }
   }
   EACH(k, 4) {
     long i = lane + k * lanes;
