@@ -22,7 +22,9 @@ def test_its_target_is_still_there(patch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("library", ["bitsandbytes", "diffusers", "kernels", "peft", "transformers"])
+@pytest.mark.parametrize(
+    "library", ["bitsandbytes", "diffusers", "kernels", "peft", "transformers"]
+)
 def test_a_library_still_has_its_target(library):
     """Of a library's patches, each serves some of its releases."""
     patches = [patch for patch in _patch.PATCHES if patch.module.startswith(f"{library}.")]

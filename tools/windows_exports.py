@@ -19,7 +19,10 @@ _LIBRARIES = ("c10", "torch_cpu", "torch_python")
 # Microsoft's compiler makes these in each library that needs them.
 _MADE_LOCALLY = ("typeinfo ", "vtable ", "VTT ", "non-virtual thunk ", "virtual thunk ")
 # Torch's headers reach these through an exported function on Windows.
-_ONLY_ON_LINUX: set[str] = set()
+_RENAMED = {
+    "c10::UndefinedTensorImpl::_singleton": "c10::UndefinedTensorImpl::getInstance()",
+    "c10::impl::raw_local_dispatch_key_set": "c10::impl::tls_local_dispatch_key_set()",
+}
 
 
 def _output(*command: str | Path, given: str | None = None) -> str:
@@ -40,6 +43,11 @@ def _plain_name(declaration: str) -> str:
     return called[0] if called else text.split()[-1].lstrip("*&")
 
 
+def _is_made_locally(symbol: str) -> bool:
+    """Torch's Linux libraries also hold parts of the standard library."""
+    return symbol.startswith(_MADE_LOCALLY) or _plain_name(symbol).startswith("std::")
+
+
 def missing(windows: Path) -> tuple[list[str], int]:
     """The symbols that the import libraries in the folder lack, and how many were checked."""
     built = library.find()
@@ -51,8 +59,8 @@ def missing(windows: Path) -> tuple[list[str], int]:
     exports = _symbols(windows / f"{name}.lib" for name in _LIBRARIES)
     mangled = {name.removeprefix("__imp_") for name in exports if name.startswith("__imp_")}
     lines = _output("llvm-undname", given="\n".join(mangled)).splitlines()
-    offered = {_plain_name(line) for line in lines if line} | _ONLY_ON_LINUX
-    wanted = sorted(name for name in used if not name.startswith(_MADE_LOCALLY))
+    offered = {_plain_name(line) for line in lines if line}
+    wanted = sorted(_RENAMED.get(name, name) for name in used if not _is_made_locally(name))
     return [name for name in wanted if _plain_name(name) not in offered], len(wanted)
 
 

@@ -2,9 +2,7 @@
 
 import copy
 
-import pytest
 import torch
-from helpers import assert_matches
 from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
