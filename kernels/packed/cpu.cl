@@ -3,11 +3,11 @@
 // A line is 128 levels of a column, which are decoded in eight steps of 16 lanes. Rather than put
 // them in order, x is put in theirs. The last line ends where the column does, so it may overlap
 // the one before. The format gives:
-//   load_line(), decode_line()
-//   PLACE(step, lane)            Which of the line's levels that is.
-//   BY_QUARTER                   A swizzle that gives each lane the quarter of the line that it is
-//   in. UNIT(step)                   What a decoded 1 stands for in that step. load_scales(), or
-//   scale_at() with a table, and fetch_ahead()
+//   load_line(), decode_line(), fetch_ahead()
+//   PLACE(step, lane)   Which of the line's levels that is.
+//   UNIT(step)          What a decoded 1 stands for in that step.
+//   BY_QUARTER          A swizzle that gives each lane the quarter of the line that it is in.
+//   load_scales(), or with a table scale_at()
 #include "common/team.cl"
 
 #define SPANS (128 / SPAN)
@@ -38,13 +38,18 @@ ENTRY arrange(OUT(MATH, arranged), IN(T, x), int depth, int lines) {
 #endif
 
 #ifdef KERNEL_few_rows
-// One row's sum has two chains, since a multiply-add must wait for the one before.
-#define CHAINS (ROWS == 1 ? 2 : 1)
 // A table's scales are read one at a time, while the look-ups keep the vector units busy.
 #if HAS_TABLE
 #define FACTOR(quarter) scale_at(weight, START_OF(COLUMN(n + j)) + k + quarter * 32 / SPAN * SPAN)
 #else
 #define FACTOR(quarter) factors[quarter * 32 / SPAN][j]
+#endif
+
+// A line of x does not fit the registers, and would otherwise be copied to the stack.
+#ifdef __x86_64__
+#define RELOAD_X __asm__ volatile("" ::: "memory")
+#else
+#define RELOAD_X
 #endif
 
 // A work-item multiplies ROWS rows by eight columns. Rows past the last repeat it.
@@ -72,20 +77,18 @@ ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(MATH, x), IN(T, bias), int row
     }
     fetch_ahead(weight, n, k);
     _Pragma("nounroll") for (int j = 0; j < COLUMNS; ++j) {
+      RELOAD_X;
       Line levels = load_line(weight, COLUMN(n + j), k);
-      vec dots[ROWS][CHAINS];
+      vec dots[ROWS];
       EACH(step, 8) {
         vec decoded = decode_line(levels, step, table);
         EACH(r, ROWS) {
-          vec given = vload16(step, row[r]), *dot = &dots[r][step % CHAINS];
-          *dot = step < CHAINS ? given * decoded : given * decoded + *dot;
+          vec given = vload16(step, row[r]);
+          dots[r] = step ? given * decoded + dots[r] : given * decoded;
         }
       }
       vec factor = (float4)(FACTOR(0), FACTOR(1), FACTOR(2), FACTOR(3)).BY_QUARTER;
-      EACH(r, ROWS) {
-        vec dot = CHAINS > 1 ? dots[r][0] + dots[r][CHAINS - 1] : dots[r][0];
-        sums[j][r] += SCALES_COLUMNS ? dot : dot * factor;
-      }
+      EACH(r, ROWS) sums[j][r] += SCALES_COLUMNS ? dots[r] : dots[r] * factor;
     }
     EACH(r, ROWS) row[r] += ARRANGED;
   }
