@@ -117,7 +117,11 @@ def update(
     with _ocl.device(parameter.device):
         dense = parameter.contiguous()
         launch(
-            *(_FILE, "update", parameter.dtype, blocks, dense, gradient.contiguous(), *tensors),
+            _FILE,
+            "update",
+            parameter.dtype,
+            blocks,
+            *(dense, gradient.contiguous(), *tensors),
             *(*tables, *[None] * (2 - len(tables)), count, int(skip_zeros), *map(float, numbers)),
             group=64,
             BLOCK=_STATE_BLOCK,
