@@ -14,6 +14,7 @@ from ._usage import is_in_use
 
 Function = Callable[..., Any]
 _KEYS = torch._C.DispatchKey
+_AUTOCAST = torch._C._dispatch_key_parse("AutocastPrivateUse1")
 
 
 @patch("torch.nn.attention.flex_attention:_validate_device")
@@ -97,10 +98,10 @@ def _add_kernels(module: ModuleType) -> None:
         operands = torch.amp.autocast_mode._cast(
             arguments[:3], "ocl", torch.get_autocast_dtype("ocl")
         )
-        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEYS.AutocastPrivateUse1)):
+        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_AUTOCAST)):
             return module.flex_attention(*operands, *arguments[3:])
 
-    module.flex_attention.py_impl(_KEYS.AutocastPrivateUse1)(lowered)
+    module.flex_attention.py_impl(_AUTOCAST)(lowered)
     module.flex_attention.py_impl(_KEYS.PrivateUse1)(_forward)
     module.flex_attention_backward.py_impl(_KEYS.PrivateUse1)(_backward)
 
