@@ -124,10 +124,13 @@ class Mod:
             of_score = torch.zeros_like(arguments[0]) if results[0] is None else results[0]
             return of_score, *(results[5 + place] for place in places)
 
-        # The gradient of a tensor that is indexed arrives summed, and that of a number does not.
+        # The gradient of a tensor that is indexed arrives summed. That of a number does so only
+        # from torch 2.14 on, and is then expanded.
         dims = (0, *(None if self.captured[place].dim() else 0 for place in places))
         of_scores, *others = self._mapped(present, [scores], positions, [grad], dims)
-        summed = (x if dim is None else x.sum() for x, dim in zip(others, dims[1:], strict=True))
+        summed = (
+            x if dim is None else _compact(x).sum() for x, dim in zip(others, dims[1:], strict=True)
+        )
         return [of_scores, *summed]
 
     def _mapped(
