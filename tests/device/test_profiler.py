@@ -26,7 +26,7 @@ def test_a_profile_has_a_shortage():
     assert "[OutOfMemory]" in [event.name for event in trace.events()]
 
 
-@pytest.mark.parametrize("name", ["ocl", "cuda"])
+@pytest.mark.parametrize("name", ["ocl", pytest.param("cuda", marks=pytest.mark.slow)])
 def test_the_autograd_profiler_has_kernels_and_prints_no_error(name):
     code = f"""
 import torch

@@ -136,6 +136,15 @@ def test_dynamo_traces_it():
     assert (out.device, out.dtype, out.tolist()) == (OCL, torch.float16, [[2, 2], [2, 2]])
 
 
+@pytest.mark.filterwarnings("error:Dynamo does not know")
+def test_dynamo_reads_a_devices_type():
+    @torch.compile(backend="eager", fullgraph=True)
+    def kinds(x):
+        return x + 1, x.device.type == "ocl", x.device.type == "cuda"
+
+    assert kinds(torch.ones(1).cuda())[1:] == (True, False)
+
+
 def test_child_processes():
     assert python("-c", "import torch; print(torch.ones(1).cuda().device)").stdout == "ocl:0\n"
 

@@ -59,7 +59,10 @@ def _teach_yaml(_patches: Patches, representer: ModuleType) -> None:
 
 def _device_type(device: torch.device) -> str:
     name = _DEVICE_TYPE.__get__(device)
-    return _EITHER if name == "ocl" and not is_part_of_torch(calling_module()) else name
+    # From torch 2.14 on the compiler traces this, and cannot follow calling_module().
+    if name != "ocl" or torch.compiler.is_dynamo_compiling():
+        return name
+    return name if is_part_of_torch(calling_module()) else _EITHER
 
 
 def _is_cuda(tensor: Tensor) -> bool:
