@@ -20,6 +20,7 @@ _NOTES = {
     "sees_out",
     "in_inference",
     "all_forms",
+    "if_shared",
     *LAYOUTS,
 }
 _NUMBERS = ("const at::Scalar &", "double")
@@ -76,7 +77,7 @@ def _checked_sparse(entry: Entry) -> Entry:
     if entry.way not in ("borrowed", "python"):
         raise TableError(f"{name}: a sparse overload is either borrowed or written in Python")
     lacking = set(entry.layouts) - entry.operator.shared_layouts
-    if entry.way == "borrowed" and lacking and "optional" not in entry.notes:
+    if entry.way == "borrowed" and lacking and "if_shared" not in entry.notes:
         raise TableError(
             f"torch has no function for {name} that serves {min(lacking)} tensors on both the CPU "
             "and a GPU"

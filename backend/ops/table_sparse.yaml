@@ -2,6 +2,7 @@
 #
 # coo, compressed: it serves that layout, and not dense tensors. CSR, CSC, BSR and BSC are compressed.
 # all_forms:       a borrowed one brings its in-place and out= forms, where those are shared too.
+# if_shared:       only some releases of PyTorch have a function to borrow for that layout.
 
 sparse:
   borrowed:
@@ -22,10 +23,11 @@ sparse:
          copy_sparse_to_sparse_, sparse_resize_, sparse_resize_and_clear_, _dimI, _dimV, indices,
          _indices, _values, is_coalesced, _coalesced_, _to_sparse, _to_sparse_bsr, _to_sparse_bsc,
          _sparse_broadcast_to, cat, narrow_copy, permute, unsqueeze, any, mv, native_norm,
-         native_norm.ScalarOpt_dim_dtype, norm.ScalarOpt_dim, norm.ScalarOpt_dim_dtype]
+         native_norm.ScalarOpt_dim_dtype, norm.ScalarOpt_dim, norm.ScalarOpt_dim_dtype,
+         view_as_real, view_as_complex]
     - coo all_forms:
         [div.Tensor, div.Tensor_mode, floor_divide, nan_to_num, pow.Tensor_Scalar, sub.Tensor]
-    - coo optional: [view_as_real, view_as_complex]
+    - coo if_shared: [linalg_vector_norm]
     - compressed:
         [resize_, crow_indices, col_indices, ccol_indices, row_indices, select.int, select_copy.int,
          sparse_mask, fill_.Scalar, normal_, mul.out, mul.Scalar, mul_.Scalar, angle, angle.out,

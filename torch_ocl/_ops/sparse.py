@@ -56,14 +56,14 @@ def _validate_compressed_sparse_indices(
 ) -> None:
     first, second = ("crow_indices", "col_indices") if by_rows else ("ccol_indices", "row_indices")
     many, long = ("nrows", "ncols") if by_rows else ("ncols", "nrows")
-    for name, indices, size, wanted in (
+    for name, indices, formula, wanted in (
         (first, starts, f"{many} + 1", lines + 1),
         (second, places, "nnz", count),
     ):
         check(
             indices.size(-1) == wanted,
             f"{name} have wrong shape: {name}.shape[-1] = {indices.size(-1)} is not equal to "
-            f"{size} = {wanted}",
+            f"{formula} = {wanted}",
         )
     rows, columns = (lines, length) if by_rows else (length, lines)
     limits = torch.iinfo(places.dtype)
