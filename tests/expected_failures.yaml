@@ -61,7 +61,7 @@ The test's own operator has no kernel for our nested tensors:
   - upstream autograd autograd_*_dispatch_registration*
 
 The test expects a text that is kept only for the CPU and CUDA:
-  - upstream sparse empty_like_float64
+  - upstream sparse empty_like_complex128
   - upstream sparse print_*coalesced_float64
   - upstream sparse_csr print_Sparse*
 
