@@ -23,11 +23,10 @@ test-full: build lint test-tools .venv/.clients .venv/upstream/.downloaded
 	  fi || failed="$$failed $$part"; \
 	done; [ -z "$$failed" ] || { echo "Failed parts:$$failed" >&2; exit 1; }
 
-# torchvision needs another torch, and so an environment and a build of its own. That torch finds
-# the checkout, and the entry point that .venv/.installed leaves in it, through PYTHONPATH.
-test-vision: .venv/.installed .venv/vision/.requirements test-tools
+# torchvision needs another torch, and so an environment and a build of its own.
+test-vision: .venv/vision/.installed test-tools | system
 	.venv/vision/bin/python -m _torch_ocl_build build/vision build/vision/work
-	$(ON_INTEL) PYTHONPATH=$(CURDIR) TORCH_OCL_LIBRARY=$(CURDIR)/build/vision \
+	$(ON_INTEL) TORCH_OCL_LIBRARY=$(CURDIR)/build/vision \
 	.venv/vision/bin/python -m pytest -n 2 --dist each --full tests/vision $(ARGS)
 
 test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd .venv/rocm .venv/ocloc/run
@@ -93,9 +92,10 @@ system:
 	$(BIN)/pip install --quiet --requirement $<
 	@touch $@
 
-.venv/vision/.requirements: requirements-vision.txt | .venv/.requirements
+# An isolated build sees no torch, and so leaves the checkout's own library alone.
+.venv/vision/.installed: requirements-vision.txt pyproject.toml | .venv/.requirements
 	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement $<
+	$(@D)/bin/pip install --quiet --requirement $< --editable .
 	@touch $@
 
 # PyTorch's wheels lack its test files, which conda-forge's package has.

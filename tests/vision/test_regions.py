@@ -63,15 +63,23 @@ def test_more_regions_than_one_pass_takes(pool):
 @each_pool
 def test_a_bin_that_is_shared_between_work_items(pool):
     rois = torch.tensor([[0, 2, 3, 290, 280], [0, -50, 100, 400, 320], [0, 5, 5, 6, 7]])
-    x = random(1, 2, 300, 300) + 3
-    check(lambda x: pool(x, rois.to(x), 1), x, grad=True)
+    against_the_cpu(pool, random(1, 2, 300, 300), rois, 1)
 
 
 @each_pool
 def test_regions_that_are_empty_reversed_or_far_away(pool):
-    rois = [[0, 4, 4, 4, 4], [0, 9, 8, 2, 1], [0, 9, 1, 2, 8], [0, 90, 90, 99, 99]]
+    rois = [[0, 4, 4, 4, 4], [0, 9, 8, 2, 1], [0, 90, 90, 99, 99]]
     rois += [[0, -40, -40, -20, -20], [0, -200, -200, 200, 200], [0, 0, 0, 11, 11]]
     against_the_cpu(pool, random(1, 4, 12, 12), torch.tensor(rois), 2)
+
+
+@each_pool
+def test_a_region_that_is_reversed_along_one_axis(pool):
+    x, rois = random(1, 4, 12, 12), torch.tensor([[0.0, 9, 1, 2, 8]])
+    if pool is POOLS["align, adaptive and shifted"]:  # it has no samples, and the CPU raises
+        assert_matches(pool(x.to("ocl"), rois.to("ocl"), 2), torch.zeros(1, 4, 2, 2))
+    else:
+        against_the_cpu(pool, x, rois, 2)
 
 
 @each_pool
