@@ -65,6 +65,11 @@ def _device_type(device: torch.device) -> str:
     return name if is_part_of_torch(calling_module()) else _EITHER
 
 
+def _hide_from_dynamo(_patches: Patches, eval_frame: ModuleType) -> None:
+    """It would compile the property by itself where it runs between graphs."""
+    eval_frame.skip_code(_device_type.__code__)
+
+
 def _is_cuda(tensor: Tensor) -> bool:
     """A script asks in order to move its inputs, but a library to choose a CUDA kernel."""
     if tensor.device.type != "ocl":
@@ -128,6 +133,7 @@ def _type(tensor: Tensor, dtype: Any = None, non_blocking: bool = False, **optio
 def install(patches: Patches) -> None:
     _C.set_type_attribute(torch.device, "type", property(_device_type))
     patches.on_undo(lambda: _C.set_type_attribute(torch.device, "type", _DEVICE_TYPE))
+    patches.after_import("torch._dynamo.eval_frame", _hide_from_dynamo)
     patches.after_import("yaml.representer", _teach_yaml)
     patches.set(Tensor, "is_cuda", property(_is_cuda))
     patches.set(Tensor, "cuda", _cuda)
