@@ -72,7 +72,7 @@ STRIDED = {
     "parts": lambda x: torch.cat([x.narrow(0, 0, 2).clone(), x], 0).split_with_sizes([1, 3], -1)[1],
     "columns": lambda x: torch.cat([x, x], -1).select(2, 5),
     "bmm": lambda x: x.bmm(x.transpose(1, 2)),
-    "embedding": lambda x: F.embedding((x.select(2, 0).clone() > 0).long(), x[0]),
+    "embedding": lambda x: F.embedding((x.select(2, 0).contiguous() > 0).long(), x[0]),
 }
 
 
@@ -194,6 +194,11 @@ def test_an_encoder_skips_the_padding(lengths, mask_check):
     got = encoder.to("ocl")(x.to("ocl"), None, padding.to("ocl"))
     assert_matches(got, want)
     assert not got.cpu()[padding].any()
+
+
+def test_an_encoder_takes_an_empty_batch():
+    x, padding = torch.ones(0, 9, 8, device="ocl"), padding_after().to("ocl")
+    assert make_encoder().to("ocl")(x, None, padding).shape == x.shape
 
 
 def test_an_encoder_with_padding_in_front():

@@ -83,10 +83,13 @@ def _native_multi_head_attention(
 def _nested_tensor_from_mask_left_aligned(x: Tensor, mask: Tensor) -> bool:
     """TransformerEncoder asks this before it packs a padded batch into a nested tensor.
 
-    A capture cannot wait for the answer, and a no keeps the encoder on its dense path.
+    A no keeps it on its dense path. A capture cannot wait for the answer, and an empty nested
+    tensor forgets its dimensions.
     """
     check(mask.dtype == torch.bool, f"Expected mask to be of ScalarType Bool, but got {mask.dtype}")
     check(mask.dim() == 2, "Padding mask should be 2D")
     check(x.dim() == 3, "Input should be a 3D tensor, N * L * D")
     check(x.shape[:2] == mask.shape, "Mask size should match input size")
-    return not _ocl.is_current_stream_capturing() and not (mask[:, 1:] > mask[:, :-1]).any()
+    if _ocl.is_current_stream_capturing() or not mask.numel():
+        return False
+    return not (mask[:, 1:] > mask[:, :-1]).any()

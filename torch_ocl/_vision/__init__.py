@@ -17,7 +17,7 @@ from . import boxes, deform, regions
 
 _LIBRARY = torch.library.Library("torchvision", "IMPL")
 _KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.PrivateUse1)
-_AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+_AUTOCAST = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("AutocastPrivateUse1"))
 # Autocast computes these in float32, as it does on CUDA.
 _IN_FLOAT32: list[Callable[..., Any]] = [
     boxes.nms,

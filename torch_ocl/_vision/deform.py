@@ -116,7 +116,7 @@ class _Convolution:
         """
         samples, geometry = self.geometry(block)
         wanted = [grad[block] for grad in grad_samples]
-        found: list[Tensor | None] = [part.new_empty(part.shape) for part in wanted]
+        found = [part.new_empty(part.shape) for part in wanted]
         cells, rows = columns.new_empty(2, samples, dtype=torch.int32)
         shares = columns.new_empty(samples, 4, dtype=grad_image.dtype)
         team = 1 if _C.on_cpu_schedule() else min(32, 1 << (self.lanes - 1).bit_length())

@@ -125,10 +125,13 @@ class _Pooling:
             some = rois[first : first + step]
             words = -(-len(some) // 32)
             marks = grad.new_empty(tiles * words, dtype=torch.int32)
-            common = some, shape, len(some), *map(_C.extent, (words, down, across)), marks
-            run("mark_tiles", len(marks), *common, _C.extent(batch), loads=160 * len(marks))
+            common = len(some), *map(_C.extent, (words, down, across)), marks
             run(
-                "gather_regions", items, *common,
+                "mark_tiles", len(marks), some, shape, *common, _C.extent(batch),
+                loads=160 * len(marks),
+            )  # fmt: skip
+            run(
+                "gather_regions", items, some, shape, *common,
                 grad[first:], None if sources is None else sources[first:], out, channels,
                 *map(_C.extent, (blocks, *own)), first > 0,
                 loads=items * len(some) * together // batch, CHANNELS=together,
