@@ -84,7 +84,7 @@ def test_only_its_own_files_call_the_operating_system():
     assert not re.search(r"#include <(c10|ATen|torch)", "".join(map(Path.read_text, files)))
 
 
-FAMILIES = yaml.safe_load(table.text(ROOT))
+FAMILIES = yaml.safe_load((ROOT / "backend/ops/table.yaml").read_text())
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ FAMILIES = yaml.safe_load(table.text(ROOT))
     [("backend/ops", "layout normalization table wrappers"), ("torch_ocl/_ops", "")],
 )
 def test_each_file_has_its_familys_stem(folder, shared):
-    stems = {path.stem.removeprefix("table_") for path in (ROOT / folder).glob("[a-z]*.*")}
+    stems = {path.stem for path in (ROOT / folder).glob("[a-z]*.*")}
     others = {s for s in stems if not any(f"{s}_".startswith(f"{family}_") for family in FAMILIES)}
     assert others == set(shared.split())
 
@@ -107,7 +107,7 @@ def test_a_familys_tests_and_kernels_share_its_stem(family):
 
 def test_the_table_lists_every_overload():
     operators = schemas.load()
-    listed = table.load(table.text(ROOT), operators)
+    listed = table.load((ROOT / "backend/ops/table.yaml").read_text(), operators)
     known = {entry.operator for entries in listed.values() for entry in entries}
     known |= {form for operator in known for form in operator.forms.values()}
     for key in ("PrivateUse1", "AutogradPrivateUse1"):

@@ -14,7 +14,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def generate(root: Path, target: Path) -> list[Path]:
     """Writes into `target`, and returns the files to compile."""
-    families = table.load(table.text(root), schemas.load())
+    families = table.load((root / "backend/ops/table.yaml").read_text(), schemas.load())
     files = {"kernel_sources.cpp": emit.kernel_sources(root / "kernels")}
     files["python_operators.inc"] = emit.python_operators(families)
     for family, entries in families.items():

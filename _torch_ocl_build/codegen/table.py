@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -96,10 +95,6 @@ def _entry(operator: Operator, way: str, notes: list[str], row: dict[str, Any]) 
     if (way == "borrowed" or "stub" in row) and not (operator.shared_kernel or "cpu_only" in notes):
         raise TableError(f"torch has no function for {name} that serves both the CPU and a GPU")
     return Entry(operator, way, notes, _completed(operator, row) if way == "pointwise" else {})
-
-
-def text(root: Path) -> str:
-    return "\n".join(p.read_text() for p in sorted(root.glob("backend/ops/table*.yaml")))
 
 
 def load(text: str, operators: dict[str, Operator]) -> dict[str, list[Entry]]:
