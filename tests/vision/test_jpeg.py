@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torchvision
 
 from torch_ocl import shim
 
@@ -11,7 +12,7 @@ IMAGE = torch.arange(3 * 16 * 24).remainder(251).to(torch.uint8).view(3, 16, 24)
 
 @pytest.fixture
 def io(allow_fallback):
-    return pytest.importorskip("torchvision.io")
+    return torchvision.io
 
 
 @pytest.fixture(params=["ocl", "cuda"])
