@@ -3,7 +3,9 @@
 import copy
 from collections import defaultdict
 
+import pytest
 import torch
+from helpers import assert_matches
 from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
