@@ -57,9 +57,6 @@ A kernel finds the error, so it is raised at the next synchronisation:
   - upstream torch masked_scatter_float*
   - upstream torch masked_scatter_int64
 
-The dense SVD does not converge on the projection of one sparse matrix:
-  - upstream linalg pca_lowrank
-
 The test's own operator has no kernel for our nested tensors:
   - upstream autograd autograd_*_dispatch_registration*
 

@@ -70,7 +70,7 @@ Rotated rotate(const at::Tensor& a, bool eigen, bool with_v, const at::Tensor& i
       for (int32_t round = 0; round < 2 * pairs - 1; ++round) {
         variant.fit([&] {
           variant.launch("linalg/jacobi.cl", "one_round", batch * pairs * variant.group(), columns,
-                         count, split, length, info, round);
+                         count, split, length, info, sweep, round);
         });
       }
     }

@@ -33,12 +33,16 @@ INLINE Pair measure(global scalar* p, global scalar* q, int split, int first, in
   return pair;
 }
 
+// A matrix of low rank leaves columns of rounding errors, which can take any number of sweeps to
+// become orthogonal. After so many, a column below the matrix's own rounding counts as zero.
+#define PATIENT_SWEEPS 15
+
 // Returns whether the pair was far enough from done to need another sweep.
-INLINE bool rotate_pair(global scalar* p, global scalar* q, Pair pair, int length, int first,
-                        int step) {
+INLINE bool rotate_pair(global scalar* p, global scalar* q, Pair pair, int sweep, int length,
+                        int first, int step) {
   real pp = real_part(pair.p), qq = real_part(pair.q), size = magnitude(pair.between);
   // The matrix is scaled to a largest element of 1, and what is far below that counts as zero.
-  const real negligible = SMALLEST_NORMAL / EPSILON;
+  const real negligible = sweep < PATIENT_SWEEPS ? SMALLEST_NORMAL / EPSILON : EPSILON * EPSILON;
 #if EIGEN
   real noise = EPSILON * fmax(sqrt(real_part(pair.noise)), EPSILON) / 4;
 #else
@@ -73,7 +77,7 @@ ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, inf
       int2 pair = pair_of(count, round % rounds, number);
       if (pair.y == count) continue;
       global scalar *p = columns + (long)pair.x * length, *q = columns + (long)pair.y * length;
-      if (rotate_pair(p, q, measure(p, q, split, 0, LANES), length, 0, LANES))
+      if (rotate_pair(p, q, measure(p, q, split, 0, LANES), round / rounds, length, 0, LANES))
         atomic_max(&busy_until, round + 1);
     }
     MEET();
@@ -85,7 +89,8 @@ ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, inf
 
 #ifdef KERNEL_one_round
 // A work-group rotates one pair.
-ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info), int round) {
+ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info), int sweep,
+                int round) {
   local Pair shared[GROUP];
   int pairs = (count + 1) / 2;
   long batch = GROUP_ID / pairs;
@@ -107,7 +112,7 @@ ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info
   MEET();
   sums = shared[0];
 #endif
-  if (rotate_pair(p, q, sums, length, MEMBER * LANES, GROUP * LANES) && MEMBER == 0) {
+  if (rotate_pair(p, q, sums, sweep, length, MEMBER * LANES, GROUP * LANES) && MEMBER == 0) {
     atomic_or(info + info_offset + batch, 1);
   }
 }

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import check, need, random
+from helpers import assert_matches, check, need, random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import linalg
@@ -174,3 +174,15 @@ def test_a_large_matrix_that_is_not_finite(function):
     a[9, 3] = torch.nan
     with pytest.raises(linalg.LinAlgError, match="failed to converge"):
         function(a.to("ocl"))
+
+
+def test_the_svd_does_not_chase_rounding_errors():
+    need(torch.float64)
+    a = torch.zeros(150, 100, dtype=torch.float64)
+    a[:50] = random(50, 100, dtype=a.dtype) * torch.logspace(0, -100, 50, dtype=a.dtype)[:, None]
+    waits = _C.activity()["waits"]
+    u, s, vh = linalg.svd(a.to("ocl"), full_matrices=False)
+    assert _C.activity()["waits"] - waits <= 22  # one for each sweep
+    assert_matches(s, linalg.svdvals(a))
+    assert_matches(u * s @ vh, a)
+    assert_matches(u.mT @ u, torch.eye(100, dtype=a.dtype))
