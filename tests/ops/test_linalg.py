@@ -95,6 +95,20 @@ def test_svd_and_eigh(shape, rank, dtype):
         assert_near(basis.mH @ basis, eye_like(basis))
 
 
+@pytest.mark.slow
+def test_svd_converges_on_values_that_span_sixty_orders():
+    from torch.testing._internal.common_utils import random_sparse_matrix
+
+    need(torch.float64)
+    a = random_sparse_matrix(300, 300, 0.017, dtype=torch.float64)
+    u, s, v = (part.cpu() for part in torch.pca_lowrank(a.to("ocl"), q=200))
+    centred = a.to_dense() - a.to_dense().mean(0)
+    assert_near(u * s @ v.mH, centred)
+    assert_near(s, linalg.svdvals(centred)[:200])
+    for basis in (u, v):
+        assert_near(basis.mH @ basis, eye_like(basis))
+
+
 def test_failures_name_their_cause():
     a = torch.eye(80, device="ocl")
     a[40, 40] = 0
