@@ -31,8 +31,9 @@ _MOST_NODES = 32
 
 
 def _name(node: Node) -> str:
-    is_aten = isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten"
-    return node.target.__name__.partition(".")[0] if is_aten else ""
+    if isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "aten":
+        return node.target.__name__.partition(".")[0]
+    return ""
 
 
 def _value(node: Node) -> Any:
@@ -127,7 +128,7 @@ class _Chain:
             if node.target in _RESHAPES:
                 values[node] = values[node.all_input_nodes[0]]
                 continue
-            given: Any = map_arg(node.args, values.__getitem__)
+            given: list[Any] = [values[x] if isinstance(x, Node) else x for x in node.args]
             if _is_constant(node):
                 values[node] = arithmetic.constant(given[1], _value(node).dtype)
             elif node.target is _CAST:
