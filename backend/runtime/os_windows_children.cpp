@@ -9,7 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kAnswerVariable[] = "_TORCH_OCL_ANSWER";  // the number of the child's handle
+constexpr char kAnswerVariable[] = "_OCL_ANSWER_PIPE";  // the number of the child's handle
 
 fs::path folder_of(HMODULE library) {
   std::wstring path(32768, 0);

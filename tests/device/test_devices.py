@@ -9,8 +9,10 @@ def test_import_and_seeding_leave_opencl_alone():
         torch.manual_seed(3)
         print("OpenCL" in open("/proc/self/maps").read(), torch.ocl.is_initialized())
         print(torch.ocl.initial_seed(), torch.ocl.is_initialized())
+        torch.empty(1, device="ocl")
+        print(torch.ocl.initial_seed(), torch.ocl.is_initialized())
     """
-    assert run_code(code) == "False False\n3 True\n"
+    assert run_code(code) == "False False\n3 False\n3 True\n"
 
 
 def test_without_a_driver(tmp_path):
