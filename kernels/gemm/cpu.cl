@@ -51,6 +51,18 @@ INLINE void load_square(vec v[8], global const BITS(T) * data, const GemmOperand
   bool alternate = is_dense(offsets - IOTA);  // as under a stride of 2
   Places places = {offsets, vload8(0, lanes->position[0] + lane),
                    vload8(0, lanes->position[1] + lane), vload8(0, lanes->position[2] + lane)};
+  // The usual square of a flat image: whole vectors that lie within the tensor.
+  int8 firsts = offsets.s0 + vload8(0, rows->offset + row);
+  int8 unusual = (firsts < operand->lowest) | (firsts + 7 > operand->highest) | places.w |
+                 vload8(0, rows->position[2] + row);
+  if (dense && !as_ulong(convert_char8(unusual != 0))) {
+    UNROLL for (int i = 0; i < 8; ++i) {
+      int8 inside = (as_uint8(places.y + rows->position[0][row + i]) < (uint)operand->limit.y) &
+                    (as_uint8(places.z + rows->position[1][row + i]) < (uint)operand->limit.z);
+      v[i] = TO_MASK(inside) ? LOAD(T, data + (offsets.s0 + rows->offset[row + i])) : (vec)0;
+    }
+    return;
+  }
   UNROLL for (int i = 0; i < 8; ++i) {
     int4 moved = (int4)(0, rows->position[0][row + i], rows->position[1][row + i],
                         rows->position[2][row + i]);
