@@ -1,8 +1,7 @@
 """For the tests of torch.compile."""
 
 import torch
-
-import torch_ocl
+from helpers import count_launches
 
 
 def compiled(function, **options):
@@ -13,6 +12,4 @@ def compiled(function, **options):
 
 def launches(function, *arguments):
     function(*arguments)
-    before = torch_ocl._C.activity()["launches"]
-    function(*arguments)
-    return torch_ocl._C.activity()["launches"] - before
+    return count_launches(lambda: function(*arguments))
