@@ -159,10 +159,14 @@ Block* BlockPool::take_cached(size_t size, Queue& queue, uint64_t graph_pool) {
   return block;
 }
 
-Block* BlockPool::take_new(size_t size, Queue& queue, uint64_t graph_pool) {
-  // Drivers report their memory without enforcing it, so the budget is kept here.
+// Drivers report their memory without enforcing it, so the budget is kept here.
+size_t BlockPool::room_left() const {
   size_t room = budget() - std::min(budget(), reserved());
-  room = std::min(room, free_memory(device_).value_or(room));
+  return std::min(room, free_memory(device_).value_or(room));
+}
+
+Block* BlockPool::take_new(size_t size, Queue& queue, uint64_t graph_pool) {
+  size_t room = room_left();
   if (size > room) return nullptr;
   size_t bytes = std::min(buffer_size_for(size), room);
   std::shared_ptr<Buffer> buffer = Buffer::create(device_, bytes);

@@ -97,6 +97,7 @@ class BlockPool {
   void recycle_finished();
   size_t buffer_size_for(size_t size) const;
   void make_room(size_t size);
+  size_t room_left() const;
   std::string shortage(size_t size) const;
   void note(std::string_view action, const Block& block, size_t size, const CallStack& stack);
   void note_shortage(size_t size, const Queue& queue, uint64_t graph_pool, const CallStack& stack);

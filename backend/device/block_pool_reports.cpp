@@ -12,9 +12,7 @@ void BlockPool::note(std::string_view action, const Block& block, size_t size,
 void BlockPool::note_shortage(size_t size, const Queue& queue, uint64_t graph_pool,
                               const CallStack& stack) {
   ++stats_.num_ooms;
-  size_t room = budget() - std::min(budget(), reserved());
-  room = std::min(room, free_memory(device_).value_or(room));
-  history_.note({"oom", nullptr, size, queue.id, graph_pool, stack, room});
+  history_.note({"oom", nullptr, size, queue.id, graph_pool, stack, room_left()});
   c10::reportOutOfMemoryToProfiler(size, stats_.allocated_bytes[0].current, reserved(),
                                    c10::Device(kDeviceType, device_.index));
 }
