@@ -79,6 +79,7 @@ def test_errors_name_their_cause():
 def test_products_of_mixed_dtypes():
     a, b = random(20, 16, dtype=torch.int8), random(16, 8, dtype=torch.int8)
     check(torch._int_mm, a, b)
+    check(torch._weight_int8pack_mm, random(3, 16), a, random(20), exact=True)
     halves = (t.to("ocl").half() * 50 for t in (a, b))
     assert_matches(torch.mm(*halves, out_dtype=torch.float32), a.float() @ b.float() * 2500)
 

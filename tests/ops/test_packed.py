@@ -294,3 +294,13 @@ def test_a_state_of_the_wrong_size_is_refused_before_anything_changes():
     )
     assert "state2 to have 9 elements" in message
     assert parameter.tolist() == [1] * 9
+
+
+@pytest.mark.parametrize(
+    "shape, dtype",
+    [((), torch.float32), ((1,), torch.float32), ((1, 20), torch.float32), ((20,), torch.int64)],
+)
+def test_8_bit_scales_may_broadcast(shape, dtype):
+    x, weight, scales = random(3, 16), random(20, 16, dtype=torch.int8), random(*shape, dtype=dtype)
+    got = torch._weight_int8pack_mm(x.to("ocl"), weight.to("ocl"), scales.to("ocl"))
+    assert_matches(got, x @ weight.float().T * scales)
