@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find backend kernels tests -name '*.cpp' -o -name '*.h' -o -name '*.cl')
 
-.PHONY: demo test test-full test-vision test-drivers test-asan test-tools bench gpu-report lint format build system clean
+.PHONY: demo test test-full test-vision test-drivers test-asan test-tools bench gpu-report wheels lint lint-workflows format build system clean
 
 demo: build
 	@tools/install_system.sh dataset
@@ -58,11 +58,19 @@ gpu-report: build .venv/rocm .venv/ocloc/run .venv/radeon/run
 	@tools/install_system.sh libclc gpu-compilers
 	$(BIN)/python -m tools.gpu_report $(ARGS)
 
+TORCH ?= 2.13.0 2.14.1
+wheels: .venv/wheels/.installed
+	@tools/install_system.sh compiler opencl
+	.venv/wheels/bin/python -m tools.wheels --torch $(TORCH) $(ARGS)
+
 lint: .venv/.requirements
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+lint-workflows: | .venv/actionlint
+	PATH=$(CURDIR)/.venv/actionlint/bin:$$PATH actionlint
 
 format: .venv/.requirements
 	$(BIN)/ruff check --fix --quiet --exit-zero .
@@ -92,6 +100,12 @@ system:
 	$(BIN)/pip install --quiet --requirement $<
 	@touch $@
 
+.venv/wheels/.installed: requirements-wheels.txt
+	@PYTHON=$(PYTHON) tools/install_system.sh python
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
 # An isolated build sees no torch, and so leaves the checkout's own library alone.
 .venv/vision/.installed: requirements-vision.txt pyproject.toml | .venv/.requirements
 	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
@@ -110,6 +124,10 @@ system:
 	@echo "Installing Intel's OpenCL runtime for CPUs into $(@D)"
 	$(BIN)/pip install --quiet --no-warn-script-location --prefix $(@D) intel-opencl-rt intel-cmplr-lib-rt
 	echo "$(CURDIR)/$(@D)/lib/libintelocl.so" > $@
+
+.venv/actionlint:
+	@command -v micromamba >/dev/null || { echo "actionlint needs micromamba on the PATH" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge actionlint shellcheck
 
 .venv/pocl7: | .venv/.requirements
 	@command -v micromamba >/dev/null || { echo "PoCL 7.1 needs micromamba on the PATH" >&2; exit 1; }
@@ -130,6 +148,6 @@ system:
 	tools/unpack_debian.sh $(CURDIR)/$(@D) trixie-backports mesa-opencl-icd mesa-drm-shim
 
 clean:
-	rm -rf build torch_ocl/*.so torch_ocl/count_devices torch_ocl/try_recipe torch_ocl/built_for.txt
+	rm -rf build dist torch_ocl/*.so torch_ocl/count_devices torch_ocl/try_recipe torch_ocl/built_for.txt
 
 include tests/windows/rules.mk

@@ -27,7 +27,7 @@ class WithSources(build_py):
             shutil.copytree(ROOT / name, Path(self.build_lib, "_torch_ocl_build/sources", name))
 
 
-class BuildWithNinja(build_ext):
+class BuildWithCMake(build_ext):
     def run(self) -> None:
         from _torch_ocl_build.recipe import build
 
@@ -36,5 +36,5 @@ class BuildWithNinja(build_ext):
 
 setup(
     ext_modules=[Extension("torch_ocl._C", [])] if find_spec("torch") and find_spec("yaml") else [],
-    cmdclass={"build_py": WithSources, "build_ext": BuildWithNinja},
+    cmdclass={"build_py": WithSources, "build_ext": BuildWithCMake},
 )

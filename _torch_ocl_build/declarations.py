@@ -1,4 +1,4 @@
-"""Reads the installed torch's RegistrationDeclarations.h. The coverage report uses this too."""
+"""Reads the installed torch's version and RegistrationDeclarations.h, without importing it."""
 
 import importlib.util
 import json
@@ -32,10 +32,17 @@ def torch_folder() -> Path:
     return Path(spec.origin).parent
 
 
+def torch_version() -> tuple[str, str]:
+    """Its version, with any local part such as `+cpu`, and its commit."""
+    facts: dict[str, str] = {}
+    exec((torch_folder() / "version.py").read_bytes(), facts)
+    return facts["__version__"], facts["git_version"]
+
+
 def read_declarations() -> list[Declaration]:
     header = torch_folder() / "include/ATen/RegistrationDeclarations.h"
     declarations = []
-    for match in filter(None, map(_LINE.fullmatch, header.read_text().splitlines())):
+    for match in filter(None, map(_LINE.fullmatch, header.read_text("utf-8").splitlines())):
         facts = json.loads(match["facts"])
         # A comma inside a template's brackets has no space after it.
         parameters = (text.rpartition(" ") for text in match["parameters"].split(", ") if text)

@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from .declarations import torch_folder
+from . import prebuilt
+from .declarations import torch_version
 from .system import host
 
 _HERE = Path(__file__).resolve().parent
@@ -19,9 +22,7 @@ COMMAND = "python -m torch_ocl build"
 
 def identity() -> str:
     """What a build is tied to: this very build of torch, and Python's ABI."""
-    version: dict[str, object] = {}
-    exec((torch_folder() / "version.py").read_text(), version)
-    return f"torch {version['__version__']} {version['git_version']} {EXTENSION_SUFFIXES[0]}\n"
+    return f"torch {' '.join(torch_version())} {EXTENSION_SUFFIXES[0]}\n"
 
 
 def matches(folder: Path) -> bool:
@@ -35,11 +36,13 @@ def _path_setting(name: str) -> str:
     return os.path.expanduser(os.environ.get(name, "").strip())
 
 
-def _cache() -> Path:
-    """The same folder as in backend/runtime/disk_cache.cpp."""
+def _caches() -> Iterator[Path]:
+    """The first is the one in use, as in backend/runtime/disk_cache.cpp."""
     if chosen := _path_setting("TORCH_OCL_CACHE_DIR"):
-        return Path(chosen).absolute()
-    return Path(_path_setting("XDG_CACHE_HOME") or host.folder_of_caches(), "torch_ocl")
+        yield Path(chosen).absolute()
+    if chosen := _path_setting("XDG_CACHE_HOME"):
+        yield Path(chosen, "torch_ocl")
+    yield host.folder_of_caches() / "torch_ocl"
 
 
 def cached_folder() -> Path:
@@ -48,7 +51,7 @@ def cached_folder() -> Path:
     for folder, pattern in [*patterns, (_HERE / "codegen", "*.py"), (_HERE, "recipe.py")]:
         for path in sorted(folder.glob(pattern)):
             digest.update(path.name.encode() + path.read_bytes())
-    return _cache() / f"native-{digest.hexdigest()[:16]}"
+    return next(_caches()) / f"native-{digest.hexdigest()[:16]}"
 
 
 def find() -> Path | None:
@@ -61,5 +64,12 @@ def find() -> Path | None:
         return Path(chosen).absolute()
     if matches(bundled := _HERE.parent / "torch_ocl"):
         return bundled
-    cached = cached_folder()
-    return cached if matches(cached) and host.is_trusted(cached) else None
+    for folder in sorted(prebuilt.FOLDER.glob("*")):
+        if (folder / BINDINGS).exists() and prebuilt.serves(folder):
+            return folder
+    name = cached_folder().name
+    with suppress(RuntimeError):  # a user with no home has no cache there
+        for cache in _caches():
+            if matches(cache / name) and host.is_trusted(cache / name):
+                return cache / name
+    return None

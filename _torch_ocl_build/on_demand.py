@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from . import library
+from .declarations import torch_version
 from .recipe import build
 from .system import host
 from .toolchain import BuildError
@@ -41,7 +42,7 @@ def build_in_cache() -> Path:
     lock = _take_lock(folder)
     try:
         if not library.matches(folder):
-            torch = " ".join(library.identity().split()[:2])
+            torch = f"torch {torch_version()[0]}"
             print(f"torch-ocl: building for {torch} in {folder}, just once", file=sys.stderr)
             build(folder, folder / "work")  # which an interrupted build carries on from
             shutil.rmtree(folder / "work", ignore_errors=True)

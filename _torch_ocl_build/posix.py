@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 CORE, PROGRAM_SUFFIX = "libtorch_ocl.so", ""
+COMPILER, COMPILER_ADVICE = "c++", "g++ on Debian and Ubuntu, gcc-c++ on Fedora"
 
 _GRAPHICS_FACTS, _GRAPHICS_DEVICES = Path("/sys/class/drm"), Path("/dev/dri")
 _GPU_DRIVERS = {

@@ -10,6 +10,8 @@ assert sys.platform == "win32"
 import winreg  # noqa: E402
 
 CORE, PROGRAM_SUFFIX = "torch_ocl.dll", ".exe"
+COMPILER = "cl"
+COMPILER_ADVICE = "Visual Studio's Build Tools, in their x64 Native Tools Command Prompt"
 
 _VENDORS = r"SOFTWARE\Khronos\OpenCL\Vendors"
 _ADAPTERS = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}"

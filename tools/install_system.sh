@@ -32,6 +32,7 @@ for wanted in "$@"; do
     windows)
       command -v wine >/dev/null || { need wine && need wine64; }
       command -v x86_64-w64-mingw32-g++-posix >/dev/null || need g++-mingw-w64-x86-64-posix
+      command -v clang++-19 >/dev/null || need clang-19
       command -v llvm-undname >/dev/null || need llvm
       ;;
     *) echo "$0: unknown need '$wanted'" >&2 && exit 2 ;;

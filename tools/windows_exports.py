@@ -64,12 +64,27 @@ def missing(windows: Path) -> tuple[list[str], int]:
     return [name for name in wanted if _plain_name(name) not in offered], len(wanted)
 
 
+def shared_variables() -> list[str]:
+    """Ours that the library shares with what links it. A DLL exports only its functions, and each
+    user of an inline variable gets a copy."""
+    built = library.find()
+    assert built, "build the library first"
+    flags = "--demangle", "--defined-only"
+    rows = (line.split(" ", 2) for line in _output("llvm-nm", *flags, built / CORE).splitlines())
+    variables = {name for _, kind, name in rows if kind in "BDRVu" and name.startswith("ocl::")}
+    assert variables
+    users = [built / library.BINDINGS, built / "try_recipe"]
+    return sorted(variables & _symbols(users, "--demangle"))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="torch/lib of the Windows wheel")
     absent, checked = missing(parser.parse_args().folder)
     print(*absent, f"Windows exports {checked - len(absent)} of {checked} symbols.", sep="\n")
-    return int(bool(absent) or not checked)
+    for name in (shared := shared_variables()):
+        print(f"{name} would not reach beyond the DLL. Put it behind a function.")
+    return int(bool(absent or shared) or not checked)
 
 
 if __name__ == "__main__":

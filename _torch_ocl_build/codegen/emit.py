@@ -198,7 +198,7 @@ def registrations(family: str, entries: list[Entry]) -> str:
             for operator, key in _borrowed_sparse(entry):
                 register(entry, operator, "::makeFromBoxedFunction<&ocl::as_for_sparse_cpu>()", key)
         elif "above_autograd" in entry.notes:
-            function = f"(TORCH_FN(ocl::ops::{entry.operator.identifier}))"
+            function = f"(&ocl::ops::{entry.operator.identifier})"
             register(entry, entry.operator, function, "AutogradPrivateUse1")
             if "in_inference" in entry.notes:
                 register(entry, entry.operator, function)
@@ -209,7 +209,8 @@ def registrations(family: str, entries: list[Entry]) -> str:
             for operator, body in _wrappers(entry, [other.operator for other in entries]):
                 headers.update(_headers(operator))
                 definitions += _wrapper(operator, body, entry.notes)
-                register(entry, operator, f"(TORCH_FN(wrap_{operator.identifier}))")
+                # With TORCH_FN, the boxing would be compiled for each, not for each signature.
+                register(entry, operator, f"(&wrap_{operator.identifier})")
     lines = [_BANNER, f'#include "generated/{family}.h"']
     lines += (f"#include {header}" for header in sorted(headers))
     lines += ["", "namespace at::native {", "namespace {", *definitions]
@@ -234,11 +235,12 @@ def python_operators(families: dict[str, list[Entry]]) -> str:
 
 def kernel_sources(folder: Path) -> str:
     lines = [_BANNER, '#include "runtime/sources.h"', "", "namespace ocl {"]
-    lines.append("constexpr SourceFile kFiles[] = {")
+    # Counting a text's characters would pass a compiler's limit on constant expressions.
+    lines += ["using namespace std::string_view_literals;", "constexpr SourceFile kFiles[] = {"]
     for path in sorted([*folder.rglob("*.cl"), *folder.glob("*.h")]):
         text = path.read_text("utf-8")
         pieces = (text[at : at + _LONGEST_LITERAL] for at in range(0, len(text), _LONGEST_LITERAL))
         literal = " ".join(f'R"source({piece})source"' for piece in pieces)
-        lines.append(f'{{"{path.relative_to(folder).as_posix()}", {literal}}},')
+        lines.append(f'{{"{path.relative_to(folder).as_posix()}", {literal}sv}},')
     lines += ["};", "std::span<const SourceFile> source_files() { return kFiles; }", "}", ""]
     return "\n".join(lines)

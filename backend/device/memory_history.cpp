@@ -12,13 +12,13 @@ std::atomic<size_t> most_events = 0;
 std::atomic<MemoryHistory::Stacks> stacks = MemoryHistory::Stacks::none;
 std::atomic<bool> cpp_frames = false;
 
-std::mutex mutex;
+std::mutex settings_mutex;
 auto* const skipped = new std::set<std::string, std::less<>>;  // tensors are freed during exit too
 
 }  // namespace
 
 void MemoryHistory::configure(Options options) {
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(settings_mutex);
   most_events = options.most_events;
   stacks = options.stacks;
   cpp_frames = options.cpp_frames;
@@ -32,7 +32,7 @@ CallStack MemoryHistory::call_stack(Stacks purpose) {
 
 void MemoryHistory::note(MemoryEvent event) {
   if (!most_events) return;
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(settings_mutex);
   if (skipped->contains(event.action)) return;
   if (stacks < Stacks::allocations) event.stack = nullptr;
   auto now = std::chrono::system_clock::now().time_since_epoch();

@@ -43,7 +43,7 @@ void make_dense(PackedWeight& weight) {
     *part = dense(*part);
 }
 
-Variant variant_for(const PackedWeight& weight, at::ScalarType dtype) {
+Variant packed_variant(const PackedWeight& weight, at::ScalarType dtype) {
   Variant variant(dtype);
   variant.type("SCALES", weight.scales.scalar_type());
   if (weight.format == PackedWeight::int4) variant.set("WORDS", weight.levels.size(3));
@@ -67,7 +67,7 @@ void launch(Variant& variant, const PackedWeight& weight, const char* stem, cons
 
 // Fills `out`, a line of whole vectors of eight. The first column is a multiple of eight.
 void unpack_from(const PackedWeight& weight, int64_t first_column, const at::Tensor& out) {
-  Variant variant = variant_for(weight, out.scalar_type());
+  Variant variant = packed_variant(weight, out.scalar_type());
   variant.lanes = 8;
   int64_t run = variant.cpu_schedule ? 2048 : 4;
   int32_t count = to_int32(out.numel() / 8);
@@ -101,7 +101,7 @@ void many_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& w
 
 void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight,
               const at::Tensor& bias) {
-  Variant variant = variant_for(weight, x.scalar_type());
+  Variant variant = packed_variant(weight, x.scalar_type());
   bool is_int8 = weight.format == PackedWeight::int8;
   variant.set("SPAN", is_int8 ? kLine : std::gcd(std::min(weight.block, kLine), weight.depth));
   // A team of the gpu schedule needs a member for each row.

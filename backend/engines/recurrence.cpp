@@ -8,12 +8,12 @@ namespace ocl {
 namespace {
 
 // A step's rows among the tokens.
-struct Step {
+struct TimeStep {
   int32_t first = 0, count = 0;
 };
 
-std::vector<Step> steps_of(const Recurrence& layer) {
-  std::vector<Step> steps;
+std::vector<TimeStep> steps_of(const Recurrence& layer) {
+  std::vector<TimeStep> steps;
   for (int64_t first = 0; int64_t count : layer.counts)
     steps.push_back({to_int32(std::exchange(first, first + count)), to_int32(count)});
   if (layer.reversed) std::ranges::reverse(steps);
@@ -45,8 +45,8 @@ class Stepper {
   bool needs_product() const { return !panels_.defined(); }
 
   template <class... Arguments>
-  void launch(const char* name, int64_t samples, const at::Tensor& product, Step step, Step other,
-              const Arguments&... arguments) {
+  void launch(const char* name, int64_t samples, const at::Tensor& product, TimeStep step,
+              TimeStep other, const Arguments&... arguments) {
     Extent groups = ceil_div(samples, samples_), vectors = ceil_div(width_, variant_.lanes);
     int32_t items = to_int32(int64_t{groups.size} * vectors.size);
     variant_.launch("recurrent/steps.cl", name, items, groups, vectors, width_, panels_, product,
@@ -80,7 +80,7 @@ Recurrence::Values Recurrence::forward(const Values& input, const at::Tensor& we
   at::Tensor added = bias.defined() ? bias.contiguous() : bias, kept, product;
   if (saved) kept = *saved = given.new_empty({tokens, fields_of(*this), width});
   if (stepper.needs_product()) product = given.new_empty({h.size(0), weight.size(0)});
-  for (Step before; Step step : steps_of(*this)) {
+  for (TimeStep before; TimeStep step : steps_of(*this)) {
     if (product.defined())
       multiply(product.narrow(0, 0, step.count), h.narrow(0, 0, step.count), weight.t());
     stepper.launch("step_forward", step.count, product, step, before, given, added, first, out, h,
@@ -98,10 +98,10 @@ Recurrence::Gradients Recurrence::backward(const Values& grads, const at::Tensor
   at::Tensor dinput = dy.new_empty({tokens, weight.size(0)}), product;
   at::Tensor dhidden = kind == gru ? dy.new_empty(dinput.sizes()) : dinput;
   if (stepper.needs_product()) product = dy.new_empty(dh.sizes());
-  std::vector<Step> steps = steps_of(*this);
+  std::vector<TimeStep> steps = steps_of(*this);
   std::ranges::reverse(steps);
   steps.emplace_back();  // which only carries the first step's gradient to the first state
-  for (Step later; Step step : steps) {
+  for (TimeStep later; TimeStep step : steps) {
     if (product.defined() && later.count)
       multiply(product.narrow(0, 0, later.count), dhidden.narrow(0, later.first, later.count),
                weight);

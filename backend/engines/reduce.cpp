@@ -14,13 +14,13 @@ constexpr int kCpuLanes = 16, kCpuWidestRun = 1024;
 // Rounding errors grow with the terms that one lane adds in a row, so longer sums are split.
 constexpr int64_t kLongestChain = 512;
 
-struct Dim {
+struct Axis {
   int64_t size;
   Offsets stride;
 };
-using Dims = c10::SmallVector<Dim, 6>;
+using Axes = c10::SmallVector<Axis, 6>;
 
-ReduceSide side_of(const Dims& dims, uint32_t run) {
+ReduceSide side_of(const Axes& dims, uint32_t run) {
   ReduceSide side{.length = dims[0].size, .rank = uint32_t(dims.size()), .run = run, .apart = 1};
   int64_t count = 1;
   for (size_t d = 0; d < dims.size(); ++d) {
@@ -36,20 +36,20 @@ int64_t parts_of(const ReducePlan& plan) {
   return ceil_div(plan.reduced.slots, plan.slots_per_part);
 }
 
-int64_t elements(const Dims& dims) {
+int64_t element_count(const Axes& dims) {
   int64_t count = 1;
-  for (const Dim& dim : dims) count *= dim.size;
+  for (const Axis& dim : dims) count *= dim.size;
   return count;
 }
 
 // How far apart the first input's elements lie; a broadcast dimension counts as the farthest.
-uint64_t distance(const Dim& dim) { return dim.stride.of[0] - 1; }
+uint64_t distance(const Axis& dim) { return dim.stride.of[0] - 1; }
 
 // Puts the closest elements first, and merges dimensions that continue each other.
-void simplify(Dims& dims) {
+void simplify(Axes& dims) {
   std::ranges::stable_sort(dims, {}, distance);
-  Dims merged;
-  for (const Dim& dim : dims) {
+  Axes merged;
+  for (const Axis& dim : dims) {
     auto continues = [&](int64_t inner, int64_t outer) {
       return inner * merged.back().size == outer;
     };
@@ -59,15 +59,15 @@ void simplify(Dims& dims) {
       merged.push_back(dim);
     }
   }
-  dims = merged.empty() ? Dims{{1, {}}} : merged;
+  dims = merged.empty() ? Axes{{1, {}}} : merged;
 }
 
 // Whether a GPU can load each input's vectors at once, or needs only one element for each.
-bool has_whole_vectors(at::TensorList inputs, const Dims& lanes, const Dims& others) {
+bool has_whole_vectors(at::TensorList inputs, const Axes& lanes, const Axes& others) {
   if (inputs.empty()) return true;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (i > 0 && lanes[0].stride.of[i] == 0) continue;
-    auto is_aligned = [&](const Dim& dim) { return dim.stride.of[i] % 4 == 0; };
+    auto is_aligned = [&](const Axis& dim) { return dim.stride.of[i] % 4 == 0; };
     if (lanes[0].stride.of[i] != 1 || !starts_aligned(inputs[i]) ||
         !std::all_of(lanes.begin() + 1, lanes.end(), is_aligned) ||
         !std::ranges::all_of(others, is_aligned)) {
@@ -78,16 +78,17 @@ bool has_whole_vectors(at::TensorList inputs, const Dims& lanes, const Dims& oth
 }
 
 // There are no `inputs` for a launch that reads partial results.
-ReducePlan make_plan(const Variant& variant, const Dims& kept, const Dims& reduced,
+ReducePlan make_plan(const Variant& variant, const Axes& kept, const Axes& reduced,
                      at::TensorList inputs = {}) {
   bool closer = distance(kept[0]) < distance(reduced[0]) && kept[0].size >= 4;
-  bool across = closer || (elements(reduced) < variant.lanes && kept[0].size > elements(reduced));
+  bool across =
+      closer || (element_count(reduced) < variant.lanes && kept[0].size > element_count(reduced));
   int64_t units = variant.device.properties.cores, lanes = variant.lanes;
   int64_t run = !variant.cpu_schedule ? lanes : across ? kCpuWidestRun : kLongestChain * lanes;
   ReducePlan plan{.kept = side_of(kept, across ? run : 1),
                   .reduced = side_of(reduced, across ? 1 : run),
                   .lane_stride = (across ? kept : reduced)[0].stride,
-                  .outputs = elements(kept),
+                  .outputs = element_count(kept),
                   .read_at = -1,
                   .write_at = -1,
                   .across = across,
@@ -170,10 +171,10 @@ bool suits_staging(const ReducePlan& plan, at::TensorList inputs) {
 }
 
 // Defines the macros of kernels/reduce/gpu.cl that depend on the first launch's layout.
-void describe_inputs(Variant& variant, ReducePlan& plan, const Dims& reduced,
+void describe_inputs(Variant& variant, ReducePlan& plan, const Axes& reduced,
                      at::TensorList inputs) {
   std::array<int64_t, TAG + 1> span{};
-  for (const Dim& dim : reduced) {
+  for (const Axis& dim : reduced) {
     for (size_t i = 0; i < span.size(); ++i) span[i] += dim.size * dim.stride.of[i];
   }
   for (size_t i = 0; i < kInputs; ++i) {
@@ -214,11 +215,11 @@ void reduce_copies(const Reduction& op, at::TensorList outputs, at::TensorList i
 }
 
 // Each launch but the last leaves partial results, which the next one reduces.
-void launch_passes(const Reduction& op, Variant& variant, Dims kept, const Dims& reduced,
+void launch_passes(const Reduction& op, Variant& variant, Axes kept, const Axes& reduced,
                    at::TensorList outputs, at::TensorList inputs, const at::Scalar& parameter) {
   c10::SmallVector<ReducePlan, 2> plans{make_plan(variant, kept, reduced, inputs)};
   if (!variant.cpu_schedule) describe_inputs(variant, plans[0], reduced, inputs);
-  for (int64_t stride = 1; Dim& dim : kept)
+  for (int64_t stride = 1; Axis& dim : kept)
     dim.stride.of[0] = std::exchange(stride, stride * dim.size);
   int64_t partial_count = 0;
   while (parts_of(plans.back()) > 1) {
@@ -254,10 +255,10 @@ void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
   Variant variant = make_variant(op, outputs, inputs, dtype);
   const at::Tensor& result = outputs[0].defined() ? outputs[0] : outputs[1];
   const at::Tensor& other = outputs.back().defined() ? outputs.back() : result;
-  Dims kept, reduced;
+  Axes kept, reduced;
   bool same_strides = true;
   for (int64_t d = inputs[0].dim() - 1, index_stride = 1; d >= 0; --d) {
-    Dim dim{inputs[0].size(d), {}};
+    Axis dim{inputs[0].size(d), {}};
     if (dim.size == 1) continue;
     for (size_t i = 0; i < inputs.size(); ++i) {
       dim.stride.of[i] = inputs[i].size(d) == 1 ? 0 : inputs[i].stride(d);

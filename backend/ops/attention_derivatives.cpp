@@ -72,6 +72,8 @@ struct Saved {
   }
 };
 
+}  // namespace
+
 struct FusedAttention : torch::autograd::Function<FusedAttention> {
   static at::Tensor forward(AutogradContext* context, Tensor q, Tensor k, Tensor v, Optional bias,
                             double dropout, bool causal, std::optional<double> scale) {
@@ -100,8 +102,6 @@ struct FusedAttention : torch::autograd::Function<FusedAttention> {
     return results;
   }
 };
-
-}  // namespace
 
 at::Tensor attend_like_composition(Tensor query, Tensor key, Tensor value, Tensor bias,
                                    double dropout, bool causal, std::optional<double> scale,

@@ -17,7 +17,7 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-struct Rows {
+struct ScoreRows {
   at::Tensor scores, target, weight;
   int64_t reduction, ignored;
 
@@ -39,12 +39,14 @@ struct Rows {
   }
 };
 
+}  // namespace
+
 struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
   static at::Tensor forward(AutogradContext* context, Tensor scores, Tensor target, Optional weight,
                             int64_t reduction, int64_t ignored) {
     static constexpr Pointwise ratio{.inputs = "a b", .floating = "a / b"};
     c10::DeviceGuard guard(scores.device());
-    Rows rows{scores, target, or_undefined(weight), reduction, ignored};
+    ScoreRows rows{scores, target, or_undefined(weight), reduction, ignored};
     at::Tensor terms = new_tensor({4, scores.size(0)}, math_type(scores.scalar_type())), total;
     rows.launch("cross_entropy", terms, Faults{});
     at::Tensor loss =
@@ -61,8 +63,8 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
 
   static variable_list backward(AutogradContext* context, variable_list grads) {
     variable_list saved = context->get_saved_variables(), results(5);
-    Rows rows{saved[0], saved[1], saved[2], context->saved_data["reduction"].toInt(),
-              context->saved_data["ignored"].toInt()};
+    ScoreRows rows{saved[0], saved[1], saved[2], context->saved_data["reduction"].toInt(),
+                   context->saved_data["ignored"].toInt()};
     if (at::GradMode::is_enabled() || at::isTensorSubclassLike(grads[0])) {
       // Higher derivatives and batched gradients come from the composition.
       bool differentiable = at::GradMode::is_enabled();
@@ -80,6 +82,8 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
     return results;
   }
 };
+
+namespace {
 
 // Plain tensors, of rows of scores and their classes. The composition reports anything invalid.
 bool can_fuse(Tensor scores, Tensor target, Tensor weight) {

@@ -32,7 +32,8 @@ bool add_argument(Foreach& lists, const std::string& name, const c10::IValue& va
   return true;
 }
 
-// In `code` the arguments are a, b, c and d. Lists that one kernel cannot serve take the loop.
+}  // namespace
+
 void run_foreach(const char* code, const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const auto& arguments = op.schema().arguments();
   auto values = torch::jit::last(*stack, arguments.size());
@@ -57,14 +58,6 @@ void run_foreach(const char* code, const c10::OperatorHandle& op, torch::jit::St
   if (!in_place) return torch::jit::push(*stack, std::move(results));
   // Autograd leaves this to the kernels of these operators.
   for (const at::Tensor& tensor : self) tensor.unsafeGetTensorImpl()->bump_version();
-}
-
-}  // namespace
-
-// For the generated registrations, which are compiled after this file.
-template <const Pointwise& row>
-void as_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  run_foreach(row.code, op, stack);
 }
 
 std::vector<at::Tensor> ops::_foreach_norm_Scalar(at::TensorList self, const at::Scalar& ord,

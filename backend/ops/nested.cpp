@@ -10,7 +10,7 @@ namespace ocl::ops {
 namespace {
 
 // None of these reads a tensor's data on the host, or calls a dispatch stub.
-constexpr const char* kBorrowed =
+constexpr const char* kBorrowedForNested =
     // Making, moving and viewing
     "_nested_from_padded_and_nested_example _nested_select_backward alias cat chunk clone "
     "copy_ detach empty_like fill_.Scalar fill_.Tensor is_pinned is_same_size narrow normal_ "
@@ -47,7 +47,7 @@ void refuse_nested(const c10::OperatorHandle& op, torch::jit::Stack*) {
 }
 
 TORCH_LIBRARY_IMPL(aten, NestedTensorPrivateUse1, library) {
-  std::istringstream names(kBorrowed);
+  std::istringstream names(kBorrowedForNested);
   for (std::string name; names >> name;)
     library.impl(name.c_str(), torch::CppFunction::makeFromBoxedFunction<&as_for_nested_cpu>());
   library.impl("_to_copy", torch::CppFunction::makeFromBoxedFunction<&convert_nested>());

@@ -71,7 +71,7 @@ void refuse(Op op, Stack*) {
 }
 
 // A quantized source brings its scales along. Floats take the target's.
-at::Tensor& copy_(at::Tensor& self, Tensor from, bool non_blocking) {
+at::Tensor& copy_quantized(at::Tensor& self, Tensor from, bool non_blocking) {
   TORCH_CHECK(self.is_quantized(),
               "Copying from a quantized tensor to one that is not is not allowed. Call "
               "dequantize() first.");
@@ -115,11 +115,11 @@ at::Tensor single(Tensor self, const at::Scalar& value) {
 at::Tensor& fill_tensor(at::Tensor& self, Tensor value) {
   TORCH_CHECK(value.dim() == 0, "fill_ only supports 0-dimension value tensor but got tensor with ",
               value.dim(), " dimensions.");
-  return copy_(self, value.dequantize(), false);
+  return copy_quantized(self, value.dequantize(), false);
 }
 
 at::Tensor& fill_number(at::Tensor& self, const at::Scalar& value) {
-  return copy_(self, single(self, value), false);
+  return copy_quantized(self, single(self, value), false);
 }
 
 // The integers that stand for some floats in `self`.
@@ -204,7 +204,7 @@ TORCH_LIBRARY_IMPL(aten, QuantizedPrivateUse1, library) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&borrow>());
   for (const char* name : {"flip", "index_select", "index.Tensor"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&pick>());
-  library.impl("copy_", &copy_);
+  library.impl("copy_", &copy_quantized);
   library.impl("clone", &clone);
   library.impl("int_repr", &int_repr);
   library.impl("fill_.Scalar", &fill_number);

@@ -55,6 +55,8 @@ variable_list compose(const Recurrence& layer, Values input, Tensor weight, Tens
   return results;
 }
 
+}  // namespace
+
 struct Direction : torch::autograd::Function<Direction> {
   // The tensors are the input's part of the gates, the weight, h, and then those of c and the bias
   // that exist.
@@ -113,8 +115,10 @@ struct Direction : torch::autograd::Function<Direction> {
   }
 };
 
+namespace {
+
 // The arguments that all of the operators share.
-struct Stack {
+struct Layers {
   Recurrence::Kind kind;
   at::TensorList states, parameters;
   bool has_biases;
@@ -220,14 +224,14 @@ Result results_from(const Three& all) {
 #define OCL_LAYERS(name, kind, Result, States)                                                  \
   Result name##_input(Tensor input, States states, at::TensorList parameters,                   \
                       OCL_SHARED_PARAMETERS, bool batch_first) {                                \
-    auto fused = Stack{kind, states, parameters, OCL_SHARED}.on_padded(input, batch_first);     \
+    auto fused = Layers{kind, states, parameters, OCL_SHARED}.on_padded(input, batch_first);    \
     return fused ? results_from<Result>(*fused)                                                 \
                  : at::native::name(input, states, parameters, OCL_SHARED, batch_first);        \
   }                                                                                             \
   Result name##_data(Tensor data, Tensor given_sizes, States states, at::TensorList parameters, \
                      OCL_SHARED_PARAMETERS) {                                                   \
     at::Tensor sizes = given_sizes.cpu();                                                       \
-    auto fused = Stack{kind, states, parameters, OCL_SHARED}.on_packed(data, sizes);            \
+    auto fused = Layers{kind, states, parameters, OCL_SHARED}.on_packed(data, sizes);           \
     return fused ? results_from<Result>(*fused)                                                 \
                  : at::native::name(data, sizes, states, parameters, OCL_SHARED);               \
   }

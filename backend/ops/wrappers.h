@@ -1,7 +1,7 @@
 // What the generated wrappers are made of.
 #pragma once
 
-#include <ATen/native/CPUFallback.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/Resize.h>
 #include <torch/library.h>
 
@@ -28,8 +28,29 @@ using List = at::IntArrayRef;
 using Two = std::tuple<at::Tensor, at::Tensor>;
 using Three = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
+// As at::native::call_fallback_fn, but compiled once for all operators with the same signature.
+template <class Signature>
+struct Fallback;
+
+template <class Result, class... Parameters>
+struct Fallback<Result(Parameters...)> {
+  template <class Parameter>
+  using Concrete = typename c10::remove_symint<Parameter>::type;
+
+  C10_NOINLINE static Result call(const char* name, const char* overload,
+                                  Concrete<Parameters>... arguments) {
+    return c10::impl::BoxedKernelWrapper<Result(Concrete<Parameters>...)>::call(
+        c10::BoxedKernel::makeFromFunction<&run_on_cpu>(),
+        c10::Dispatcher::singleton().findSchemaOrThrow(name, overload), {}, arguments...);
+  }
+};
+
 template <class Op>
-using OnCpu = at::native::call_fallback_fn<&run_on_cpu, Op>;
+struct OnCpu {
+  static decltype(auto) call(auto&&... arguments) {
+    return Fallback<typename Op::schema>::call(Op::name, Op::overload_name, arguments...);
+  }
+};
 
 using Boxed = void (*)(const c10::OperatorHandle& op, torch::jit::Stack* stack);
 
@@ -45,6 +66,14 @@ void guarded_boxed(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 // checks arguments, calls other operators and calls the dispatch stub of its tensors' device.
 inline void as_for_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+}
+
+// In `code` the arguments are a, b, c and d. Lists that one kernel cannot serve take a loop.
+void run_foreach(const char* code, const c10::OperatorHandle& op, torch::jit::Stack* stack);
+
+template <const Pointwise& row>
+void as_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  run_foreach(row.code, op, stack);
 }
 
 enum class Form { functional, inplace, out };

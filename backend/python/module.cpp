@@ -98,9 +98,9 @@ PYBIND11_MODULE(_C, module) {
       Unlocked());
   module.def("used_sources", ocl::used_sources, Unlocked());
   module.def("activity", [] {
-    return std::map<std::string, uint64_t>{{"launches", ocl::activity.launches},
-                                           {"transfers", ocl::activity.transfers},
-                                           {"waits", ocl::activity.waits}};
+    return std::map<std::string, uint64_t>{{"launches", ocl::activity().launches},
+                                           {"transfers", ocl::activity().transfers},
+                                           {"waits", ocl::activity().waits}};
   });
 
   module.def("tuning_path",

@@ -68,7 +68,7 @@ bool CommandBuffer::try_issue() {
       return false;
   }
   if (reports_faults_) queue_.expect_faults();
-  activity.launches += launches_;
+  activity().launches += launches_;
   queue_.start();
   queue_.count(launches_, work_);
   return true;

@@ -27,7 +27,10 @@ std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> que
 
 }  // namespace
 
-Activity activity;
+Activity& activity() {
+  static Activity counts;
+  return counts;
+}
 
 Event::Event(Queue& queue, cl_event event)
     : queue_(&queue),
@@ -50,7 +53,7 @@ bool Event::done() const {
 
 void Event::wait() const {
   if (auto capture = capture_under_way()) capture->refuse("waits for an event");
-  ++activity.waits;
+  ++activity().waits;
   wait_quietly();
   queue_->raise_faults(sources_);
 }
@@ -110,7 +113,7 @@ std::vector<Queue*> Queue::existing(const Device& device) {
 cl_command_queue Queue::lane(bool timed) { return lanes_.change_to(timed || shared_); }
 
 void Queue::write(void* target, const void* host, size_t size) {
-  ++activity.transfers;
+  ++activity().transfers;
   auto [buffer, offset] = locate(target, device);
   {
     std::lock_guard lock(queuing_);
@@ -122,7 +125,7 @@ void Queue::write(void* target, const void* host, size_t size) {
 }
 
 void Queue::read(void* host, const void* source, size_t size) {
-  ++activity.transfers;
+  ++activity().transfers;
   auto [buffer, offset] = locate(source, device);
   {
     std::lock_guard lock(queuing_);
@@ -191,7 +194,7 @@ void Queue::enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, 
              gate != nullptr, gate ? &gate : nullptr, traced.event());
     if (closed) gate_ = std::move(closed);
   }
-  ++activity.launches;
+  ++activity().launches;
   if (starts) {
     start();
   } else if (!is_tiny) {
@@ -309,7 +312,7 @@ void Queue::wait_for(const Event& event) {
 
 void Queue::synchronize() {
   refuse_if_capturing(*this, "waits for the device");
-  ++activity.waits;
+  ++activity().waits;
   fetch_fault();
   uint64_t queued = queued_, awaited = awaited_;
   finish();

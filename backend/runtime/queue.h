@@ -141,7 +141,7 @@ int64_t fault_code(std::string_view message);
 struct Activity {
   std::atomic<uint64_t> launches, transfers, waits;
 };
-extern Activity activity;
+Activity& activity();
 
 // Exiting with work pending crashes some drivers.
 void drain_all_queues() noexcept;

@@ -14,7 +14,7 @@ namespace ocl {
 namespace {
 
 // A file is this line, then `key: option` lines. A line that starts with # is a comment.
-constexpr std::string_view kFormat = "torch-ocl tuning 1";
+constexpr std::string_view kTuningFormat = "torch-ocl tuning 1";
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";  // which Windows' editors add
 
 std::mutex mutex;
@@ -28,9 +28,9 @@ Tuning read(const std::filesystem::path& path) {
   if (!file) return tuning;
   std::getline(file, line);
   if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (trimmed(line) != kFormat) {
+  if (trimmed(line) != kTuningFormat) {
     TORCH_WARN("torch-ocl ignores \"", os::text_of(path), "\", which does not start with '",
-               kFormat, "'. Run `python -m torch_ocl tune` to replace it.");
+               kTuningFormat, "'. Run `python -m torch_ocl tune` to replace it.");
     return tuning;
   }
   while (std::getline(file, line)) {
@@ -95,7 +95,7 @@ void set_tuning(const Device& device, Tuning tuning) {
 }
 
 void save_tuning(const Device& device) {
-  std::string text = c10::str(kFormat, "\n# ", identity(device), "\n");
+  std::string text = c10::str(kTuningFormat, "\n# ", identity(device), "\n");
   for (const auto& [key, option] : current_tuning(device)) text += key + ": " + option + "\n";
   TORCH_CHECK(!cache_directory().empty() && os::write_atomically(tuning_path(device), text),
               "Cannot write \"", os::text_of(tuning_path(device)),

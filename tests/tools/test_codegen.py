@@ -56,9 +56,9 @@ at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, con
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  library.impl("add.Tensor", torch::CppFunction(TORCH_FN(wrap_add_Tensor)).debug("ocl kernel"));
-  library.impl("add_.Tensor", torch::CppFunction(TORCH_FN(wrap_add__Tensor)).debug("ocl kernel"));
-  library.impl("add.out", torch::CppFunction(TORCH_FN(wrap_add_out)).debug("ocl kernel"));
+  library.impl("add.Tensor", torch::CppFunction(&wrap_add_Tensor).debug("ocl kernel"));
+  library.impl("add_.Tensor", torch::CppFunction(&wrap_add__Tensor).debug("ocl kernel"));
+  library.impl("add.out", torch::CppFunction(&wrap_add_out).debug("ocl kernel"));
 }
 }
 }
@@ -90,8 +90,8 @@ at::Tensor & wrap_index_select_out(const at::Tensor & self, int64_t dim, const a
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  library.impl("index_select", torch::CppFunction(TORCH_FN(wrap_index_select)).debug("ocl kernel"));
-  library.impl("index_select.out", torch::CppFunction(TORCH_FN(wrap_index_select_out)).debug("ocl kernel"));
+  library.impl("index_select", torch::CppFunction(&wrap_index_select).debug("ocl kernel"));
+  library.impl("index_select.out", torch::CppFunction(&wrap_index_select_out).debug("ocl kernel"));
 }
 }
 }

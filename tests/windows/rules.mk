@@ -9,6 +9,8 @@ test-windows: build build/windows/calls.dll build/windows/child.exe $(WINDOWS)/.
 	WINEPREFIX=$(WINDOWS)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" \
 	KMP_AFFINITY=disabled wine $(WINDOWS)/python/python.exe tests/windows/run.py $(ARGS) </dev/null
 	$(BIN)/python -m tools.windows_exports $(WINDOWS)/python/Lib/site-packages/torch/lib
+	PYTHONPATH=$(WINDOWS)/python/Lib/site-packages CXXFLAGS="-isystem $(CURDIR)/build/windows/include" \
+	$(BIN)/python -m tools.windows_sources $(WINDOWS)/python/include
 
 windows-tools:
 	@tools/install_system.sh windows
