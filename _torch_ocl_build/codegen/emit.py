@@ -183,11 +183,13 @@ def registrations(family: str, entries: list[Entry]) -> str:
     definitions: list[str] = []
     blocks: dict[str, list[str]] = {}
 
-    def register(entry: Entry, op: Operator, function: str, key: str = "PrivateUse1") -> None:
-        # The coverage report reads this label from the dispatcher.
+    def register(
+        entry: Entry, op: Operator, function: str, key: str = "PrivateUse1", is_boxed: bool = False
+    ) -> None:
         label = "composed" if "composed" in entry.notes or entry.layouts else "kernel"
-        labelled = f'torch::CppFunction{function}.debug("ocl {label}")'
-        blocks.setdefault(key, []).append(f'  library.impl("{op.name}", {labelled});')
+        given = f'library, "{op.name}", "ocl {label}"'
+        call = f"serve_boxed<&{function}>({given})" if is_boxed else f"serve({given}, &{function})"
+        blocks.setdefault(key, []).append(f"  ocl::{call};")
 
     for entry in entries:
         definitions += _row_definition(entry) if entry.row else ()
@@ -196,21 +198,20 @@ def registrations(family: str, entries: list[Entry]) -> str:
         if entry.layouts:
             headers.add('"device/sparse.h"')
             for operator, key in _borrowed_sparse(entry):
-                register(entry, operator, "::makeFromBoxedFunction<&ocl::as_for_sparse_cpu>()", key)
+                register(entry, operator, "ocl::as_for_sparse_cpu", key, is_boxed=True)
         elif "above_autograd" in entry.notes:
-            function = f"(&ocl::ops::{entry.operator.identifier})"
+            function = f"ocl::ops::{entry.operator.identifier}"
             register(entry, entry.operator, function, "AutogradPrivateUse1")
             if "in_inference" in entry.notes:
                 register(entry, entry.operator, function)
         elif boxed := list(_boxed(entry)):
             for operator, function in boxed:
-                register(entry, operator, f"::makeFromBoxedFunction<&{function}>()")
+                register(entry, operator, function, is_boxed=True)
         else:
             for operator, body in _wrappers(entry, [other.operator for other in entries]):
                 headers.update(_headers(operator))
                 definitions += _wrapper(operator, body, entry.notes)
-                # With TORCH_FN, the boxing would be compiled for each, not for each signature.
-                register(entry, operator, f"(&wrap_{operator.identifier})")
+                register(entry, operator, f"wrap_{operator.identifier}")
     lines = [_BANNER, f'#include "generated/{family}.h"']
     lines += (f"#include {header}" for header in sorted(headers))
     lines += ["", "namespace at::native {", "namespace {", *definitions]

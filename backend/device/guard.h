@@ -18,8 +18,7 @@ class Devices {
 
   Devices& add(const char* argument, c10::Device device) {
     if (!device_ && (op_ || device.is_privateuseone())) device_ = device, first_ = argument;
-    TORCH_CHECK(!op_ || device == *device_, "Expected all tensors to be on the same device, but ",
-                op_, " got ", first_, " on ", *device_, " and ", argument, " on ", device);
+    if (op_ && device != *device_) refuse(argument, device);
     return *this;
   }
 
@@ -40,15 +39,28 @@ class Devices {
   std::optional<c10::Device> device() const { return device_; }
 
  private:
+  [[noreturn]] void refuse(const char* argument, c10::Device device) const;
+
   const char *op_, *first_ = nullptr;
   std::optional<c10::Device> device_;
 };
 
-// Computes on the arguments' device, and falls back if a kernel cannot serve them. Autocast is off,
-// as the operators that one of ours calls must keep the dtypes that it chose.
+// Makes the arguments' device current. Autocast is off, as the operators that one of ours calls
+// must keep the dtypes that it chose. It is not inline, since hundreds of copies would slow the
+// build.
+class OperatorScope {
+ public:
+  explicit OperatorScope(const Devices& devices);
+  ~OperatorScope();
+
+ private:
+  c10::OptionalDeviceGuard device_;
+  c10::impl::ExcludeDispatchKeyGuard plain_{c10::DispatchKey::AutocastPrivateUse1};
+};
+
+// Computes in that scope, and falls back if a kernel cannot serve the arguments.
 decltype(auto) guarded(const Devices& devices, auto compute, auto fall_back) {
-  c10::OptionalDeviceGuard guard(devices.device());
-  c10::impl::ExcludeDispatchKeyGuard plain(c10::DispatchKey::AutocastPrivateUse1);
+  OperatorScope scope(devices);
   try {
     return compute();
   } catch (const Unsupported&) {

@@ -23,6 +23,11 @@ void run_guarded(Boxed compute, bool one_device, const c10::OperatorHandle& op,
   guarded(devices, [&] { compute(op, stack); }, fall_back);
 }
 
+void serve(torch::Library& library, const char* name, const char* label,
+           torch::CppFunction function) {
+  library.impl(name, std::move(function).debug(label));
+}
+
 at::Tensor new_tensor(at::IntArrayRef sizes, at::ScalarType dtype, at::IntArrayRef strides) {
   constexpr c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
   c10::Allocator* allocator = c10::GetAllocator(kDeviceType);
@@ -61,6 +66,10 @@ void Output::prepare(Form form, at::IntArrayRef sizes, at::IntArrayRef strides,
     }
   }
   if (strides_matter && given->strides() != strides) create();
+}
+
+void Output::finish() const {
+  if (given && own.defined()) given->copy_(own);
 }
 
 at::Tensor& copy_to_outs(const at::Tensor& result, at::Tensor& out) {

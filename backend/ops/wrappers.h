@@ -76,6 +76,22 @@ void as_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   run_foreach(row.code, op, stack);
 }
 
+// The coverage report reads the label from the dispatcher. These take functions as values, so that
+// boxing is compiled once for each signature.
+void serve(torch::Library& library, const char* name, const char* label,
+           torch::CppFunction function);
+
+template <class Function>
+C10_NOINLINE void serve(torch::Library& library, const char* name, const char* label,
+                        Function* function) {
+  serve(library, name, label, torch::CppFunction(function));
+}
+
+template <auto function>
+C10_NOINLINE void serve_boxed(torch::Library& library, const char* name, const char* label) {
+  serve(library, name, label, torch::CppFunction::makeFromBoxedFunction<function>());
+}
+
 enum class Form { functional, inplace, out };
 
 // One output of a structured operator.
@@ -86,6 +102,7 @@ struct Output {
   const at::Tensor& get() const { return own.defined() || !given ? own : *given; }
   void prepare(Form form, at::IntArrayRef sizes, at::IntArrayRef strides,
                const at::TensorOptions& options, bool strides_matter);
+  void finish() const;
 };
 
 // Runs PyTorch's own `Meta` function, which checks the arguments and describes the outputs.
@@ -100,9 +117,7 @@ class Structured final : public Meta {
   at::Tensor take(size_t index) { return std::move(outputs_[index].own); }
 
   void finish() const {
-    for (const Output& output : outputs_) {
-      if (output.given && output.own.defined()) output.given->copy_(output.own);
-    }
+    for (const Output& output : outputs_) output.finish();
   }
 
   const at::Tensor& maybe_get_output(int64_t index) override { return output(index); }

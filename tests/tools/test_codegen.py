@@ -56,9 +56,9 @@ at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, con
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  library.impl("add.Tensor", torch::CppFunction(&wrap_add_Tensor).debug("ocl kernel"));
-  library.impl("add_.Tensor", torch::CppFunction(&wrap_add__Tensor).debug("ocl kernel"));
-  library.impl("add.out", torch::CppFunction(&wrap_add_out).debug("ocl kernel"));
+  ocl::serve(library, "add.Tensor", "ocl kernel", &wrap_add_Tensor);
+  ocl::serve(library, "add_.Tensor", "ocl kernel", &wrap_add__Tensor);
+  ocl::serve(library, "add.out", "ocl kernel", &wrap_add_out);
 }
 }
 }
@@ -90,8 +90,8 @@ at::Tensor & wrap_index_select_out(const at::Tensor & self, int64_t dim, const a
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
-  library.impl("index_select", torch::CppFunction(&wrap_index_select).debug("ocl kernel"));
-  library.impl("index_select.out", torch::CppFunction(&wrap_index_select_out).debug("ocl kernel"));
+  ocl::serve(library, "index_select", "ocl kernel", &wrap_index_select);
+  ocl::serve(library, "index_select.out", "ocl kernel", &wrap_index_select_out);
 }
 }
 }

@@ -16,7 +16,9 @@ def install(tmp_path, monkeypatch):
     (tmp_path / "torch/include").mkdir(parents=True)
 
     def install(version, commit="abc", read="int a;", unread=""):
-        (tmp_path / "torch/version.py").write_text(f"__version__ = {version!r}; git_version = {commit!r}")
+        (tmp_path / "torch/version.py").write_text(
+            f"__version__ = {version!r}; git_version = {commit!r}"
+        )
         (tmp_path / "torch/include/unread.h").write_text(unread)
         header = tmp_path / "torch/include/read.h"
         header.write_text(read) if read else header.unlink()
