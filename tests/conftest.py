@@ -26,6 +26,7 @@ INTEL_RUNTIME = Path(sys.prefix, "intel")
 if WORKER and (INTEL_RUNTIME / "intel.icd").exists():
     os.environ.setdefault("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
 os.environ["TORCH_OCL_FALLBACK"] = "error"
+os.environ.setdefault("TORCHINDUCTOR_FX_GRAPH_CACHE", "0")  # or the generator might not run
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
 
 collect_ignore = ["vision"]  # `make test-vision` runs it, in an environment that has torchvision

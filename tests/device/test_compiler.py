@@ -121,12 +121,14 @@ def function(x):
     with torch.autocast("cuda", torch.bfloat16):
         return (x @ x.T + torch.ones(3, device="cuda")).softmax(1).sum()
 print(round(function(x).item()), torch.ocl.kernel_cache_stats()["builds"] > 0)
+print(torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"])
 """
     caches = dict.fromkeys(("TORCH_OCL_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"), tmp_path)
+    caches["TORCHINDUCTOR_FX_GRAPH_CACHE"] = 1
     first = python("-c", code, TORCH_OCL_SHIM=1, TORCH_LOGS="output_code", **caches)
-    assert first.stdout == "3 True\n"
+    assert first.stdout == "3 True\n0\n"
     assert "ENTRY fused_" in first.stderr
-    assert python("-c", code, TORCH_OCL_SHIM=1, **caches).stdout == "3 False\n"
+    assert python("-c", code, TORCH_OCL_SHIM=1, **caches).stdout == "3 False\n1\n"
 
 
 def test_eager_operators_where_the_variable_ci_is_set(tmp_path):

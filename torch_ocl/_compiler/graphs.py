@@ -53,12 +53,22 @@ def _or_eager(compile_graph: Callable[..., Any]) -> Callable[..., Any]:
     return compile_or_keep
 
 
+class _Decompositions(dict[Any, Callable[..., Any]]):
+    """Inductor pickles them for its cache's key, which some of its own rules do not allow."""
+
+    def __init__(self) -> None:
+        super().__init__(eager.without_tuned(decomposition.select_decomp_table()))
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+
 def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
     """The named arguments of Inductor's compile_fx()."""
     _ocl.init()
     settings = {**(given.get("config_patches") or {}), **_SETTINGS}
     with torch._inductor.config.patch(settings):
-        decompositions = eager.without_tuned(decomposition.select_decomp_table())
+        decompositions = _Decompositions()
     inner = given.get("inner_compile", torch._inductor.compile_fx.compile_fx_inner)
     return given | {
         "config_patches": settings,
