@@ -9,7 +9,8 @@ from .toolchain import BuildError
 
 if __name__ == "__main__":
     folders = [Path(name).absolute() for name in sys.argv[1:]]
+    target, work = folders or [SOURCES / "torch_ocl", SOURCES / "build/native"]
     try:
-        build(*(folders or [SOURCES / "torch_ocl", SOURCES / "build/native"]))
+        build(target, work)
     except BuildError as error:
         sys.exit(str(error))

@@ -71,7 +71,6 @@ The test expects a tensor that is made of lists, with no device, to be on the de
 The test takes a device that is not CUDA for the CPU, or the reverse:
   - upstream linalg linalg_lstsq_input_checks_*
   - upstream nn upsamplingBiMode2d_nonsupported_dtypes_*_mode_bi*_uint8
-  - upstream nn/convolution conv_backend_slow*
   - upstream sort_and_select stable_sort_against_numpy_*
   - upstream torch broadcast_fn_map*
   - upstream torch grad_scaler_deprecated_warning

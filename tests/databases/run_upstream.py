@@ -26,6 +26,12 @@ EDITS = [
     (r"\.cuda\(\)", ".to(TESTED)"),
     (r"""(\bdevice ?= ?|\b(?:to|device)\()["']cuda(?::0)?["']""", r"\1TESTED"),
     (r"torch\.cuda\.synchronize\(", "torch.get_device_module(TESTED).synchronize("),
+    # PyTorch names one of its own algorithms only for the CPU and CUDA.
+    (
+        r"\(backend_actual, backend_expected\)",
+        "(backend_actual, torch._C._ConvBackend.Overrideable"
+        " if x.is_ocl and 'Slow' in str(backend_expected) else backend_expected)",
+    ),
     # Helpers that have been renamed since.
     (r"\bbf32_on_and_off\b", "reduced_f32_on_and_off"),
     (r"\bbinary_ufuncs_and_refs\b", "binary_ufuncs"),

@@ -5,9 +5,11 @@ MINGW := x86_64-w64-mingw32-g++-posix -std=c++20 -O1 -Wall -Wpedantic -Werror -I
 WINDOWS_OBJECTS := $(patsubst backend/runtime/%.cpp,build/windows/%.o,$(wildcard backend/runtime/os_windows*.cpp))
 
 .PHONY: test-windows windows-tools
+# Python under Wine cannot start if its output is a file, so that goes through a pipe.
+test-windows: SHELL := bash -o pipefail
 test-windows: build build/windows/calls.dll build/windows/child.exe $(WINDOWS)/.installed
 	WINEPREFIX=$(WINDOWS)/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" \
-	KMP_AFFINITY=disabled wine $(WINDOWS)/python/python.exe tests/windows/run.py $(ARGS) </dev/null
+	KMP_AFFINITY=disabled wine $(WINDOWS)/python/python.exe tests/windows/run.py $(ARGS) </dev/null 2>&1 | cat
 	$(BIN)/python -m tools.windows_exports $(WINDOWS)/python/Lib/site-packages/torch/lib
 	PYTHONPATH=$(WINDOWS)/python/Lib/site-packages CXXFLAGS="-isystem $(CURDIR)/build/windows/include" \
 	$(BIN)/python -m tools.windows_sources $(WINDOWS)/python/include
