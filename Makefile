@@ -38,7 +38,7 @@ test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd .venv/rocm .ve
 SANITIZE := -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=undefined
 test-asan: build
 	@tools/install_system.sh pocl
-	CXXFLAGS="$(SANITIZE) -O1 -g1" LDFLAGS="$(SANITIZE)" \
+	CXXFLAGS="$(SANITIZE) -O1 -g1 -UNDEBUG" LDFLAGS="$(SANITIZE)" \
 	$(BIN)/python -m _torch_ocl_build build/asan build/asan/work
 	OCL_ICD_VENDORS=/etc/OpenCL/vendors/pocl.icd \
 	TORCH_OCL_LIBRARY=$(CURDIR)/build/asan ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=1 \

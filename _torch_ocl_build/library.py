@@ -27,7 +27,9 @@ def identity() -> str:
 
 def matches(folder: Path) -> bool:
     try:
-        return (folder / STAMP).read_text() == identity() and (folder / BINDINGS).exists()
+        if not (folder / BINDINGS).exists():
+            return False
+        return prebuilt.serves(folder) or (folder / STAMP).read_text() == identity()
     except (OSError, UnicodeDecodeError):
         return False
 
@@ -62,10 +64,8 @@ def find() -> Path | None:
                 f"TORCH_OCL_LIBRARY is '{chosen}', which has no build for this torch."
             )
         return Path(chosen).absolute()
-    if matches(bundled := _HERE.parent / "torch_ocl"):
-        return bundled
-    for folder in sorted(prebuilt.FOLDER.glob("*")):
-        if (folder / BINDINGS).exists() and prebuilt.serves(folder):
+    for folder in (_HERE.parent / "torch_ocl", *sorted(prebuilt.FOLDER.glob("*"))):
+        if matches(folder):
             return folder
     name = cached_folder().name
     with suppress(RuntimeError):  # a user with no home has no cache there

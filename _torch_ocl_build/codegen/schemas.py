@@ -66,7 +66,7 @@ def load() -> dict[str, Operator]:
     natives = {str(native.func.name): native for native in parsed.native_functions}
 
     def shared_kernel(native: NativeFunction, prefix: str = "") -> str | None:
-        keys = (DispatchKey.parse(prefix + backend) for backend in ("CPU", "CUDA", "MPS"))
+        keys = (DispatchKey.parse(prefix + backend) for backend in ("CPU", "CUDA", "MPS", "XPU"))
         cpu, *gpus = (
             getattr(parsed.backend_indices[key].get_kernel(native), "kernel", None) for key in keys
         )

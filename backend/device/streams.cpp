@@ -102,7 +102,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
               c10::EventFlag flag) const override {
     TORCH_CHECK(index == -1 || index == stream.device_index(), "An event of ocl:", +index,
                 " cannot be recorded on a stream of ", stream.device());
-    bool timed = flag == c10::EventFlag::BACKEND_DEFAULT;
+    bool timed = static_cast<int>(flag) & 1;  // whose name differs between releases
     destroyEvent(std::exchange(*event, new Event(queue_of(stream).record(timed))), index);
   }
 

@@ -49,6 +49,16 @@ void copy_to_out(Tensor result, at::Tensor out) {
   ocl::copy_to_outs(result, out);
 }
 
+// Releases that sample a volume bicubically no longer check the mode.
+void check_volume(const auto& x, Tensor grid, int64_t mode) {
+  using namespace at::native;
+  if constexpr (requires { check_grid_sampler_3d(x, grid); }) {
+    check_grid_sampler_3d(x, grid);
+  } else {
+    check_grid_sampler_3d(x, grid, mode);
+  }
+}
+
 void bind_checks(py::module_& module) {
   using namespace at::native;
   using ocl::Tensor;
@@ -58,7 +68,7 @@ void bind_checks(py::module_& module) {
   });
   module.def("check_grid_sampler", [](Tensor x, Tensor grid, int64_t mode) {
     check_grid_sampler_common(x, grid);
-    x.dim() == 5 ? check_grid_sampler_3d(x, grid, mode) : check_grid_sampler_2d(x, grid);
+    x.dim() == 5 ? check_volume(x, grid, mode) : check_grid_sampler_2d(x, grid);
   });
   // Its check of a sorter would wait for the device.
   module.def("check_searchsorted", [](Tensor rows, Tensor wanted, Tensor out, bool as_int32,

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def user(tmp_path_factory):
-    return Environment(tmp_path_factory.mktemp("user"))
+    return Environment(tmp_path_factory.mktemp("user") / "Käufer 1")
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,5 @@
 import pytest
+import torch
 import torch.nn.functional as F
 from helpers import check, random
 
@@ -11,3 +12,20 @@ def test_grid_sample(mode, padding):
     check(
         lambda grid: F.grid_sample(x.detach().to(grid), grid, mode, padding, False), grid, grad=True
     )
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_a_bicubic_volume_is_as_on_the_cpu(padding):
+    """Older releases refuse it."""
+
+    def sample(x, grid):
+        return torch.grid_sampler_3d(
+            x, grid, 2, ["zeros", "border", "reflection"].index(padding), False
+        )
+
+    x, grid = random(2, 3, 5, 6, 7), random(2, 3, 4, 5, 3)
+    if torch.__version__ >= "2.15":
+        check(sample, x, grid, grad=True)
+    else:
+        with pytest.raises(RuntimeError, match="bicubic"):
+            sample(x.to("ocl"), grid.to("ocl"))

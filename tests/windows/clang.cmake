@@ -7,4 +7,4 @@ set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Clang's cpuid.h clashes with mingw's. C10_IPHONE makes torch reach its thread-local keys through
 # a function, as it does for Microsoft's compiler.
-set(CMAKE_CXX_FLAGS_INIT "-D__CPUID_H -DC10_IPHONE -Wno-cpp")
+set(CMAKE_CXX_FLAGS_INIT "-D__CPUID_H -DC10_IPHONE -Wno-cpp -Wno-deprecated-declarations")

@@ -24,7 +24,7 @@ class Graph:
     The arguments that only CUDA needs are taken and ignored.
     """
 
-    def __init__(self, keep_graph: bool = False) -> None:
+    def __init__(self, keep_graph: bool = False, num_rng_states: int = 8) -> None:
         self._graph = _C.Graph()
 
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:

@@ -101,7 +101,8 @@ def _add_kernels(module: ModuleType) -> None:
         with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_AUTOCAST)):
             return module.flex_attention(*operands, *arguments[3:])
 
-    module.flex_attention.py_impl(_AUTOCAST)(lowered)
+    if _AUTOCAST not in module.flex_attention.py_kernels:  # which torch 2.16 has
+        module.flex_attention.py_impl(_AUTOCAST)(lowered)
     module.flex_attention.py_impl(_KEYS.PrivateUse1)(_forward)
     module.flex_attention_backward.py_impl(_KEYS.PrivateUse1)(_backward)
 
