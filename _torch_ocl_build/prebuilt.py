@@ -31,9 +31,9 @@ def record(folder: Path, headers: list[str]) -> None:
 
 
 def serves(folder: Path) -> bool:
-    version, commit = torch_version()
     try:
         facts = json.loads((folder / _RECORD).read_bytes())
+        version, commit = torch_version()
         same_release = facts["version"].partition("+")[0] == version.partition("+")[0]
         if not same_release or facts["commit"] != commit:
             return False

@@ -135,8 +135,7 @@ foreach(file folder IN ZIP_LISTS BINDINGS PYTHON_INCLUDES)
   string(MAKE_C_IDENTIFIER "bindings${file}" target)
   add_library(${target} MODULE ${sources})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} PREFIX "" SUFFIX ""
-                        CXX_VISIBILITY_PRESET hidden WINDOWS_EXPORT_ALL_SYMBOLS OFF
-                        OPTIMIZE_DEPENDENCIES ON)
+                        CXX_VISIBILITY_PRESET hidden WINDOWS_EXPORT_ALL_SYMBOLS OFF)
   target_include_directories(${target} SYSTEM PRIVATE "${folder}")
   target_link_libraries(${target} torch_ocl c10 torch_cpu torch_python)
   if(WIN32)

@@ -48,10 +48,8 @@ def _is_made_locally(symbol: str) -> bool:
     return symbol.startswith(_MADE_LOCALLY) or _plain_name(symbol).startswith("std::")
 
 
-def missing(windows: Path) -> tuple[list[str], int]:
+def missing(built: Path, windows: Path) -> tuple[list[str], int]:
     """The symbols that the import libraries in the folder lack, and how many were checked."""
-    built = library.find()
-    assert built, "build the library first"
     flags = "--dynamic", "--demangle"
     used = _symbols([built / CORE, built / library.BINDINGS], *flags, "--undefined-only")
     linux = [torch_folder() / f"lib/lib{name}.so" for name in _LIBRARIES]
@@ -64,11 +62,9 @@ def missing(windows: Path) -> tuple[list[str], int]:
     return [name for name in wanted if _plain_name(name) not in offered], len(wanted)
 
 
-def shared_variables() -> list[str]:
+def shared_variables(built: Path) -> list[str]:
     """Ours that the library shares with what links it. A DLL exports only its functions, and each
     user of an inline variable gets a copy."""
-    built = library.find()
-    assert built, "build the library first"
     flags = "--demangle", "--defined-only"
     rows = (line.split(" ", 2) for line in _output("llvm-nm", *flags, built / CORE).splitlines())
     variables = {name for _, kind, name in rows if kind in "BDRVu" and name.startswith("ocl::")}
@@ -80,9 +76,11 @@ def shared_variables() -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="torch/lib of the Windows wheel")
-    absent, checked = missing(parser.parse_args().folder)
+    windows, built = parser.parse_args().folder, library.find()
+    assert built, "build the library first"
+    absent, checked = missing(built, windows)
     print(*absent, f"Windows exports {checked - len(absent)} of {checked} symbols.", sep="\n")
-    for name in (shared := shared_variables()):
+    for name in (shared := shared_variables(built)):
         print(f"{name} would not reach beyond the DLL. Put it behind a function.")
     return int(bool(absent or shared) or not checked)
 

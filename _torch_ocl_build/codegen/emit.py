@@ -236,7 +236,7 @@ def python_operators(families: dict[str, list[Entry]]) -> str:
 
 def kernel_sources(folder: Path) -> str:
     lines = [_BANNER, '#include "runtime/sources.h"', "", "namespace ocl {"]
-    # Counting a text's characters would pass a compiler's limit on constant expressions.
+    # Counting a text's characters would exceed a compiler's limit on constant expressions.
     lines += ["using namespace std::string_view_literals;", "constexpr SourceFile kFiles[] = {"]
     for path in sorted([*folder.rglob("*.cl"), *folder.glob("*.h")]):
         text = path.read_text("utf-8")
