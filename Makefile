@@ -29,7 +29,8 @@ test-vision: .venv/vision/.installed test-tools | system
 	$(ON_INTEL) TORCH_OCL_LIBRARY=$(CURDIR)/build/vision \
 	.venv/vision/bin/python -m pytest -n 2 --dist each --full tests/vision $(ARGS)
 
-test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd .venv/rocm .venv/ocloc/run
+test-drivers: build test-tools .venv/pocl7 .venv/mesa/rusticl.icd .venv/mesa22/run .venv/radeon/run \
+              .venv/rocm .venv/ocloc/run
 	@tools/install_system.sh pocl libclc gpu-compilers
 	$(BIN)/python -m tools.drivers $(ARGS)
 
@@ -54,7 +55,7 @@ bench: build
 	$(BIN)/python -m tools.bench.compiled
 	$(BIN)/python -m tools.bench.distributed
 
-gpu-report: build .venv/rocm .venv/ocloc/run .venv/radeon/run
+gpu-report: build .venv/rocm .venv/ocloc/run .venv/radeon/run .venv/mesa/rusticl.icd
 	@tools/install_system.sh libclc gpu-compilers
 	$(BIN)/python -m tools.gpu_report $(ARGS)
 
@@ -135,6 +136,9 @@ system:
 
 .venv/mesa/rusticl.icd: | .venv/.requirements
 	tools/install_mesa.sh $(CURDIR)/.venv
+
+.venv/mesa22/run: | .venv/.requirements
+	tools/unpack_debian.sh $(CURDIR)/$(@D) bookworm mesa-opencl-icd
 
 # GPUs' own compilers, for the report.
 .venv/rocm: | .venv/.requirements

@@ -9,13 +9,6 @@ from pathlib import Path
 CORE, PROGRAM_SUFFIX = "libtorch_ocl.so", ""
 COMPILER, COMPILER_ADVICE = "c++", "g++ on Debian and Ubuntu, gcc-c++ on Fedora"
 
-_GRAPHICS_FACTS, _GRAPHICS_DEVICES = Path("/sys/class/drm"), Path("/dev/dri")
-_GPU_DRIVERS = {
-    "0x1002": ("AMD", "rocm-opencl-icd, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi"),
-    "0x8086": ("Intel", "intel-opencl-icd"),
-    "0x10de": ("NVIDIA", "nvidia-opencl-icd"),
-}
-
 
 def folder_of_caches() -> Path:
     return Path.home() / ".cache"
@@ -63,17 +56,8 @@ def registered_drivers() -> Iterator[tuple[str, str]]:
 
 def hints() -> Iterator[str]:
     """What might keep a GPU from being listed, apart from a driver that does not load."""
-    libraries = [library.lower() for _, library in registered_drivers()]
+    libraries = list(registered_drivers())
     if not libraries and (named := os.environ.get("OCL_ICD_FILENAMES")):
         yield f"The only driver is {named}: {_driver_list()} holds no .icd file."
     elif not libraries:
         yield f"No driver is registered: {_driver_list()} holds no .icd file."
-    if any("rusticl" in name for name in libraries) and not os.environ.get("RUSTICL_ENABLE"):
-        yield "Mesa's rusticl lists no device until RUSTICL_ENABLE is set (radeonsi or iris)."
-    for node in sorted(_GRAPHICS_FACTS.glob("renderD*")):
-        maker = node / "device/vendor"
-        if maker.exists() and (known := _GPU_DRIVERS.get(maker.read_text().strip())):
-            yield f"This machine has a GPU by {known[0]}. Its OpenCL driver is {known[1]}."
-        file = _GRAPHICS_DEVICES / node.name
-        if file.exists() and not os.access(file, os.R_OK | os.W_OK):
-            yield f"You may not open {file}: join the group that owns it, usually 'render'."

@@ -51,7 +51,8 @@ if(named_tensors)
 endif()
 
 if(MSVC)
-  add_compile_options(/permissive- /bigobj /utf-8 /Zc:preprocessor /Zc:__cplusplus)
+  # Without /Zc:inline, every inlined template would count towards a library's 65,535 exports.
+  add_compile_options(/permissive- /bigobj /utf-8 /Zc:preprocessor /Zc:__cplusplus /Zc:inline)
 else()
   set(CMAKE_CXX_FLAGS_RELEASE "-DNDEBUG")
   set(fast -O2)
@@ -83,7 +84,7 @@ function(part name optimisation batch)
   compile(${name} ${optimisation} ${batch})
 endfunction()
 
-set(for_counting device discovery disk_cache opencl os_* probe properties settings)
+set(for_counting advice device discovery disk_cache opencl os_* probe properties settings)
 list(TRANSFORM for_counting REPLACE ".+" "runtime/\\0.cpp")
 part(discovery fast 0 ${for_counting})
 file(GLOB rest RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS runtime/*.cpp)

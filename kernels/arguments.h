@@ -105,6 +105,10 @@ typedef struct {
   Extent tiles_m, tiles_n, splits;
   int tile_m, tile_n, split_k;
 } Gemm;
+#ifdef __cplusplus
+// Microsoft's compiler does not align an int4 by itself, as OpenCL C does.
+static_assert(sizeof(GemmAxis) % 16 == 0 && sizeof(GemmOperand) % 16 == 0 && sizeof(Gemm) == 784);
+#endif
 
 typedef struct {
   int64_t batch_stride, channel_stride;  // of the image

@@ -1,5 +1,6 @@
 // A work-item reduces one column of one bag. MODE is 0 for the sum, 1 the mean and 2 the maximum.
 #include "common/faults.cl"
+#include "common/quotient.cl"
 
 ENTRY embedding_bag(OUT(T, out), OUT(INDEX, sizes), OUT(INDEX, chosen), IN(T, table),
                     IN(INDEX, indices), IN(INDEX, offsets), IN(T, weights), long rows, long width,
@@ -23,7 +24,7 @@ ENTRY embedding_bag(OUT(T, out), OUT(INDEX, sizes), OUT(INDEX, chosen), IN(T, ta
     }
     ++size;
   }
-  PUT(T, out + out_offset + item, MODE == 1 && size ? total / size : total);
+  PUT(T, out + out_offset + item, MODE == 1 && size ? divided(total, size) : total);
   if (MODE == 2) chosen[chosen_offset + item] = best;
   if (column == 0) sizes[sizes_offset + bag] = size;
 }

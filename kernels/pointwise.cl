@@ -107,8 +107,9 @@ DTYPES(FETCHER)
 #define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, results.name));
 
 #define DATA(name, T, THROUGH) , name##_data
-ENTRY_APART(pointwise, (Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)),
-            (plan OUTPUTS(DATA) INPUTS(DATA))) {
+#define POINTWISE_PARAMETERS Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)
+#define POINTWISE_ARGUMENTS plan OUTPUTS(DATA) INPUTS(DATA)
+ENTRY_APART(pointwise, POINTWISE_PARAMETERS, POINTWISE_ARGUMENTS) {
 #if CPU_SCHEDULE
   uint first_slot = ITEM * plan.runs.slots_per_item;
   for (uint slot = first_slot; slot < min(first_slot + plan.runs.slots_per_item, plan.runs.slots);

@@ -65,11 +65,11 @@ INLINE void expand_line(vec* v, int side) {
   v[4] = even_b - B * odd_b;
 }
 
+#define EXPAND_PARAMETERS \
+  WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), int side, long size, int flipped
+#define EXPAND_ARGUMENTS layout, BOTH(image), BOTH(coefficients), side, size, flipped
 // `size` is the number of elements that the image spans. Only weights are ever flipped.
-ENTRY_APART(expand,
-            (WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), int side, long size,
-             int flipped),
-            (layout, BOTH(image), BOTH(coefficients), side, size, flipped)) {
+ENTRY_APART(expand, EXPAND_PARAMETERS, EXPAND_ARGUMENTS) {
   if (ITEM >= layout.items) return;
   Tile tile = tile_of(&layout, ITEM);
   OPEN(image);
@@ -133,10 +133,11 @@ INLINE void contract_line(vec v[6], int side) {
   if (SIDE == 4) v[3] += v[5];
 }
 
-ENTRY_APART(contract,
-            (WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), int side, IN(T, bias),
-             long bias_stride),
-            (layout, BOTH(image), BOTH(coefficients), side, BOTH(bias), bias_stride)) {
+#define CONTRACT_PARAMETERS                                                            \
+  WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), int side, IN(T, bias), \
+      long bias_stride
+#define CONTRACT_ARGUMENTS layout, BOTH(image), BOTH(coefficients), side, BOTH(bias), bias_stride
+ENTRY_APART(contract, CONTRACT_PARAMETERS, CONTRACT_ARGUMENTS) {
   if (ITEM >= layout.items) return;
   Tile tile = tile_of(&layout, ITEM);
   image += image_offset + tile.pixel;

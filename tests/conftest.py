@@ -29,7 +29,8 @@ os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("TORCHINDUCTOR_FX_GRAPH_CACHE", "0")  # or the generator might not run
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
 
-collect_ignore = ["vision"]  # `make test-vision` runs it, in an environment that has torchvision
+# `make test-vision` and `make test-drivers` run these, once they have installed what they need.
+collect_ignore = ["vision", "mesa"]
 pytest.register_assert_rewrite("helpers")
 
 import hypothesis  # noqa: E402

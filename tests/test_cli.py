@@ -153,23 +153,18 @@ def test_info_diagnoses_a_missing_driver(tmp_path, monkeypatch):
     assert "no OpenCL driver is installed" in done.stdout
     assert "holds no .icd file" in done.stdout
     (tmp_path / "gone.icd").write_text("libgone.so\n")
-    (tmp_path / "renderD999/device").mkdir(parents=True)
-    (tmp_path / "renderD999/device/vendor").write_text("0x8086\n")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    monkeypatch.setattr("_torch_ocl_build.posix._GRAPHICS_FACTS", tmp_path)
     findings = "\n".join(info.diagnose()).replace(str(tmp_path), "")
     assert_expected_inline(
         findings,
         """\
-/gone.icd names a driver that does not load: libgone.so: cannot open shared object file: No such file or directory
-This machine has a GPU by Intel. Its OpenCL driver is intel-opencl-icd.""",
+/gone.icd names a driver that does not load: libgone.so: cannot open shared object file: No such file or directory""",
     )
 
 
 def test_info_knows_drivers_that_no_folder_lists(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_ICD_FILENAMES", "libown.so")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    monkeypatch.setattr("_torch_ocl_build.posix._GRAPHICS_FACTS", tmp_path)
     [finding] = info.diagnose()
     assert finding.startswith("The only driver is libown.so")
     (tmp_path / "one.icd").write_text("libgone.so\n")

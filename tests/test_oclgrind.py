@@ -11,6 +11,8 @@ import re, sys, torch, torch_ocl
 from torch_ocl._check_cases import SMALL
 from torch_ocl._cli.check import find_fault
 
+torch_ocl._C.skip_matrix_self_test()  # which runs here instead, where its findings are seen
+assert not (fault := torch_ocl._C.self_test_here(0, "kernels")), fault
 for name, case in SMALL.items():
     fault = find_fault(case, torch.float32)
     assert not fault, f"{name}: {fault}"
@@ -19,6 +21,7 @@ for kernel, source in torch_ocl._C.used_sources():
 """
 PLANTED = """
 import torch, torch_ocl
+torch_ocl._C.skip_matrix_self_test()
 x = torch.zeros(8, device="ocl")
 torch_ocl.Kernel("kernel void planted(global float* x) {{ {} }}", "planted")(x, global_size=8)
 x.cpu()

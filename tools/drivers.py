@@ -26,8 +26,7 @@ ICDS = {
     "pocl3": Path("/etc/OpenCL/vendors/pocl.icd"),
 }
 MESA_PYTHON = Path(sys.prefix, "bin/python-mesa")
-# With AVX-512, llvmpipe's LLVM 19 gets copysign wrong.
-MESA = {"RUSTICL_ENABLE": "llvmpipe", "GALLIUM_OVERRIDE_CPU_CAPS": "avx"}
+MESA = {"RUSTICL_ENABLE": "llvmpipe"}
 PYTEST = ["-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
 CHECK = ["-m", "torch_ocl", "check"]
 WEAKEST = {
@@ -61,6 +60,7 @@ def runs() -> Iterator[Run]:
     for name in (*stand_ins.WORKING, "mali:kernel_items=32"):
         settings = {"OCL_STAND_INS": name, "TORCH_OCL_LOADER": str(WORK / "libfaulty.so")}
         yield Run(f"stand-in-{name.replace(':', '-')}", "intel", "gpu", [CHECK], settings)
+    yield Run("mesa-releases", "pocl3", "gpu", [[*PYTEST, "tests/mesa"]], {})
     yield Run("oclgrind", "pocl3", "gpu", [[*PYTEST, "tests/test_oclgrind.py"]], {})
 
 

@@ -5,7 +5,7 @@ set -euo pipefail
 
 venv=$1
 root=$venv/mesa
-"$(dirname "$0")/unpack_debian.sh" "$root" trixie mesa-opencl-icd
+"$(dirname "$0")/unpack_debian.sh" "$root" trixie mesa-opencl-icd mesa-drm-shim
 
 cat >"$venv/bin/python-mesa" <<EOF
 #!/bin/sh

@@ -5,7 +5,7 @@ from pathlib import Path
 
 SOURCES = Path(__file__).parents[1] / "tests/stand_ins"
 # Clover also has a stand-in, which can run nothing.
-WORKING = ("rocm", "amd-windows", "arc", "intel-integrated", "rusticl", "mali", "nvidia")
+WORKING = ("rocm", "amd-windows", "arc", "intel-integrated", "rusticl", "apu", "mali", "nvidia")
 
 
 def build_loader(folder: Path) -> Path:
@@ -17,5 +17,7 @@ def build_loader(folder: Path) -> Path:
         subprocess.run(["c++", *flags, *files, "-o", folder / name, below, "-ldl"], check=True)
         return folder / name
 
-    drivers = link("libstand_ins.so", ["identity.cpp", "limits.cpp"], "-l:libOpenCL.so.1")
+    drivers = link(
+        "libstand_ins.so", ["identity.cpp", "limits.cpp", "division.cpp"], "-l:libOpenCL.so.1"
+    )
     return link("libfaulty.so", ["faults.cpp"], drivers)

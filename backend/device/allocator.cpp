@@ -2,6 +2,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "device/block_pool.h"
+#include "device/guard_bytes.h"
 #include "device/streams.h"
 
 namespace ocl {
@@ -13,14 +14,23 @@ BlockPool& pool_of(c10::DeviceIndex index) { return BlockPool::of(device_or_curr
 
 void free_block(void* address) {
   if (!address || in_bad_fork()) return;  // another thread may have held a lock at the fork
+  guard_bytes::retire(address);
   BlockPool::of(locate(address).buffer->device).free(address);
+}
+
+void* new_block(Queue& queue, size_t size) {
+  bool is_guarded = guard_bytes::are_wanted(queue, size);
+  void* address =
+      BlockPool::of(queue.device).allocate(size + is_guarded * guard_bytes::kSize, queue);
+  if (is_guarded) guard_bytes::place(queue, address, size);
+  return address;
 }
 
 struct Allocator final : c10::DeviceAllocator {
   // The address is its own context, which copy-on-write and raw_allocate require.
   c10::DataPtr allocate(size_t size) override {
     Device& device = current_device();
-    void* address = size ? BlockPool::of(device).allocate(size, current_queue(device)) : nullptr;
+    void* address = size ? new_block(current_queue(device), size) : nullptr;
     return {address, address, free_block, c10::Device(kDeviceType, device.index)};
   }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "runtime/recording.h"
+#include "runtime/trust.h"
 
 namespace ocl {
 namespace {
@@ -51,7 +52,8 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
           c10::kIndex_Long, c10::kIndex_Half, c10::kIndex_BFloat16, c10::kIndex_Float}) {
       bits |= uint64_t{1} << type;
     }
-    bits |= uint64_t{device_or_current(device.index()).properties.has_fp64} << c10::kIndex_Double;
+    bits |= uint64_t{is_expected_to_pass(device_or_current(device.index()), Feature::fp64)}
+            << c10::kIndex_Double;
     return capability;
   }
 

@@ -76,13 +76,18 @@ class Tiled {
     int64_t widths = 0;
     for (int64_t width : needs.scored()) widths += width * plan_.parts;
     for (int64_t width : needs.gathered()) widths += width;
-    variant_.work = 1.0 * a.logsumexp.numel() * a.key.size(2) * widths;
+    variant_.work = 1.0 * a.query.size(0) * a.query.size(1) * blocks.size * plan_.own *
+                    (pass == Pass::key_gradient ? a.query : a.key).size(2) * widths;
   }
 
-  // How many splits of the streamed tokens it takes to give each core 512 work-items.
+  // How many splits of the streamed tokens it takes to give each core 512 work-items, and to keep
+  // a work-group from outlasting a watchdog.
   int64_t splits_of(int64_t streamed) const {
-    int64_t filling = 512 / plan_.group * variant_.device.properties.cores;
-    return std::max<int64_t>(1, std::min(filling / groups_, streamed / kShortestSplit));
+    const Properties& p = variant_.device.properties;
+    int64_t filling = 512 / plan_.group * p.cores;
+    int64_t needed = std::ceil(variant_.work / groups_ / group_budget_of(p));
+    return std::max<int64_t>(
+        1, std::min(std::max(filling / groups_, needed), streamed / kShortestSplit));
   }
 
   int64_t group() const { return plan_.group; }

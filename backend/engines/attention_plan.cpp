@@ -42,7 +42,7 @@ class Estimate {
       if (needs.pass == Pass::key_gradient && refetches && !plan.chained)
         kept_ += 48 * (plan.score_slice == 64);
     }
-    if (needs.pass == Pass::forward && recipe.name == "xmx8") kept_ += 48;
+    if (needs.pass == Pass::forward && recipe.wave == 8) kept_ += 48;
     if (needs.pass == Pass::key_gradient && recipe.name.starts_with("xmx"))
       kept_ += 8 + 16 * refetches;
   }

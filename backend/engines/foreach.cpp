@@ -48,7 +48,7 @@ bool Foreach::fits() const {
     if (list.tensors.size() != first.size() && (list.use || list.tensors.size() != 1)) return false;
     at::ScalarType dtype = (list.use ? first : list.tensors)[0].scalar_type();
     if (dtype != at::kFloat && dtype != at::kHalf && dtype != at::kBFloat16 &&
-        !(dtype == at::kDouble && device.properties.has_fp64)) {
+        !(dtype == at::kDouble && has_fp64())) {
       return false;
     }
     for (size_t i = 0; i < list.tensors.size(); ++i) {
@@ -119,8 +119,8 @@ at::Tensor foreach_norms(at::TensorList tensors, bool squares) {
         .launch(variant.set("SQUARES", squares), "foreach/norm.cl", "foreach_norm");
   });
   at::Tensor norms = sums.new_empty({count});
-  reduce({Reduction::sum, "x0", squares ? "sqrt(total)" : "total"}, {norms.unsqueeze(1)}, {sums},
-         variant.math);
+  reduce({Reduction::sum, "x0", squares ? "square_root(total)" : "total"}, {norms.unsqueeze(1)},
+         {sums}, variant.math);
   return norms;
 }
 

@@ -150,10 +150,18 @@ std::optional<Option> fit(Tile tile, const Call& call, const Recipe& recipe, con
   int64_t items = call.product.batch.size * ceil_div(p.m.size, tile.m) *
                   ceil_div(p.n.size, tile.n) * tile.group;
   option.splits = std::max<int64_t>(1, std::min<int64_t>(filling / items, p.k.size / 256));
+  // No work-group may outlast a watchdog. Where the partial sums do not fit, a smaller tile may do.
+  at::ScalarType math = math_type(dtype);
+  int64_t needed = std::ceil(work_of_one(math) * tile.m * tile.n * p.k.size /
+                             group_budget_of(device.properties));
+  int64_t fitting = workspace_cap() / (call.product.batch.size * p.m.size * round_up(p.n.size, 4) *
+                                       c10::elementSize(math));
+  option.splits = std::max(option.splits, std::min(needed, fitting));
   // A split pays for writing and merging its partial sums, as if it were this much deeper.
   double depth = ceil_div(p.k.size, option.splits) + recipe.speed * (option.splits > 1 ? 64 : 16);
   // With small waves, a larger group only shares the same sums among more of them.
   option.time = depth * std::max(items * option.splits, filling) * tile.sums() / tile.speed;
+  if (needed > option.splits) option.time *= 1000 * needed;
   // Larger tiles would spill there, so only tuning chooses one.
   if (registers_of(device) == Registers::scarce && tile.sums() > 16) option.time *= 1000;
   return option;
@@ -177,6 +185,7 @@ void launch(Call& call, const Option& option, const Recipe& recipe, const Side& 
   variant.set("RESULT_IN_RUNS", has_result_in_runs(call.product));
   a.define(variant, "A"), b.define(variant, "B");
   int64_t tiles = call.cut(tile.m, tile.n, round_up(ceil_div(p.k.size, option.splits), tile.k));
+  variant.work = 1.0 * tiles * tile.m * tile.n * p.split_k;
   call.with_splits([&] { call.launch(variant, files.c_str(), "gemm", tiles * tile.group); });
 }
 

@@ -116,6 +116,7 @@ void Call::with_splits(c10::function_ref<void()> compute) {
   partials =
       at::empty({problem.splits.size, items, merge.lanes}, product.out.options().dtype(merge.math));
   compute();
+  merge.work = kWorkPerLoad * partials.numel();
   launch(merge, "gemm/merge.cl", "gemm_merge", items, Extent(vectors), Extent(problem.m.size),
          items);
 }

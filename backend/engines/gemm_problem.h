@@ -26,10 +26,12 @@ class Call {
   // Cuts the product into tiles, and returns how many.
   int32_t cut(int64_t tile_m, int64_t tile_n, int64_t split_k);
 
+  // The launch's work is that of the whole product, unless the caller has set it.
   template <class... Arguments>
   void launch(Variant& kernel, const char* file, const char* name, int64_t items,
               const Arguments&... arguments) const {
-    kernel.work = 1.0 * product.batch.size * problem.m.size * problem.n.size * problem.k.size;
+    if (!kernel.work)
+      kernel.work = 1.0 * product.batch.size * problem.m.size * problem.n.size * problem.k.size;
     auto with = [&](const auto&... rest) {
       kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
                     product.addend, partials, product.alpha,

@@ -14,6 +14,7 @@ constexpr Recipe kRecipes[] = {
     {"wmma12",   "matrix/wmma.cl",  32,  16,  16,     8,    2,  4,   4,    8},
     {"mfma",     "matrix/mfma.cl",  64,  16,  16,     4,    2,  2,   2,    8},
     {"xmx8",     "matrix/xmx.cl",   8,   16,  8,      16,   2,  8,   8,    16},
+    {"xmx8_unpaired", "matrix/xmx.cl", 8, 16, 8,      16,   2,  16,  8,    16},
     {"xmx16",    "matrix/xmx.cl",   16,  16,  16,     16,   2,  8,   8,    16},
     {"mma",      "matrix/mma.cl",   32,  16,  16,     4,    4,  4,   4,    8},
 };

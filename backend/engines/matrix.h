@@ -31,7 +31,7 @@ struct Recipe {
   int register_limit(const Device& device) const;
 
   // Whether so many waves can lie side by side; see kernels/matrix/xmx.cl.
-  bool allows_column_waves(int64_t count) const { return wave > 8 || count % 2 == 0; }
+  bool allows_column_waves(int64_t count) const { return name != "xmx8" || count % 2 == 0; }
 
   // Defines the recipe's macros, and returns the files that make a program with `kernel_file`.
   std::string define(Variant& variant, std::string_view kernel_file) const;
@@ -49,8 +49,5 @@ Recipe recipe_for(at::ScalarType dtype);
 // Calls `compute` with that recipe. If a kernel of it does not build, calls `compute` again with
 // the portable one.
 void with_recipe(at::ScalarType dtype, c10::function_ref<void(const Recipe&)> compute);
-
-// Trusts each device's recipe untested. This is for drivers that only compile.
-void skip_self_test();
 
 }  // namespace ocl::matrix

@@ -3,13 +3,14 @@
 
 #include <atomic>
 
-#include "engines/matrix_trial.h"
+#include "runtime/build_guard.h"
 #include "runtime/settings.h"
+#include "runtime/trust.h"
 
 namespace ocl::matrix {
 namespace {
 
-std::atomic<bool> trusting = false, refusal_on_failure = true;
+std::atomic<bool> refusal_on_failure = true;
 
 const Recipe& portable() { return recipes()[0]; }
 
@@ -17,7 +18,7 @@ const Recipe& portable() { return recipes()[0]; }
 class Standing {
  public:
   // The first call runs the self-test, and other threads wait for it.
-  static Standing& of(const Device& device, at::ScalarType dtype) {
+  static Standing& of(Device& device, at::ScalarType dtype) {
     static auto* all = new Standing[2 * count_devices_here().listed];
     Standing& standing = all[2 * device.index + (dtype == at::kBFloat16)];
     std::call_once(standing.decided_, [&] { standing.decide(device, dtype); });
@@ -47,11 +48,13 @@ class Standing {
   }
 
  private:
-  void decide(const Device& device, at::ScalarType dtype) {
+  void decide(Device& device, at::ScalarType dtype) {
     const Recipe& offered = offered_by(device);
     offered_ = offered.serves(dtype) ? &offered : &portable();
-    if (offered_->is_portable() || trusting) return;
-    Verdict verdict = self_test(device, offered, dtype);
+    if (offered_->is_portable() || skips_trials()) return;
+    require_trust(device);
+    Verdict verdict =
+        Trial(device, c10::str(offered.name, " ", c10::getDtypeNames(dtype).first)).verdict();
     if (verdict.kind != Verdict::passed) refuse(verdict.reason);
   }
 
@@ -96,9 +99,11 @@ void build_with_care(const KernelRequest& request, BuildGuard::Build build) {
       request.defines.find("#define RECIPE portable") != request.defines.npos) {
     return build();
   }
-  if (!trusting) {
-    Verdict verdict = trial_build(current_device(), request);
-    if (verdict.kind == Verdict::failed || verdict.kind == Verdict::busy)
+  if (!skips_trials()) {
+    Verdict verdict = outcome_of(start_task(
+        current_device(), {"build", std::string(request.file), std::string(request.name),
+                           std::string(request.defines), c10::str(request.many_registers)}));
+    if (verdict.kind == Verdict::unbuilt || verdict.kind == Verdict::hung)
       throw NotBuilt{verdict.reason};
   }
   try {
@@ -113,14 +118,14 @@ void build_with_care(const KernelRequest& request, BuildGuard::Build build) {
 }  // namespace
 
 Choice choice_for(at::ScalarType dtype) {
-  const Device& device = current_device();
+  Device& device = current_device();
   if (auto recipe = prescribed(device, dtype)) return {*recipe};
   Standing& standing = Standing::of(device, dtype);
   return {standing.recipe(), standing.refusal()};
 }
 
 Recipe recipe_for(at::ScalarType dtype) {
-  const Device& device = current_device();
+  Device& device = current_device();
   if (auto recipe = prescribed(device, dtype)) return *recipe;
   Standing& standing = Standing::of(device, dtype);
   standing.warn_once(device, dtype);
@@ -143,7 +148,5 @@ void with_recipe(at::ScalarType dtype, c10::function_ref<void(const Recipe&)> co
 }
 
 void set_refusal_on_failure(bool wanted) { refusal_on_failure = wanted; }
-
-void skip_self_test() { trusting = true; }
 
 }  // namespace ocl::matrix

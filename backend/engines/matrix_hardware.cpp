@@ -27,7 +27,10 @@ std::string_view offered_by_intel(const Device& device) {
   size_t sizes[8] = {};
   api().clGetDeviceInfo(device.id, kSubGroupSizesIntel, sizeof sizes, sizes, nullptr);
   auto has = [&](size_t size) { return std::ranges::count(sizes, size) > 0; };
-  return has(8) ? "xmx8" : has(16) ? "xmx16" : "portable";
+  if (!has(8)) return has(16) ? "xmx16" : "portable";
+  // Arc A's sub-groups can work in pairs, and Arrow Lake's cannot.
+  bool has_pairs = device.has_extension("cl_intel_subgroup_split_matrix_multiply_accumulate");
+  return has_pairs ? "xmx8" : "xmx8_unpaired";
 }
 
 std::string_view offered_by_nvidia(const Device& device) {
@@ -39,7 +42,9 @@ std::string_view offered_by_nvidia(const Device& device) {
 // Mesa's compiler has no way to reach any of them.
 std::string_view name_for(const Device& device) {
   const Properties& p = device.properties;
-  if ((p.driver == Driver::rocm || p.driver == Driver::amd_windows) && p.has_fp16)
+  // On Windows, older Radeons have a compiler that is not LLVM's, and lacks its builtins.
+  bool is_llvm = p.driver_version.find(",LC") != std::string::npos;
+  if ((p.driver == Driver::rocm || (p.driver == Driver::amd_windows && is_llvm)) && p.has_fp16)
     return offered_by_amd(p.name);
   if (p.has_subgroups && device.has_extension("cl_intel_subgroup_matrix_multiply_accumulate"))
     return offered_by_intel(device);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "device/generator.h"
+#include "runtime/trust.h"
 
 namespace ocl {
 namespace {
@@ -101,6 +102,8 @@ at::ScalarType floating(at::ScalarType dtype) {
 
 bool on_cpu_schedule() { return current_device().properties.schedule == Schedule::cpu; }
 
+bool has_fp64() { return passes(current_device(), Feature::fp64); }
+
 int64_t workspace_cap() { return current_device().properties.usual_buffer_size; }
 
 void need_workspace(int64_t bytes) {
@@ -130,7 +133,7 @@ Variant&& Variant::as_scalar() && {
 }
 
 std::string_view Variant::use(at::ScalarType dtype) {
-  if (c10::toRealValueType(dtype) == at::kDouble && !device.properties.has_fp64) {
+  if (c10::toRealValueType(dtype) == at::kDouble && !passes(device, Feature::fp64)) {
     throw Unsupported("needs float64, which " + device.label + " lacks");
   }
   if (at::isComplexType(dtype) && !at::isComplexType(math)) throw Unsupported(dtype);
@@ -198,9 +201,6 @@ Kernel& Variant::kernel(std::string_view file, std::string_view name, std::strin
   set("DTYPES(X)", reals).set("SCALAR", describe(math).opencl);
   set("SCALAR_BITS", 8 * c10::elementSize(real)).set("FLOATING", at::isFloatingType(real));
   set("LANES", lanes).set("GROUP", group_).set("CPU_SCHEDULE", cpu_schedule);
-  if (const Properties& p = device.properties; p.has_subgroups && !cpu_schedule) {
-    set("SUBGROUPS", p.language == "CL1.2" ? "cl_intel_subgroups" : "cl_khr_subgroups");
-  }
   Kernel& found =
       Kernel::get(device, {file, name, defines_, many_registers_, generated, dtype_name_, body_});
   defines_.resize(own);

@@ -39,6 +39,9 @@ at::ScalarType floating(at::ScalarType dtype);
 
 bool on_cpu_schedule();
 
+// Of the current device. The first call may wait for a self-test.
+bool has_fp64();
+
 // The most bytes that a tensor of an operator's own may take.
 int64_t workspace_cap();
 
@@ -47,6 +50,12 @@ void need_workspace(int64_t bytes);
 
 // What a read of global memory counts as in a launch's work, where a multiply-add is 1.
 constexpr double kWorkPerLoad = 16;
+
+// What a multiply-add in this arithmetic type counts as. Most GPUs have a sixteenth of their rate
+// in float64, or less.
+inline double work_of_one(at::ScalarType math) {
+  return (c10::toRealValueType(math) == at::kDouble ? 16 : 1) * (at::isComplexType(math) ? 4 : 1);
+}
 
 // An argument for a kernel that reports bad indices.
 struct Faults {};
@@ -126,9 +135,12 @@ class Variant {
     fit([&] {
       Launch call(kernel(file, name));
       (pass(call, arguments), ...);
-      call.submit(current_queue(device), ceil_div(items, group_), group_, work);
+      call.submit(current_queue(device), ceil_div(items, group_), group_, weighted(work));
     });
   }
+
+  // Some operations of its arithmetic type, as a launch's work.
+  double weighted(double operations) const { return operations * work_of_one(math); }
 
   // What launch() does with each argument.
   void pass(Launch& call, const at::Tensor& tensor) const;

@@ -13,9 +13,9 @@ namespace {
 
 void round_decimals_kernel(at::TensorIteratorBase& iter, int64_t decimals) {
   static constexpr Pointwise finer{
-      .inputs = "x", .scalars = "power", .floating = "rint(x * power) / power"};
+      .inputs = "x", .scalars = "power", .floating = "divided(rint(x * power), power)"};
   static constexpr Pointwise coarser{
-      .inputs = "x", .scalars = "power", .floating = "rint(x / power) * power"};
+      .inputs = "x", .scalars = "power", .floating = "rint(divided(x, power)) * power"};
   run(decimals < 0 ? coarser : finer, iter, {std::pow(10.0, std::abs(decimals))});
 }
 
@@ -39,12 +39,13 @@ void nan_to_num_kernel(at::TensorIteratorBase& iter, std::optional<double> nan,
 void div_out_mode(at::TensorIteratorBase& iter, Tensor, Tensor,
                   std::optional<std::string_view> mode, Tensor) {
   static constexpr Pointwise exact{
-      .inputs = "a b", .floating = "a / b", .complex = "over(a, b)", .exact_numbers = true};
+      .inputs = "a b", .floating = "divided(a, b)", .complex = "over(a, b)", .exact_numbers = true};
   static constexpr Pointwise flooring{
       .inputs = "a b", .code = "divide_flooring(a, b)", .exact_numbers = true};
   // PyTorch rounds the quotient of two half-precision tensors before it truncates.
-  static constexpr Pointwise truncating{
-      .inputs = "a b", .floating = "trunc(ROUND(T, a / b))", .integral = "divide_truncating(a, b)"};
+  static constexpr Pointwise truncating{.inputs = "a b",
+                                        .floating = "trunc(ROUND(T, divided(a, b)))",
+                                        .integral = "divide_truncating(a, b)"};
   static constexpr Pointwise truncating_by_number{
       .inputs = "a b", .code = "divide_truncating(a, b)", .exact_numbers = true};
   if (iter.common_dtype() == at::kBool) throw Unsupported(at::kBool);
@@ -53,12 +54,13 @@ void div_out_mode(at::TensorIteratorBase& iter, Tensor, Tensor,
 }
 
 void reciprocal_out(at::TensorIteratorBase& iter, Tensor self, Tensor out) {
-  static constexpr Pointwise op{.inputs = "x", .floating = "1 / x", .complex = "over(UNITY, x)"};
+  static constexpr Pointwise op{
+      .inputs = "x", .floating = "divided(1, x)", .complex = "over(UNITY, x)"};
   static constexpr Pointwise soft{
       .inputs = "x", .code = "reciprocal_of_double(x)", .library = "special/soft_double.cl"};
   // GradScaler takes one in float64 at every step.
-  bool emulated = self.scalar_type() == at::kDouble && out.scalar_type() == at::kDouble &&
-                  !current_device().properties.has_fp64;
+  bool emulated =
+      self.scalar_type() == at::kDouble && out.scalar_type() == at::kDouble && !has_fp64();
   emulated ? map(soft, {out.view(at::kLong)}, {self.view(at::kLong)}) : run(op, iter);
 }
 
@@ -79,7 +81,7 @@ void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, Tensor, const at::Scala
       {2, both("times(x, x)")},
       {3, both("times(times(x, x), x)")},
       {1, both("x")},
-      {0.5, inexact("sqrt(x)")},
+      {0.5, {.inputs = "x", .floating = "square_root(x)", .complex = "sqrt(x)"}},
       {-0.5, inexact("over(from_real(1), sqrt(x))")},
       {-1, inexact("over(from_real(1), x)")},
       {-2, inexact("over(from_real(1), times(x, x))")},

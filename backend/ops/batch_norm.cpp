@@ -84,8 +84,8 @@ Three native_batch_norm(Tensor input, Optional weight, Optional bias, Optional r
         "input tensor must have at least one element, but got input_sizes = ", input.sizes());
     at::Tensor variance = channels.make(channels.math);
     mean = channels.make(channels.math);
-    reduce({Reduction::moments, "x0", "total / p"}, {variance, mean}, {input}, channels.math,
-           channels.samples);
+    reduce({Reduction::moments, "x0", "divided(total, p)"}, {variance, mean}, {input},
+           channels.math, channels.samples);
     map(from_batch, {scale, channels.view(saved_mean), channels.view(saved_rstd)},
         {mean, variance, channels.view(weight, 1)}, {eps});
     if (or_undefined(running_mean).defined()) {

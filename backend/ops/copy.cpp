@@ -75,7 +75,7 @@ void convert(Tensor to, Tensor from) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
     convert(to, part(from, 0));
   } else if ((to.scalar_type() == at::kDouble) != (from.scalar_type() == at::kDouble) &&
-             !current_device().properties.has_fp64) {
+             !has_fp64()) {
     convert_softly(to, from);
   } else {
     at::TensorIterator iter = at::TensorIteratorConfig()

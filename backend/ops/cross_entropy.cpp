@@ -44,7 +44,7 @@ struct ScoreRows {
 struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
   static at::Tensor forward(AutogradContext* context, Tensor scores, Tensor target, Optional weight,
                             int64_t reduction, int64_t ignored) {
-    static constexpr Pointwise ratio{.inputs = "a b", .floating = "a / b"};
+    static constexpr Pointwise ratio{.inputs = "a b", .floating = "divided(a, b)"};
     c10::DeviceGuard guard(scores.device());
     ScoreRows rows{scores, target, or_undefined(weight), reduction, ignored};
     at::Tensor terms = new_tensor({4, scores.size(0)}, math_type(scores.scalar_type())), total;

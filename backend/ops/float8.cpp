@@ -42,7 +42,7 @@ void finish(Tensor out, Tensor sums, Tensor left, Tensor right, Tensor bias, Ten
   static constexpr Pointwise plain{.inputs = "sum left right bias",
                                    .floating = "sum * left * right + bias"};
   static constexpr Pointwise divided{.inputs = "sum left right bias divisor",
-                                     .floating = "(sum * left * right + bias) / divisor"};
+                                     .floating = "divided(sum * left * right + bias, divisor)"};
   divisor.defined() ? map(divided, {out}, {sums, left, right, bias, divisor}, {}, at::kFloat)
                     : map(plain, {out}, {sums, left, right, bias}, {}, at::kFloat);
 }

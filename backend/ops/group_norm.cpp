@@ -58,7 +58,7 @@ Three native_group_norm(Tensor input, Optional weight, Optional bias, int64_t n,
   if (x.numel() == 0) {
     mean.zero_(), rstd.fill_(NAN);
   } else {
-    reduce({Reduction::moments, "x0", "total / p"}, {rstd, mean}, {x}, groups.math,
+    reduce({Reduction::moments, "x0", "divided(total, p)"}, {rstd, mean}, {x}, groups.math,
            groups.channels * hw);
     map(kInvertDeviation, {rstd}, {rstd}, {eps});
     at::Tensor scale =

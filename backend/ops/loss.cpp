@@ -44,7 +44,7 @@ struct Likelihood {
         .inputs = "loss weight",
         .scalars = "average",
         .outputs = "out total",
-        .floating = "out = average != 0 ? loss / weight : loss; total = weight;"};
+        .floating = "out = average != 0 ? divided(loss, weight) : loss; total = weight;"};
     at::ScalarType math = math_type(scores.scalar_type());
     at::Tensor terms = new_tensor({2, shape.outer * shape.inner}, math);
     launch("nll_loss", scores.contiguous(), terms);
@@ -82,7 +82,7 @@ void check_images(Tensor self, Tensor target) {
 void reduce_loss(const char* term, double p, const at::TensorIteratorBase& iter, Tensor self,
                  Tensor target, int64_t reduction, Tensor out) {
   static constexpr Pointwise ratio{
-      .inputs = "total", .scalars = "count", .floating = "total / count"};
+      .inputs = "total", .scalars = "count", .floating = "divided(total, count)"};
   at::ScalarType dtype = floating(iter.common_dtype());
   at::DimVector sizes = at::infer_size_dimvector(self.sizes(), target.sizes());
   int64_t count = c10::multiply_integers(sizes);

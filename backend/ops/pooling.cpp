@@ -146,7 +146,7 @@ class Pooler {
       area *= window;
     }
     if (area < kLargeWindow) return false;
-    reduce({Reduction::sum, "x0", "total / p"}, {result.unsqueeze(-1).unsqueeze(-1)},
+    reduce({Reduction::sum, "x0", "divided(total, p)"}, {result.unsqueeze(-1).unsqueeze(-1)},
            {source.as_strided(sizes, strides)}, dtype_, divisor ? divisor : area);
     return true;
   }

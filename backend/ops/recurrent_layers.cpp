@@ -19,6 +19,7 @@
 #include "engines/recurrence.h"
 #include "generated/recurrent.h"
 #include "ops/layout.h"
+#include "runtime/trust.h"
 
 namespace ocl::ops {
 namespace {
@@ -139,7 +140,7 @@ struct Layers {
     }
     int64_t ways = 1 + bidirectional, each = has_biases ? 4 : 2;
     bool served = dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16 ||
-                  (dtype == at::kDouble && device(input.get_device()).properties.has_fp64);
+                  (dtype == at::kDouble && passes(device(input.get_device()), Feature::fp64));
     if (!served || torch::jit::tracer::isTracing() || input.dim() != rank ||
         states.size() != 1 + (kind == Recurrence::lstm) || states[0].dim() != 3 ||
         states[0].size(0) != layers * ways || states.back().sizes() != states[0].sizes() ||

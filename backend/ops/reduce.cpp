@@ -120,8 +120,9 @@ Two spread(const Over& over, const std::optional<at::Scalar>& correction, bool t
                "(): degrees of freedom is <= 0. Correction should be strictly less than the "
                "reduction factor (input numel divided by output numel).");
   }
-  over.run({Reduction::moments, "x0", take_root ? "sqrt(total / p)" : "total / p"}, {out, mean},
-           dtype, kNan, std::max(freedom, 0.0));
+  over.run({Reduction::moments, "x0",
+            take_root ? "square_root(divided(total, p))" : "divided(total, p)"},
+           {out, mean}, dtype, kNan, std::max(freedom, 0.0));
   return {out, mean};
 }
 
@@ -164,7 +165,7 @@ void mean_out(Tensor self, at::OptionalIntArrayRef dim, bool keepdim, std::optio
               Tensor out) {
   Over over(self, dim, keepdim);
   floating(c10::toRealValueType(out.scalar_type()));
-  over.run({Reduction::sum, "x0", "total / p"}, {out}, out.scalar_type(),
+  over.run({Reduction::sum, "x0", "divided(total, p)"}, {out}, out.scalar_type(),
            out.is_complex() ? at::Scalar(c10::complex(kNan, kNan)) : kNan, over.count());
 }
 
@@ -256,7 +257,7 @@ void linalg_vector_norm_out(Tensor self, const at::Scalar& ord, at::OptionalIntA
   Over over(sizes, dim, keepdim);
   double p = ord.toDouble();
   Reduction op{Reduction::sum, "pow(fabs(x0), p)", "pow(total, 1 / p)"};
-  if (p == 2) op = {Reduction::sum, "x0 * x0", "sqrt(total)"};
+  if (p == 2) op = {Reduction::sum, "x0 * x0", "square_root(total)"};
   if (p == 1 || (p != 0 && over.count() == 1)) op = {Reduction::sum, "fabs(x0)"};
   if (p == 0) op = {Reduction::sum, "truth(x0 != 0)"};
   if (std::isinf(p)) op = {p > 0 ? Reduction::max : Reduction::min, "fabs(x0)"};

@@ -59,7 +59,12 @@ struct Tables {
 at::Tensor filter_bytes(Filter filter, Tensor image, int64_t dim, int64_t size, bool corners,
                         Scale factor, at::MemoryFormat format) {
   if (image.size(dim) == size) return image;
-  Variant exact = Variant::scalar(current_device().properties.has_fp64 ? at::kDouble : at::kFloat);
+  // The weights must round as in float64. For a small power of two, float32's are exact.
+  double scale =
+      at::native::area_pixel_compute_scale<double>(image.size(dim), size, corners, factor);
+  bool is_simple = filter <= CUBIC && std::max(size, image.size(dim)) < 1 << 18 &&
+                   std::ranges::count(std::array{0.125, 0.25, 0.5, 2.0, 4.0, 8.0}, scale);
+  Variant exact = Variant::scalar(is_simple ? at::kFloat : at::kDouble);
   Tables tables(filter, {image.size(dim)}, {size}, corners, {factor}, exact.math);
   const ResampleAxis& axis = tables.axes[2];
   at::Tensor weights = tables.weights.slice(0, axis.weights_at);

@@ -124,7 +124,7 @@ complex:
 
 transcendental:
   pointwise:
-    sqrt.out: {floating: sqrt(self), complex: true}
+    sqrt.out: {floating: square_root(self), complex: sqrt(self)}
     exp.out: {floating: exp(self), complex: true}
     log.out: {floating: log(self), complex: true}
     sin.out: {floating: sin(self), complex: true}
@@ -360,12 +360,13 @@ activation:
        floating: "vec t = tanh(softplus(self));
                   out = grad_output * (t + self * sigmoid(self) * (1 - t * t));"}
     hardsigmoid.out:
-      {stub: Activation::hardsigmoid_stub, floating: "minimum(maximum(self + 3, 0), 6) / 6"}
+      {stub: Activation::hardsigmoid_stub, floating: "divided(minimum(maximum(self + 3, 0), 6), 6)"}
     hardsigmoid_backward.grad_input:
       {stub: Activation::hardsigmoid_backward_stub,
        floating: "fabs(self) < 3 ? grad_output / 6 : (vec)0"}
     hardswish.out:
-      {stub: Activation::hardswish_stub, floating: "self * minimum(maximum(self + 3, 0), 6) / 6"}
+      {stub: Activation::hardswish_stub,
+       floating: "divided(self * minimum(maximum(self + 3, 0), 6), 6)"}
     hardswish_backward:
       {stub: Activation::hardswish_backward_stub,
        floating: "self <= -3 ? (vec)0 : self < 3 ? grad_output * (self / 3 + K(0.5)) : grad_output"}
@@ -645,9 +646,10 @@ foreach:
     _foreach_mul.Scalar:
       {code: a * b, also: [_foreach_mul.ScalarList, _foreach_mul.List, _foreach_mul.Tensor]}
     _foreach_div.Scalar:
-      {code: a / b, also: [_foreach_div.ScalarList, _foreach_div.List, _foreach_div.Tensor]}
+      {code: "divided(a, b)",
+       also: [_foreach_div.ScalarList, _foreach_div.List, _foreach_div.Tensor]}
     _foreach_addcmul.Scalar: {code: a + d * b * c, also: [_foreach_addcmul.ScalarList]}
-    _foreach_addcdiv.Scalar: {code: a + d * b / c, also: [_foreach_addcdiv.ScalarList]}
+    _foreach_addcdiv.Scalar: {code: "a + divided(d * b, c)", also: [_foreach_addcdiv.ScalarList]}
     _foreach_lerp.Scalar:
       {code: "linear_blend(a, b, c)", also: [_foreach_lerp.ScalarList, _foreach_lerp.List]}
     _foreach_maximum.Scalar:
@@ -660,8 +662,8 @@ foreach:
     _foreach_neg: {code: -a}
     _foreach_abs: {code: fabs(a)}
     _foreach_sign: {code: truth(a > 0) - truth(a < 0)}
-    _foreach_reciprocal: {code: 1 / a}
-    _foreach_sqrt: {code: sqrt(a)}
+    _foreach_reciprocal: {code: "divided(1, a)"}
+    _foreach_sqrt: {code: square_root(a)}
     _foreach_rsqrt: {code: 1 / sqrt(a)}
     _foreach_exp: {code: exp(a)}
     _foreach_log: {code: log(a)}

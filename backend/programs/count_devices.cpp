@@ -7,6 +7,6 @@ int main() {
     return ocl::os::answer_parent({reinterpret_cast<const char*>(&counts), sizeof counts});
   };
   bool whole = answer({}) && answer(ocl::count_devices_here()) &&
-               ocl::os::answer_parent(ocl::why_no_device());
-  std::_Exit(!whole);  // some drivers are slow to unload
+               ocl::os::answer_parent(ocl::is_no_device_news() ? ocl::why_no_device() : "");
+  ocl::os::end_now(!whole);
 }

@@ -68,7 +68,7 @@ void submit(const ocl::Variant& variant, ocl::Kernel& kernel, const py::tuple& g
         },
         argument);
   }
-  call.submit(ocl::current_queue(variant.device), groups, variant.group(), work);
+  call.submit(ocl::current_queue(variant.device), groups, variant.group(), variant.weighted(work));
 }
 
 void launch(const std::string& file, const std::string& name, at::ScalarType dtype, int64_t items,
@@ -137,7 +137,6 @@ void bind_engines(py::module_& module) {
       Unlocked());
   module.def("launch", launch);
   module.def("on_cpu_schedule", ocl::on_cpu_schedule);
-  module.def("skip_matrix_self_test", ocl::matrix::skip_self_test);
   module.def(
       "matrix_recipe",
       [](int index, at::ScalarType dtype) {

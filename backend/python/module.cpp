@@ -9,8 +9,10 @@
 #include "device/generator.h"
 #include "device/graph.h"
 #include "device/streams.h"
+#include "runtime/advice.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program.h"
+#include "runtime/trust.h"
 #include "runtime/tuning.h"
 
 namespace py = pybind11;
@@ -21,11 +23,13 @@ void bind_distributed(py::module_& module);
 void bind_engines(py::module_& module);
 void bind_memory(py::module_& module);
 void bind_operators(py::module_& module);
+void bind_trust(py::module_& module);
 
 namespace {
 
 py::dict properties_of(int index) {
   const ocl::Properties& p = ocl::device(index).properties;
+  auto has = [&](ocl::Feature feature) { return is_expected_to_pass(ocl::device(index), feature); };
   using namespace py::literals;
   return py::dict(
       "name"_a = p.name, "vendor"_a = p.vendor, "type"_a = p.type, "platform"_a = p.platform,
@@ -33,7 +37,7 @@ py::dict properties_of(int index) {
       "total_memory"_a = p.total_memory, "max_buffer_size"_a = p.max_buffer_size,
       "local_memory_size"_a = p.local_memory_size, "multi_processor_count"_a = p.compute_units,
       "max_work_group_size"_a = p.max_work_group_size, "has_fp16"_a = p.has_fp16,
-      "has_fp64"_a = p.has_fp64, "has_subgroups"_a = p.has_subgroups,
+      "has_fp64"_a = has(ocl::Feature::fp64), "has_subgroups"_a = has(ocl::Feature::subgroups),
       "schedule"_a = p.schedule == ocl::Schedule::cpu ? "cpu" : "gpu");
 }
 
@@ -52,6 +56,8 @@ PYBIND11_MODULE(_C, module) {
   module.def("device_count", [] { return ocl::device_counts().counted; }, Unlocked());
   module.def("listed_device_count", [] { return ocl::device_counts().listed; }, Unlocked());
   module.def("devices_passed_over", ocl::devices_passed_over);
+  module.def("gpus_not_listed", ocl::gpus_not_listed);
+  module.def("advice_for", [](int index) { return advice_for(ocl::device(index).properties); });
   module.def("check_device", [](int index) { ocl::device(index); });
   module.def("why_no_device", ocl::why_no_device);
   module.def("started", ocl::started);
@@ -103,6 +109,8 @@ PYBIND11_MODULE(_C, module) {
                                            {"waits", ocl::activity().waits}};
   });
 
+  module.def("take_longest_launch", [] { return ocl::activity().longest.exchange(0); });
+
   module.def("tuning_path",
              [] { return ocl::os::text_of(ocl::tuning_path(ocl::current_device())); });
   module.def("tuning", [] { return ocl::current_tuning(ocl::current_device()); });
@@ -115,6 +123,7 @@ PYBIND11_MODULE(_C, module) {
   bind_engines(module);
   bind_memory(module);
   bind_operators(module);
+  bind_trust(module);
   bind_custom(module);
   bind_distributed(module);
 

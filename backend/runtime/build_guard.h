@@ -8,7 +8,8 @@
 namespace ocl {
 
 // While it lives, each kernel that this thread finds in no cache goes through `handler`. That calls
-// `build`, which looks in the disk cache once more before it compiles, or else throws.
+// `build`, which looks in the disk cache once more before it compiles, or else throws. An
+// outer guard's handler is called within that.
 class BuildGuard {
  public:
   using Build = c10::function_ref<void()>;
@@ -21,10 +22,15 @@ class BuildGuard {
   ~BuildGuard() { innermost_ = outer_; }
 
   static void run(const KernelRequest& request, Build build) {
-    innermost_ ? innermost_->handler_(request, build) : build();
+    run_from(innermost_, request, build);
   }
 
  private:
+  static void run_from(const BuildGuard* guard, const KernelRequest& request, Build build) {
+    if (!guard) return build();
+    guard->handler_(request, [&] { run_from(guard->outer_, request, build); });
+  }
+
   static inline thread_local const BuildGuard* innermost_ = nullptr;
   Handler handler_;
   const BuildGuard* outer_;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <deque>
 
+#include "runtime/advice.h"
 #include "runtime/discovery.h"
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
@@ -16,27 +17,27 @@ namespace ocl {
 namespace {
 
 constexpr size_t kLargestGroup = 256;
-constexpr int kOldestMesa = 25;  // that has passed the tests
 
 std::atomic<bool> listed = false;
 
 struct Inventory {
   std::deque<Device> devices;
-  int counted = 0;
-  std::vector<std::string> passed_over;
+  Listing listing;
   std::string problem;
+  bool is_news = false;  // whether the problem is more than that there is nothing to run on
 
   Inventory() {
     try {
       cache_limit();  // refuses a mistyped value here, where an error can be raised
-      Listing listing = discover();
+      listing = discover();
       for (auto& [id, properties] : listing.devices) {
-        devices.emplace_back(devices.size(), id, std::move(properties));
+        devices.emplace_back(devices.size(), id, properties);
       }
-      counted = listing.counted;
-      passed_over = std::move(listing.passed_over);
+    } catch (const c10::ValueError& error) {
+      problem = error.what_without_backtrace(), is_news = true;
     } catch (const c10::Error& error) {
       problem = error.what_without_backtrace();
+      is_news = !advice_for_missing_gpus({}).empty() || !setting("TORCH_OCL_LOADER").empty();
     }
     listed = true;
   }
@@ -48,18 +49,16 @@ Inventory& inventory() {
   return *all;
 }
 
-void warn_of_driver(const Device& device) {
-  const Properties& p = device.properties;
-  if (p.driver == Driver::rusticl && std::atoi(p.driver_version.c_str()) < kOldestMesa) {
-    TORCH_WARN(device.label, " runs on Mesa ", p.driver_version,
-               ", and Mesa 22.3 is known to compute wrong results. Upgrade to Mesa ", kOldestMesa,
-               ", or verify this driver with `python -m torch_ocl check`.");
+// A device that the user has named is no surprise.
+void warn_of_missing_gpu(const Device& device) {
+  const Inventory& all = inventory();
+  std::string missing = all.listing.what_is_missing();
+  if (all.devices[0].properties.type != "cpu" || missing.empty() ||
+      !setting("TORCH_OCL_DEVICES").empty()) {
+    return;
   }
-  const std::vector<std::string>& passed_over = inventory().passed_over;
-  if (device.index == 0 && p.type == "cpu" && !passed_over.empty() &&
-      setting("TORCH_OCL_DEVICES").empty()) {
-    TORCH_WARN(device.label, " is the CPU, and not your GPU. ", passed_over[0]);
-  }
+  TORCH_WARN_ONCE(device.label, " is the CPU, and not your GPU. ", missing,
+                  " TORCH_OCL_DEVICES=cpu chooses the CPU without this warning.");
 }
 
 }  // namespace
@@ -74,7 +73,7 @@ Device::Device(int index, cl_device_id id, Properties described)
 cl_context Device::context() {
   std::lock_guard lock(mutex_);
   if (!context_) {
-    warn_of_driver(*this);
+    warn_of_missing_gpu(*this);
     auto kept = os::keep_signal_handlers();  // CPU drivers replace them as they start
     cl_context_properties owner[] = {CL_CONTEXT_PLATFORM,
                                      reinterpret_cast<cl_context_properties>(platform()), 0};
@@ -104,7 +103,8 @@ DeviceCounts device_counts() noexcept {
 }
 
 DeviceCounts count_devices_here() noexcept {
-  return {inventory().counted, static_cast<int>(inventory().devices.size())};
+  return {static_cast<int>(inventory().listing.counted),
+          static_cast<int>(inventory().devices.size())};
 }
 
 Device& device(int index) {
@@ -120,7 +120,11 @@ Device& device(int index) {
 
 std::string why_no_device() { return inventory().problem; }
 
-const std::vector<std::string>& devices_passed_over() { return inventory().passed_over; }
+bool is_no_device_news() { return inventory().is_news; }
+
+const std::vector<std::string>& devices_passed_over() { return inventory().listing.passed_over; }
+
+const std::vector<std::string>& gpus_not_listed() { return inventory().listing.advice; }
 
 bool started() { return listed; }
 

@@ -52,7 +52,9 @@ DeviceCounts device_counts() noexcept;
 DeviceCounts count_devices_here() noexcept;
 Device& device(int index);  // throws, with the cause, unless the device exists
 std::string why_no_device();
+bool is_no_device_news();  // a setting is at fault, or the machine has a GPU
 const std::vector<std::string>& devices_passed_over();
+const std::vector<std::string>& gpus_not_listed();
 
 // Whether devices have been listed; never starts OpenCL.
 bool started();

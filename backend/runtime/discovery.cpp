@@ -6,43 +6,30 @@
 #include <array>
 #include <optional>
 
+#include "runtime/advice.h"
 #include "runtime/os.h"
 #include "runtime/settings.h"
 
 namespace ocl {
 namespace {
 
-using os::kDriverAdvice;
+constexpr int kOldestMesa = 25;  // that has passed the tests
 
-// Queries of extensions, which older headers lack.
-constexpr cl_device_info kUuid = 0x106A, kPciBusInfo = 0x410F, kTopologyAmd = 0x4037;
-constexpr cl_device_info kBusNvidia = 0x4008, kSlotNvidia = 0x4009;
+constexpr cl_device_info kUuid = 0x106A;  // which older headers lack
 
 // What tells a card from the others, whichever driver lists it.
 struct Card {
-  std::optional<cl_uint> domain;
-  std::optional<std::array<cl_uint, 3>> address;  // the PCI bus, device and function
+  std::optional<PciAddress> address;
   std::array<cl_uchar, 16> uuid{};
 
-  explicit Card(cl_device_id id) {
-    if (has_extension(id, "cl_khr_device_uuid")) uuid = device_info<decltype(uuid)>(id, kUuid);
-    if (has_extension(id, "cl_khr_pci_bus_info")) {
-      auto place = device_info<std::array<cl_uint, 4>>(id, kPciBusInfo);
-      domain = place[0], address = {place[1], place[2], place[3]};
-    } else if (has_extension(id, "cl_amd_device_attribute_query")) {
-      auto topology = device_info<std::array<cl_uchar, 24>>(id, kTopologyAmd);
-      address = {topology[21], topology[22], topology[23]};
-    } else if (has_extension(id, "cl_nv_device_attribute_query")) {
-      auto slot = device_info<cl_uint>(id, kSlotNvidia);
-      address = {device_info<cl_uint>(id, kBusNvidia), slot >> 3, slot & 7};
-    }
-    if (address == std::array<cl_uint, 3>{}) address.reset();  // the host bridge's, so no answer
+  explicit Card(const Found& found) : address(found.properties.address) {
+    if (has_extension(found.id, "cl_khr_device_uuid"))
+      uuid = device_info<decltype(uuid)>(found.id, kUuid);
   }
 
   // Drivers make up UUIDs in different ways, so an address counts for more.
   bool is(const Card& other) const {
-    if (address && other.address)
-      return address == other.address && (!domain || !other.domain || domain == other.domain);
+    if (address && other.address) return address->may_be(*other.address);
     return uuid != decltype(uuid){} && uuid == other.uuid;
   }
 };
@@ -58,9 +45,12 @@ using Candidates = std::vector<const Candidate*>;
 std::string flaw_of(const Properties& p) {
   // Clover can be told to claim any version.
   if (p.driver == Driver::clover) {
-    return p.name +
-           " is listed by Mesa's old driver Clover, which cannot compile OpenCL C 1.2. Mesa's "
-           "rusticl can: set RUSTICL_ENABLE=radeonsi for an AMD GPU, or iris for an Intel one.";
+    return p.name + " is listed by Mesa's old driver Clover, which cannot compile OpenCL C 1.2.";
+  }
+  // No short test would find all the faults of 22.3.
+  if (p.driver == Driver::rusticl && p.mesa_release() < kOldestMesa) {
+    return c10::str(p.name, " is listed by Mesa ", p.driver_version, ", and Mesa before ",
+                    kOldestMesa, " is known to compute wrong results.");
   }
   if (!p.version.starts_with("OpenCL 1.0") && !p.version.starts_with("OpenCL 1.1")) return {};
   return c10::str(p.name, " has ", p.version, ", and needs a driver for OpenCL 1.2 or newer.");
@@ -73,10 +63,42 @@ int precedence(const Candidate& candidate) {
   return p.shares_host_memory;
 }
 
+// Mesa reads its settings as it starts. They are put back afterwards, so that they reach neither
+// OpenGL nor the programs that this one starts.
+class MesaSettings {
+ public:
+  MesaSettings() {
+    // It lists no Radeon and no Intel GPU unless it is told to. The others are its own default.
+    if (setting("RUSTICL_ENABLE").empty())
+      change("RUSTICL_ENABLE", "radeonsi,iris,asahi,freedreno,panfrost");
+    // Before 26 it compiles for RDNA with LLVM, which spills hundreds of attention's registers.
+    std::string flags = setting("AMD_DEBUG");
+    if (flags.find("usellvm") == flags.npos)
+      change("AMD_DEBUG", flags.empty() ? "useaco" : flags + ",useaco");
+    // With AVX-512, llvmpipe's LLVM 19 miscompiles choices of bits, such as copysign.
+    if (setting("GALLIUM_OVERRIDE_CPU_CAPS").empty()) change("GALLIUM_OVERRIDE_CPU_CAPS", "avx");
+  }
+  MesaSettings(const MesaSettings&) = delete;
+
+  ~MesaSettings() {
+    for (const auto& [name, value] : before_)
+      value.empty() ? os::unset_variable(name) : os::set_variable(name, value.c_str(), true);
+  }
+
+ private:
+  void change(const char* name, const std::string& value) {
+    before_.emplace_back(name, os::variable(name));
+    os::set_variable(name, value.c_str(), /*overwrite=*/true);
+  }
+
+  std::vector<std::pair<const char*, std::string>> before_;
+};
+
 // In the order that the numbers in TORCH_OCL_DEVICES refer to, which must stay as it is.
 std::vector<Candidate> find_all() {
+  MesaSettings mesa;
   const std::string& problem = open_loader();
-  TORCH_CHECK(problem.empty(), "No OpenCL device: ", problem, ": ", kDriverAdvice, ".");
+  TORCH_CHECK(problem.empty(), "No OpenCL device: ", problem, ". ", advice_without_devices());
   // Our kernels fix their group size, so PoCL's compiling each again for a launch gains nothing.
   os::set_variable("POCL_WORK_GROUP_SPECIALIZATION", "0", /*overwrite=*/false);
   // PoCL 7.1 would load a value again after a barrier, when it may have changed (pocl/pocl#2269).
@@ -84,8 +106,8 @@ std::vector<Candidate> find_all() {
   auto kept = os::keep_signal_handlers();  // CPU drivers replace them as they start
   cl_uint count = 0;
   if (api().clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS) count = 0;
-  TORCH_CHECK(count > 0, "No OpenCL device: no OpenCL driver is installed. Install ", kDriverAdvice,
-              ".");
+  TORCH_CHECK(count > 0, "No OpenCL device: no OpenCL driver is installed. ",
+              advice_without_devices());
   std::vector<cl_platform_id> platforms(count);
   OCL_CALL("this machine", clGetPlatformIDs, count, platforms.data(), nullptr);
   std::vector<Candidate> found;
@@ -99,15 +121,14 @@ std::vector<Candidate> find_all() {
     for (cl_device_id id : ids) {
       if (device_info<cl_bool>(id, CL_DEVICE_AVAILABLE) &&
           device_info<cl_bool>(id, CL_DEVICE_COMPILER_AVAILABLE)) {
-        Properties properties = describe(platform, id);
-        found.push_back({{id, properties}, platform, Card(id), flaw_of(properties)});
+        Found one{id, describe(platform, id)};
+        found.push_back({one, platform, Card(one), flaw_of(one.properties)});
       }
     }
   }
   bool has_pocl = std::ranges::count(names, "Portable Computing Language") > 0;
   TORCH_CHECK(!found.empty(), "No OpenCL device: the installed drivers (", c10::Join(", ", names),
-              ") list none. Check that you may open /dev/dri/renderD*, or install ", kDriverAdvice,
-              ".",
+              ") list none. ", advice_without_devices(),
               has_pocl ? " PoCL needs a folder that it can write to: set POCL_CACHE_DIR." : "");
   std::ranges::stable_sort(found, {}, precedence);
   return found;
@@ -115,6 +136,7 @@ std::vector<Candidate> find_all() {
 
 // The maker's own driver reaches the matrix units. After Mesa come the layers over other APIs.
 int rank_of(Driver driver) {
+  if (driver == Driver::direct3d) return 3;
   if (driver == Driver::pocl || driver == Driver::other) return 2;
   return driver == Driver::rusticl;
 }
@@ -122,9 +144,12 @@ int rank_of(Driver driver) {
 // Within one platform, devices that share an address are the tiles or partitions of a card.
 bool has_better_driver(const Candidate* candidate, const Candidates& all) {
   return std::ranges::any_of(all, [&](const Candidate* other) {
+    bool are_gpus = candidate->properties.type == "gpu" && other->properties.type == "gpu";
+    // Microsoft's layer lists every GPU again, with nothing to know it by.
+    bool may_be_same =
+        other->card.is(candidate->card) || candidate->properties.driver == Driver::direct3d;
     bool same = other->id == candidate->id ||
-                (candidate->properties.type == "gpu" && other->platform != candidate->platform &&
-                 other->card.is(candidate->card));
+                (are_gpus && other->platform != candidate->platform && may_be_same);
     return same && std::pair(rank_of(other->properties.driver), other) <
                        std::pair(rank_of(candidate->properties.driver), candidate);
   });
@@ -153,7 +178,7 @@ Candidates named_by(const std::string& item, const std::vector<Candidate>& all) 
     listing.push_back(c10::str(position, " is ", p.name, " (", p.type, ")"));
     if (!matches(item, position++, p)) continue;
     if (each.flaw.empty()) named.push_back(&each);
-    flaw = each.flaw;
+    flaw = each.flaw.empty() ? "" : each.flaw + " " + advice_for(p);
   }
   TORCH_CHECK_VALUE(!named.empty() || flaw.empty(), "TORCH_OCL_DEVICES names '", item, "', but ",
                     flaw);
@@ -171,9 +196,16 @@ Choice by_default(const Candidates& usable) {
   bool has_gpu = usable[0]->properties.type == "gpu";
   Choice choice;
   for (const Candidate* each : usable) {
-    bool counts = !has_better_driver(each, usable) && !(has_gpu && runs_on_cpu(each->properties));
-    (counts ? choice.counted : choice.others).push_back(each);
+    bool is_wanted =
+        !has_better_driver(each, usable) && !(has_gpu && runs_on_cpu(each->properties));
+    (is_wanted ? choice.counted : choice.others).push_back(each);
   }
+  // An integrated GPU would hold a discrete one back. It keeps its index.
+  bool has_discrete = precedence(*choice.counted[0]) == 0;
+  auto is_slow = [&](const Candidate* each) { return has_discrete && precedence(*each) == 1; };
+  auto slow = std::ranges::stable_partition(choice.counted, std::not_fn(is_slow));
+  choice.others.insert(choice.others.begin(), slow.begin(), slow.end());
+  choice.counted.erase(slow.begin(), slow.end());
   return choice;
 }
 
@@ -196,14 +228,28 @@ Choice by_setting(const std::vector<std::string>& items, const std::vector<Candi
 
 }  // namespace
 
+std::string Listing::what_is_missing() const {
+  return trimmed(c10::Join(" ", passed_over) + " " + c10::Join(" ", advice));
+}
+
 Listing discover() {
   std::vector<Candidate> all = find_all();
   Listing listing;
   Candidates usable;
+  std::vector<Properties> described;
   for (const Candidate& each : all) {
-    each.flaw.empty() ? usable.push_back(&each) : listing.passed_over.push_back(each.flaw);
+    if (!each.flaw.empty()) continue;
+    usable.push_back(&each), described.push_back(each.properties);
   }
-  TORCH_CHECK(!usable.empty(), "No OpenCL device: ", c10::Join(" ", listing.passed_over));
+  bool has_gpu = !usable.empty() && usable[0]->properties.type == "gpu";
+  listing.advice = advice_for_missing_gpus(described);
+  for (const Candidate& each : all) {
+    if (each.flaw.empty()) continue;
+    bool needs_cure = !has_gpu && listing.advice.empty();
+    listing.passed_over.push_back(each.flaw +
+                                  (needs_cure ? " " + advice_for(each.properties) : ""));
+  }
+  TORCH_CHECK(!usable.empty(), "No OpenCL device: ", listing.what_is_missing());
   std::vector<std::string> items = setting_list("TORCH_OCL_DEVICES");
   Choice choice = items.empty() ? by_default(usable) : by_setting(items, all);
   listing.counted = choice.counted.size();

@@ -14,10 +14,13 @@ struct Found {
 
 struct Listing {
   // The first `counted` are those that work should be spread over. The others are a card's further
-  // drivers, and CPU drivers beside a GPU.
+  // drivers, integrated GPUs beside a discrete one, and CPU drivers beside a GPU.
   std::vector<Found> devices;
   size_t counted = 0;
   std::vector<std::string> passed_over;  // a sentence for each device that cannot be used
+  std::vector<std::string> advice;       // for each GPU of the machine that is not among them
+
+  std::string what_is_missing() const;  // both of those
 };
 
 // Starts OpenCL. Throws, with the cause, unless there is a device to use.

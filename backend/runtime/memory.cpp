@@ -129,11 +129,16 @@ Buffer::~Buffer() { Ranges<const Buffer*>::all().remove(address); }
 
 std::optional<size_t> free_memory(const Device& device) {
   if (device.properties.type != "gpu") return std::nullopt;
-  if (device.has_extension("cl_amd_device_attribute_query")) {
-    size_t kib = device_info<std::array<size_t, 2>>(device.id, kFreeMemoryAmd)[0];
-    if (kib) return kib << 10;
-  }
-  return device.properties.shares_host_memory ? os::available_memory() : std::nullopt;
+  const Properties& p = device.properties;
+  size_t own = 0;
+  if (device.has_extension("cl_amd_device_attribute_query"))
+    own = device_info<std::array<size_t, 2>>(device.id, kFreeMemoryAmd)[0] << 10;
+  if (own && (!p.shares_host_memory || p.driver == Driver::amd_windows)) return own;
+  std::optional<size_t> hosts = p.shares_host_memory ? os::available_memory() : std::nullopt;
+  if (!hosts || !p.address) return hosts;
+  // What the firmware has set aside for an APU is no part of the host's memory.
+  os::ApuMemory apu = os::apu_memory(p.address->text());
+  return *hosts + apu.set_aside - std::min(apu.used, apu.set_aside);
 }
 
 Location locate(const void* address) {

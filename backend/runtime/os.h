@@ -3,7 +3,9 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,8 +22,8 @@ inline std::string text_of(const std::filesystem::path& path) {
   return {text.begin(), text.end()};
 }
 
-// For messages: what to do with no loader, and which drivers there are.
-extern const char *const kLoaderAdvice, *const kDriverAdvice;
+// For messages: what to do with no loader.
+extern const char* const kLoaderAdvice;
 
 // The OpenCL loader at `path`, or with none the system's. If it gives null, `problem` says why.
 void* open_loader(const std::string& path, std::string& problem);
@@ -32,10 +34,13 @@ void* find_symbol(void* library, const char* name);
 bool redirect_device_parser(void* replacement);
 
 void call_in_forked_children(void (*function)());
+// Not on Windows, where a library's handlers run after every other thread has been killed.
+void call_at_exit(void (*function)());
 bool has_terminal();  // for errors
 std::vector<std::string> environment();
 std::string variable(const char* name);  // empty if it is not set
 void set_variable(const char* name, const char* value, bool overwrite);
+void unset_variable(const char* name);
 
 // Each is empty if it is unknown.
 std::string home_folder();
@@ -43,6 +48,23 @@ std::filesystem::path folder_of_caches();
 
 // Text that changes with the boot, the user, and the files of the drivers.
 std::string drivers_state();
+
+// What the system calls itself, from the most to the least specific, as in "ubuntu 24.04", "ubuntu"
+// and "debian".
+std::vector<std::string> system_names();
+
+// A GPU in this machine, whether or not it has an OpenCL driver.
+struct Gpu {
+  uint32_t maker = 0;         // its PCI vendor, or zero if that is hidden
+  std::string obstacle = {};  // a sentence, if this process may not use it
+};
+std::vector<Gpu> gpus();
+
+// In bytes. The firmware sets some memory aside for an AMD APU, and the kernel lends it more.
+struct ApuMemory {
+  size_t set_aside = 0, used = 0, lendable = 0;  // `used` is of what is set aside
+};
+ApuMemory apu_memory(const std::string& pci_address);  // zeros if it is unknown
 
 // Puts the process's signal handlers back when it is destroyed.
 std::shared_ptr<void> keep_signal_handlers();
@@ -64,6 +86,10 @@ std::string read_if_trusted(const std::filesystem::path& path);
 // A reader sees the old file or the new one, never a part. Returns false on failure.
 bool write_atomically(const std::filesystem::path& path, const std::string& bytes);
 
+// Waits until no other process holds the file, and holds it while the result lives. Where the file
+// cannot be made, it holds nothing.
+std::shared_ptr<void> lock_file(const std::filesystem::path& path);
+
 struct ChildResult {
   std::string answer;
   std::string problem;  // why it could not start
@@ -71,13 +97,18 @@ struct ChildResult {
   bool ended_itself = false;  // by exiting or by a fault, and not by a signal from outside
 };
 
-// Runs one of backend/programs, which lie beside this library, and waits for it to end. One that
-// adds nothing to its answer for `patience` is killed.
-ChildResult run_child(const std::string& name, std::vector<std::string> arguments = {},
-                      std::optional<std::chrono::seconds> patience = {});
+// Waits for a child to end, and is called once. A child that adds nothing to its answer for
+// `patience` is killed.
+using Child = std::function<ChildResult(std::optional<std::chrono::seconds> patience)>;
+
+// Starts one of backend/programs, which lie beside this library.
+Child start_child(const std::string& name, std::vector<std::string> arguments = {});
 
 // For the child. Its answer has a pipe of its own, since drivers write to the standard streams.
 bool answer_parent(std::string_view bytes);
-void end_quietly_with_parent();  // and leave no core dump
+bool is_parent_listening();
+// After this, Ctrl-C does not reach the child, and its crash leaves no core dump and no dialog.
+void work_undisturbed();
+[[noreturn]] void end_now(int status);  // no library is unloaded, as a driver may hang there
 
 }  // namespace ocl::os

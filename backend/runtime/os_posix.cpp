@@ -1,23 +1,18 @@
-#include "runtime/os.h"
+// Libraries, the environment, memory and files.
+#include "runtime/os_posix.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
-#include <poll.h>
 #include <pthread.h>
-#include <spawn.h>
+#include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
-#include <functional>
 #include <span>
 #include <sstream>
 #include <system_error>
@@ -26,87 +21,6 @@ namespace ocl::os {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int kAnswerFile = 3;
-
-fs::path own_folder() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&run_child), &library);
-  return fs::path(library.dli_fname ? library.dli_fname : "").parent_path();
-}
-
-// Calls `use` for each loaded library of that name.
-void with_library(std::string_view name, const std::function<void(const dl_phdr_info&)>& use) {
-  auto visit = [&](const dl_phdr_info& library) {
-    if (fs::path(library.dlpi_name).filename() == name) use(library);
-    return 0;
-  };
-  dl_iterate_phdr([](dl_phdr_info* library, size_t,
-                     void* given) { return (*static_cast<decltype(visit)*>(given))(*library); },
-                  &visit);
-}
-
-// This process's, with torch's libraries first on the path.
-std::vector<std::string> child_environment() {
-  std::string path = variable("LD_LIBRARY_PATH");
-  with_library("libc10.so", [&](const dl_phdr_info& library) {
-    path = fs::path(library.dlpi_name).parent_path().string() + (path.empty() ? "" : ":") + path;
-  });
-  std::vector<std::string> variables = environment();
-  std::erase_if(variables, [](auto& entry) { return entry.starts_with("LD_LIBRARY_PATH="); });
-  variables.push_back("LD_LIBRARY_PATH=" + path);
-  return variables;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// Returns an error's number, or zero.
-int spawn(pid_t& child, std::vector<std::string> command, int answer) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, answer, kAnswerFile);
-  for (int stream : {STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_WRONLY, 0);
-  }
-  std::vector<std::string> environment = child_environment();
-  int error = posix_spawn(&child, command[0].c_str(), &actions, nullptr,
-                          pointers_to(command).data(), pointers_to(environment).data());
-  posix_spawn_file_actions_destroy(&actions);
-  return error;
-}
-
-bool has_ended(pid_t child) {
-  siginfo_t facts{};
-  return waitid(P_PID, child, &facts, WEXITED | WNOHANG | WNOWAIT) || facts.si_pid;
-}
-
-// Returns false if patience ran out. The pipe may outlive the child, in a process forked meanwhile.
-bool listen(pid_t child, int pipe, std::optional<std::chrono::seconds> patience,
-            std::string& answer) {
-  // Pauses are counted, and no clock is read, so that time spent suspended does not count.
-  constexpr std::chrono::milliseconds kPause{100};
-  for (int pauses = 0; !patience || pauses * kPause < *patience;) {
-    bool ended = has_ended(child);
-    pollfd waiting{pipe, POLLIN};
-    int ready = poll(&waiting, 1, ended ? 0 : kPause.count());
-    if (ready > 0) {
-      char bytes[1024];
-      ssize_t count = TEMP_FAILURE_RETRY(read(pipe, bytes, sizeof bytes));
-      if (count <= 0) return true;
-      answer.append(bytes, count);
-      pauses = 0;
-    } else if (ended) {
-      return true;
-    }
-    pauses += ready == 0;
-  }
-  return false;
-}
 
 // Returns how many entries it rewrote in one library's table of imported functions.
 int redirect(const dl_phdr_info& library, std::string_view wanted, void* replacement) {
@@ -150,12 +64,19 @@ int redirect(const dl_phdr_info& library, std::string_view wanted, void* replace
 
 }  // namespace
 
+void with_library(std::string_view name, const std::function<void(const dl_phdr_info&)>& use) {
+  auto visit = [&](const dl_phdr_info& library) {
+    if (fs::path(library.dlpi_name).filename() == name) use(library);
+    return 0;
+  };
+  dl_iterate_phdr([](dl_phdr_info* library, size_t,
+                     void* given) { return (*static_cast<decltype(visit)*>(given))(*library); },
+                  &visit);
+}
+
 const char* const kLoaderAdvice =
     "the OpenCL loader (libOpenCL.so.1) is not installed. Install it (ocl-icd-libopencl1 on Debian "
-    "and Ubuntu) and a driver";
-const char* const kDriverAdvice =
-    "intel-opencl-icd for Intel GPUs, rocm-opencl-icd or mesa-opencl-icd (with "
-    "RUSTICL_ENABLE=radeonsi) for AMD GPUs, or pocl-opencl-icd to run on the CPU";
+    "and Ubuntu, ocl-icd on Fedora and Arch) and a driver";
 
 void* open_loader(const std::string& path, std::string& problem) {
   void* loader = dlopen(path.empty() ? "libOpenCL.so.1" : path.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -177,6 +98,8 @@ bool redirect_device_parser(void* replacement) {
 
 void call_in_forked_children(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
 
+void call_at_exit(void (*function)()) { std::atexit(function); }
+
 bool has_terminal() { return isatty(STDERR_FILENO); }
 
 std::vector<std::string> environment() {
@@ -193,6 +116,8 @@ std::string variable(const char* name) {
 void set_variable(const char* name, const char* value, bool overwrite) {
   setenv(name, value, overwrite);
 }
+
+void unset_variable(const char* name) { unsetenv(name); }
 
 std::string home_folder() { return variable("HOME"); }
 
@@ -272,39 +197,11 @@ bool write_atomically(const fs::path& path, const std::string& bytes) {
   return false;
 }
 
-ChildResult run_child(const std::string& name, std::vector<std::string> arguments,
-                      std::optional<std::chrono::seconds> patience) {
-  std::string program = own_folder() / name;
-  auto refused = [&](int error) {
-    return ChildResult{.problem = program + ": " + std::generic_category().message(error)};
-  };
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC)) return refused(errno);
-  arguments.insert(arguments.begin(), program);
-  pid_t child;
-  int error = spawn(child, std::move(arguments), ends[1]);
-  close(ends[1]);
-  ChildResult result;
-  result.timed_out = !error && !listen(child, ends[0], patience, result.answer);
-  close(ends[0]);
-  if (error) return refused(error);
-  if (result.timed_out) kill(child, SIGKILL);
-  // There is no status if this process ignores SIGCHLD.
-  if (int status; TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child) {
-    constexpr int kFaults[] = {SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
-    result.ended_itself = WIFEXITED(status) || std::ranges::count(kFaults, WTERMSIG(status));
-  }
-  return result;
-}
-
-bool answer_parent(std::string_view bytes) {
-  return write(kAnswerFile, bytes.data(), bytes.size()) == std::ssize(bytes);
-}
-
-void end_quietly_with_parent() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  rlimit no_core_dump{};
-  setrlimit(RLIMIT_CORE, &no_core_dump);
+std::shared_ptr<void> lock_file(const fs::path& path) {
+  int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+  if (file < 0) return nullptr;
+  TEMP_FAILURE_RETRY(flock(file, LOCK_EX));
+  return {nullptr, [file](void*) { close(file); }};
 }
 
 }  // namespace ocl::os

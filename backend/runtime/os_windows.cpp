@@ -9,6 +9,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr wchar_t kAdapters[] =
+    LR"(SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318})";
+
 // Returns how many entries it rewrote in one library's table of imported functions.
 int redirect(HMODULE library, std::string_view wanted, void* replacement) {
   char* base = reinterpret_cast<char*>(library);
@@ -56,8 +59,6 @@ std::string changes_of(const wchar_t* name) {
 
 const char* const kLoaderAdvice =
     "the OpenCL loader (OpenCL.dll) is not installed. It comes with a driver, so install one";
-const char* const kDriverAdvice =
-    "the graphics driver from your GPU's maker, or Intel's OpenCL runtime to run on the CPU";
 
 std::string describe_error(DWORD error) {
   wchar_t text[512];
@@ -96,6 +97,8 @@ bool redirect_device_parser(void* replacement) {
 
 void call_in_forked_children(void (*)()) {}  // Windows does not fork
 
+void call_at_exit(void (*)()) {}
+
 bool has_terminal() {
   DWORD mode;
   return GetConsoleMode(GetStdHandle(STD_ERROR_HANDLE), &mode);
@@ -121,6 +124,8 @@ void set_variable(const char* name, const char* value, bool overwrite) {
   if (overwrite || variable(name).empty()) _wputenv_s(wide(name).c_str(), wide(value).c_str());
 }
 
+void unset_variable(const char* name) { _wputenv_s(wide(name).c_str(), L""); }
+
 std::string home_folder() { return variable("USERPROFILE"); }
 
 fs::path folder_of_caches() { return path_of(variable("LOCALAPPDATA")); }
@@ -133,10 +138,28 @@ std::string drivers_state() {
       L"BootId", RRF_RT_REG_DWORD, nullptr, &boot, &size);
   // Graphics drivers register under their adapters, and others under Khronos's key.
   return text_of(user_id()) + " " + std::to_string(boot) + "\n" +
-         changes_of(LR"(SOFTWARE\Khronos\OpenCL\Vendors)") +
-         changes_of(
-             LR"(SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318})");
+         changes_of(LR"(SOFTWARE\Khronos\OpenCL\Vendors)") + changes_of(kAdapters);
 }
+
+std::vector<std::string> system_names() { return {"windows"}; }
+
+std::vector<Gpu> gpus() {
+  std::vector<Gpu> found;
+  // They are numbered from 0000, with gaps where a card has been removed.
+  for (int index = 0; index < 64; ++index) {
+    std::wstring key = kAdapters + (L"\\" + std::to_wstring(10000 + index).substr(1));
+    wchar_t id[256];  // as in PCI\VEN_1002&DEV_744C
+    DWORD size = sizeof id;
+    if (!RegGetValueW(HKEY_LOCAL_MACHINE, key.c_str(), L"MatchingDeviceId", RRF_RT_REG_SZ, nullptr,
+                      id, &size) &&
+        !_wcsnicmp(id, LR"(PCI\VEN_)", 8)) {
+      found.push_back({static_cast<uint32_t>(std::wcstoul(id + 8, nullptr, 16))});
+    }
+  }
+  return found;
+}
+
+ApuMemory apu_memory(const std::string&) { return {}; }  // the driver reports all of it
 
 // What Windows has in their place is the handler of last resort for a fault.
 std::shared_ptr<void> keep_signal_handlers() {

@@ -75,21 +75,19 @@ DWORD spawn(PROCESS_INFORMATION& child, const fs::path& program,
   return error;
 }
 
-// A process in the job ends when the handle closes, even as this process dies, and its crash shows
-// no dialog.
+// The crash of a process in the job shows no dialog.
 Owned job_for(HANDLE process) {
   Owned job = own(CreateJobObjectW(nullptr, nullptr));
   JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
-  limits.BasicLimitInformation.LimitFlags =
-      JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
+  limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
   SetInformationJobObject(job.get(), JobObjectExtendedLimitInformation, &limits, sizeof limits);
   AssignProcessToJobObject(job.get(), process);
   return job;
 }
 
 // Returns false if patience ran out. Pauses are counted, so that time spent asleep does not count.
-bool collect(HANDLE child, HANDLE pipe, std::optional<std::chrono::seconds> patience,
-             std::string& answer) {
+bool listen(HANDLE child, HANDLE pipe, std::optional<std::chrono::seconds> patience,
+            std::string& answer) {
   constexpr std::chrono::milliseconds kPause{15};
   bool ended = false;
   for (int pauses = 0; !patience || pauses * kPause < *patience; ++pauses) {
@@ -106,41 +104,59 @@ bool collect(HANDLE child, HANDLE pipe, std::optional<std::chrono::seconds> pati
   return false;
 }
 
+struct Running {
+  Owned process, job, pipe;
+};
+
+ChildResult collect(const Running& child, std::optional<std::chrono::seconds> patience) {
+  ChildResult result;
+  result.timed_out = !listen(child.process.get(), child.pipe.get(), patience, result.answer);
+  if (result.timed_out) TerminateProcess(child.process.get(), 1);
+  // The Task Manager and LLVM's fatal errors both give the status 1. Taking a crash for a kill
+  // would let the parent crash too.
+  result.ended_itself = !result.timed_out;
+  return result;
+}
+
+HANDLE answer_pipe() {
+  return reinterpret_cast<HANDLE>(std::strtoull(variable(kAnswerVariable).c_str(), nullptr, 10));
+}
+
 }  // namespace
 
-ChildResult run_child(const std::string& name, std::vector<std::string> arguments,
-                      std::optional<std::chrono::seconds> patience) {
+Child start_child(const std::string& name, std::vector<std::string> arguments) {
   fs::path program = own_folder() / path_of(name + ".exe");
   auto refused = [&](DWORD error) {
-    return ChildResult{.problem = text_of(program) + ": " + describe_error(error)};
+    return [problem = text_of(program) + ": " + describe_error(error)](auto) {
+      return ChildResult{.problem = problem};
+    };
   };
   HANDLE ends[2];
   if (!CreatePipe(&ends[0], &ends[1], nullptr, 1 << 16)) return refused(GetLastError());
   Owned reading(ends[0]), writing(ends[1]);
   PROCESS_INFORMATION child{};
   if (DWORD error = spawn(child, program, arguments, writing.get())) return refused(error);
-  Owned process(child.hProcess), thread(child.hThread), job = job_for(child.hProcess);
-  writing.reset();
-  ResumeThread(thread.get());
-  ChildResult result;
-  result.timed_out = !collect(process.get(), reading.get(), patience, result.answer);
-  if (result.timed_out) TerminateProcess(process.get(), 1);
-  // The Task Manager ends a process with the status 1.
-  DWORD status = 1;
-  GetExitCodeProcess(process.get(), &status);
-  result.ended_itself = !result.timed_out && status != 1;
-  return result;
+  auto running = std::make_shared<Running>(
+      Running{Owned(child.hProcess), job_for(child.hProcess), std::move(reading)});
+  ResumeThread(Owned(child.hThread).get());
+  return [running](auto patience) { return collect(*running, patience); };
 }
 
 bool answer_parent(std::string_view bytes) {
-  auto pipe =
-      reinterpret_cast<HANDLE>(std::strtoull(variable(kAnswerVariable).c_str(), nullptr, 10));
   DWORD count = 0;
-  return WriteFile(pipe, bytes.data(), static_cast<DWORD>(bytes.size()), &count, nullptr) &&
+  return WriteFile(answer_pipe(), bytes.data(), static_cast<DWORD>(bytes.size()), &count,
+                   nullptr) &&
          count == bytes.size();
 }
 
-// The parent's job object ends this process.
-void end_quietly_with_parent() { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX); }
+bool is_parent_listening() { return answer_parent(""); }
+
+// The child has no console, and so gets no Ctrl-C.
+void work_undisturbed() { SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX); }
+
+void end_now(int status) {
+  TerminateProcess(GetCurrentProcess(), status);
+  std::abort();
+}
 
 }  // namespace ocl::os

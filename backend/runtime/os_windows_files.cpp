@@ -116,4 +116,12 @@ bool write_atomically(const fs::path& path, const std::string& bytes) {
   return false;
 }
 
+std::shared_ptr<void> lock_file(const fs::path& path) {
+  Owned file =
+      own(CreateFileW(path.c_str(), GENERIC_WRITE, kShared, nullptr, OPEN_ALWAYS, 0, nullptr));
+  OVERLAPPED first_byte{};
+  if (file) LockFileEx(file.get(), LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &first_byte);
+  return file;
+}
+
 }  // namespace ocl::os

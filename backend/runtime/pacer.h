@@ -1,5 +1,4 @@
-// Keeps the host from running far ahead of the device, so that Ctrl-C and an exit wait for a second
-// or so. Commands are cut into stretches, and at the end of each the host waits for the one before.
+// How much work goes into one command, and how far the host runs ahead of the device.
 #pragma once
 
 #include <chrono>
@@ -8,10 +7,18 @@
 
 namespace ocl {
 
-// The multiply-adds in one command, for each compute unit. That takes a slow integrated GPU about a
-// tenth of a second, and watchdogs allow from 0.6 s up.
-constexpr double kWorkPerUnit = 1 << 28;
+// The multiply-adds in one command. That takes a slow integrated GPU about a tenth of a second, and
+// watchdogs allow from 0.6 s up.
+double budget_of(const Properties& device);
 
+// The same for one work-group, which has only one core, and cannot be cut.
+inline double group_budget_of(const Properties& device) { return budget_of(device) / device.cores; }
+
+// How many of a launch's work-groups go into each command.
+size_t groups_in_piece(const Properties& device, size_t groups, double work);
+
+// Keeps the host from running far ahead, so that Ctrl-C and an exit wait for a second or so.
+// Commands are cut into stretches, and at the end of each the host waits for the one before.
 // Devices differ in speed a hundredfold, so the length of a stretch follows the times that it
 // takes.
 class Pacer {
@@ -30,11 +37,15 @@ class Pacer {
   void restart();
 
  private:
+  // A stretch ends at either of two limits, and only that one may grow. Tiny launches say nothing
+  // of how fast the device multiplies, while a user's kernel does not tell its work.
+  struct Measure {
+    double limit, least, most, count = 0;
+    bool ended_stretch = false;
+  };
+
   std::mutex mutex_;
-  const double least_work_;  // that a command counts as, since its real work may be unknown
-  double stretch_, work_ = 0;
-  uint64_t commands_ = 0;
-  bool ended_by_work_ = false;
+  Measure commands_, work_;
   Clock::time_point last_end_;
 };
 

@@ -11,16 +11,16 @@
 namespace ocl {
 namespace {
 
-// The child writes zeros as it starts, then the counts, then why there is no device.
+// The child writes zeros as it starts, then the counts, then why there is no device if that is
+// news.
 std::optional<DeviceCounts> ask_child() {
-  std::string answer = os::run_child("count_devices").answer;
+  std::string answer = os::start_child("count_devices")(/*patience=*/std::nullopt).answer;
   DeviceCounts counts{};
   if (answer.size() < sizeof counts) return std::nullopt;
   if (answer.size() < 2 * sizeof counts) return counts;
   answer.copy(reinterpret_cast<char*>(&counts), sizeof counts, sizeof counts);
   // A script that asks is_available() would go on to train on the CPU, and never show this.
-  if (std::string problem = answer.substr(2 * sizeof counts);
-      problem.find("TORCH_OCL_") != problem.npos) {
+  if (std::string problem = answer.substr(2 * sizeof counts); !problem.empty()) {
     TORCH_WARN("torch-ocl offers no device. ", problem);
   }
   return counts;
@@ -28,7 +28,7 @@ std::optional<DeviceCounts> ask_child() {
 
 // What the count depends on: this boot, the user, the drivers' files and their settings.
 std::string circumstances() {
-  std::string key = "device counts " + os::drivers_state();
+  std::string key = "counted and listed devices " + os::drivers_state();
   for (const std::string& variable : os::environment()) {
     std::string name = variable.substr(0, variable.find('='));
     auto is_in_name = [&](const char* part) { return name.find(part) != name.npos; };

@@ -3,7 +3,6 @@
 #include <c10/util/Exception.h>
 
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <future>
 #include <numeric>
@@ -16,6 +15,7 @@
 #include "runtime/recording.h"
 #include "runtime/registers.h"
 #include "runtime/sources.h"
+#include "runtime/trust.h"
 
 namespace ocl {
 namespace {
@@ -25,7 +25,6 @@ constexpr Seconds kPatience{2};
 
 constexpr double kUsualWorkPerItem = 256, kUsualWorkPerCpuItem = 1 << 16;
 constexpr std::string_view kLargeBuffers = "#define OCL_LARGE_BUFFERS 1\n";
-constexpr size_t kFewestGroupsPerCore = 16;  // or the pieces would leave the device idle
 
 struct Registry {
   std::shared_mutex lookup;
@@ -62,12 +61,26 @@ class CompileNotice {
   std::promise<void> done_;
 };
 
-std::string build_options(const Device& device, const KernelRequest& request) {
+// A program that cannot use sub-groups is the same whether or not they work, and so need not wait
+// for their test. A user's program may use them if the language has them.
+bool takes_subgroups(Device& device, const KernelRequest& request) {
+  bool may = request.file.empty()
+                 ? device.properties.language != "CL1.2"
+                 : request.defines.find("#define CPU_SCHEDULE 1") == std::string::npos &&
+                       expanded_source(request.file).find("SUBGROUPS") != std::string::npos;
+  return may && passes(device, Feature::subgroups);
+}
+
+std::string build_options(const Device& device, const KernelRequest& request, bool subgroups) {
+  const Properties& p = device.properties;
   // -w: some drivers print a count of warnings to the user's terminal.
-  std::string options = "-w -cl-std=" + device.properties.language;
-  if (device.properties.driver == Driver::rusticl) options += " -DON_MESA";
-  if (device.properties.name.starts_with("llvmpipe")) options += " -DON_LLVMPIPE";
-  if (device.properties.has_rounded_divide) options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  std::string options = "-w -cl-std=" + (subgroups ? p.language : "CL1.2");
+  if (p.driver == Driver::rusticl) options += " -DON_MESA";
+  if (p.driver == Driver::rusticl && p.mesa_release() < 26) options += " -DLOSES_STORES";
+  if (p.name.starts_with("llvmpipe")) options += " -DON_LLVMPIPE";
+  // Intel's GPUs would divide in software everywhere. Our kernels round where it matters.
+  if (p.has_rounded_divide && (p.driver != Driver::intel_gpu || request.file.empty()))
+    options += " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDS_DIVISION";
   if (request.many_registers && registers_of(device) == Registers::on_request) {
     options += " -cl-intel-256-GRF-per-thread";
   }
@@ -143,7 +156,7 @@ std::string binary_of(cl_program program) {
 
 }  // namespace
 
-Kernel::Kernel(Device& device, const KernelRequest& request)
+Kernel::Kernel(Device& device, const KernelRequest& request, bool subgroups)
     : device(device),
       label(label_of(request)),
       file_(request.file),
@@ -152,12 +165,12 @@ Kernel::Kernel(Device& device, const KernelRequest& request)
       generated_(request.generated),
       many_registers_(request.many_registers),
       is_for_large_buffers_(defines_.starts_with(kLargeBuffers)) {
-  check_compiler(device);
   Registry& all = registry();
   // A file guards each of its kernels with this macro, so that a program holds just one.
-  std::string source =
-      c10::str("#define KERNEL_", name_, "\n", defines_, expanded_source(file_), generated_);
-  std::string options = build_options(device, request);
+  std::string source = c10::str("#define KERNEL_", name_, "\n",
+                                subgroups && !file_.empty() ? "#define SUBGROUPS 1\n" : "",
+                                defines_, expanded_source(file_), generated_);
+  std::string options = build_options(device, request, subgroups);
   std::string key = cache_key(device, options, source);
   auto load = [&] {
     if (auto binary = load_binary(key);
@@ -226,18 +239,26 @@ Kernel& Kernel::get(Device& device, const KernelRequest& request) {
   Registry& all = registry();
   thread_local std::string key;
   key.assign(1, device.index).append(request.file).append(request.name);
-  key.append(request.defines).append(request.generated);
+  key.append(request.defines).append(request.generated).append(UnderTest::name());
   auto find = [&]() -> Kernel* {
     std::shared_lock lock(all.lookup);
     auto found = all.kernels.find(key);
     return found == all.kernels.end() ? nullptr : found->second;
   };
   if (Kernel* known = find()) return *known;
-  std::lock_guard building(all.building);
-  if (Kernel* known = find()) return *known;
-  auto* kernel = new Kernel(device, request);
-  std::unique_lock lock(all.lookup);
-  return *(all.kernels[key] = kernel);
+  check_compiler(device);
+  start_testing(device);
+  bool subgroups = takes_subgroups(device, request);
+  try {
+    std::lock_guard building(all.building);
+    if (Kernel* known = find()) return *known;
+    auto* kernel = new Kernel(device, request, subgroups);
+    std::unique_lock lock(all.lookup);
+    return *(all.kernels[key] = kernel);
+  } catch (const c10::Error&) {
+    require_trust(device);  // a refusal says more than one kernel's failure
+    throw;
+  }
 }
 
 void Call::bind(Queue& queue) const {
@@ -311,12 +332,7 @@ void Launch::submit(Queue& queue, size_t groups, size_t group_size, double work)
   bool long_items = p.schedule == Schedule::cpu && group_size == 1;
   grid.work =
       std::max(work, (long_items ? kUsualWorkPerCpuItem : kUsualWorkPerItem) * grid.global[0]);
-  if (double budget = kWorkPerUnit * p.compute_units;
-      grid.work > budget && p.schedule == Schedule::gpu) {
-    size_t pieces = std::ceil(grid.work / budget);
-    grid.piece =
-        group_size * std::max((groups + pieces - 1) / pieces, kFewestGroupsPerCore * p.cores);
-  }
+  if (p.schedule == Schedule::gpu) grid.piece = group_size * groups_in_piece(p, groups, grid.work);
   submit(queue, grid);
 }
 
@@ -334,7 +350,8 @@ void Launch::submit(Queue& queue, Grid grid) {
 
 std::string describe_parameters(Device& device, const std::string& name,
                                 const std::string& source) {
-  std::string options = build_options(device, {}) + " -cl-kernel-arg-info";
+  std::string options =
+      build_options(device, {}, takes_subgroups(device, {})) + " -cl-kernel-arg-info";
   std::string key = cache_key(device, options, name + "\n" + source);
   if (auto known = load_binary(key)) return *known;
   Handle<cl_program> program = from_source(device, name, source, options, /*is_ours=*/false);

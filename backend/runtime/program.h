@@ -41,7 +41,7 @@ class Kernel {
 
  private:
   friend class Launch;
-  Kernel(Device& device, const KernelRequest& request);
+  Kernel(Device& device, const KernelRequest& request, bool subgroups);
 
   // This kernel, or its build for large buffers once the device has had one.
   Kernel& current();

@@ -1,6 +1,8 @@
 // What a device can do, as its driver reports it.
 #pragma once
 
+#include <optional>
+
 #include "runtime/opencl.h"
 
 namespace ocl {
@@ -9,12 +11,21 @@ namespace ocl {
 enum class Schedule { cpu, gpu };
 
 // The drivers that the runtime treats in ways of their own; see docs/drivers.md.
-enum class Driver { rocm, amd_windows, intel_gpu, nvidia, rusticl, clover, pocl, other };
+enum class Driver { rocm, amd_windows, intel_gpu, nvidia, rusticl, clover, pocl, direct3d, other };
+
+struct PciAddress {
+  std::optional<cl_uint> domain;
+  cl_uint bus, device, function;
+
+  bool may_be(const PciAddress& other) const;
+  std::string text() const;  // as in 0000:03:00.0
+};
 
 struct Properties {
   std::string name, vendor, platform, version, driver_version;
   std::string type;  // "gpu", "accelerator" or "cpu"
   Driver driver = Driver::other;
+  std::optional<PciAddress> address;
   size_t total_memory = 0, local_memory_size = 0;
   // The driver's cap on one buffer, and the cap once it is lifted, where that can be done.
   size_t usual_buffer_size = 0, max_buffer_size = 0;
@@ -24,11 +35,15 @@ struct Properties {
   size_t cores = 0;
   int float_lanes = 1;  // in one of a CPU's vector registers
   bool shares_host_memory = false;
+  // What the driver offers. For the last two, see passes() in trust.h.
   bool has_fp16 = false, has_fp64 = false, has_subgroups = false;
   bool may_use_matrix_units = false;  // unless the user has turned them off
   bool has_rounded_divide = false, has_command_buffers = false;
-  std::string language;  // the -cl-std that kernels are built with
+  bool has_denormals = false;  // in float32
+  std::string language;        // the -cl-std of kernels that use sub-groups
   Schedule schedule = Schedule::gpu;
+
+  int mesa_release() const { return std::atoi(driver_version.c_str()); }
 };
 
 Properties describe(cl_platform_id platform, cl_device_id id);

@@ -6,12 +6,12 @@
 #include <array>
 #include <bit>
 #include <chrono>
-#include <cstdlib>
 #include <thread>
 #include <utility>
 
 #include "runtime/recording.h"
 #include "runtime/trace.h"
+#include "runtime/trust.h"
 
 namespace ocl {
 namespace {
@@ -19,11 +19,15 @@ namespace {
 std::mutex messages_mutex;
 std::vector<std::string> messages;  // for faults
 
-constexpr uint64_t kStartEvery = 16;  // launches
 constexpr std::chrono::microseconds kMarkerGrace{200};
 constexpr int kMostDevices = 128;
 
 std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> queues{};
+
+// After each flush, Mesa 25.0 waits until the GPU is idle before it submits more. 26.2 does not.
+uint64_t launches_in_batch(const Properties& p) {
+  return p.driver == Driver::rusticl && p.mesa_release() < 26 ? 128 : 16;
+}
 
 }  // namespace
 
@@ -81,6 +85,8 @@ Queue::Queue(Device& device, int id)
       id(id),
       lanes_(device),
       pacer_(device.properties),
+      batch_(launches_in_batch(device.properties)),
+      budget_(budget_of(device.properties)),
       batches_tiny_launches_(device.properties.type == "cpu" &&
                              device.properties.driver == Driver::pocl) {}
 
@@ -88,13 +94,14 @@ Queue& Queue::get(Device& device, int id) {
   TORCH_CHECK(id >= 0 && id < kPerDevice, device.label, " has no stream ", id);
   std::atomic<Queue*>& slot = queues.at(device.index)[id];
   if (Queue* queue = slot.load()) return *queue;
+  start_testing(device);
   static std::mutex mutex;
   std::lock_guard lock(mutex);
   if (!slot.load()) {
     slot = new Queue(device, id);
     // Registered after the driver's own exit handlers, so that it runs before them. By then the
     // driver's thread-local state is gone from the thread that exits.
-    std::atexit([] {
+    os::call_at_exit([] {
       if (!in_bad_fork()) std::thread(drain_all_queues).join();
     });
   }
@@ -125,6 +132,11 @@ void Queue::write(void* target, const void* host, size_t size) {
 }
 
 void Queue::read(void* host, const void* source, size_t size) {
+  require_trust(device);
+  read_untested(host, source, size);
+}
+
+void Queue::read_untested(void* host, const void* source, size_t size) {
   ++activity().transfers;
   auto [buffer, offset] = locate(source, device);
   {
@@ -138,6 +150,7 @@ void Queue::read(void* host, const void* source, size_t size) {
 
 void Queue::with_mapping(const void* source, size_t size,
                          const std::function<void(const void*)>& use) {
+  require_trust(device);
   auto [buffer, offset] = locate(source, device);
   std::lock_guard lock(queuing_);  // no kernel may write a buffer while it is mapped
   open_gate();
@@ -160,7 +173,6 @@ void Queue::launch(cl_kernel kernel, std::string_view label, const Grid& grid) {
     part.global[0] = std::min(grid.piece, grid.global[0] - done);
     part.work = grid.work * part.global[0] / grid.global[0];
     enqueue(kernel, label, part, done);
-    start();  // or the driver would submit the parts as one batch
   }
 }
 
@@ -180,9 +192,13 @@ void Queue::follow_default_stream() {
 void Queue::enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, size_t offset) {
   bool is_tiny =
       grid.rank == 1 && grid.global[0] == grid.local[0] && batches_tiny_launches_ && !shared_;
-  bool starts = launches_++ % kStartEvery == 0;
+  bool starts = launches_++ % batch_ == 0;
   {
     std::lock_guard lock(queuing_);
+    // A watchdog may time all that one flush submits.
+    if (unflushed_work_ && unflushed_work_ + grid.work > budget_) start();
+    unflushed_work_ += grid.work;
+    starts |= unflushed_work_ > budget_ / 2;
     Handle<cl_event> closed;
     if (is_tiny && !starts && !gate_) {
       closed.reset(OCL_CREATE(device.label, clCreateUserEvent, device.context()));
@@ -195,6 +211,7 @@ void Queue::enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, 
     if (closed) gate_ = std::move(closed);
   }
   ++activity().launches;
+  if (double share = grid.work / budget_; share > activity().longest) activity().longest = share;
   if (starts) {
     start();
   } else if (!is_tiny) {
@@ -212,6 +229,7 @@ void Queue::start() {
 void Queue::flush() {
   std::lock_guard lock(queuing_);
   open_gate();
+  unflushed_work_ = 0;
   OCL_CALL(device.label, clFlush, lanes_.current());
 }
 
@@ -230,6 +248,7 @@ void Queue::count(uint64_t commands, double work) {
 
 cl_command_queue Queue::share() {
   refuse_if_capturing(*this, "hands the stream to another library");
+  require_trust(device);
   std::lock_guard lock(queuing_);
   shared_ = true;
   open_gate();  // nobody else would, before waiting
@@ -344,7 +363,7 @@ cl_mem Queue::fault_buffer() {
 }
 
 void Queue::fetch_fault() {
-  if (fault_unread_.exchange(false)) read(&fault_, fault_buffer_->address, sizeof fault_);
+  if (fault_unread_.exchange(false)) read_untested(&fault_, fault_buffer_->address, sizeof fault_);
 }
 
 void Queue::raise_faults(uint64_t sources) {
@@ -353,7 +372,11 @@ void Queue::raise_faults(uint64_t sources) {
 
 void Queue::raise_fault() {
   static constexpr Fault kClear;
-  std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (!fault_.raised) return;
+  lock.unlock();
+  require_trust(device);  // or a broken driver's fault would be blamed on the program
+  lock.lock();
   if (!fault_.raised) return;
   // Reads that are still queued would bring the same fault back, so they finish first.
   write(fault_buffer_->address, &kClear, sizeof kClear);
@@ -380,7 +403,7 @@ int64_t fault_code(std::string_view message) {
 void drain_all_queues() noexcept {
   for (auto& of_device : queues) {
     for (Queue* queue : of_device) {
-      if (queue) queue->drain();
+      if (queue && !is_hung(queue->device)) queue->drain();
     }
   }
 }

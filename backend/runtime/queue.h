@@ -47,13 +47,15 @@ class Event {
 class Queue {
  public:
   // The default stream is 0, and the pool of side streams follows it.
-  static constexpr int kPool = 32, kForCollectives = kPool + 1, kPerDevice = kPool + 2;
+  static constexpr int kPool = 32, kForCollectives = kPool + 1, kForSelfTest = kPool + 2;
+  static constexpr int kPerDevice = kPool + 3;
 
   // Queues are made on first use and last as long as the process.
   static Queue& get(Device& device, int id);
   static std::vector<Queue*> existing(const Device& device);
 
-  // Both return at once; the host memory must stay as it is until the queue gets there.
+  // Both return at once; the host memory must stay as it is until the queue gets there. Whatever
+  // lets the host see a device's memory first waits for its self-test; see trust.h.
   void write(void* target, const void* host, size_t size);
   void read(void* host, const void* source, size_t size);
 
@@ -101,6 +103,7 @@ class Queue {
   };
 
   Queue(Device& device, int id);
+  void read_untested(void* host, const void* source, size_t size);
   void enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, size_t offset);
   cl_command_queue lane(bool timed);
   void flush();
@@ -116,12 +119,15 @@ class Queue {
 
   Lanes lanes_;
   Pacer pacer_;
+  const uint64_t batch_;  // the launches between flushes
+  const double budget_;
   // PoCL wakes its threads for each launch, which costs more than a tiny kernel. So a run of those
   // waits behind a gate until the next flush, as it would in a GPU's driver.
   const bool batches_tiny_launches_;
   std::atomic<bool> shared_ = false;  // so there is work that we do not know of
-  std::recursive_mutex queuing_;      // guards the lanes and the gate
+  std::recursive_mutex queuing_;      // guards the lanes and what follows
   Handle<cl_event> gate_;
+  double unflushed_work_ = 0;
   std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> queued_ = 0, finished_ = 0;  // commands; those known to be done
   std::atomic<uint64_t> awaited_ = 0;   // a bit for each queue whose faults concern this one too
@@ -140,6 +146,7 @@ int64_t fault_code(std::string_view message);
 // What this process has asked of its devices so far.
 struct Activity {
   std::atomic<uint64_t> launches, transfers, waits;
+  std::atomic<double> longest;  // of the launches, in budgets; see pacer.h
 };
 Activity& activity();
 

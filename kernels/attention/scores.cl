@@ -25,11 +25,11 @@ INLINE void scale_and_bias(Wave wave, Piece* scores, const AttentionLayout* prob
   int rows = corner.by_key ? queries : keys, columns = corner.by_key ? keys : queries;
   int row_step = corner.by_key ? problem->bias.token : problem->bias_key;
   int column_step = corner.by_key ? problem->bias_key : problem->bias.token;
-#define ADD_BIAS(load)                                                       \
-  EACH_SCORE(run, i) {                                                       \
-    int row = row_of(wave, run);                                             \
-    int at = min((int)column_of(wave, i), columns - 1) * column_step;        \
-    set_run(scores, run, i, fma(get_run(scores, run, i), (vec)scale, load)); \
+#define ADD_BIAS(load)                                                 \
+  EACH_SCORE(run, i) {                                                 \
+    int row = row_of(wave, run);                                       \
+    int at = min((int)column_of(wave, i), columns - 1) * column_step;  \
+    set_run(scores, run, i, get_run(scores, run, i) * scale + (load)); \
   }
   if (!corner.by_key && row_step == 1 && column_step % 4 == 0 && CAN_VECTORIZE(bias) &&
       rows >= STREAM) {

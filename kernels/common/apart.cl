@@ -4,14 +4,15 @@
 #include "common/types.cl"
 
 #define BOTH(name) name, name##_offset
+// `parameters` and `arguments` are the names of macros that list them, since OpenCL C 1.2 has no
+// variadic macros.
 #if GROUP == 1
-#define LISTED(...) __VA_ARGS__
 #define ITEM own_item
-#define ENTRY_APART(name, parameters, arguments)                             \
-  NOINLINE void name##_body(size_t ITEM, LISTED parameters);                 \
-  ENTRY name parameters { name##_body(get_global_id(0), LISTED arguments); } \
-  NOINLINE void name##_body(size_t ITEM, LISTED parameters)
+#define ENTRY_APART(name, parameters, arguments)                       \
+  NOINLINE void name##_body(size_t ITEM, parameters);                  \
+  ENTRY name(parameters) { name##_body(get_global_id(0), arguments); } \
+  NOINLINE void name##_body(size_t ITEM, parameters)
 #else
 #define ITEM get_global_id(0)
-#define ENTRY_APART(name, parameters, arguments) ENTRY name parameters
+#define ENTRY_APART(name, parameters, arguments) ENTRY name(parameters)
 #endif

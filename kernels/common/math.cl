@@ -36,13 +36,13 @@ INTEGER_DIVISION_AND_POWER(vec, )
 #define exp_of_negative exp
 #endif
 
-INLINE vec divide_truncating(vec a, vec b) { return trunc(a / b); }
+INLINE vec divide_truncating(vec a, vec b) { return trunc(divided(a, b)); }
 INLINE vec modulo_truncating(vec a, vec b) { return fmod(a, b); }
 
 // Python's floor division, whose quotient agrees with the remainder's sign.
 INLINE vec divide_flooring(vec a, vec b) {
   vec rest = fmod(a, b);
-  vec quotient = (a - rest) / b - truth(rest != 0 && (rest < 0) != (b < 0));
+  vec quotient = divided(a - rest, b) - truth(rest != 0 && (rest < 0) != (b < 0));
   return b == 0 ? a / b : quotient == 0 ? copysign((vec)0, a / b) : rint(quotient);
 }
 

@@ -1,6 +1,6 @@
 // Arithmetic that reads the same for real and complex vecs. Sums, and products with a `real`, need
 // no function.
-#include "common/types.cl"
+#include "common/quotient.cl"
 
 // A literal in the precision of the arithmetic: an unsuffixed one would need float64.
 #if SCALAR_BITS == 64
@@ -36,7 +36,7 @@ INLINE vec over(vec a, vec b) {
   if (is_zero(b)) return a / fabs(b);
   if (fabs(b.y) > fabs(b.x)) a = over_i(a), b = over_i(b);
   real ratio = b.y / b.x;
-  return (vec)(a.x + a.y * ratio, a.y - a.x * ratio) / (b.x + b.y * ratio);
+  return divided((vec)(a.x + a.y * ratio, a.y - a.x * ratio), (vec)(b.x + b.y * ratio));
 }
 
 #else
@@ -48,7 +48,7 @@ INLINE vec over(vec a, vec b) {
 #define magnitude(x) fabs(x)
 #define is_zero(x) ((x) == 0)
 #define times(a, b) ((a) * (b))
-#define over(a, b) ((a) / (b))
+#define over divided
 INLINE vec squared_magnitude(vec x) { return x * x; }
 
 #endif

@@ -11,8 +11,7 @@
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
-// Mesa inlines functions itself. When clang has done it first, structs go to scratch memory, and
-// Mesa 25.0 loses stores to them.
+// Mesa inlines functions itself. When clang has done it first, structs go to scratch memory.
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #ifdef ON_MESA
 #define INLINE static
@@ -24,6 +23,22 @@
 #define TOGETHER ALWAYS_INLINE
 #else
 #define TOGETHER INLINE
+#endif
+// Mesa 25 does not see that copying a struct reads it. So where one is filled, copied and filled
+// again with no branch between, as in an unrolled loop, it drops the first stores. Here each return
+// passes a branch that Mesa can remove only once it understands such copies, and which then costs
+// nothing.
+#ifdef LOSES_STORES
+INLINE void pass_branch(void) {
+  struct {
+    volatile int value;
+  } first, copy;
+  first.value = 0;
+  copy = first;
+  if (copy.value) first.value = 1;
+}
+#define return \
+  for (pass_branch();;) return
 #endif
 #define UNROLL _Pragma("unroll")
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); ++i)

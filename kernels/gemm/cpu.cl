@@ -163,9 +163,11 @@ MULTIPLIER void multiply(local vec* sums, int rows, local const scalar* a, int p
   }
 }
 
+#define GEMM_PARAMETERS PARAMETERS, local vec* packed_a
+#define GEMM_ARGUMENTS ARGUMENTS, packed_a
 // The local memory is an argument because PoCL loses track of a local array that is passed to a
 // function which is not inlined.
-ENTRY_APART(gemm, (PARAMETERS, local vec* packed_a), (ARGUMENTS, packed_a)) {
+ENTRY_APART(gemm, GEMM_PARAMETERS, GEMM_ARGUMENTS) {
   local vec *packed_b = packed_a + STRIP * BLOCK_K / 8, *sums = packed_b + 2 * PANELS * BLOCK_K;
   Tile tile = tile_of(&problem, ITEM);
   a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;

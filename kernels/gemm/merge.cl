@@ -1,8 +1,9 @@
 // A work-item adds up the splits of k for one vector of the result.
 #include "gemm/problem.cl"
 
-ENTRY_APART(gemm_merge, (PARAMETERS, Extent vectors, Extent rows, uint items),
-            (ARGUMENTS, vectors, rows, items)) {
+#define GEMM_MERGE_PARAMETERS PARAMETERS, Extent vectors, Extent rows, uint items
+#define GEMM_MERGE_ARGUMENTS ARGUMENTS, vectors, rows, items
+ENTRY_APART(gemm_merge, GEMM_MERGE_PARAMETERS, GEMM_MERGE_ARGUMENTS) {
   uint batch = ITEM, splits = problem.splits.size;
   if (batch >= items) return;
   int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);

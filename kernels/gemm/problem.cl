@@ -8,26 +8,28 @@
 // value is stored instead, and with KEEPS, x goes to `kept`. Both tensors are laid out as `out` is.
 #ifdef EPILOGUE
 #include "common/words.cl"
-#define WITH_EPILOGUE(...) __VA_ARGS__
+#define WITH_EPILOGUE(code) code
+#define AND_EPILOGUE(first, second) , first, second
 INLINE vec epilogue(vec x, vec y){EPILOGUE}
 #define FINISHED(x, load) epilogue(ROUND(RESULT, x), READS_OTHER ? (load) : (vec)0)
 #else
-#define WITH_EPILOGUE(...)
+#define WITH_EPILOGUE(code)
+#define AND_EPILOGUE(first, second)
 #define FINISHED(x, load) (x)
 #endif
 #define KEEP(store) WITH_EPILOGUE(if (KEEPS) store)
 
 #define PARAMETERS                                                                             \
   Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
-      scalar alpha, scalar beta WITH_EPILOGUE(, IN(RESULT, other), OUT(RESULT, kept))
+      scalar alpha, scalar beta AND_EPILOGUE(IN(RESULT, other), OUT(RESULT, kept))
 #define ARGUMENTS                                                            \
   problem, BOTH(a), BOTH(b), BOTH(out), BOTH(addend), BOTH(partials), alpha, \
-      beta WITH_EPILOGUE(, BOTH(other), BOTH(kept))
+      beta AND_EPILOGUE(BOTH(other), BOTH(kept))
 #define RESULT_PARAMETERS         \
   global BITS(RESULT) * out,      \
       global const BITS(RESULT) * \
-          addend WITH_EPILOGUE(, global const BITS(RESULT) * other, global BITS(RESULT) * kept)
-#define RESULTS out, addend WITH_EPILOGUE(, other, kept)
+          addend AND_EPILOGUE(global const BITS(RESULT) * other, global BITS(RESULT) * kept)
+#define RESULTS out, addend AND_EPILOGUE(other, kept)
 
 INLINE int4 place_of(const GemmAxis* axis, const int4* steps, uint index) {
   int4 place = 0;
@@ -109,7 +111,7 @@ INLINE Columns columns_at(const Gemm* problem, int n, int most) {
 
 INLINE void store_result(RESULT_PARAMETERS, int4 row, Columns columns, vec sum, scalar alpha,
                          scalar beta) {
-  out += row.x, addend += row.y WITH_EPILOGUE(, other += row.x, kept += row.x);
+  out += row.x, addend += row.y AND_EPILOGUE(other += row.x, kept += row.x);
   sum *= alpha;
   if (beta != 0) {
     global const BITS(RESULT)* first = addend + FIRST(columns.addend);
@@ -140,7 +142,7 @@ INLINE void store_row(const Gemm* problem, RESULT_PARAMETERS, int m, Columns col
 
 // A product with an epilogue has no batch.
 #define OPEN_RESULT(batch)                                                                         \
-  WITH_EPILOGUE(other += other_offset + problem.out_base, kept += kept_offset + problem.out_base;) \
+  WITH_EPILOGUE(other += other_offset + problem.out_base; kept += kept_offset + problem.out_base;) \
   out += out_offset + problem.out_base + batch * problem.out_batch_stride;                         \
   addend += addend_offset + problem.addend_base + batch * problem.addend_batch_stride
 

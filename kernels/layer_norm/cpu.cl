@@ -1,5 +1,6 @@
 // A work-item normalises one contiguous row. Without a tensor of means, this is RMS norm.
 #include "common/long_sum.cl"
+#include "common/quotient.cl"
 #include "common/team.cl"
 
 #define PARAMETERS \
@@ -21,7 +22,7 @@ ENTRY layer_norm(PARAMETERS, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
   LongSum sum = empty_sum(), squares = sum;
   if (means)
     EACH_VECTOR(i, width) add_to(&sum, only_first(width - i, AT(T, x, i)));
-  scalar mean = lane_sum(total_of(sum)) / max(width, 1L);
+  scalar mean = divided_real(lane_sum(total_of(sum)), max(width, 1L));
   EACH_VECTOR(i, width) {
     vec deviation = only_first(width - i, AT(T, x, i) - mean);
     add_to(&squares, deviation * deviation);

@@ -1,4 +1,5 @@
 // A team normalises one contiguous row. Unless it is CENTERED, this is RMS norm.
+#include "common/quotient.cl"
 #include "common/rows.cl"
 
 #define PARAMETERS \
@@ -25,7 +26,7 @@ ENTRY layer_norm(PARAMETERS, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
 #if CENTERED
   mean = CHUNK_SUM(0, held);
   EACH_LATER_CHUNK(first) mean += CHUNK_SUM(first, TAKE(T, x, first));
-  mean = ROW_SUM(mean) / rows.length;
+  mean = divided_real(ROW_SUM(mean), rows.length);
 #endif
   scalar squares = CHUNK_SUM(0, squared(held - mean));
   EACH_LATER_CHUNK(first) squares += CHUNK_SUM(first, squared(TAKE(T, x, first) - mean));

@@ -25,8 +25,10 @@ INLINE void publish(local float* matrix, uint lane, uint8 fragment, int count, b
 
 TOGETHER float8 emulate_counts(Wave wave, uint8 a, int a_count, uint8 b, int b_count, float8 d,
                                int d_count) {
-  // Two waves of 8 share their A; see xmx.cl.
-  local float* left = wave.shared - (WAVE == 8) * (wave.column % 2) * 32 * WAVE;
+  local float* left = wave.shared;
+#ifdef RECIPE_xmx8
+  left -= wave.column % 2 * 32 * WAVE;  // two waves share their A; see xmx.cl
+#endif
   local float* right = wave.shared + 16 * WAVE;
   barrier(CLK_LOCAL_MEM_FENCE);
   publish(left, wave.lane, a, a_count, true);

@@ -42,9 +42,18 @@ INLINE uint swap(Wave wave, uint x, uint bit) {
 #define OF_BFLOAT16(a, b, d) \
   __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(as_short4(a), as_short4(b), d, 0, 0, 0)
 #endif
-#define INSTRUCTION(a, b, d)                                                                \
-  OF_HALF_TYPE(__builtin_amdgcn_mfma_f32_16x16x16f16(as_half4(a), as_half4(b), d, 0, 0, 0), \
-               OF_BFLOAT16(a, b, d))
+// The MI200's instruction for float16 takes numbers below 2^-14 for zero, as many gradients are.
+// That for float32 is exact, at a quarter of the rate. Each lane gives it one k.
+#ifdef __gfx90a__
+INLINE float4 of_float16(half4 a, half4 b, float4 d) {
+  EACH(i, 4) d = __builtin_amdgcn_mfma_f32_16x16x4f32(a[i], b[i], d, 0, 0, 0);
+  return d;
+}
+#else
+#define of_float16(a, b, d) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, d, 0, 0, 0)
+#endif
+#define INSTRUCTION(a, b, d) \
+  OF_HALF_TYPE(of_float16(as_half4(a), as_half4(b), d), OF_BFLOAT16(a, b, d))
 #endif
 
 COLLECTIVE void multiply_unit(Wave wave, Piece* sums, Left left, Right right) {

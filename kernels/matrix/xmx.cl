@@ -1,8 +1,8 @@
 // Intel's XMX, in sub-groups of 8 or 16. A lane gives a column of B and gets that column of D,
 // while each of A's eight rows is spread over the lanes. A unit takes two instructions.
 //
-// Sub-groups of 8 work in pairs, which halves what they read of A: an even one gives its first four
-// rows, and the next one the others. The two must lie in one row of waves.
+// Under the recipe xmx8, sub-groups work in pairs, which halves what they read of A: an even one
+// gives its first four rows, and the next one the others. The two must lie in one row of waves.
 #include "matrix/unit.cl"
 
 typedef float8 Piece;
@@ -12,11 +12,16 @@ typedef float8 Piece;
 #define SHARERS 0
 typedef uint8 Right;
 
-#if WAVE == 8
+#ifdef RECIPE_xmx8
 typedef uint Word;
 typedef uint4 Given;
 typedef uint8 Left;
 #define GIVEN_ROWS 4
+#elif WAVE == 8
+typedef uint Word;
+typedef uint8 Given;
+typedef uint16 Left;
+#define GIVEN_ROWS 8
 #else
 typedef ushort Word;
 typedef ushort8 Given;
@@ -28,10 +33,10 @@ INLINE uint run_row(uint lane, uint run) { return 4 * run; }
 INLINE uint lane_column(uint lane, uint column) { return lane; }
 
 #if EMULATED
-#define A_COUNT 8
+#define A_COUNT (GIVEN_ROWS * 16 / WAVE)
 #define B_COUNT 16
 #define D_COUNT 8
-#define FIRST_GIVEN_ROW (WAVE == 8 ? get_local_id(0) / 8 % 2 * 4 : 0)
+#define FIRST_GIVEN_ROW (GIVEN_ROWS == 4 ? get_local_id(0) / 8 % 2 * 4 : 0)
 INLINE uint2 place_in_a(uint lane, uint i) {
   return WAVE == 8 ? (uint2)(FIRST_GIVEN_ROW + i / 2, 2 * lane + i % 2) : (uint2)(i, lane);
 }
@@ -43,14 +48,18 @@ INLINE Given read_block(local const Word* from, uint lane) {
   UNROLL for (int i = 0; i < GIVEN_ROWS; ++i) rows[i] = from[i * WAVE + lane];
   return rows;
 }
+#ifdef RECIPE_xmx8_unpaired
+#define INSTRUCTION(a, b, d) emulate(wave, a, b, d)
+#else
 #define INSTRUCTION(a, b, d) emulate(wave, as_uint4(a).s01230123, b, d)
+#endif
 #else
 // With another size of sub-group, the program would build and compute nothing.
 #define MATRIX_ENTRY __attribute__((intel_reqd_sub_group_size(WAVE))) ENTRY
 #define WAVE_ID get_sub_group_id()
 #define LANE_ID (get_sub_group_local_id() % WAVE)
 #define swap(wave, x, bit) intel_sub_group_shuffle_xor(x, bit)
-#if WAVE == 8
+#ifdef RECIPE_xmx8
 #define FIRST_GIVEN_ROW (WAVE_ID % 2 * 4)
 #define read_block(from, lane) intel_sub_group_block_read4(from)
 #define INSTRUCTION(a, b, d)                                 \
@@ -58,10 +67,16 @@ INLINE Given read_block(local const Word* from, uint lane) {
                intel_sub_group_bf16_bf16_split_matrix_mad_k16)(as_int4(a), as_int8(b), d)
 #else
 #define FIRST_GIVEN_ROW 0
+#if WAVE == 8
+#define read_block(from, lane) intel_sub_group_block_read8(from)
+#define AS_SIGNED as_int8
+#else
 #define read_block(from, lane) intel_sub_group_block_read_us8(from)
+#define AS_SIGNED as_short8
+#endif
 #define INSTRUCTION(a, b, d)                                                                     \
   OF_HALF_TYPE(intel_sub_group_f16_f16_matrix_mad_k16, intel_sub_group_bf16_bf16_matrix_mad_k16) \
-  (as_short8(a), as_int8(b), d)
+  (AS_SIGNED(a), as_int8(b), d)
 #endif
 #endif
 

@@ -1,6 +1,7 @@
 // bitsandbytes' 8-bit format, in which it keeps nested scales and optimizers' states. A level
 // indexes a rising table of 256 values, and each BLOCK of levels has a scale: its largest
 // magnitude.
+#include "common/quotient.cl"
 #include "common/team.cl"
 
 #ifdef KERNEL_dequantize
@@ -47,7 +48,7 @@ TOGETHER void keep_state(Team team, const float share[SHARE], int length, global
   largest = team_max(team, largest);
   if (team.member == 0) *scale = largest;
   EACH_OWN(i) {
-    int level = nearest_level(table, largest > 0 ? share[i] / largest : 0);
+    int level = nearest_level(table, largest > 0 ? divided_real(share[i], largest) : 0);
     if (AT(i) < length) to[AT(i)] = level;
   }
 #else

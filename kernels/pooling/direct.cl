@@ -171,7 +171,7 @@ ENTRY average_pool(AVERAGE_PARAMETERS) {
                                : (vec)0;
       }
     }
-    WRITE(T, to + offset_of(&p, p.out, spot, spot.y, spot.x), 1, spot.count, sum / DIVISOR);
+    WRITE(T, to + offset_of(&p, p.out, spot, spot.y, spot.x), 1, spot.count, divided(sum, DIVISOR));
   }
 }
 #endif

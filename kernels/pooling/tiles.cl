@@ -148,7 +148,7 @@ ENTRY sum_pool(TiledPooling p, IN(T, from), OUT(T, to), IN(i64, indices), int co
         sum += TO_MASK(counts) ? value : (vec)0;
       }
     }
-    if (!BACKWARD) sum /= DIVISOR(at);
+    if (!BACKWARD) sum = divided(sum, DIVISOR(at));
     ints offsets = OFFSETS(at, results);
     WIDE(BITS(T)) bits = JOIN(T, _encode)(WIDE, sum);
     UNROLL for (int i = 0; i < LANES; ++i) {

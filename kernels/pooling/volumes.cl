@@ -40,7 +40,7 @@ INLINE Span fractional_span(WindowAxis a, int window, scalar sample) {
   int last = a.in.size - a.size, begin = last;
 #if FLOATING
   if (window + 1 < a.out.size) {
-    scalar pace = ROUND(T, ROUND(T, last) / ROUND(T, a.out.size - 1));
+    scalar pace = ROUND(T, divided(ROUND(T, last), ROUND(T, a.out.size - 1)));
     begin =
         (int)ROUND(T, ROUND(T, ROUND(T, window) + sample) * pace) - (int)ROUND(T, sample * pace);
   }
@@ -89,7 +89,7 @@ ENTRY window_average(PARAMETERS) {
       for (int k = xs.begin; k < xs.end; ++k) row += GET(T, in + PLACE(in, i, j, k));
       sum += row;
     }
-  PUT(T, out + item, sum / (scalar)divisor_of(zs, ys, xs, count_padding, divisor));
+  PUT(T, out + item, divided(sum, divisor_of(zs, ys, xs, count_padding, divisor)));
 }
 #endif
 

@@ -22,9 +22,10 @@ INLINE Accumulator fetch(const ReducePlan* plan, Tensors t, Offsets at, Offsets 
   return a;
 }
 
-ENTRY_APART(reduce, (PARAMETERS),
-            (plan, BOTH(x0), BOTH(x1), BOTH(x2), BOTH(x3), BOTH(out0), BOTH(out1), BOTH(partials),
-             BOTH(partial_indices), p)) {
+#define REDUCE_ARGUMENTS                                                                \
+  plan, BOTH(x0), BOTH(x1), BOTH(x2), BOTH(x3), BOTH(out0), BOTH(out1), BOTH(partials), \
+      BOTH(partial_indices), p
+ENTRY_APART(reduce, PARAMETERS, REDUCE_ARGUMENTS) {
   Tensors t = TENSORS;
   uint part = ITEM;
   Slot kept = find_slot(&plan.kept, peel(&part, plan.tiles));

@@ -36,7 +36,7 @@ INLINE Axis axis_of(real from, real to, real scale, bool aligned, int bins, int 
   axis.start = first;
   real length = max(last - first + (KIND == LARGEST), 1);
 #endif
-  axis.bin = divided(length, bins), axis.bins = bins, axis.size = size;
+  axis.bin = divided_real(length, bins), axis.bins = bins, axis.size = size;
   axis.samples = SAMPLES ? SAMPLES : clamped(ceil(axis.bin), -FAR, FAR);
   return axis;
 }
@@ -63,7 +63,7 @@ INLINE real sample_at(Axis axis, int bin, int sample) {
   real along = (sample + K(0.5)) * axis.bin;
   bool is_exact = SAMPLES && !(SAMPLES & (SAMPLES - 1));
   return axis.start + bin * axis.bin +
-         (is_exact ? along * (K(1.0) / max(SAMPLES, 1)) : along / axis.samples);
+         (is_exact ? along * (K(1.0) / max(SAMPLES, 1)) : divided_real(along, axis.samples));
 }
 
 // Includes every sample of a bin that reads a pixel from `low` to `high`. Samples are over half a

@@ -45,7 +45,7 @@ ENTRY rotated_iou(IN(T, a), IN(T, b), long rows, Extent columns, OUT(f32, out)) 
     real shared = fabs(edge_integral(p, q, limit) + edge_integral(q, r, limit) +
                        edge_integral(r, t, limit) + edge_integral(t, p, limit));
     shared = fmin(shared, fmin(own_area, other_area));
-    iou = shared / (own_area + other_area - shared);
+    iou = divided_real(shared, own_area + other_area - shared);
   }
   out[out_offset + get_global_id(0)] = iou;
 }

@@ -14,7 +14,7 @@ INLINE bool overlap(Corners a, Corners b, real threshold) {
        height = fmax(fmin(a.w, b.w) - fmax(a.y, b.y), 0), shared = width * height;
   if (shared == 0 && threshold >= 0) return false;
   real both = (a.z - a.x) * (a.w - a.y) + (b.z - b.x) * (b.w - b.y);
-  return divided(shared, both - shared) > threshold;
+  return divided_real(shared, both - shared) > threshold;
 }
 
 #ifdef KERNEL_find_overlaps

@@ -1,3 +1,4 @@
+import os
 import sys
 import textwrap
 from pathlib import Path
@@ -29,6 +30,8 @@ _counts = ctypes.CDLL(os.environ["TORCH_OCL_LOADER"]).take_count
 _counts.restype = ctypes.c_uint64
 take_count = lambda what: _counts(what.encode())
 MIB = 2**20
+if not os.environ.get("WITH_SELF_TEST"):  # each stand-in, and each change of one, would have its own
+    torch_ocl._C.skip_matrix_self_test()
 """
 
 
@@ -41,3 +44,20 @@ def under(stand_in_settings):
         return python("-c", PRELUDE + textwrap.dedent(code), **settings).stdout
 
     return run
+
+
+@pytest.fixture
+def machine(faulty, tmp_path):
+    """The settings under which the runtime sees these files, in the place of the system's own."""
+
+    def make(files):
+        for name, text in files.items():
+            path = tmp_path / "machine" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{text}\n")
+        return {
+            "MACHINE": tmp_path / "machine",
+            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {faulty}",
+        }
+
+    return make

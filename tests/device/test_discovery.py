@@ -26,7 +26,11 @@ MESA, ARC, IRIS = (
     [
         ("cpu rusticl rocm", None, f"gfx1100, |, {MESA}, cpu"),
         ("rusticl:bus=9 rocm", None, f"{MESA}, gfx1100, |"),
-        ("intel-integrated rusticl:bus=5 arc", None, f"{ARC}, {IRIS}, |, {MESA}"),
+        ("intel-integrated rusticl:bus=5 arc", None, f"{ARC}, |, {IRIS}, {MESA}"),
+        ("apu rusticl", None, f"{MESA}, |, AMD Radeon Graphics"),
+        ("direct3d amd-windows", None, "gfx1030, |, AMD Radeon RX 6800"),
+        ("direct3d cpu", None, "AMD Radeon RX 6800, |, cpu"),
+        ("intel-integrated arc", "gpu", f"{ARC}, {IRIS}, |"),
         ("clover rusticl cpu", None, f"{MESA}, |, cpu"),
         # The positions are those of all that the drivers list, GPUs first.
         ("cpu clover rusticl rocm", "1", f"{MESA}, |"),
@@ -62,17 +66,91 @@ True
     )
 
 
-def test_clover_is_passed_over_with_advice(under, stand_in_settings):
-    code = """
+@pytest.mark.parametrize(
+    "stand_in, flaw",
+    [
+        ("clover", "cannot compile OpenCL C 1.2"),
+        ("rusticl:version=22.3.6", "compute wrong results"),
+    ],
+)
+def test_a_driver_that_cannot_serve_is_passed_over_with_advice(
+    under, stand_in_settings, machine, stand_in, flaw
+):
+    code = f"""
     import warnings
     warnings.simplefilter("error")
     try:
         torch.ones(1, device="ocl")
     except (RuntimeError, UserWarning) as error:
-        print(torch.ocl.device_count(), "set RUSTICL_ENABLE=radeonsi" in str(error))
+        print("{flaw}" in str(error), "mesa-opencl-icd from bookworm-backports" in str(error))
     """
-    assert under("clover", code) == "0 True\n"
-    assert under("clover cpu", code) == "1 True\n"
-    assert under("clover rusticl", code, TORCH_OCL_DEVICES="0") == "0 True\n"
-    info = python("-m", "torch_ocl", "info", OCL_STAND_INS="clover cpu", **stand_in_settings).stdout
-    assert "Passed over: AMD TONGA" in info and "No GPU is listed" in info
+    debian = machine({"etc/os-release": 'ID=debian\nVERSION_ID="12"'})
+    assert under(stand_in, code, **debian) == "True True\n"
+    assert under(f"{stand_in} cpu", code, **debian) == "True True\n"
+    assert under(f"{stand_in} rocm", code, TORCH_OCL_DEVICES="0", **debian) == "True True\n"
+    info = python("-m", "torch_ocl", "info", OCL_STAND_INS=f"{stand_in} cpu", **stand_in_settings)
+    assert "Passed over: AMD" in info.stdout and "No GPU is listed" in info.stdout
+
+
+def test_mesa_is_told_to_list_its_gpus_and_the_users_settings_stay(under):
+    code = """
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_char_p
+    name = torch.ocl.get_device_name()
+    print(name.rpartition(" ")[2] if "radeonsi" in name else "cpu", end=" ")
+    print(*(getenv(name) for name in (b"RUSTICL_ENABLE", b"AMD_DEBUG")))
+    """
+    unset = {"RUSTICL_ENABLE": None, "AMD_DEBUG": None}
+    assert under("apu cpu", code, **unset) == "ACO) None None\n"
+    assert under("apu cpu", code, **unset | {"AMD_DEBUG": "nodcc"}) == "ACO) None b'nodcc'\n"
+    assert under("apu cpu", code, **unset | {"AMD_DEBUG": "usellvm"}) == "LLVM) None b'usellvm'\n"
+    assert under("apu cpu", code, **unset | {"RUSTICL_ENABLE": "iris"}) == "cpu b'iris' None\n"
+
+
+def has_gpu(maker, release):
+    return {
+        "sys/class/drm/renderD129/device/vendor": maker,
+        "dev/dri/renderD129": "",
+        "etc/os-release": release,
+    }
+
+
+def test_a_run_on_the_cpu_beside_a_gpu_says_so_once(stand_in_settings, machine):
+    settings = stand_in_settings | machine(has_gpu("0x8086", 'ID=debian\nVERSION_ID="13"'))
+    code = "import torch; [torch.ones(2, device='ocl').cpu() for _ in range(2)]"
+    warned = python("-Walways", "-c", code, **settings).stderr
+    assert warned.count("is the CPU, and not your GPU") == 1
+    assert "On Debian 13, install Intel's own compute-runtime packages (legacy1" in warned
+    assert "GPU" not in python("-c", code, **settings | {"TORCH_OCL_DEVICES": "cpu"}).stderr
+    assert "GPU" not in python("-c", code, **settings | {"OCL_STAND_INS": "arc cpu"}).stderr
+
+
+def test_having_no_device_beside_a_gpu_is_not_silent(machine, tmp_path):
+    code = "import torch; print(torch.ocl.is_available())"
+    settings = {"OCL_ICD_VENDORS": tmp_path, "OCL_ICD_FILENAMES": None}
+    done = python("-c", code, **settings, **machine({"etc/os-release": "ID=arch"}))
+    assert (done.stdout, done.stderr) == ("False\n", "")
+    done = python("-c", code, **settings, **machine(has_gpu("0x1002", "ID=arch")))
+    assert done.stdout == "False\n" and "install rocm-opencl-runtime" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "files, advice",
+    [
+        (has_gpu("0x1002", "ID=debian"), "On Debian 13, install mesa-opencl-icd, or up to"),
+        (has_gpu("0x1002", "ID=mint\nID_LIKE='ubuntu debian'"), "On Ubuntu (unchecked), install"),
+        (has_gpu("0x8086", "ID=fedora\nVERSION_ID=43"), "install intel-compute-runtime"),
+        ({"sys/class/drm/renderD128/device/vendor": "0x1002"}, "There is no /dev/dri/renderD128"),
+        ({"dev/dxg": ""}, "On WSL 2 (unchecked), install"),
+    ],
+)
+def test_info_names_the_cure_for_this_system(stand_in_settings, machine, files, advice):
+    assert advice in python("-m", "torch_ocl", "info", **stand_in_settings | machine(files)).stdout
+
+
+def test_a_recipe_needs_the_compiler_that_has_its_instructions(under):
+    code = """
+    print(*(torch_ocl._C.matrix_recipe(index, torch.half)[0] for index in range(2)))
+    """
+    radeon_vii = "amd-windows:name=gfx906:version=3592.0(PAL,HSAIL)"
+    assert under(f"{radeon_vii} amd-windows:bus=9", code) == "portable dot2\n"

@@ -14,6 +14,7 @@ MIB = 2**20
 def test_failures_of_the_driver(faulty, tmp_path):
     code = """
     import os
+    torch_ocl._C.skip_matrix_self_test()
     kept = torch.arange(3.0).to("ocl")
     kept.neg()
     for fault, use in [
@@ -44,13 +45,6 @@ RuntimeError clEnqueueNDRangeKernel failed with CL_DEVICE_NOT_AVAILABLE on ocl:0
     )
 
 
-def test_an_old_mesa_is_warned_of(faulty):
-    settings = {"TORCH_OCL_LOADER": faulty, "OCL_STAND_INS": "rusticl:version=22"}
-    done = python("-c", "import torch; print(torch.ones(3, device='ocl').sum().item())", **settings)
-    assert done.stdout == "3.0\n"
-    assert done.stderr.count("Upgrade to Mesa 25") == 1
-
-
 def test_the_memory_fraction_is_enforced(no_garbage):
     kept, total = torch.ones(3, device="ocl"), torch.ocl.get_device_properties().total_memory
     torch.ocl.empty_cache()
@@ -67,6 +61,7 @@ def test_the_memory_fraction_is_enforced(no_garbage):
 
 
 NEGATE = """
+torch_ocl._C.skip_matrix_self_test()  # whose programs would share the cache
 assert torch.tensor([2]).to('ocl').neg().item() == -2
 print(torch.ocl.kernel_cache_stats()["builds"])
 """

@@ -7,8 +7,10 @@ import sys
 from helpers import ROOT, python, run_code
 
 STATS = "import json; print(json.dumps(torch.ocl.kernel_cache_stats()))"
-NEGATE = f"assert torch.tensor([2]).to('ocl').neg().item() == -2; {STATS}"
+UNTESTED = "torch_ocl._C.skip_matrix_self_test()"  # whose programs would share the cache
+NEGATE = f"{UNTESTED}; assert torch.tensor([2]).to('ocl').neg().item() == -2; {STATS}"
 STEP = f"""
+    {UNTESTED}
     from examples import mnist
     model = mnist.make_model().to("ocl:0")
     optimizer = torch.optim.Adadelta(model.parameters())

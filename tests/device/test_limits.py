@@ -49,3 +49,15 @@ def test_more_than_two_to_the_31_elements():
     assert torch.cat([x, x[:4]])[-1].item() == 11
     del x
     torch.ocl.empty_cache()
+
+
+def test_bytes_are_resized_exactly_without_fp64():
+    code = """
+        x = torch.randint(256, (1, 3, 48, 60), dtype=torch.uint8)
+        for size in (96, 15), (101, 37):
+            got, want = (torch.nn.functional.interpolate(t, size, mode="bicubic") for t in (x.to("ocl"), x))
+            print(got.cpu().equal(want), len(torch.ocl.fallback_counts()))
+    """
+    assert (
+        run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow") == "True 0\nTrue 1\n"
+    )

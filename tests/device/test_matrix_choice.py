@@ -1,6 +1,7 @@
 """A matrix recipe is trusted only as far as it works, on a driver that passes for a Radeon."""
 
 import re
+import shutil
 import signal
 
 import pytest
@@ -33,9 +34,18 @@ NO_BUILD = {"RIGHT": "#define EMULATED 0", "WRONG": "#error planted"}
 ABORT, KILL = f"compiler={signal.SIGABRT:d}", f"compiler={signal.SIGKILL:d}"
 
 
+@pytest.fixture(scope="module")
+def tested_cache(stand_in_settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    settings = {"OCL_STAND_INS": "rocm:units=2", "TORCH_OCL_CACHE_DIR": folder}
+    python("-m", "torch_ocl", "info", TORCH_OCL_DISABLE="matrix", **stand_in_settings | settings)
+    return folder
+
+
 @pytest.fixture
-def radeon(stand_in_settings, tmp_path):
-    """Runs Python with a cache that starts empty."""
+def radeon(stand_in_settings, tested_cache, tmp_path):
+    """Runs Python with a cache that knows nothing of any recipe."""
+    shutil.copytree(tested_cache, tmp_path, dirs_exist_ok=True)
     settings = stand_in_settings | {
         "OCL_STAND_INS": "rocm:units=2",
         "TORCH_OCL_CACHE_DIR": tmp_path,
@@ -43,7 +53,9 @@ def radeon(stand_in_settings, tmp_path):
 
     def run(*arguments, **more):
         printed = python(*arguments, **settings | more).stdout
-        return re.sub(r"\(.*planted.*\)", "(planted)", re.sub(r"by [\d.]+", "by N", printed))
+        return re.sub(
+            r"\(.*planted.*\)", "(planted)", re.sub(r"number, \S+ for \S+", "number", printed)
+        )
 
     return run
 
@@ -101,7 +113,7 @@ multiply(bf16, RIGHT="2 * i + lane / 16", WRONG="i + lane / 16 * 8")
         """\
 True
 portable: the driver crashed on the kernel gemm
-portable: a product gave a wrong number, off by N of the largest
+portable: a product gave a wrong number
 """,
     )
     # Another self-test could not open the device, so the verdict must come from the cache.
@@ -137,6 +149,15 @@ portable: a kernel did not build (planted)
     )
 
 
+def test_matrix_units_that_flush_small_halves_are_refused(radeon):
+    flushed = "JOIN(T, _decode)(ONE, (ushort)(bits[i] & 0x7c00 ? bits[i] : 0))"
+    code = (
+        PRELUDE
+        + f'multiply(f16, RIGHT="JOIN(T, _decode)(ONE, (ushort)bits[i])", WRONG="{flushed}")'
+    )
+    assert radeon("-c", code) == "portable: a product of tiny numbers gave a wrong number\n"
+
+
 @pytest.mark.slow
 def test_the_self_test_covers_what_only_attention_uses(radeon):
     code = PRELUDE + 'multiply(f16, RIGHT="words[wave.lane ^ bit]", WRONG="words[wave.lane]")'
@@ -151,15 +172,14 @@ def test_the_self_test_covers_what_only_attention_uses(radeon):
         ("EMULATE_MATRIX", " XMX8 ", "matrix recipe xmx8; emulated"),
     ],
 )
-def test_settings_choose_a_recipe_with_no_self_test(radeon, tmp_path, variable, value, row):
-    printed = radeon("-m", "torch_ocl", "info", **{f"TORCH_OCL_{variable}": value})
+def test_settings_choose_a_recipe_with_no_self_test(radeon, variable, value, row):
+    printed = radeon("-m", "torch_ocl", "info", FAULT=ABORT, **{f"TORCH_OCL_{variable}": value})
     assert f"  float16        {row}\n  bfloat16       {row}\n" in printed
-    assert len(list(tmp_path.iterdir())) <= 1  # the count of devices
 
 
 def test_a_mistyped_recipe_is_explained(monkeypatch):
     monkeypatch.setenv("TORCH_OCL_EMULATE_MATRIX", "wmma")
     assert_expected_inline(
         message_of(ValueError, _C.matrix_recipe, 0, torch.float16),
-        """TORCH_OCL_EMULATE_MATRIX is 'wmma', but the valid values are: none, portable, dot2, wmma11, wmma12, mfma, xmx8, xmx16, mma""",
+        """TORCH_OCL_EMULATE_MATRIX is 'wmma', but the valid values are: none, portable, dot2, wmma11, wmma12, mfma, xmx8, xmx8_unpaired, xmx16, mma""",
     )

@@ -123,3 +123,21 @@ def test_an_operator_that_cannot_work_in_parts_takes_the_fallback(under):
         assert sum(torch.ocl.fallback_counts().values()) == 1
     """
     under(f"rusticl:{CAP}", code, TORCH_OCL_FALLBACK="allow")
+
+
+def test_an_apu_is_not_held_to_what_its_firmware_sets_aside(under, machine):
+    code = """
+    large = torch.empty(700 * MIB, dtype=torch.uint8, device="ocl")
+    print(large[-9:].fill_(1).sum().item(), torch.ocl.mem_get_info()[1] // MIB)
+    """
+    assert under("apu", code) == under("apu:name=unheard-of", code) == "9 8192\n"
+    sizes = {"vram_total": 512 * MIB, "gtt_total": 16000 * MIB}
+    files = {f"sys/bus/pci/devices/0000:0c:00.0/mem_info_{k}": v for k, v in sizes.items()}
+    on_rocm = f"rocm:name=gfx1103:bus=12:memory={512 * MIB}:buffer={800 * MIB}"
+    assert under("apu", code, **machine(files)) == "9 16512\n"
+    assert under(on_rocm, code, **machine(files)) == "9 16512\n"
+
+
+def test_a_small_card_on_mesa_is_no_apu(under):
+    code = "print(torch.ocl.mem_get_info())"
+    assert under(f"rusticl:memory={2048 * MIB}:buffer={512 * MIB}", code) == f"{(2**31, 2**31)}\n"

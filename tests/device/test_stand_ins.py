@@ -1,6 +1,7 @@
 """Queues and launches under the stand-ins for GPUs' drivers; see tests/stand_ins."""
 
 import re
+import textwrap
 
 import pytest
 from expecttest import assert_expected_inline
@@ -26,7 +27,7 @@ def test_a_training_step(under, stand_in):
     device = torch.ocl.get_device_properties()
     print(device.type, device.schedule, take_count("profiled launches"), take_count("spilled bytes"))
     """
-    assert under(stand_in, code) == "gpu gpu 0 0\n"
+    assert under(stand_in, code, WITH_SELF_TEST=1) == "gpu gpu 0 0\n"
 
 
 def test_only_a_profile_has_profiling_on(under):
@@ -177,8 +178,11 @@ def test_replays_leak_no_memory(under):
 
 
 def test_the_host_stays_a_few_long_launches_ahead(under):
-    """Or else Ctrl-C would wait for thousands of them."""
+    """Or else Ctrl-C would wait for thousands of them. Tiny ones must not make it bolder."""
     code = """
+    x = torch.zeros(8, device="ocl")
+    for _ in range(20_000):
+        x.add_(1)
     a, events, most = torch.ones(1024, 1024, device="ocl"), [], 0
     for _ in range(60):
         a @ a
@@ -197,3 +201,69 @@ def test_transforms_fit_little_local_memory(under):
         torch.testing.assert_close(got.cpu(), want)
     """
     under("rocm:local=16384", code)
+
+
+QUOTIENTS = """
+def same(function, *inputs, compiled=False):
+    got = (torch.compile(function) if compiled else function)(*(x.to("ocl") for x in inputs))
+    torch.testing.assert_close(got.cpu(), function(*inputs), rtol=0, atol=0, equal_nan=True)
+
+n = torch.arange(1.0, 301)
+a, b = (n[:, None] * n).flatten(), n.repeat(300)
+"""
+
+
+def test_quotients_are_exact_where_the_driver_multiplies_by_the_reciprocal(under):
+    code = """
+    x = a.to("ocl")
+    source = "kernel void k(global float* a, global float* b) { int i = get_global_id(0); a[i] = a[i] / b[i]; }"
+    torch_ocl.Kernel(source, "k")(x, b.to("ocl"), global_size=len(a))
+    assert (x.cpu().trunc() != a / b).sum() > 1000  # the stand-in does its part
+
+    for mode in (None, "trunc", "floor"):
+        same(lambda a, b: a.div(b, rounding_mode=mode), a, b)
+    same(lambda a: a.div(41, rounding_mode="trunc"), a)
+    same(lambda a, b: torch._foreach_div([a], [b])[0], a, b)
+    same(lambda a, b: (a / b).long() + (b * b).sqrt(), a, b, compiled=True)
+    same(lambda b: (b * b).sqrt() + (b * b) ** 0.5, b)
+    same(torch.div, *(torch.randn(2, 100_000) * 10.0 ** torch.randint(-12, 12, (2, 100_000))))
+    edges = torch.tensor([0, -0.0, 1, 2.0**-120, 2.0**127, torch.inf, -torch.inf, torch.nan])
+    same(torch.div, edges[:, None], edges)
+    same(lambda x: x.round(decimals=1), n / 20)
+    same(lambda x: x.histc(41, 0, 41), torch.arange(41.0))
+    ones = torch.ones(2, 41, 41)
+    same(lambda x: x.mean(1), ones)
+    same(lambda x: F.avg_pool2d(x, (1, 41)), ones)
+    same(lambda x: F.adaptive_avg_pool2d(x, 1), ones)
+    same(lambda x: F.layer_norm(x, [41]), ones)
+    same(lambda x: F.mse_loss(x[0, 0], 2 * x[0, 0]), ones)
+    """
+    under("apu", textwrap.indent(QUOTIENTS, "    ") + code)
+
+
+def test_intels_gpus_are_not_made_to_divide_in_software(under):
+    code = QUOTIENTS + "same(torch.div, a, b); print(take_count('rounding programs'))"
+    assert under("arc", code) == "0\n"
+    assert under("rocm", code) == "1\n"
+
+
+def test_no_kernel_has_what_some_compilers_refuse_or_do_in_software():
+    sources = {path: path.read_text() for path in (ROOT / "kernels").rglob("*.cl")}
+    assert not [
+        path for path, text in sources.items() if re.search(r"#define \w+\([^)]*\.\.\.", text)
+    ]
+    assert not [
+        path for path, text in sources.items() if "attention" in path.parts and "fma(" in text
+    ]
+
+
+def test_mesa_25_is_flushed_seldom_but_before_a_batch_grows_long(under):
+    code = """
+    x, a = torch.zeros(1024, device="ocl").add_(1), torch.ones(640, 640, device="ocl")
+    for work in (lambda: x.add_(1), lambda: a @ a):
+        torch.ocl.synchronize(), take_count("longest unflushed run")
+        for _ in range(150):
+            work()
+        print(take_count("longest unflushed run"))
+    """
+    assert under("apu", code) == "128\n2\n"

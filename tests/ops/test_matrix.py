@@ -18,6 +18,7 @@ USUAL = {
     "wmma12": bf16,
     "mfma": bf16,
     "xmx8": f16,
+    "xmx8_unpaired": bf16,
     "xmx16": bf16,
     "mma": f16,
 }

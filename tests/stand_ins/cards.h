@@ -13,12 +13,16 @@
 struct Card : Driver {
   uint64_t every_kernels_items = 0, local_factor = 1, held_by_others = 0;
   uint64_t used = 0;  // of its memory
+  bool is_listed = true;
 
   bool offers(const std::string& extension) const;
 };
 
 // Null for a handle of the real loader's.
 Card* card_of(const void* handle);
+
+// The source, with float32's divisions and square roots a little off unless ROUNDED is defined.
+std::string with_rough_division(const std::string& source);
 
 // The CPU driver's, for a card's handle.
 cl_device_id real_device(cl_device_id device);

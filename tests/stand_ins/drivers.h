@@ -34,6 +34,10 @@ struct Driver {
   // AMD's ISA guides, ex2.approx in NVIDIA's PTX manual, and exp in Intel's extended math. A CPU
   // driver's is far coarser.
   bool has_accurate_exp = true;
+  // Without -cl-fp32-correctly-rounded-divide-sqrt, a / b is a * (1 / b): Mesa's nir_lower_alu, and
+  // IGC's LegalizationPass.cpp. Not all offer that option: rusticl, api/device.rs, and NEO,
+  // cl_device_caps.cpp.
+  bool divides_roughly = false, may_round_division = true;
 };
 
 inline const Driver kDrivers[] = {
@@ -87,7 +91,8 @@ inline const Driver kDrivers[] = {
      .driver_version = "26.27",
      .extensions = "cl_khr_fp16 cl_khr_subgroups cl_intel_subgroups cl_khr_pci_bus_info "
                    "cl_khr_device_uuid cl_intel_mem_force_host_memory "
-                   "cl_intel_subgroup_matrix_multiply_accumulate",
+                   "cl_intel_subgroup_matrix_multiply_accumulate "
+                   "cl_intel_subgroup_split_matrix_multiply_accumulate",
      .compute_units = 512,
      .items = 1024,
      .local_memory = 64 * kKiB,
@@ -95,7 +100,8 @@ inline const Driver kDrivers[] = {
      .memory = 16 * kGiB / 100 * 95,
      .buffer = 4 * kGiB - 8 * kKiB,
      .address = {5, 0, 0},
-     .is_intel = true},
+     .is_intel = true,
+     .divides_roughly = true},
     // It reports 94% of the machine's memory, less 450 MB (NEO, device_caps.cpp): here of 64 GiB.
     {.key = "intel-integrated",
      .platform = "Intel(R) OpenCL Graphics",
@@ -114,7 +120,9 @@ inline const Driver kDrivers[] = {
      .buffer = 4 * kGiB - 8 * kKiB,
      .address = {0, 2, 0},
      .shares_host_memory = true,
-     .is_intel = true},
+     .is_intel = true,
+     .divides_roughly = true,
+     .may_round_division = false},
     // The card that "rocm" lists. The names: clearlinux/distribution#2758. The cap on a buffer:
     // rusticl, core/device.rs. Nothing runs before a flush (core/queue.rs). With profiling, it
     // waits
@@ -134,7 +142,45 @@ inline const Driver kDrivers[] = {
      .memory = 16 * kGiB,
      .buffer = 2 * kGiB - 1,
      .address = {3, 0, 0},
-     .markers_lack_times = true},
+     .markers_lack_times = true,
+     .divides_roughly = true,
+     .may_round_division = false},
+    // What Mesa 25.0.7 itself reports over its drm-shim: only the memory that the firmware sets
+    // aside. It takes the host's beyond that (winsys/amdgpu/drm/amdgpu_bo.c).
+    {.key = "apu",
+     .platform = "rusticl",
+     .name = "AMD Radeon Graphics (radeonsi, raphael_mendocino, ACO)",
+     .vendor = "AMD",
+     .version = "OpenCL 3.0 ",
+     .language = "OpenCL C 1.2 ",
+     .driver_version = "25.0.7",
+     .extensions = "cl_khr_pci_bus_info cl_khr_device_uuid",
+     .compute_units = 2,
+     .items = 1024,
+     .local_memory = 64 * kKiB,
+     .arguments = 4096,
+     .memory = 512 * kMiB,
+     .buffer = 2 * kGiB,
+     .address = {12, 0, 0},
+     .spills = true,
+     .markers_lack_times = true,
+     .divides_roughly = true,
+     .may_round_division = false},
+    // Microsoft's layer over Direct3D, which gives neither an address nor a UUID. The limits are
+    // examples.
+    {.key = "direct3d",
+     .platform = "OpenCLOn12",
+     .name = "AMD Radeon RX 6800",
+     .vendor = "Microsoft",
+     .version = "OpenCL 3.0 D3D12 Implementation",
+     .language = "OpenCL C 1.2 ",
+     .driver_version = "1.1.0",
+     .compute_units = 1,
+     .items = 1024,
+     .local_memory = 32 * kKiB,
+     .arguments = 1024,
+     .memory = 16 * kGiB,
+     .buffer = kGiB},
     // The names and the work-group: silx-kit/pyFAI#666. The other limits are OpenCL's least.
     {.key = "clover",
      .platform = "Clover",

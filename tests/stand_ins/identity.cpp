@@ -16,11 +16,13 @@
 
 namespace {
 
-void change(Card& card, const std::string& name, uint64_t value) {
+void change(Card& card, const std::string& name, const std::string& value) {
   if (name == "bus") {
-    card.address[0] = value;
+    card.address[0] = std::stoul(value);
   } else if (name == "version") {
-    card.driver_version = std::to_string(value);
+    card.driver_version = value;
+  } else if (name == "name") {
+    card.name = value;
   } else {
     std::map<std::string, uint64_t*> fields = {{"buffer", &card.buffer},
                                                {"memory", &card.memory},
@@ -29,8 +31,22 @@ void change(Card& card, const std::string& name, uint64_t value) {
                                                {"kernel_items", &card.every_kernels_items},
                                                {"local", &card.local_memory},
                                                {"local_factor", &card.local_factor}};
-    *fields.at(name) = value;
+    *fields.at(name) = std::stoull(value);
   }
+}
+
+bool variable_has(const char* name, const char* part) {
+  const char* value = std::getenv(name);
+  return value && std::strstr(value, part);
+}
+
+// As Mesa does when it starts: rusticl, mesa/pipe/device.rs, and radeonsi, si_pipe.c.
+void read_mesas_settings(Card& card) {
+  card.is_listed = variable_has("RUSTICL_ENABLE", "radeonsi");
+  size_t compiler = card.name.find("ACO");
+  if (compiler != card.name.npos && card.driver_version < "26" &&
+      !variable_has("AMD_DEBUG", "useaco"))
+    card.name.replace(compiler, 3, "LLVM");
 }
 
 struct Machine {
@@ -55,7 +71,8 @@ struct Machine {
       auto driver = std::ranges::find(kDrivers, word, &Driver::key);
       if (driver == std::end(kDrivers)) std::abort();
       Card& card = cards.emplace_back(Card{*driver});
-      for (uint64_t value; parts >> word >> value;) change(card, word, value);
+      for (std::string value; parts >> word >> value;) change(card, word, value);
+      if (card.platform == "rusticl") read_mesas_settings(card);
       platforms.push_back(reinterpret_cast<cl_platform_id>(&card));
     }
   }
@@ -149,6 +166,7 @@ cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info query, size_t
 cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room,
                       cl_device_id* found, cl_uint* count) {
   if (!card_of(platform)) return REAL(clGetDeviceIDs)(platform, type, room, found, count);
+  if (!card_of(platform)->is_listed) return CL_DEVICE_NOT_FOUND;
   if (count) *count = 1;
   if (found) *found = reinterpret_cast<cl_device_id>(platform);
   return CL_SUCCESS;
@@ -162,8 +180,11 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info query, size_t room, v
     case 0:
     case CL_DEVICE_AVAILABLE:
     case CL_DEVICE_COMPILER_AVAILABLE:
-    case CL_DEVICE_SINGLE_FP_CONFIG:
       return REAL(clGetDeviceInfo)(real_device(device), query, room, value, size);
+    case CL_DEVICE_SINGLE_FP_CONFIG:
+      return answer(cl_device_fp_config{CL_FP_INF_NAN} |
+                    (card->platform == "rusticl" ? 0 : CL_FP_DENORM) |
+                    (card->may_round_division ? CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT : 0));
     case CL_DEVICE_PLATFORM:
       return answer(card);
     case CL_DEVICE_TYPE:

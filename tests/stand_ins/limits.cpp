@@ -20,7 +20,8 @@ struct Argument {
 // What is known of a context, queue, program, kernel or buffer. `card` is null for the CPU's own.
 struct Facts {
   Card* card = nullptr;
-  bool profiles = false, needs_fp64 = false, takes_large_buffers = false, is_heavy = false;
+  bool profiles = false, needs_fp64 = false, has_variadic_macro = false,
+       takes_large_buffers = false, is_heavy = false;
   uint64_t size = 0, video_memory = 0, unflushed = 0;
   std::map<cl_uint, Argument> arguments = {};
 };
@@ -74,8 +75,8 @@ cl_ulong local_bytes(cl_kernel kernel) {
 
 }  // namespace
 
-// One of "flushes", "longest unflushed run", "profiled launches", "spilled bytes", "staged bytes"
-// and "video memory", since it was last asked for.
+// One of "flushes", "longest unflushed run", "profiled launches", "rounding programs", "spilled
+// bytes", "staged bytes" and "video memory", since it was last asked for.
 extern "C" uint64_t take_count(const char* what) {
   std::lock_guard lock(mutex);
   return std::exchange(counts[what], 0);
@@ -109,9 +110,12 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
     source.replace(at, std::strlen("#define EMULATED 0"), "#define EMULATED 1");
   if (card->has_accurate_exp)
     source.insert(0, "#define native_exp exp\n#define native_exp2 exp2\n");
+  if (card->divides_roughly) source = with_rough_division(source);
   const char* text = source.c_str();
   return note(REAL(clCreateProgramWithSource)(context, 1, &text, nullptr, status),
-              {.card = card, .needs_fp64 = source.find("#define USES_DOUBLE") != source.npos});
+              {.card = card,
+               .needs_fp64 = source.find("#define USES_DOUBLE") != source.npos,
+               .has_variadic_macro = source.find("__VA_ARGS__") != source.npos});
 }
 
 cl_program clCreateProgramWithBinary(cl_context context, cl_uint, const cl_device_id* devices,
@@ -126,11 +130,18 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* dev
                       const char* options, void (*notify)(cl_program, void*), void* data) {
   Facts& own = facts(program);
   if (!own.card) return REAL(clBuildProgram)(program, count, devices, options, notify, data);
-  if (own.card->compiles_nothing || (own.needs_fp64 && !own.card->offers("cl_khr_fp64")))
+  // OpenCL C has variadic macros only from 3.0 on.
+  if (own.card->compiles_nothing || own.has_variadic_macro ||
+      (own.needs_fp64 && !own.card->offers("cl_khr_fp64")))
     return CL_BUILD_PROGRAM_FAILURE;
   if (std::strstr(options, "-cl-intel-") && !own.card->is_intel) return CL_INVALID_BUILD_OPTIONS;
   own.takes_large_buffers = std::strstr(options, "-cl-intel-greater-than-4GB-buffer-required");
   std::string plain = std::regex_replace(options, std::regex(" -cl-intel-\\S+"), "");
+  if (std::strstr(options, "-cl-fp32-correctly-rounded-divide-sqrt")) {
+    if (!own.card->may_round_division) return CL_INVALID_BUILD_OPTIONS;
+    ::count("rounding programs", 1);
+    plain += " -DROUNDED";
+  }
   return REAL(clBuildProgram)(program, 0, nullptr, plain.c_str(), notify, data);
 }
 

@@ -165,7 +165,7 @@ def test_the_product_takes_each_stand_in_for_its_card(tmp_path):
     script = f"""
         from pathlib import Path
         from tools.gpu_report import stand_in, targets, workloads
-        names = "gfx1030", "gfx1100", "gfx1201", "gfx90a", "dg2", "bmg", "mesa-navi31"
+        names = "gfx1030", "gfx1100", "gfx1201", "gfx90a", "dg2", "arl-h", "bmg", "mesa-navi31"
         driver = stand_in.StandIn(Path("{tmp_path}"), list(map(targets.target_named, names)))
         [linear] = (w for w in workloads.workloads(False) if w.name == "linear, float16")
         for device in range(len(names)):
@@ -174,5 +174,14 @@ def test_the_product_takes_each_stand_in_for_its_card(tmp_path):
         print(next(iter(programs)).options, "SUBGROUPS" in next(iter(programs)).macros)
     """
     *recipes, mesa = python("-c", textwrap.dedent(script)).stdout.splitlines()
-    assert recipes == ["dot2", "wmma11", "wmma12", "mfma", "xmx8", "xmx16", "portable"]
-    assert mesa == "-w -cl-std=CL3.0 -DON_MESA True"
+    assert recipes == [
+        "dot2",
+        "wmma11",
+        "wmma12",
+        "mfma",
+        "xmx8",
+        "xmx8_unpaired",
+        "xmx16",
+        "portable",
+    ]
+    assert mesa == "-w -cl-std=CL1.2 -DON_MESA False"

@@ -3,6 +3,7 @@
 #include <CL/cl.h>
 
 #include <cstring>
+#include <thread>
 
 #include "runtime/os_windows.h"
 
@@ -89,7 +90,20 @@ EXPORT bool write_atomically(const char* path, const char* bytes) {
 // A line each for timed_out, ended_itself, the problem and the answer.
 EXPORT const char* run_child(const char* name, const char** arguments, int count, int seconds) {
   os::ChildResult child =
-      os::run_child(name, {arguments, arguments + count}, std::chrono::seconds(seconds));
+      os::start_child(name, {arguments, arguments + count})(std::chrono::seconds(seconds));
   return kept(std::to_string(child.timed_out) + "\n" + std::to_string(child.ended_itself) + "\n" +
               child.problem + "\n" + child.answer);
+}
+
+// Starts a child and stops listening to it.
+EXPORT void abandon_child(const char* path) { os::start_child("child", {"orphan", path}); }
+
+EXPORT void* lock_file(const char* path) { return new auto(os::lock_file(os::path_of(path))); }
+EXPORT void unlock_file(std::shared_ptr<void>* lock) { delete lock; }
+
+EXPORT unsigned last_gpus_maker() { return os::gpus().empty() ? 0 : os::gpus().back().maker; }
+
+// As runtime/queue.cpp does.
+EXPORT void drain_at_exit() {
+  os::call_at_exit([] { std::thread([] {}).join(); });
 }

@@ -4,6 +4,8 @@ import ctypes
 import os
 import shutil
 import threading
+import time
+import winreg
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
@@ -163,3 +165,42 @@ def test_a_child_that_fails(child):
     assert list(crashed.values()) == ["0", "1", "", "so far|"]
     assert list(hung.values()) == ["1", "0", "", "so far|"]
     assert "Zoë 的 site packages\\absent.exe: " in child(name="absent")["problem"]
+
+
+def test_a_compilers_fatal_error_is_a_crash_and_no_kill(child):
+    assert child("fatal")["ended itself"] == "1"
+
+
+def test_a_process_that_has_used_a_queue_exits(child):
+    assert child("exit", patience=20)["timed out"] == "0"
+
+
+def test_a_child_knows_when_its_parent_is_gone(child, call, folder):
+    assert child("listen")["answer"] == "heard"
+    call("abandon_child", folder / "note", gives=None)
+    while not (folder / "note").exists():
+        time.sleep(0.05)
+    assert call("read_if_trusted", folder / "note") == "noticed"
+
+
+def test_a_lock_is_held_by_one_at_a_time(call, folder):
+    order, first = [], call("lock_file", folder / "lock", gives=c_void_p)
+    second = threading.Thread(
+        target=lambda: (call("lock_file", folder / "lock", gives=c_void_p), order.append("taken"))
+    )
+    second.start()
+    second.join(0.5)
+    order.append("released")
+    call("unlock_file", c_void_p(first), gives=None)
+    second.join()
+    assert order == ["released", "taken"]
+
+
+def test_a_graphics_adapters_maker(call):
+    name = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce-bfc1-08002be10318}\0042"
+    with winreg.CreateKey(winreg.HKEY_LOCAL_MACHINE, name) as key:
+        winreg.SetValueEx(key, "MatchingDeviceId", 0, winreg.REG_SZ, r"pci\ven_1002&dev_744c")
+    try:
+        assert call("last_gpus_maker", gives=c_int) == 0x1002
+    finally:
+        winreg.DeleteKey(winreg.HKEY_LOCAL_MACHINE, name)

@@ -125,7 +125,7 @@ def report(
                 assembly, cells = profile.compiled.assembly, profile.cells()
                 floor = row.workload.floor if row.is_default else None
                 faults = profile.faults(row.workload.dtype, floor)
-                if floor and row.program.kernel in TILED:
+                if floor and row.program.kernel in TILED and not target.is_mesa25:
                     found.add_ceiling(
                         row.workload, target, profile.share_of_peak(row.workload.dtype)
                     )

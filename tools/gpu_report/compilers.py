@@ -16,8 +16,9 @@ from tools.gpu_report.targets import Target
 
 # Where `make gpu-report` puts them.
 AMD_LIBRARIES = Path(sys.prefix, "rocm/lib/amdgcn/bitcode")
-OCLOC, MESA = Path(sys.prefix, "ocloc"), Path(sys.prefix, "radeon")
-MESA_LIBRARIES = MESA / "usr/lib/x86_64-linux-gnu"
+OCLOC = Path(sys.prefix, "ocloc")
+MESA25, MESA26 = Path(sys.prefix, "mesa"), Path(sys.prefix, "radeon")
+LIBRARIES = "usr/lib/x86_64-linux-gnu"  # in each of those
 
 
 class CompileError(RuntimeError):
@@ -105,7 +106,9 @@ class Compilers:
         if target.compiler == "amd":
             return [Path(shutil.which(self.clang) or self.clang), self.amd_libraries]
         if target.compiler == "mesa":
-            return [MESA_LIBRARIES / "libRusticlOpenCL.so.1", MESA / "run"]
+            root = MESA25 if target.is_mesa25 else MESA26
+            shim = root / LIBRARIES / "libamdgpu_noop_drm_shim.so"
+            return [shim.with_name("libRusticlOpenCL.so.1"), root / "run", shim]
         unpacked = max(OCLOC.glob("usr/bin/ocloc*"), default=None)
         return [unpacked or Path(shutil.which("ocloc") or "ocloc")]
 
@@ -154,9 +157,9 @@ class Compilers:
         return read_intel(binary, last("*_optimized*.ll"), last(f"*_simd{size}_entry*.asm"))
 
     def _mesa(self, target: Target, options: str, folder: Path) -> Compiled:
-        driver, start = self._files(target)
+        driver, start, shim = self._files(target)
         (folder / "rusticl.icd").write_text(f"{driver}\n")
-        command = [start, "--preload", MESA_LIBRARIES / "libamdgpu_noop_drm_shim.so"]
+        command = [start, "--preload", shim]
         command += [
             Path(sys.executable).resolve(),
             "-IS",
@@ -166,7 +169,7 @@ class Compilers:
             [*map(str, command), options],
             folder,
             AMDGPU_GPU_ID=target.chip,
-            AMD_DEBUG="cs,asm,stats",
+            AMD_DEBUG="cs,asm,stats,useaco",  # the last as backend/runtime/discovery.cpp sets it
             RUSTICL_ENABLE="radeonsi",
             OCL_ICD_VENDORS=str(folder),
             MESA_SHADER_CACHE_DISABLE="true",

@@ -63,10 +63,15 @@ class Profile:
         worst = ceiling(self.loop.everything, self.target.machine, self.peak)[0]
         if f"{worst:.0%}" != f"{self.ceiling:.0%}":
             share += f" ({worst:.0%} with every branch)"
-        return [
+        figures = [
             str(self.compiled.registers),
             str(self.compiled.spilled),
             f"{self.local_memory / 1024:.1f}",
+        ]
+        if self.target.is_mesa25:
+            return figures
+        return [
+            *figures,
             f"{self.waves():.3g} of {self.compiled.wave_size}",
             mix,
             f"{loads_that_wait_alone(self.loop)} of {self.mix['load']}",

@@ -11,16 +11,19 @@ from tools.gpu_report.targets import Target
 
 def _for_target(program: Program, target: Target) -> Program:
     """Every target has sub-groups, whatever the driver that made the source has."""
-    extension, options = {
-        "amd": ("cl_khr_subgroups", "-cl-std=CL2.0 -cl-fp32-correctly-rounded-divide-sqrt"),
-        "intel": ("cl_intel_subgroups", "-cl-std=CL1.2"),
-        "mesa": ("cl_khr_subgroups", "-cl-std=CL3.0 -DON_MESA"),
+    language, options = {
+        "amd": ("CL2.0", " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDS_DIVISION"),
+        "intel": ("CL1.2", ""),
+        "mesa": ("CL3.0", " -DON_MESA" + " -DLOSES_STORES" * target.is_mesa25),
     }[target.compiler]
     is_large = program.macros.get("MANY_REGISTERS") == "1"
     if is_large and target.compiler == "intel" and target.machine.matrix_peak:
         options += " -cl-intel-256-GRF-per-thread"
     source = re.sub(r"#define SUBGROUPS .*\n", "", program.source)
-    return Program(program.kernel, f"#define SUBGROUPS {extension}\n{source}", f"-w {options}")
+    if "SUBGROUPS" not in source:
+        return Program(program.kernel, source, f"-w -cl-std=CL1.2{options}")
+    source = f"#define SUBGROUPS 1\n{source}"
+    return Program(program.kernel, source, f"-w -cl-std={language}{options}")
 
 
 def compile_saved(folder: Path, targets: list[Target], compilers: Compilers, jobs: int) -> int:

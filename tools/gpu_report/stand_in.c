@@ -3,8 +3,8 @@
 // and both have the device's number, from 1, as their handle. It works in FOLDER:
 // - it answers a query with the bytes of the file HANDLE/QUERY;
 // - it leaves the program numbered N in N.cl and N.options;
-// - it adds a line to `launches` for each: program, kernel, group size and bytes of local
-// arguments.
+// - it adds a line to `launches` for each: program, kernel, group size, bytes of local arguments,
+//   work-groups, and the last int of the first argument, which for a product is a split's depth.
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -17,6 +17,7 @@ typedef struct {
   intptr_t program;
   char name[256];
   size_t local_bytes[kMostArguments];
+  int last_of_first;
 } Kernel;
 
 static void* const kHandle = (void*)1;
@@ -89,6 +90,8 @@ void* clCreateKernel(intptr_t program, const char* name, int* status) {
 
 int clSetKernelArg(Kernel* kernel, unsigned index, size_t size, const void* value) {
   if (index < kMostArguments) kernel->local_bytes[index] = value ? 0 : size;
+  if (index == 0 && value && size >= sizeof(int))
+    memcpy(&kernel->last_of_first, (const char*)value + size - sizeof(int), sizeof(int));
   return kSuccess;
 }
 
@@ -97,7 +100,7 @@ int clEnqueueNDRangeKernel(void* queue, Kernel* kernel, unsigned rank, size_t* o
   size_t local_bytes = 0;
   for (int i = 0; i < kMostArguments; ++i) local_bytes += kernel->local_bytes[i];
   FILE* file = open_file("a", "launches");
-  fprintf(file, "%ld %s %zu %zu\n", kernel->program, kernel->name, group[0], local_bytes);
+  fprintf(file, "%ld %s %zu %zu %zu %d\n", kernel->program, kernel->name, group[0], local_bytes, all[0] / group[0], kernel->last_of_first);
   fclose(file);
   return done(event);
 }

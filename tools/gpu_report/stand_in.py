@@ -30,10 +30,20 @@ class Program:
         return dict(re.findall(r"^#define (\w+) (.*)$", self.source.partition("#line")[0], re.M))
 
 
+@dataclass(frozen=True)
+class Command:
+    """A launch, or one piece of a long one."""
+
+    program: Program
+    groups: int
+    depth: int  # of a product's split of k
+
+
 def _answers(target: Target, handle: int) -> dict[int, str | bytes]:
     def words(*values: int) -> bytes:
         return struct.pack(f"{len(values)}Q", *values)
 
+    rounds_division = target.compiler != "mesa" and not re.match("tgl|rkl|adl|rpl|dg1", target.chip)
     largest_group = 256 if target.compiler == "amd" else 1024
     answers: dict[int, str | bytes] = {
         PLATFORM: words(handle),
@@ -47,7 +57,7 @@ def _answers(target: Target, handle: int) -> dict[int, str | bytes]:
         BUFFER_SIZE: words(4 << 30),
         LOCAL_SIZE: words(64 << 10),
         PARAMETER_SIZE: words({"amd": 1024, "intel": 2048, "mesa": 4096}[target.compiler]),
-        FLOAT_CONFIG: words(IEEE_FLOATS | ROUNDED_DIVIDE * (target.compiler == "amd")),
+        FLOAT_CONFIG: words(IEEE_FLOATS | ROUNDED_DIVIDE * rounds_division),
     }
     if target.compiler == "amd":
         return answers | {
@@ -67,7 +77,8 @@ def _answers(target: Target, handle: int) -> dict[int, str | bytes]:
             PLATFORM_NAME: "rusticl",
             NAME: f"AMD Radeon Graphics (radeonsi, {target.chip}, ACO)",
             VENDOR: "AMD",
-            DRIVER_VERSION: "26.1.6",
+            DRIVER_VERSION: "25.0.7" if target.is_mesa25 else "26.1.6",
+            BUFFER_SIZE: words(2 << 30),
             EXTENSIONS: "cl_khr_fp16 cl_khr_subgroup_shuffle cl_khr_subgroup_shuffle_relative",
             SUB_GROUP_SIZES: words(64, 32) if target.machine.pipes == "rdna" else words(64),
         }
@@ -75,6 +86,8 @@ def _answers(target: Target, handle: int) -> dict[int, str | bytes]:
     extensions += " cl_intel_required_subgroup_size cl_khr_subgroup_shuffle"
     if target.machine.matrix_peak:
         extensions += " cl_intel_subgroup_matrix_multiply_accumulate"
+    if re.match("dg2|acm|ats", target.chip):
+        extensions += " cl_intel_subgroup_split_matrix_multiply_accumulate"
     is_xe2 = target.machine.lanes == 16
     return answers | {
         PLATFORM_NAME: "Intel(R) OpenCL Graphics",
@@ -116,15 +129,21 @@ class StandIn:
             TORCH_OCL_FALLBACK="error",
         )
 
-    def take_launches(self) -> list[Program]:
-        """The programs launched since the last call, each once."""
+    def take_commands(self) -> list[Command]:
+        """Those queued since the last call, without repeats."""
         log = self._folder / "launches"
         lines = log.read_text().splitlines() if log.exists() else []
         log.unlink(missing_ok=True)
-        programs: dict[str, Program] = {}
-        for number, kernel, group, local in map(str.split, dict.fromkeys(lines)):
+        commands = []
+        for number, kernel, *figures in map(str.split, dict.fromkeys(lines)):
+            group, local, groups, depth = map(int, figures)
             source, options = (
                 (self._folder / f"{number}.{x}").read_text() for x in ("cl", "options")
             )
-            programs[number] = Program(kernel, source, options, int(group), int(local))
-        return list(programs.values())
+            commands.append(Command(Program(kernel, source, options, group, local), groups, depth))
+        return commands
+
+    def take_launches(self) -> list[Program]:
+        """The programs of those commands, each once."""
+        programs = (command.program for command in self.take_commands())
+        return list({program.source: program for program in programs}.values())

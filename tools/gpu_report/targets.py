@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-DEFAULT = "gfx906,gfx1030,gfx1100,gfx1201,gfx90a,dg2,bmg,mesa-navi31,mesa-polaris10"
+DEFAULT = (
+    "gfx906,gfx1030,gfx1100,gfx1201,gfx90a,dg2,arl-h,bmg,mesa-navi31,mesa-polaris10,"
+    "mesa25-navi21,mesa25-polaris10"
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Machine:
     local_memory: int  # the size of that, in bytes
     matrix_peak: int = 0  # multiply-adds of either half type
     has_dot2: bool = False
+    flushes_f16: bool = False  # so that its matrix units must take float16 as float32
     # How much else can run beside a matrix instruction; see ceiling.py.
     pipes: Literal["gcn", "rdna", "xe"] = "gcn"
 
@@ -26,7 +30,7 @@ class Machine:
 GCN = Machine(16, 16, 32, 16, 4, 64 << 10)
 VEGA20 = replace(GCN, has_dot2=True)
 CDNA1 = replace(VEGA20, matrix_peak=128)
-CDNA2 = replace(CDNA1, float_peak=32)
+CDNA2 = replace(CDNA1, float_peak=32, flushes_f16=True)
 RDNA1 = Machine(32, 32, 64, 64, 4, 128 << 10, pipes="rdna")
 RDNA2 = replace(RDNA1, has_dot2=True)
 RDNA3 = replace(RDNA2, float_peak=64, matrix_peak=128)
@@ -45,6 +49,11 @@ class Target:
     machine: Machine
     compute_units: int  # as the driver counts them, on a large card of the family
 
+    @property
+    def is_mesa25(self) -> bool:
+        """Debian 13's own Mesa, which shows a kernel's figures but not its instructions."""
+        return self.name.startswith("mesa25-")
+
     def half_instruction(self, dtype: str) -> str | None:
         """The kind of instruction that a product in this dtype should be made of, if any."""
         if self.compiler == "mesa" or dtype not in ("f16", "bf16"):
@@ -56,6 +65,8 @@ class Target:
     def peak(self, dtype: str) -> int:
         """The hardware's multiply-adds in a cycle, whether or not the compiler can reach them."""
         machine = self.machine
+        if dtype == "f16" and machine.flushes_f16:
+            return machine.float_peak
         if dtype in ("f16", "bf16") and machine.matrix_peak:
             return machine.matrix_peak
         return 2 * machine.lanes if dtype == "f16" and machine.has_dot2 else machine.float_peak
@@ -66,7 +77,7 @@ _AMD = {
     "gfx906": (VEGA20, 60),
     "gfx908": (CDNA1, 120),
     "gfx90a": (CDNA2, 104),
-    "gfx94.": (replace(CDNA2, matrix_peak=256), 304),
+    "gfx94.": (replace(CDNA2, matrix_peak=256, flushes_f16=False), 304),
     "gfx[6-9]..": (GCN, 56),
     "gfx101[03]": (RDNA1, 20),
     "gfx10..": (RDNA2, 40),
@@ -82,6 +93,7 @@ _MESA = {
 _INTEL = {
     "dg2.*|acm.*|ats.*": (XE_HPG, 512),
     "bmg.*|pvc.*": (XE2, 160),
+    "arl-h": (replace(XE_HPG, matrix_peak=64), 128),  # from its 77 TOPS in int8 at 2.35 GHz
     "lnl.*|ptl.*": (XE2, 64),
     "(tgl|rkl|adl|rpl|dg1|mtl|arl).*": (XE_LP, 96),
 }
@@ -89,9 +101,9 @@ _INTEL = {
 
 def target_named(name: str) -> Target:
     name = name.strip().lower()
-    chip = "bmg" if name == "xe2" else name.removeprefix("mesa-")
+    chip = "bmg" if name == "xe2" else re.sub("^mesa(25)?-", "", name)
     compiler: Literal["amd", "intel", "mesa"] = (
-        "mesa" if name.startswith("mesa-") else "amd" if name.startswith("gfx") else "intel"
+        "mesa" if name.startswith("mesa") else "amd" if name.startswith("gfx") else "intel"
     )
     for pattern, (machine, units) in {"amd": _AMD, "intel": _INTEL, "mesa": _MESA}[
         compiler
@@ -100,5 +112,5 @@ def target_named(name: str) -> Target:
             return Target(name, compiler, chip, machine, units)
     raise ValueError(
         f"there is no target '{name}'. Name an AMD chip (gfx1100), an Intel one (tgllp, dg2, bmg), "
-        f"or one of {', '.join('mesa-' + chip for chip in _MESA)}"
+        f"or one of {', '.join('mesa-' + chip for chip in _MESA)}, or mesa25- for Mesa 25.0"
     )

@@ -1,4 +1,4 @@
-"""A case, and the three usual kinds."""
+"""A case, and the usual kinds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ class Case:
     shapes: list[tuple[int, ...]] = field(default_factory=list)
     has_gradient: bool = True
     in_half_types: bool = False
+    is_exact: bool = False
 
 
 def both_ways(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
@@ -25,3 +26,7 @@ def forward(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
 
 def hot(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
     return Case(function, list(shapes), in_half_types=True)
+
+
+def exact(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Case:
+    return Case(function, list(shapes), has_gradient=False, is_exact=True)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, linalg
 
 from .. import _C
-from .case import both_ways, forward, hot
+from .case import both_ways, exact, forward, hot
 
 
 def _places(like: Tensor, count: int, below: int) -> Tensor:
@@ -95,6 +95,16 @@ def _lora(low: Tensor, adapters: Tensor, y: Tensor) -> Tensor:
     return torch.ops.ocl.bgmv_expand(low, adapters, _places(y, 3, 2), y, 0, 9)
 
 
+def _whole_quotients(x: Tensor) -> Tensor:
+    """A multiplication by the reciprocal would miss these by a last place."""
+    divisors = torch.arange(1.0, 1 + len(x)).to(x.device)
+    quotients = (x * 99).round()
+    multiples, ones = quotients * divisors, torch.ones_like(x)[:41]
+    results = [multiples / divisors, multiples.div(divisors, rounding_mode="trunc")]
+    results += [divisors.square().sqrt(), ones.mean()[None], (divisors - 1).histc(41, 0, 41)]
+    return torch.cat(results)
+
+
 def _fused(x: Tensor, weight: Tensor) -> Tensor:
     rows = F.pad(x, (2, 1))[_places(x, 5, 3)]
     return F.layer_norm(rows, weight.shape, weight).softmax(1) + rows.amax(0)
@@ -113,6 +123,7 @@ SMALL = {
     "integers": forward(
         lambda x: (x * 99).long() // 7 % 5 + torch.arange(9, device=x.device), (9,)
     ),
+    "exact quotients": exact(_whole_quotients, (200,)),
     "special functions": both_ways(lambda x: (x.abs() + 1).lgamma() + x.i0(), (9,)),
     "transposition": hot(lambda x: x.t().contiguous(), (67, 65)),
     "joining": hot(lambda x, y: torch.cat([x, y[:, 1:], x], 1), (3, 11), (3, 4)),

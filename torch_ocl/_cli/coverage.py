@@ -5,17 +5,15 @@ import json
 import os
 import sys
 import textwrap
-import traceback
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 import torch
 
 from .. import _C
 from .._coverage import STATUSES, Entry, entries
-from .run import run_script
+from .run import names_script, status_of_script
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[object]], markdown: bool) -> str:
@@ -79,21 +77,6 @@ def format_fallbacks(records: dict[str, tuple[int, float]], form: str) -> str:
     return _table(("CPU fallback", "calls", "seconds"), rows, markdown=form == "markdown")
 
 
-def _run_script(script: str, arguments: list[str]) -> int:
-    """Runs it as `python` would, and returns its exit status."""
-    try:
-        run_script(script, arguments)
-    except SystemExit as stop:
-        if stop.code is None or isinstance(stop.code, int):
-            return stop.code or 0
-        print(stop.code, file=sys.stderr)
-    except (Exception, KeyboardInterrupt):
-        traceback.print_exc()
-    else:
-        return 0
-    return 1
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", nargs="?", metavar="NAME | SCRIPT.py", help="part of a name, or a script to run")
@@ -108,11 +91,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     target = args.target or ""
-    if target.endswith(".py") or os.sep in target:
-        if not Path(target).is_file():
-            args.parser.error(f"there is no script {target}")
+    if names_script(target, args.parser):
         os.environ["TORCH_OCL_FALLBACK"] = "allow"
-        status = _run_script(target, args.arguments)
+        status = status_of_script(target, args.arguments)
         print(format_fallbacks(_C.fallback_records(), args.format))
         return status
 

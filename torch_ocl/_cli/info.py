@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 
 import torch
@@ -38,6 +39,25 @@ def describe(index: int, device: _ocl.DeviceProperties) -> str:
     return "\n".join([f"ocl:{index}  {device.name}", *(f"  {k:15}{v}" for k, v in rows.items())])
 
 
+def _verdict(failures: dict[str, str]) -> str:
+    if not failures:
+        return "skipped"
+    if refusal := failures["kernels"]:
+        return f"FAILED, so the device is refused: {refusal}"
+    without = [f"without {test}, as {reason}" for test, reason in failures.items() if reason]
+    return " ".join(["passed", ", and ".join(without)]).strip()
+
+
+def print_device(index: int) -> bool:
+    """Returns whether it has passed its self-test, which may run now."""
+    failures = dict(_C.self_test_failures(index))  # first, as it decides the features
+    print(describe(index, _ocl.get_device_properties(index)))
+    print(f"  {'self-test':15}{_verdict(failures)}")
+    flushed = "flushed to zero in float32 and bfloat16" if _C.flushes_denormals(index) else "kept"
+    print(f"  {'denormals':15}{flushed}")
+    return not failures.get("kernels")
+
+
 def diagnose() -> Iterator[str]:
     """What might keep a GPU from being listed."""
     for place, library in host.registered_drivers():
@@ -49,7 +69,9 @@ def diagnose() -> Iterator[str]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """This command has none."""
+    parser.add_argument(
+        "--retest", action="store_true", help="run the self-tests that failed again"
+    )
 
 
 def print_versions() -> None:
@@ -61,19 +83,34 @@ def print_versions() -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.retest:
+        _C.doubt_stored_failures()
     print_versions()
-    devices = [_ocl.get_device_properties(index) for index in range(_C.listed_device_count())]
-    for index, device in enumerate(devices):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # why there is no device is printed below
+        count = _C.listed_device_count()
+    usable = 0
+    for index in range(count):
         if index == _ocl.device_count():
             print(
                 "\ndevice_count() leaves out the devices below, which can still be used by index."
             )
-        print(f"\n{describe(index, device)}")
-        _recipes.print_rows(index)
+        print(flush=True)
+        try:
+            if print_device(index):
+                _recipes.print_rows(index)
+            _C.require_trust(index)
+            usable += 1
+        except RuntimeError as refusal:
+            print(f"\n{refusal}")
+        if "Mesa Intel" in _ocl.get_device_name(index):
+            print("\nThis is Mesa's driver iris, and Intel's own is better.", _C.advice_for(index))
     for reason in _C.devices_passed_over():
         print(f"\nPassed over: {reason}")
-    if not any(device.type == "gpu" for device in devices):
+    has_gpu = any(_ocl.get_device_properties(index).type == "gpu" for index in range(count))
+    if not has_gpu:
         print(f"\n{_C.why_no_device() or 'No GPU is listed, so kernels run on the CPU.'}")
-        for finding in diagnose():
+    if not has_gpu or _C.gpus_not_listed():
+        for finding in (*_C.gpus_not_listed(), *diagnose()):
             print(f"- {finding}")
-    return 0 if devices else 1
+    return 0 if usable else 1

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from .. import _ocl
+from .. import _C, _ocl
 from . import _recipes, _timings, check, info
 from ._worker import CallError, Worker
 
@@ -48,7 +48,7 @@ def _describe_machine() -> str:
         print(f"PyTorch's CPU backend: {torch.backends.cpu.get_cpu_capability()}, ", end="")
         print(f"{torch.get_num_threads()} threads")
         try:
-            info.run(argparse.Namespace())
+            info.run(argparse.Namespace(retest=False))
         except SystemExit as stop:
             print(stop)
     return printed.getvalue()
@@ -61,6 +61,7 @@ def _on(device: str, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _verify(name: str, dtype: torch.dtype) -> None:
+    _C.use_guard_bytes()
     if fault := check.find_fault(check.CASES[name], dtype):
         raise AssertionError(fault)
 

@@ -2,8 +2,10 @@
 
 import argparse
 import importlib.util
+import os
 import runpy
 import sys
+import traceback
 from pathlib import Path
 
 from _torch_ocl_build.system import host
@@ -20,6 +22,29 @@ def run_script(script: str, arguments: list[str]) -> None:
     """As `python` would."""
     _start([script, *arguments], Path(script).resolve().parent)
     runpy.run_path(script, run_name="__main__")
+
+
+def status_of_script(script: str, arguments: list[str]) -> int:
+    """Runs it as `python` would, and returns its exit status."""
+    try:
+        run_script(script, arguments)
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+    except (Exception, KeyboardInterrupt):
+        traceback.print_exc()
+    else:
+        return 0
+    return 1
+
+
+def names_script(target: str, parser: argparse.ArgumentParser) -> bool:
+    """For a command that takes either words or a script. One that is missing ends the command."""
+    is_script = target.endswith(".py") or os.sep in target
+    if is_script and not Path(target).is_file():
+        parser.error(f"there is no script {target}")
+    return is_script
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from .code import FLOAT8S, SHORT_NAMES, CannotGenerateError, Code, Value, litera
 Operand = Value | bool | int | float
 
 _SAME_NAME = """acos acosh asin asinh atan atanh cos cosh erf erfc exp exp2 expm1 lgamma log log10
-    log1p log2 sigmoid sin sinh sqrt tan tanh"""
+    log1p log2 sigmoid sin sinh tan tanh"""
 _ANY_NUMBERS = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
@@ -34,11 +34,12 @@ FLOATING = {
     **{name: name + "({0})" for name in [*_SAME_NAME.split(), "ceil", "floor", "trunc"]},
     **{name: name + "({0}, {1})" for name in ("atan2", "copysign", "hypot", "pow")},
     **{name: function + "({0}, {1})" for name, function in _DIVISIONS.items()},
-    **dict.fromkeys(("truediv", "int_truediv", "div_rn"), "{0} / {1}"),
+    **dict.fromkeys(("truediv", "int_truediv", "div_rn"), "divided({0}, {1})"),
     "abs": "fabs({0})",
     "round": "rint({0})",
     "rsqrt": "1 / sqrt({0})",
-    "reciprocal": "1 / {0}",
+    "reciprocal": "divided(1, {0})",
+    "sqrt": "square_root({0})",
     "maximum": "maximum({0}, {1})",
     "minimum": "minimum({0}, {1})",
 }

@@ -62,7 +62,7 @@ def _tensors(node: Node) -> list[torch.Tensor]:
 def _is_beyond_kernels(tensor: torch.Tensor) -> bool:
     if tensor.device.type != "ocl":
         return False
-    lacks = tensor.dtype == torch.float64 and not _ocl.get_device_properties(tensor.device).has_fp64
+    lacks = tensor.dtype == torch.float64 and not _C.has_fp64(tensor.device.index)
     return lacks or tensor.dtype not in SHORT_NAMES
 
 

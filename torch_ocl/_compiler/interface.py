@@ -33,6 +33,8 @@ def interface_from(base: type) -> type:
         "maybe_exchange_device": _exchange_device,
         "_set_stream_by_id": _set_stream_by_id,
         "get_compute_capability": _get_compute_capability,
+        # Later releases ask this, and demand Triton of a GPU; see compat/_inductor.py.
+        "is_gpu": lambda: False,
     }
     methods = {name: staticmethod(function) for name, function in functions.items()}
     worker = type("Worker", (), {name: methods[name] for name in for_workers})

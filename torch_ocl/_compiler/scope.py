@@ -15,7 +15,7 @@ from torch._inductor.codegen.simd_kernel_features import (
 from torch._inductor.scheduler import SchedulerNode
 from torch._inductor.virtualized import V
 
-from .. import _ocl
+from .. import _C, _ocl
 from .axes import Space
 from .code import CannotGenerateError, Code
 from .indices import IndexPrinter, Variable
@@ -41,7 +41,7 @@ class Scope(Kernel):
         self.device = self.nodes[0].get_device()
         properties = _ocl.get_device_properties(self.device)
         self.on_cpu = properties.schedule == "cpu"
-        self.doubles = properties.has_fp64 and any(map(_mentions_float64, self.nodes))
+        self.doubles = any(map(_mentions_float64, self.nodes)) and _C.has_fp64(self.device.index)
         self.is_long = features.select_index_dtype() == torch.int64
         self.read_buffers: set[str] = set()  # from memory
         self._numbers: dict[str, tuple[str, str]] = {}  # the host's expression: type and name

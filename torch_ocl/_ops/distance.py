@@ -12,7 +12,7 @@ _SIGN = "(truth(x0 > x1) - truth(x0 < x1))"
 _NORMS = {
     0: ("x0 - x1 != x0 - x1 ? x0 - x1 : truth(x0 != x1)", "total", "(vec)0"),
     1: ("fabs(x0 - x1)", "total", _SIGN),
-    2: ("(x0 - x1) * (x0 - x1)", "sqrt(total)", "x3 == 0 ? (vec)0 : (x0 - x1) / x3"),
+    2: ("(x0 - x1) * (x0 - x1)", "square_root(total)", "x3 == 0 ? (vec)0 : (x0 - x1) / x3"),
     math.inf: ("fabs(x0 - x1)", "total", f"{_SIGN} * truth(ROUND(T3, fabs(x0 - x1)) == x3)"),
 }
 _ANY_NORM = (

@@ -14,7 +14,8 @@ Bounds = Sequence[float] | None
 _PER_GROUP = 1 << 14  # as in kernels/histogram.cl
 _EVEN_BIN = Pointwise(
     "x",
-    "x >= low && x <= high ? fmin(floor((x - low) * bins / (high - low)), bins - 1) : (vec)-1",
+    "x >= low && x <= high ? fmin(floor(divided((x - low) * bins, high - low)), bins - 1)"
+    " : (vec)-1",
     scalars="low high bins",
 )
 
