@@ -1,4 +1,4 @@
-"""Compare a device's results with the CPU's, and print a report that is fit for a bug."""
+"""Compare a device's results with the CPU's, in every kernel or in the calls of your own script."""
 
 import argparse
 import os
@@ -6,12 +6,15 @@ import platform
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import torch
 
 from .. import _C, _ocl
 from .._check_cases import LARGE, SMALL, Case
+from .._compare.judge import describe_overrun
 from . import _recipes, info
+from .run import names_script
 
 # Of the error's norm, over the result's.
 _LIMITS = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
@@ -56,10 +59,14 @@ def find_fault(case: Case, dtype: torch.dtype) -> str | None:
         results = _evaluate(case, [tensor.to("ocl") for tensor in inputs])
     except Exception as error:
         return f"{type(error).__name__}: {error}"
+    if overrun := describe_overrun([]):  # the case's tensors have been freed
+        return overrun
     for place, (got, want) in enumerate(zip(results, wanted, strict=True)):
         what = f"gradient {place}" if place else "result"
         if got.shape != want.shape:
             return f"the {what} has the shape {list(got.shape)}, not {list(want.shape)}"
+        if case.is_exact and not got.equal(want):
+            return f"the {what} differs in {int(got.ne(want).sum())} of {got.numel()} exact values"
         gap = ((got.double() - want.double()).norm() / want.double().norm()).item()
         if not gap <= _LIMITS[dtype]:
             return f"the {what} is off by {gap:.2g} of its size"
@@ -68,30 +75,61 @@ def find_fault(case: Case, dtype: torch.dtype) -> str | None:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("only", nargs="?", default="", metavar="WORDS", help="only cases with this in the name")
+    add(
+        "target",
+        nargs="?",
+        default="",
+        metavar="WORDS | SCRIPT.py",
+        help="only cases with these words in the name, or a script written for ocl or CUDA",
+    )
+    add("arguments", nargs=argparse.REMAINDER, metavar="ARGS", help="passed to the script")
     add("--device", default="ocl:0")
     add("--small", action="store_true", help="only small float32 cases, for a slow device")
+    add(
+        "--output",
+        type=Path,
+        default=Path("torch-ocl-reproduce.py"),
+        help="for the program that reproduces a script's fault; default: %(default)s",
+    )
+
+
+def _introduce(device: str) -> int:
+    """Describes the device and makes it current. One that is refused ends the command."""
+    info.print_versions()
+    try:
+        _ocl.set_device(int(device) if device.isdigit() else device)
+        print(f"{platform.platform()}\n")
+        index = _ocl.current_device()
+        info.print_device(index)
+        _C.require_trust(index)
+    except (RuntimeError, ValueError) as error:
+        sys.exit(f"error: {error}")
+    return index
 
 
 def run(args: argparse.Namespace) -> int:
-    chosen = [trial for trial in trials(args.small) if args.only.lower() in trial[0].lower()]
+    words = args.target
+    if names_script(words, args.parser):
+        from ._check_script import check_script  # it loads Dynamo
+
+        _introduce(args.device)
+        print(flush=True)
+        return check_script(words, args.arguments, args.output)
+    # What follows words is ours, not a script's.
+    if args.arguments and args.parser.parse_args(args.arguments, args).target:
+        args.parser.error("give the words in quotation marks, or a script whose name ends in .py")
+    chosen = [trial for trial in trials(args.small) if words.lower() in trial[0].lower()]
     if not chosen:
         known = ", ".join(SMALL if args.small else CASES)
-        args.parser.error(f"no case has '{args.only}' in its name; there are: {known}")
-    info.print_versions()
-    try:
-        _ocl.set_device(int(args.device) if args.device.isdigit() else args.device)
-    except (RuntimeError, ValueError) as error:
-        sys.exit(f"error: {error}")
-    print(f"{platform.platform()}\n")
-    index = _ocl.current_device()
-    print(info.describe(index, _ocl.get_device_properties()))
+        args.parser.error(f"no case has '{words}' in its name; there are: {known}")
+    index = _introduce(args.device)
     has_halves = any(dtype in _recipes.HALF_TYPES for _, dtype in chosen)
     if has_halves:
         _recipes.print_rows(index)
     print()
     warnings.filterwarnings("ignore", ".* with the portable matrix recipe")  # the report says it
     refuse_fallbacks()
+    _C.use_guard_bytes()
     start, count, faults = time.perf_counter(), len(chosen), 0
     for name, dtype in chosen:
         # Before the case runs, so that a driver's crash leaves its name behind.
@@ -106,6 +144,10 @@ def run(args: argparse.Namespace) -> int:
     for dtype in _recipes.HALF_TYPES if has_halves else ():
         if refusal := _recipes.refusal(index, dtype):
             print(f"FAILED for {str(dtype).removeprefix('torch.')}: the matrix recipe {refusal}.")
+            faults += 1
+    for test, reason in _C.self_test_failures(index):
+        if reason:
+            print(f"FAILED for {test}, which is turned off: {reason}.")
             faults += 1
     if faults:
         print("Please report this, with all of the text above.")
