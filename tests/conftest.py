@@ -2,7 +2,7 @@
 
 0: the cpu schedule on the machine's driver, for the operators and for all that no other runs
 1: the gpu schedule on Intel's runtime, for the operators and half of the databases
-2: the cpu schedule on Intel's runtime, for the other half
+2: the cpu schedule on Intel's runtime, for the other half, and for the first run on a new driver
 """
 
 import gc
@@ -19,6 +19,12 @@ WORKER = int(name[2:]) if (name := os.environ.get("PYTEST_XDIST_WORKER")) else N
 PARTS = 8  # of `make test-full`
 UNDER_BOTH_SCHEDULES = ("ops", "vision", "test_compiler.py", "test_graphs.py", "test_mnist.py")
 UNDER_THE_GPU_SCHEDULE = ("test_oclgrind.py", "test_process_group.py")
+OF_A_FIRST_RUN = (
+    "test_self_test.py",
+    "test_check_script.py",
+    "test_watchdog.py",
+    "test_stand_ins.py",
+)
 if WORKER is not None:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if WORKER == 1 else "cpu")
 # It compiles several times faster than PoCL, and has fp16 and sub-groups.
@@ -71,6 +77,8 @@ def pytest_ignore_collect(collection_path, config):
     names = {collection_path.parent.name, collection_path.name}
     if "databases" in names:
         workers = (0, 1) if config.getoption("full") else (1, 2)
+    elif names & {*OF_A_FIRST_RUN} and not config.getoption("full"):
+        workers = (2,)
     elif names & {*UNDER_BOTH_SCHEDULES}:
         workers = (0, 1)
     else:

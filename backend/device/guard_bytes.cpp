@@ -49,17 +49,19 @@ struct Ledger {
   }
 };
 
+std::atomic<bool> are_on = false;
 std::atomic<Ledger*> ledger = nullptr;  // never destroyed, as tensors outlive static destructors
 
 }  // namespace
 
-void turn_on() {
+bool turn(bool on) {
   if (!ledger) ledger = new Ledger;
+  return are_on.exchange(on);
 }
 
 // A graph reuses its pool's memory at each replay, and a self-test may run inside retire().
 bool are_wanted(Queue& queue, size_t size) {
-  return ledger && size + kSize <= queue.device.properties.usual_buffer_size &&
+  return are_on && size + kSize <= queue.device.properties.usual_buffer_size &&
          !Recording::of(queue.device) && !*UnderTest::name();
 }
 

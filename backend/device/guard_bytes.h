@@ -8,8 +8,8 @@ namespace ocl::guard_bytes {
 
 constexpr size_t kSize = 512;
 
-// Only memory that is allocated afterwards has them.
-void turn_on();
+// Only memory that is allocated meanwhile has them. It returns whether they were on before.
+bool turn(bool on);
 
 // Whether an allocation of this size should have room for them, and be passed to place().
 bool are_wanted(Queue& queue, size_t size);

@@ -164,6 +164,7 @@ std::optional<Option> fit(Tile tile, const Call& call, const Recipe& recipe, con
   if (needed > option.splits) option.time *= 1000 * needed;
   // Larger tiles would spill there, so only tuning chooses one.
   if (registers_of(device) == Registers::scarce && tile.sums() > 16) option.time *= 1000;
+  if (recipe.name == "xmx8_unpaired" && !call.is_plain() && tile.sums() > 64) option.time *= 1000;
   return option;
 }
 

@@ -50,6 +50,6 @@ void bind_trust(py::module_& module) {
         return verdict.kind == ocl::Verdict::passed ? "" : verdict.reason;
       },
       Released());
-  module.def("use_guard_bytes", ocl::guard_bytes::turn_on);
+  module.def("use_guard_bytes", ocl::guard_bytes::turn);
   module.def("find_overrun", ocl::guard_bytes::find_overrun, Released());
 }

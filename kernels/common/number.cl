@@ -32,6 +32,7 @@ INLINE bool is_zero(vec z) { return z.x == 0 && z.y == 0; }
 INLINE vec times(vec a, vec b) { return (vec)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
 
 // Smith's division, which squares no part of the divisor.
+#define over_scalar over  // for single numbers, where a vec may have several
 INLINE vec over(vec a, vec b) {
   if (is_zero(b)) return a / fabs(b);
   if (fabs(b.y) > fabs(b.x)) a = over_i(a), b = over_i(b);
@@ -49,6 +50,7 @@ INLINE vec over(vec a, vec b) {
 #define is_zero(x) ((x) == 0)
 #define times(a, b) ((a) * (b))
 #define over divided
+#define over_scalar divided_real
 INLINE vec squared_magnitude(vec x) { return x * x; }
 
 #endif

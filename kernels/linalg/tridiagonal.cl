@@ -68,7 +68,7 @@ ENTRY reflect_columns(PARAMETERS, OUT(T, tau), global real* bands, long bands_of
     real length = sqrt(squares + real_part(times(conjugate(top), top)));
     real image = needed ? -copysign(length, real_part(top)) : real_part(top);
     scalar gap = top - FIRST(from_real(image)), one = FIRST(from_real(1));
-    scalar shrink = needed ? over(one, gap) : (scalar)0;
+    scalar shrink = needed ? over_scalar(one, gap) : (scalar)0;
     MEET();
     SHARE(i, k + 1, n) row[i] = i == k + 1 ? one : times(row[i], shrink);
     if (MEMBER == 0) {

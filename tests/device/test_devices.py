@@ -24,13 +24,10 @@ def test_without_a_driver(tmp_path):
         except RuntimeError as error:
             print(error)
     """
-    assert_expected_inline(
-        run_code(code, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None),
-        """\
-False 0 False
-No OpenCL device: no OpenCL driver is installed. Install intel-opencl-icd for Intel GPUs, rocm-opencl-icd or mesa-opencl-icd (with RUSTICL_ENABLE=radeonsi) for AMD GPUs, or pocl-opencl-icd to run on the CPU.
-""",
-    )
+    counts, error = run_code(code, OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES=None).splitlines()
+    assert counts == "False 0 False"
+    # The packages' names depend on the distribution; see test_discovery.py.
+    assert error.startswith("No OpenCL device: no OpenCL driver is installed.") and "pocl" in error
 
 
 def test_devices_setting_picks_and_orders():

@@ -4,7 +4,8 @@ import contextlib
 import linecache
 from pathlib import Path
 
-from .. import _C, shim
+from .. import shim
+from .._compare.judge import guard_bytes
 from .._compare.reproduce import reproduction
 from .._compare.watch import Finding, StopScript, Watch
 from .run import status_of_script
@@ -40,9 +41,8 @@ def check_script(script: str, arguments: list[str], output: Path) -> int:
     """Returns the exit status, which is the script's own if nothing differs."""
     output = output.expanduser().absolute()  # the script may change its folder
     shim.enable()
-    _C.use_guard_bytes()
     watch, status = Watch(), 1
-    with contextlib.suppress(StopScript), watch.watching():
+    with contextlib.suppress(StopScript), guard_bytes(), watch.watching():
         status = status_of_script(script, arguments)
     watch.finish()
     print()

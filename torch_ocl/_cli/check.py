@@ -12,7 +12,7 @@ import torch
 
 from .. import _C, _ocl
 from .._check_cases import LARGE, SMALL, Case
-from .._compare.judge import describe_overrun
+from .._compare.judge import describe_overrun, guard_bytes
 from . import _recipes, info
 from .run import names_script
 
@@ -50,6 +50,7 @@ def _evaluate(case: Case, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         _C.set_tuning(tuning)
 
 
+@guard_bytes()
 def find_fault(case: Case, dtype: torch.dtype) -> str | None:
     """What is wrong with the case on the current device."""
     generator = torch.Generator().manual_seed(0)
@@ -129,7 +130,6 @@ def run(args: argparse.Namespace) -> int:
     print()
     warnings.filterwarnings("ignore", ".* with the portable matrix recipe")  # the report says it
     refuse_fallbacks()
-    _C.use_guard_bytes()
     start, count, faults = time.perf_counter(), len(chosen), 0
     for name, dtype in chosen:
         # Before the case runs, so that a driver's crash leaves its name behind.

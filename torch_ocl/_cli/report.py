@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from .. import _C, _ocl
+from .. import _ocl
 from . import _recipes, _timings, check, info
 from ._worker import CallError, Worker
 
@@ -61,7 +61,6 @@ def _on(device: str, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _verify(name: str, dtype: torch.dtype) -> None:
-    _C.use_guard_bytes()
     if fault := check.find_fault(check.CASES[name], dtype):
         raise AssertionError(fault)
 

@@ -135,6 +135,16 @@ def _difference(name: str, got: Tensor | None, want: Tensor, cpu: _References) -
     return None if right.all() else _describe(name, got, want, ~right)
 
 
+@contextlib.contextmanager
+def guard_bytes() -> Iterator[None]:
+    """Tensors that are made meanwhile have them."""
+    before = _C.use_guard_bytes(True)
+    try:
+        yield
+    finally:
+        _C.use_guard_bytes(before)
+
+
 def describe_overrun(addresses: list[int] | None) -> str | None:
     """Of the memory that was freed, and of that at the addresses, or else of all."""
     size = _C.find_overrun(addresses)
