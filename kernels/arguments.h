@@ -117,6 +117,19 @@ typedef struct {
   Extent tiles, vectors, across, down;
 } WinogradLayout;
 
+// What one step along each dimension moves in an operand of a plain convolution.
+typedef struct {
+  int64_t image, channel, depth, y, x;
+} ConvolutionSteps;
+
+// result[image, channel, y, x] is the sum over `depth` planes of a window of `rows` by `columns`,
+// times the pixels under it from [y + top, x + left] on. The window starts at `origin`.
+typedef struct {
+  ConvolutionSteps pixels, window;
+  int64_t origin;
+  int depth, rows, columns, height, width, top, left, unused;
+} PlainConvolution;
+
 // A strip of several rows has no dilation, and the stride STEP.
 typedef struct {
   int in[2], out[2], stride[2], padding[2], dilation[2];

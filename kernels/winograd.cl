@@ -22,7 +22,7 @@
 
 typedef struct {
   long pixel, coefficient;
-  int y, x, channels;
+  int image, y, x, channels;
 } Tile;
 
 INLINE Tile tile_of(const WinogradLayout* layout, uint item) {
@@ -32,6 +32,7 @@ INLINE Tile tile_of(const WinogradLayout* layout, uint item) {
   Tile tile;
   tile.x = layout->left + 4 * peel(&image, layout->across);
   tile.y = layout->top + 4 * peel(&image, layout->down);
+  tile.image = image;
   tile.pixel = image * layout->batch_stride + channel * layout->channel_stride +
                (long)tile.y * layout->row_stride + (long)tile.x * layout->stride;
   tile.coefficient = own * layout->tile_step + channel * layout->channel_step;
@@ -133,10 +134,32 @@ INLINE void contract_line(vec v[6], int side) {
   if (SIDE == 4) v[3] += v[5];
 }
 
+// One result by its definition. A NaN ends the sum, which keeps a diverged model's steps short.
+INLINE scalar plain_sum(const PlainConvolution* plain, global const BITS(T) * pixels,
+                        global const BITS(T) * window, int y, int x) {
+  scalar sum = 0;
+  _Pragma("nounroll") for (int line = 0; line < plain->depth * plain->rows && sum == sum; ++line) {
+    int plane = line / plain->rows, i = line - plane * plain->rows, row = y + plain->top + i;
+    long from = plane * plain->pixels.depth + row * plain->pixels.y;
+    long weights = plane * plain->window.depth + i * plain->window.y;
+    scalar part = 0;
+    _Pragma("nounroll") for (int j = 0; j < plain->columns; ++j) {
+      int column = x + plain->left + j;
+      bool inside = (uint)row < plain->height && (uint)column < plain->width;
+      scalar pixel = inside ? GET(T, pixels + from + column * plain->pixels.x) : 0;
+      part += pixel * GET(T, window + weights + j * plain->window.x);
+    }
+    sum += part;
+  }
+  return sum;
+}
+
 #define CONTRACT_PARAMETERS                                                            \
   WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), int side, IN(T, bias), \
-      long bias_stride
-#define CONTRACT_ARGUMENTS layout, BOTH(image), BOTH(coefficients), side, BOTH(bias), bias_stride
+      long bias_stride, PlainConvolution plain, IN(T, pixels), IN(T, window)
+#define CONTRACT_ARGUMENTS                                                                     \
+  layout, BOTH(image), BOTH(coefficients), side, BOTH(bias), bias_stride, plain, BOTH(pixels), \
+      BOTH(window)
 ENTRY_APART(contract, CONTRACT_PARAMETERS, CONTRACT_ARGUMENTS) {
   if (ITEM >= layout.items) return;
   Tile tile = tile_of(&layout, ITEM);
@@ -154,6 +177,24 @@ ENTRY_APART(contract, CONTRACT_PARAMETERS, CONTRACT_ARGUMENTS) {
     EACH(i, 4) v[i][j] = column[i];
   }
   EACH(i, 4) contract_line(v[i], side);
+  // The transforms spread an infinity or a NaN over the tile, which is then computed without them.
+  vec total = 0;
+  EACH(i, 4) total += (v[i][0] + v[i][1]) + (v[i][2] + v[i][3]);
+  if (any_lane(!isfinite(total) && BELOW(tile.channels))) {
+    int count = min(tile.channels, LANES) * SIDE * SIDE;
+    _Pragma("nounroll") for (int each = 0; each < count; ++each) {
+      int j = each % SIDE, i = each / SIDE % SIDE, lane = each / (SIDE * SIDE);
+      if (!ROW_INSIDE(i) || !COLUMN_INSIDE(j)) continue;
+      long own = channel + lane;
+#define START_IN(steps) (tile.image * steps.image + own * steps.channel)
+      scalar sum = plain_sum(&plain, pixels + pixels_offset + START_IN(plain.pixels),
+                             window + window_offset + plain.origin + START_IN(plain.window),
+                             tile.y + i, tile.x + j);
+      if (bias) sum += GET(T, bias + bias_offset + own * bias_stride);
+      PUT(T, image + lane * layout.channel_stride + i * layout.row_stride + j * layout.stride, sum);
+    }
+    return;
+  }
 #if CPU_SCHEDULE
   if (SIDE == 4 && layout.stride == 1 && tile.channels >= 8 && ROW_INSIDE(3) && COLUMN_INSIDE(3)) {
     UNROLL for (int i = 0; i < 4; i += 2) {

@@ -142,8 +142,16 @@ std::array<at::Tensor, 3> backward_on_cpu(const Attention& a, const at::Tensor& 
       int32_t run = 32;
       Extent vectors(pitch / variant.lanes), runs(ceil_div(keys, run));
       int32_t items = to_int32(heads * group * vectors.size * runs.size);
+      at::Tensor excess;
+      if (a.bias.defined()) {
+        excess = along.new_empty({heads, group, pitch});
+        variant.launch("attention/cpu_backward.cl", "attention_excess", items / runs.size,
+                       layout_of(a), scores, a.bias, a.logsumexp, excess, to_int32(head * group),
+                       to_int32(first), to_int32(pitch), to_int32(keys), vectors,
+                       to_int32(items / runs.size));
+      }
       variant.launch("attention/cpu_backward.cl", "attention_backward", items, layout_of(a), scores,
-                     grads, weights, score_grads, a.bias, a.logsumexp, along, a.generator,
+                     grads, weights, score_grads, a.bias, a.logsumexp, excess, along, a.generator,
                      1 - a.dropout, to_int32(head * group), to_int32(first), to_int32(pitch),
                      to_int32(keys), run, vectors, runs, items);
 

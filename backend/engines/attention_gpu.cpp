@@ -151,8 +151,8 @@ void attend_with(const Attention& a, const Tiled& pass) {
 void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor& dq,
                    const at::Tensor& dk, const at::Tensor& dv, const Recipe& recipe) {
   GradientStrides strides{strides_of(grad), strides_of(dq), strides_of(dk), strides_of(dv)};
-  at::Tensor statistics =
-      a.logsumexp.new_empty({a.query.size(0), a.query.size(1), 2, round_up(a.query.size(2), 4)});
+  at::Tensor statistics = a.logsumexp.new_empty(
+      {a.query.size(0), a.query.size(1), 2 + a.bias.defined(), round_up(a.query.size(2), 4)});
   with_pass(a, Pass::query_gradient, recipe, {grad}, [&](const Tiled& by_query) {
     by_query.launch("attention_query_gradient", 1, strides, grad, statistics, 1 - a.dropout,
                     a.generator, by_query.blocks, dq);

@@ -6,6 +6,8 @@
 
 #include "engines/gemm.h"
 #include "engines/pieces.h"
+#include "engines/pointwise.h"
+#include "engines/reduce.h"
 
 namespace ocl {
 namespace {
@@ -75,8 +77,12 @@ void unpack_from(const PackedWeight& weight, int64_t first_column, const at::Ten
          to_int32(first_column), Extent(weight.depth / 8), count);
 }
 
-void many_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight,
-               const at::Tensor& bias) {
+void many_rows(const at::Tensor& out, const at::Tensor& x, PackedWeight weight, at::Tensor bias) {
+  // A table's scale is its block's largest weight, which the model's dtype has held.
+  bool is_table = weight.format == PackedWeight::table;
+  Headroom headroom(is_table ? at::kFloat : x.scalar_type(), weight.scales,
+                    weight.format == PackedWeight::int8 ? 128 : 9);
+  weight.scales = headroom.shrunk(weight.scales), bias = headroom.shrunk(bias, x.scalar_type());
   // A block as large as x adds little to what the caller holds, and gives a GPU more tiles.
   int64_t bytes = std::min(std::max<int64_t>(kUnpackedBytes, x.nbytes()), workspace_cap());
   int64_t most = bytes / (weight.depth * x.itemsize()), unit = most >= 256 ? 256 : 8;
@@ -97,6 +103,7 @@ void many_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& w
     multiply(out.narrow(1, first, count), x, block.t(),
              bias.defined() ? bias.narrow(0, first, count) : bias);
   }
+  headroom.restore(out);
 }
 
 void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight,
@@ -116,8 +123,8 @@ void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& we
     at::Tensor arranged = x.new_empty({rows, lines * kArrangedLine}, at::kFloat);
     variant.launch(files(weight, "cpu"), "arrange", rows, arranged, x, to_int32(weight.depth),
                    lines);
-    launch(variant.set("ROWS", tile), weight, "cpu", "few_rows", tiles, out, arranged, bias, rows,
-           row_tiles, lines);
+    launch(variant.set("ROWS", tile), weight, "cpu", "few_rows", tiles, out, arranged, x, bias,
+           rows, row_tiles, lines);
     return;
   }
   bool in_pairs = weight.format == PackedWeight::int4;
@@ -146,6 +153,30 @@ bool reads_directly(const at::Tensor& x, const PackedWeight& weight) {
 }
 
 }  // namespace
+
+Headroom::Headroom(at::ScalarType dtype, const at::Tensor& scales, double reach) {
+  constexpr double kLargestWeight = 60000;
+  if (dtype != at::kHalf) return;
+  divisor_ = scales.new_empty(at::DimVector(scales.dim(), 1), at::kFloat);
+  reduce({Reduction::max, "isfinite(x0) ? fabs(x0) : (vec)0", "larger(total * p, 1)"}, {divisor_},
+         {scales}, at::kFloat, reach / kLargestWeight);
+  divisor_ = divisor_.squeeze();
+}
+
+at::Tensor Headroom::shrunk(const at::Tensor& tensor, at::ScalarType dtype) const {
+  static constexpr Pointwise shrink{.inputs = "x divisor", .floating = "divided(x, divisor)"};
+  if (!divisor_.defined() || !tensor.defined()) return tensor;
+  at::Tensor result = tensor.new_empty(tensor.sizes(), dtype);
+  map(shrink, {result}, {tensor, divisor_});
+  return result;
+}
+
+void Headroom::restore(const at::Tensor& product) const {
+  if (!divisor_.defined()) return;
+  Variant variant = Variant::scalar(product.scalar_type());
+  int64_t items = variant.cpu_schedule ? 1 : variant.device.properties.cores * kGpuItemsPerCore;
+  variant.launch("packed/restore.cl", "restore", items, product, divisor_, product.numel(), items);
+}
 
 at::Tensor multiply_packed(const at::Tensor& x, PackedWeight weight, const at::Tensor& bias) {
   at::Tensor out = x.new_empty({x.size(0), weight.width});

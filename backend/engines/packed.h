@@ -21,6 +21,20 @@ struct PackedWeight {
 // levels directly, and for more, a bounded number of columns is unpacked at a time.
 at::Tensor multiply_packed(const at::Tensor& x, PackedWeight weight, const at::Tensor& bias = {});
 
+// An unpacked weight may be too large for float16 although the product is not. Its scales are then
+// divided by a number, and the product is multiplied by it. For any other weight that number is 1.
+class Headroom {
+ public:
+  // No weight is more than `reach` times the largest scale.
+  Headroom(at::ScalarType dtype, const at::Tensor& scales, double reach);
+
+  at::Tensor shrunk(const at::Tensor& tensor, at::ScalarType dtype = at::kFloat) const;
+  void restore(const at::Tensor& product) const;  // which is contiguous
+
+ private:
+  at::Tensor divisor_;  // undefined for other dtypes
+};
+
 // All of a 4-bit weight, as one line.
 at::Tensor unpack(PackedWeight weight, at::ScalarType dtype);
 

@@ -17,6 +17,37 @@ constexpr int64_t kCpuFilters = 2304 << 10;  // the coefficients of 32 by 512 fi
 constexpr int64_t kFewestTiles = 128;        // in a batch
 // The filters' coefficients are float32, which makes them eight times as large as half filters.
 constexpr int64_t kMostForHalfFilters = 64 << 20;
+// A work-item whose filter meets an infinity goes through all the pixels, within a watchdog's time.
+constexpr int64_t kMostPixelsForFilters = 1 << 18;
+
+// The same convolution by its definition, for the tiles that meet an infinity or a NaN.
+struct Plain {
+  at::Tensor pixels, window;
+  PlainConvolution sum;
+
+  // Both are [results' images, results' channels, depth, height, width], or broadcast to that.
+  Plain(const at::Tensor& pixels, const at::Tensor& window, int64_t top, int64_t left, bool flipped)
+      : pixels(pixels), window(window) {
+    auto steps = [](const at::Tensor& t) {
+      auto step = [&](int d) { return t.size(d) > 1 ? t.stride(d) : 0; };
+      return ConvolutionSteps{step(0), step(1), step(2), step(3), step(4)};
+    };
+    sum = {steps(pixels),
+           steps(window),
+           0,
+           to_int32(window.size(2)),
+           to_int32(window.size(3)),
+           to_int32(window.size(4)),
+           to_int32(pixels.size(3)),
+           to_int32(pixels.size(4)),
+           to_int32(top),
+           to_int32(left),
+           0};
+    if (!flipped) return;
+    sum.origin = 2 * (sum.window.y + sum.window.x);
+    sum.window.y *= -1, sum.window.x *= -1;
+  }
+};
 
 // The 4x4 tiles that cover a convolution's result.
 struct Grid {
@@ -88,8 +119,10 @@ struct Tiled {
     return coefficients;
   }
 
-  void contract(const at::Tensor& coefficients, int64_t first_tile, const at::Tensor& bias) const {
-    launch("contract", coefficients, first_tile, bias, bias.defined() ? bias.stride(0) : 0);
+  void contract(const at::Tensor& coefficients, int64_t first_tile, const at::Tensor& bias,
+                const Plain& plain) const {
+    launch("contract", coefficients, first_tile, bias, bias.defined() ? bias.stride(0) : 0,
+           plain.sum, plain.pixels, plain.window);
   }
 };
 
@@ -134,6 +167,8 @@ at::Tensor expand_filters(const at::Tensor& w, bool flipped, int64_t first, int6
 void convolve(const Convolution& conv, const Tiled& from, bool flipped, const at::Tensor& to,
               const at::Tensor& bias) {
   Tiled result{to, 4, from.grid};
+  Plain plain(from.image.unsqueeze(1), (flipped ? conv.w.transpose(0, 1) : conv.w).unsqueeze(0),
+              from.top, from.left, flipped);
   at::Tensor filters;
   in_batches(conv, from.grid, [&](int64_t first, int64_t count) {
     at::Tensor products = result.new_coefficients(count), tiles = from.expand(first, count);
@@ -147,7 +182,7 @@ void convolve(const Convolution& conv, const Tiled& from, bool flipped, const at
       multiply(products, tiles, filters);
     }
     tiles.reset();
-    result.contract(products, first, bias);
+    result.contract(products, first, bias, plain);
   });
 }
 
@@ -174,6 +209,9 @@ bool suits(const Convolution& conv, Pass pass) {
   auto [fewer, more] = std::minmax({conv.w.size(0), conv.w.size(1)});
   if (kCoefficients * sizeof(float) * (more + 8) * (std::max(fewer, kFewestTiles) + 64) >
       workspace_cap())
+    return false;
+  if (pass == Pass::w && !on_cpu_schedule() &&
+      conv.y.numel() / conv.y.size(1) > kMostPixelsForFilters)
     return false;
   matrix::Recipe recipe = matrix::recipes()[0];
   if (!on_cpu_schedule() && dtype != at::kFloat) {
@@ -213,7 +251,10 @@ void compute_w(const Convolution& conv) {
       if (first == 0) sums = filters_of(w).new_coefficients(some);
       multiply(sums, left.narrow(1, channel, some), right, sums, 1, first > 0);
       if (first + count < grid.count()) return;
-      filters_of(w).contract(sums, 0, {});
+      Plain plain(conv.x.transpose(0, 1).unsqueeze(0),
+                  conv.y.narrow(1, channel, some).transpose(0, 1).unsqueeze(1), input.top,
+                  input.left, /*flipped=*/false);
+      filters_of(w).contract(sums, 0, {}, plain);
       sums.reset();
     };
     count == grid.count() ? in_blocks(conv, conv.w.size(0), add) : add(0, conv.w.size(0));

@@ -2,6 +2,8 @@
 #include <ATen/ops/arange.h>
 
 #include "engines/gemm.h"
+#include "engines/matrix_choice.h"
+#include "engines/packed.h"
 #include "engines/pieces.h"
 #include "engines/reduce.h"
 #include "llm/library.h"
@@ -106,8 +108,10 @@ void few_rows_on_cpu(Tensor out, Tensor x, const Weight& weight) {
 void few_rows_on_gpu(Tensor out, Tensor x, const Weight& weight) {
   Variant variant = weight.variant(x);
   to_int32(weight.scales.nbytes());
-  // A single row leaves registers for twice the loads.
-  int64_t rows = x.size(0), tile = rows == 1 ? 1 : 4, runs = rows == 1 ? 2 : 1;
+  // A single row leaves registers for twice the loads, except on Arc 130T and 140T.
+  bool is_tight = variant.device.properties.driver == Driver::intel_gpu &&
+                  matrix::offered_by(variant.device).name == "xmx8_unpaired";
+  int64_t rows = x.size(0), tile = rows == 1 ? 1 : 4, runs = rows == 1 && !is_tight ? 2 : 1;
   at::Tensor partials;
   variant.fit([&] {
     int64_t across = std::min(16, variant.group());
@@ -133,7 +137,10 @@ at::Tensor on_device(Tensor x, Tensor packed, Tensor zeros, Tensor scales, Tenso
   Weight weight{dense(packed), zeros.contiguous(), dense(scales), dense(groups)};
   at::Tensor rows = dense(x.reshape({-1, x.size(-1)})), result = out.view({-1, weight.width});
   if (rows.size(0) > kMostRowsUnpacking) {
+    Headroom headroom(x.scalar_type(), weight.scales, /*reach=*/16);
+    weight.scales = headroom.shrunk(weight.scales);
     multiply(result, rows, unpacked(weight, rows));
+    headroom.restore(result);
   } else if (on_cpu_schedule()) {
     few_rows_on_cpu(result, rows, weight);
   } else {

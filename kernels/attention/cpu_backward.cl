@@ -4,13 +4,35 @@
 // multiple of 4.
 #include "attention/problem.cl"
 
+#ifdef KERNEL_attention_excess
+// With a bias, this comes first. A work-item serves a vector of queries and all the keys.
+ENTRY attention_excess(AttentionLayout problem, IN(MATH, scores), IN(BIAS, bias),
+                       IN(MATH, logsumexp), OUT(MATH, excess), uint first_pair, int first_query,
+                       int pitch, int keys, Extent vectors, uint items) {
+  uint own = get_global_id(0);
+  if (own >= items) return;
+  int column = peel(&own, vectors) * LANES, query = first_query + column;
+  uint pair = first_pair + own;
+  scores += scores_offset + (long)own * keys * pitch + column;
+  bias += bias_offset + start_of(&problem, problem.bias, pair, false);
+  logsumexp += logsumexp_offset + (long)pair * problem.queries + query;
+  vec offset = offset_for(READ(MATH, logsumexp, 1, problem.queries - query)), total = 0;
+  if (any_lane(IS_COARSE(offset))) {
+    for (int key = 0; key < keys; ++key, scores += pitch)
+      total += exp_of_negative(masked(&problem, bias, LOAD(MATH, scores), query, key) - offset);
+  }
+  STORE(MATH, excess + excess_offset + (long)own * pitch + column, EXCESS(offset, total));
+}
+#endif
+
+#ifdef KERNEL_attention_backward
 // The results may overwrite `scores` and `grads`. `along` is each query's dot product of its
 // output with that output's gradient.
 ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, grads),
                          OUT(T, weights), OUT(T, score_grads), IN(BIAS, bias), IN(MATH, logsumexp),
-                         IN(MATH, along), IN(i64, saved), scalar keep, uint first_pair,
-                         int first_query, int pitch, int keys, int run, Extent vectors, Extent runs,
-                         uint items) {
+                         IN(MATH, excess), IN(MATH, along), IN(i64, saved), scalar keep,
+                         uint first_pair, int first_query, int pitch, int keys, int run,
+                         Extent vectors, Extent runs, uint items) {
   uint own = get_global_id(0);
   if (own >= items) return;
   int column = peel(&own, vectors) * LANES, begin = peel(&own, runs) * run;
@@ -20,6 +42,7 @@ ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, gra
   OPEN(scores), OPEN(grads), OPEN(weights), OPEN(score_grads), OPEN(saved);
   if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
   vec offset = offset_for(READ(MATH, logsumexp + logsumexp_offset + row, 1, count));
+  vec rest = bias ? LOAD(MATH, excess + excess_offset + (long)own * pitch + column) : (vec)0;
   vec mean = READ(MATH, along + along_offset + row, 1, count);
 
   for (int first = begin; first < min(begin + run, keys); first += 4) {
@@ -32,9 +55,10 @@ ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, gra
       if (first + i >= keys) break;
       long here = at + (long)(first + i) * pitch;
       vec score = masked(&problem, bias, LOAD(MATH, scores + here), query, first + i);
-      vec weight = exp_of_negative(score - offset), grad = LOAD(MATH, grads + here);
+      vec weight = exp_of_negative(score - offset - rest), grad = LOAD(MATH, grads + here);
       STORE(T, weights + here, weight * kept[i]);
       STORE(T, score_grads + here, weight * (grad * kept[i] - mean));
     }
   }
 }
+#endif

@@ -4,7 +4,10 @@
 //
 // The first kernel leaves `statistics` for the second. Each head has two rows of whole vectors
 // there: what to subtract from each query's scores, and to add to the gradients of its weights.
+// With a bias, a third row has each query's excess.
 #include "attention/scores.cl"
+
+#define STATISTICS (2L + BIASED)
 
 #define BACKWARD_PARAMETERS                                                                     \
   FORWARD_PARAMETERS, GradientStrides strides, IN(T, grad), OUT(MATH, statistics), scalar keep, \
@@ -29,8 +32,8 @@ MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T,
   const Rows grads = rows_of(grad, strides.grad, first, problem.queries, VALUE_WIDTH);
   const Rows outs = rows_of(out, problem.out, first, problem.queries, VALUE_WIDTH);
 
-  scalar offsets[OWN_COLUMNS], means[OWN_COLUMNS];
-  EACH_OWN_COLUMN(i) means[i] = 0;
+  scalar offsets[OWN_COLUMNS], means[OWN_COLUMNS], totals[OWN_COLUMNS];
+  EACH_OWN_COLUMN(i) means[i] = totals[i] = 0;
   _Pragma("unroll 2") for (int d = 0; d < VALUE_WIDTH; d += 16 * ROW_WAVES) {
     EACH_OWN_COLUMN(i)
       EACH_RUN(run, 1) {
@@ -40,7 +43,7 @@ MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T,
   }
   combine_columns(wave, shared, means, false);
   int pitch = ROUND_UP(problem.queries, 4);
-  statistics += statistics_offset + 2L * pair * pitch;
+  statistics += statistics_offset + STATISTICS * pair * pitch;
   EACH_OWN_COLUMN(i) {
     int query = first + column_of(wave, i);
     offsets[i] = offset_for((vec)logsumexp[min(query, problem.queries - 1)]).x;
@@ -69,8 +72,9 @@ MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T,
       vec slope = get_run(slopes, run, i);
       if (DROPOUT)
         slope *= is_kept(wave, &problem, corner, state, keep, run, i) ? (vec)(1 / keep) : (vec)0;
-      set_run(slopes, run, i,
-              weight_of(get_run(scores, run, i) - offsets[i], 1) * (slope - means[i]));
+      vec weight = weight_of(get_run(scores, run, i) - offsets[i], 1);
+      if (BIASED) totals[i] += (weight.x + weight.y) + (weight.z + weight.w);
+      set_run(slopes, run, i, weight * (slope - means[i]));
     }
     key += STREAM;
     gather(PASS_STATE, sums, slopes, keys, scoring(KEYS_AT(key), queries));
@@ -78,6 +82,15 @@ MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T,
 
   scalar factors[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) factors[i] = scale;
+#if BIASED
+  combine_columns(wave, shared, totals, false);
+  EACH_OWN_COLUMN(i) {
+    int query = first + column_of(wave, i);
+    scalar excess = EXCESS(offsets[i], totals[i]);
+    if (excess != 0) factors[i] /= totals[i];
+    if (leads_column(wave) && part == 0 && query < pitch) statistics[2 * pitch + query] = excess;
+  }
+#endif
   dq += dq_offset + start_of(&problem, strides.dq, pair, false) + first * strides.dq.token;
   store_part(wave, sums, factors, part, WIDTH, dq, strides.dq.token, problem.queries - first);
 }
@@ -107,7 +120,7 @@ MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent s
   int head = turn / each, query = begin + turn % each * STREAM;
   OPEN_PAIR(pair);
   grad += grad_offset + start_of(&problem, strides.grad, pair, false);
-  statistics += statistics_offset + 2L * pair * pitch;
+  statistics += statistics_offset + STATISTICS * pair * pitch;
   const Philox state = saved_state(saved + saved_offset);
   const Rows keys = rows_of(k, problem.k, first, problem.keys, WIDTH);
   const Rows values = rows_of(v, problem.v, first, problem.keys, VALUE_WIDTH);
@@ -124,7 +137,7 @@ MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent s
     const Rows queries = QUERIES;
     const Rows grads =
         rows_of(grad + head * strides.grad.head, strides.grad, query, problem.queries, VALUE_WIDTH);
-    global const scalar* own_statistics = statistics + 2L * head * pitch;
+    global const scalar* own_statistics = statistics + STATISTICS * head * pitch;
     Piece weights[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
     vec runs[SCORE_UNITS * LANE_RUNS];
 
@@ -133,6 +146,10 @@ MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent s
     score(PASS_STATE, weights, kept_keys, scoring(queries, keys), gathering(grads, part));
     scale_and_bias(wave, weights, &problem, corner, scale, bias + head * problem.bias.head);
     hide(wave, weights, &problem, corner);
+#if BIASED
+    EACH_SCORE(run, i) set_run(weights, run, i, get_run(weights, run, i) - runs[run]);
+    read_statistics(wave, runs, own_statistics + 2 * pitch, query, pitch);
+#endif
     // Dropped weights are remembered as negative ones.
     EACH_SCORE(run, i) {
       vec weight = weight_of(get_run(weights, run, i) - runs[run], 1);

@@ -43,6 +43,12 @@ INLINE vec masked(const AttentionLayout* problem, global const BITS(BIAS) * bias
 // What to subtract before exp(). A query that sees no key gets weights of zero, not NaN.
 INLINE vec offset_for(vec top) { return top == LOWEST ? (vec)0 : top; }
 
+// A bias such as -1e9 on all of a query's keys leaves its logsumexp no digits for the logarithm.
+// The weights that a backward pass recomputes then add up to a total other than 1, whose logarithm
+// is the query's excess. It is subtracted after the logsumexp.
+#define IS_COARSE(offset) (fabs(offset) > 64)
+#define EXCESS(offset, total) (IS_COARSE(offset) && (total) > 0 ? log(total) : 0)
+
 // Applies dropout to a vector of queries' weights for four keys, from a multiple of four.
 INLINE void drop(vec weights[4], const AttentionLayout* problem, Philox state, scalar keep,
                  uint pair, int query, int key) {

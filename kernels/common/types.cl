@@ -141,6 +141,14 @@ typedef ints mask;
 #define LANE(type, v, i) ((private type*)&(v))[i]
 #endif
 
+// PoCL's any() is a chain of branches.
+INLINE bool any_lane(mask flags) {
+  ints narrow = WIDE(convert_int)(flags);
+  int any = 0;
+  UNROLL for (int i = 0; i < LANES; ++i) any |= LANE(int, narrow, i);
+  return any != 0;
+}
+
 // Whether the lanes are consecutive offsets.
 INLINE bool is_dense(ints offsets) {
   // PoCL's all() is a chain of branches.

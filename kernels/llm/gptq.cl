@@ -67,6 +67,8 @@ ENTRY gptq_rows(PARAMETERS, OUT(MATH, partials), IN(T, x), int rows, int per_spl
         total[r] += value[r][i] =
             GET(T, x + x_offset + 8 * ((long)min(first_row + r, rows - 1) * words + word) + i);
     }
+    // The quick way would take one infinity from another.
+    EACH(r, ROWS) differing |= !isfinite(total[r]);
     if (differing) {
       for (int n = begin; n < begin + count; n += LANES) {
         ints levels = LEVELS(word, n);

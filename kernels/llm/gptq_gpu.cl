@@ -87,7 +87,8 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
     if (r == 0) {
       row_groups[2 * w] = (ints)(low.even, high.even);
       row_groups[2 * w + 1] = (ints)(low.odd, high.odd);
-      word_groups[w] = apart.x | apart.y | apart.z | apart.w ? MIXED : low.x;
+      word_groups[w] =
+          apart.x | apart.y | apart.z | apart.w | !isfinite(word_sums[i]) ? MIXED : low.x;
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -99,6 +100,11 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
     ints group = ((local const ints*)word_groups)[i * SLICES + slice];
     is_mixed |=
         (group.x == MIXED) | (group.y != group.x) | (group.z != group.x) | (group.w != group.x);
+    // The quick way would take one infinity from another. The first row's count as MIXED.
+    UNROLL for (int r = 1; r < ROWS; ++r) {
+      vec part = ((local const vec*)word_sums)[r * WORDS / 4 + i * SLICES + slice];
+      is_mixed |= !isfinite((part.x + part.y) + (part.z + part.w));
+    }
     run_scales[i] = LOAD_SCALES(max(group.x, 0)), run_zeros[i] = LOAD_ZEROS(max(group.x, 0));
   }
   vec sums[ROWS];

@@ -53,8 +53,8 @@ ENTRY arrange(OUT(MATH, arranged), IN(T, x), int depth, int lines) {
 #endif
 
 // A work-item multiplies ROWS rows by eight columns. Rows past the last repeat it.
-ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(MATH, x), IN(T, bias), int rows, Extent row_tiles,
-               int lines) {
+ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(MATH, x), IN(T, plain_x), IN(T, bias), int rows,
+               Extent row_tiles, int lines) {
   OPEN_WEIGHT;
   OPEN_TABLE;
   uint tile = get_global_id(0);
@@ -95,6 +95,8 @@ ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(MATH, x), IN(T, bias), int row
   _Pragma("nounroll") for (int r = 0; r < ROWS && first_row + r < rows; ++r) {
     EACH(j, COLUMNS) LANE(float, totals[r], j) += lane_sum(sums[j][r]);
     global BITS(T)* to = out + out_offset + (long)(first_row + r) * width;
+    totals[r] =
+        mended(weight, plain_x + plain_x_offset + (long)(first_row + r) * depth, n, totals[r]);
     finish(weight, to, bias, bias_offset, n, totals[r]);
   }
 }

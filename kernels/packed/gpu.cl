@@ -94,5 +94,6 @@ ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(T, x), IN(T, bias), int rows, 
 #endif
   totals = team_lane_sums(team, totals, scratch);
   if (team.member == 0 && is_wanted && row < rows)
-    finish(weight, out + out_offset + (long)row * width, bias, bias_offset, n, totals);
+    finish(weight, out + out_offset + (long)row * width, bias, bias_offset, n,
+           mended(weight, x + row * depth, n, totals));
 }

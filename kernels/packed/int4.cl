@@ -31,6 +31,25 @@ INLINE float8 unpack_eight(Weight weight, Table table, int first_column, uint i,
   return convert_float8(as_int8(levels) - 8) * both.s0 + both.s1;
 }
 #else
+// A product adds the zeros' share apart from the levels', so an infinite x meets its own negative.
+// A total that is not finite is therefore computed again, weight by weight.
+INLINE Columns mended(Weight weight, global const BITS(T) * x, int n, Columns totals) {
+  float all = 0, each[COLUMNS];
+  EACH(j, COLUMNS) all += LANE(float, totals, j), each[j] = 0;
+  if (isfinite(all)) return totals;
+  _Pragma("nounroll") for (uint k = 0; k < weight.depth; ++k) {
+    float given = GET(T, x + k);
+    EACH(j, COLUMNS) {
+      uint word = words_of(weight, n + j, k / TILE_DEPTH)[k % 8 / 2 * WORDS + k / 32 % WORDS];
+      int level = word >> (k / 8 % 4 * 4 + k % 2 * 16) & 15;
+      global const BITS(SCALES)* pair = PAIR_OF(n + j, k);
+      each[j] += given * ((level - 8) * GET(SCALES, pair) + GET(SCALES, pair + 1));
+    }
+  }
+  EACH(j, COLUMNS) LANE(float, totals, j) = each[j];
+  return totals;
+}
+
 // The zeros also take the 8 off the levels.
 INLINE Scales load_scales(Weight weight, int n, int k) {
 #if CPU_SCHEDULE

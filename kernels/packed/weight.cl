@@ -53,6 +53,10 @@ typedef struct {
   Columns factors, zeros;
 } Scales;
 
+#if !HAS_ZEROS
+#define mended(weight, x, n, totals) (totals)  // see int4.cl
+#endif
+
 // Stores one row's totals for those columns. Scales that serve whole columns are applied here.
 INLINE void finish(Weight weight, global BITS(T) * row, global const BITS(T) * bias,
                    long bias_offset, int n, Columns totals) {
