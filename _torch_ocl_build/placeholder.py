@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
@@ -47,6 +48,20 @@ def __getattr__(name: str) -> NoReturn:
     raise NotBuiltError(_ADVICE)
 
 
+def _until_loaded(function: Callable[..., Any], answer: object) -> Callable[..., Any]:
+    def ask(*arguments: Any, **named: Any) -> Any:
+        is_loaded = vars(torch).get("ocl") is not sys.modules[__name__]
+        return function(*arguments, **named) if is_loaded else answer
+
+    return ask
+
+
 def install() -> None:
     torch.utils.rename_privateuse1_backend("ocl")
     torch._register_device_module("ocl", sys.modules[__name__])
+    # The name alone makes it PyTorch's accelerator, which programs for the CPU would then take.
+    for name, answer in (
+        ("_get_accelerator", torch.device("cpu")),
+        ("_accelerator_getAccelerator", None),
+    ):
+        setattr(torch._C, name, _until_loaded(getattr(torch._C, name), answer))

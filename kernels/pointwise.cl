@@ -3,10 +3,14 @@
 // Where a GPU cannot load whole vectors, a slot has one element from each quarter of its row.
 // They lie `apart`, and neighbouring work-items then take neighbouring elements.
 //
-// The host defines INPUTS(X), OUTPUTS(X), SCALARS(X) and BODY, which sets the outputs' names.
+// The host defines INPUTS(X), OUTPUTS(X), SCALARS(X) and BODY, which sets the outputs' names. It
+// may name an input as DIVISOR, whose zeros are then reported.
 #include "common/apart.cl"
 #include "common/extent.cl"
 #include "common/math.cl"
+#ifdef DIVISOR
+#include "common/faults.cl"
+#endif
 
 // A number's bits, or in the first word an offset.
 typedef struct {
@@ -57,7 +61,20 @@ INLINE Results compute(int no_argument INPUTS(TAKE_INPUT) SCALARS(TAKE_SCALAR)) 
 
 #define GIVE_INPUT(name, T, THROUGH) , name##_value
 #define GIVE_SCALAR(name) , (vec)number_in(plan.name##_bits)
-#define COMPUTE const Results results = compute(0 INPUTS(GIVE_INPUT) SCALARS(GIVE_SCALAR))
+#ifdef DIVISOR
+// Lanes past a row's end repeat its last element.
+#define CHECK_DIVISOR \
+  if (any_lane(JOIN(DIVISOR, _value) == 0)) report(0, message, fault)
+#define FAULT_PARAMETERS , long message, OUT(i64, fault)
+#define FAULT_ARGUMENTS , message, BOTH(fault)
+#else
+#define CHECK_DIVISOR
+#define FAULT_PARAMETERS
+#define FAULT_ARGUMENTS
+#endif
+#define COMPUTE  \
+  CHECK_DIVISOR; \
+  const Results results = compute(0 INPUTS(GIVE_INPUT) SCALARS(GIVE_SCALAR))
 
 #define INPUT_PARAMETER(name, T, THROUGH) , global const BITS(T) * name##_data
 #define OUTPUT_PARAMETER(name, T, THROUGH) , global BITS(T) * name##_data
@@ -107,8 +124,9 @@ DTYPES(FETCHER)
 #define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, results.name));
 
 #define DATA(name, T, THROUGH) , name##_data
-#define POINTWISE_PARAMETERS Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER)
-#define POINTWISE_ARGUMENTS plan OUTPUTS(DATA) INPUTS(DATA)
+#define POINTWISE_PARAMETERS \
+  Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER) FAULT_PARAMETERS
+#define POINTWISE_ARGUMENTS plan OUTPUTS(DATA) INPUTS(DATA) FAULT_ARGUMENTS
 ENTRY_APART(pointwise, POINTWISE_PARAMETERS, POINTWISE_ARGUMENTS) {
 #if CPU_SCHEDULE
   uint first_slot = ITEM * plan.runs.slots_per_item;

@@ -57,6 +57,41 @@ def test_a_module_that_imports_torch_is_patched_once_it_is_whole(tmp_path, monke
     assert module.value == 20 and type(module.__spec__) is ModuleSpec
 
 
+@pytest.fixture
+def library(tmp_path, monkeypatch):
+    """Installs a package of this release, with the module `inner`."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(_patch, "PATCHES", [])
+    name = tmp_path.name
+
+    def install(release):
+        for folder in (name, f"{name}-{release}.dist-info"):
+            (tmp_path / folder).mkdir()
+        (tmp_path / name / "__init__.py").write_text(f"__version__ = '{release}'")
+        (tmp_path / name / "inner.py").write_text("value = 1")
+        importlib.invalidate_caches()
+        return name
+
+    return install
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_patch_that_fails_breaks_no_import(library, capsys):
+    name = library("5.0")
+    _patch.patch(f"{name}.inner:value")(lambda value: value / 0)
+    assert importlib.import_module(f"{name}.inner").value == 1
+    assert f"could not adapt {name}.inner" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("target", ["inner:gone", "gone:value"])
+@pytest.mark.parametrize("release, warnings", [("4.9", 0), ("6.0", 1)])
+def test_a_librarys_target_that_has_moved_is_named(target, release, warnings, library, recwarn):
+    name = library(release)
+    _patch.patch(f"{name}.{target}", f"{name} 5")(abs)
+    importlib.import_module(f"{name}.inner")
+    assert sum("does not find" in str(each.message) for each in recwarn) == warnings
+
+
 def test_the_page_is_current():
     assert (ROOT / "docs/patches.md").read_text() == page() + "\n"
 

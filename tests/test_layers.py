@@ -16,6 +16,7 @@ from _torch_ocl_build.codegen import schemas, table
 # From the bottom up. A module belongs to the longest name that it starts with.
 PYTHON_LAYERS = [
     "_torch_ocl_build",
+    "torch_ocl._imports",
     "torch_ocl._native",
     "torch_ocl._C",
     "torch_ocl._ocl",

@@ -6,8 +6,9 @@ _OPENING = """# What `import torch` changes
 
 torch-ocl joins PyTorch through its hooks for a new device. Where there is no hook, it replaces a
 function, which this page calls a patch. Each is applied when a program imports its module, and
-leaves other devices' behaviour as it was. `TORCH_OCL_AUTOLOAD=0` turns them all off, with the
-device. The [CUDA shim](cuda.md) changes more, but only while it is enabled.
+leaves other devices' behaviour as it was. One that fails, or whose target has moved, is a warning,
+and never breaks the import. `TORCH_OCL_AUTOLOAD=0` turns them all off, with the device. The
+[CUDA shim](cuda.md) changes more, but only while it is enabled.
 
 `python -m tools.patches_page` writes this page from the code in `torch_ocl/compat`.
 

@@ -1,7 +1,7 @@
 """PyTorch on OpenCL. Importing this package adds the `ocl` device, and `torch.ocl`."""
 
 import atexit
-import time
+import sys
 import warnings
 from pathlib import Path
 
@@ -52,13 +52,16 @@ def library_path() -> str:
 
 
 def _settle() -> None:
-    """After a backward pass, autograd's thread still takes the GIL to drop its tensors.
-
-    If Python has begun to exit by then, the process aborts. Nothing can wait for that thread.
-    """
+    """Waits for the work that is left. An error that nothing has raised yet fails the process."""
+    if not _C.started() or _C.in_bad_fork():
+        return
+    _C.wait_for_autograd()
     _C.drain()
-    if _C.started():
-        time.sleep(0.05)
+    try:
+        _C.raise_pending_faults()
+    except RuntimeError as error:
+        _C.exit_with_failure()
+        print(f"RuntimeError, found as the program ended: {error}", file=sys.stderr)
 
 
 torch.utils.rename_privateuse1_backend("ocl")

@@ -20,7 +20,7 @@ def generate(root: Path, target: Path) -> list[Path]:
     for family, entries in families.items():
         if native := [entry for entry in entries if entry.way != "python"]:
             files[f"{family}.h"] = emit.declarations(native)
-            files[f"register_{family}.cpp"] = emit.registrations(family, native)
+            files[f"register_{family}.cpp"] = emit.registrations(family, entries)
     for name, text in files.items():
         write_if_changed(target / name, text)
     return [target / name for name in files if name.endswith(".cpp")]

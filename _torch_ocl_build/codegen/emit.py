@@ -182,6 +182,7 @@ def registrations(family: str, entries: list[Entry]) -> str:
     headers: set[str] = set()
     definitions: list[str] = []
     blocks: dict[str, list[str]] = {}
+    listed = [entry.operator for entry in entries if entry.way != "python"]
 
     def register(
         entry: Entry, op: Operator, function: str, key: str = "PrivateUse1", is_boxed: bool = False
@@ -195,6 +196,11 @@ def registrations(family: str, entries: list[Entry]) -> str:
         definitions += _row_definition(entry) if entry.row else ()
         if stub := entry.row.get("stub"):
             headers.add(f"<ATen/native/{stub.split('::')[0]}.h>")
+        if "chooses_one" in entry.notes:
+            headers.add('"ops/reduce_ties.h"')
+            register(entry, entry.operator, "ocl::ops::share_ties", "AutogradPrivateUse1", True)
+        if entry.way == "python":
+            continue
         if entry.layouts:
             headers.add('"device/sparse.h"')
             for operator, key in _borrowed_sparse(entry):
@@ -208,7 +214,7 @@ def registrations(family: str, entries: list[Entry]) -> str:
             for operator, function in boxed:
                 register(entry, operator, function, is_boxed=True)
         else:
-            for operator, body in _wrappers(entry, [other.operator for other in entries]):
+            for operator, body in _wrappers(entry, listed):
                 headers.update(_headers(operator))
                 definitions += _wrapper(operator, body, entry.notes)
                 register(entry, operator, f"wrap_{operator.identifier}")

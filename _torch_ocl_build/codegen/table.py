@@ -15,6 +15,7 @@ _NOTES = {
     "optional",
     "any_device",
     "above_autograd",
+    "chooses_one",
     "cpu_only",
     "sees_out",
     "in_inference",
@@ -24,7 +25,9 @@ _NOTES = {
 }
 _NUMBERS = ("const at::Scalar &", "double")
 # Those of ocl::Pointwise that a row may give, in its order.
-FIELDS = "inputs scalars outputs floating integral boolean code complex library exact_numbers"
+FIELDS = (
+    "inputs scalars outputs floating integral boolean code complex library exact_numbers divisor"
+)
 
 
 class TableError(Exception):

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "device/streams.h"
+#include "runtime/recording.h"
 
 namespace ocl {
 namespace {
@@ -18,23 +19,88 @@ struct State {
   Philox philox = {c10::default_rng_seed_val, 0};
 };
 
+// A state that is read during a capture is another at each replay. So the program gets a token,
+// whose seed names the place where each replay puts the state. The graph keeps that place.
+class Tokens {
+ public:
+  static constexpr char kMagic[4] = {'O', 'C', 'L', 'G'};
+
+  static State name(const std::shared_ptr<Philox>& place) {
+    State token{.philox = {c10::detail::getNonDeterministicRandom(), 0}};
+    std::memcpy(token.magic, kMagic, sizeof kMagic);
+    std::lock_guard lock(mutex_);
+    std::erase_if(places_, [](const auto& each) { return each.second.expired(); });
+    places_[token.philox.seed] = place;
+    return token;
+  }
+
+  static std::shared_ptr<Philox> place_of(const State& token) {
+    std::lock_guard lock(mutex_);
+    std::shared_ptr<Philox> place = places_[token.philox.seed].lock();
+    TORCH_CHECK(place, "This RNG state was read during the capture of a graph that is gone");
+    return place;
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::map<uint64_t, std::weak_ptr<Philox>> places_;
+};
+
 struct PhiloxGenerator final : c10::GeneratorImpl {
   explicit PhiloxGenerator(c10::DeviceIndex index)
       : GeneratorImpl({kDeviceType, index}, c10::DispatchKeySet(c10::DispatchKey::PrivateUse1)) {}
 
-  void set_current_seed(uint64_t seed) override { state.philox = {seed, 0}; }
+  std::shared_ptr<Recording> capture() const {
+    if (!started() || in_bad_fork()) return nullptr;
+    Device& own = ocl::device(device().index());
+    return Recording::of(own) ? Recording::of(current_queue(own)) : nullptr;
+  }
+
+  // Reads or changes the state now. During a capture, each replay does so too, between its draws.
+  void access(std::function<void(Philox&)> step) const {
+    auto self = c10::intrusive_ptr<PhiloxGenerator>::unsafe_reclaim_from_nonowning(
+        const_cast<PhiloxGenerator*>(this));
+    step(self->state.philox);
+    if (auto recording = capture()) {
+      recording->add("random state", [self, step](Queue&) {
+        std::lock_guard lock(self->mutex_);
+        step(self->state.philox);
+      });
+    }
+  }
+
+  void refuse_in_capture(std::string_view what) const {
+    if (auto recording = capture()) recording->refuse(what);
+  }
+
+  void set_current_seed(uint64_t seed) override {
+    access([=](Philox& philox) { philox = {seed, 0}; });
+  }
   uint64_t current_seed() const override { return state.philox.seed; }
-  void set_offset(uint64_t offset) override { state.philox.offset = offset; }
-  uint64_t get_offset() const override { return state.philox.offset; }
+
+  void set_offset(uint64_t offset) override {
+    access([=](Philox& philox) { philox.offset = offset; });
+  }
+  uint64_t get_offset() const override {
+    refuse_in_capture("reads a generator's offset");
+    return state.philox.offset;
+  }
 
   uint64_t seed() override {
+    refuse_in_capture("seeds a generator at random");
     set_current_seed(c10::detail::getNonDeterministicRandom());
     return current_seed();
   }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
     at::TensorBase bytes = at::detail::empty_cpu({sizeof state}, at::kByte);
-    std::memcpy(bytes.data_ptr(), &state, sizeof state);
+    State given = state;
+    if (capture()) {
+      auto place = std::make_shared<Philox>();
+      access([=](Philox& philox) { *place = philox; });
+      given = Tokens::name(place);
+    }
+    std::memcpy(bytes.data_ptr(), &given, sizeof given);
     return bytes.getIntrusivePtr();
   }
 
@@ -43,15 +109,18 @@ struct PhiloxGenerator final : c10::GeneratorImpl {
     State given;
     bool fits = bytes.numel() == sizeof given;
     if (fits) std::memcpy(&given, bytes.data(), sizeof given);
+    if (fits && !std::memcmp(given.magic, Tokens::kMagic, sizeof given.magic))
+      return access([place = Tokens::place_of(given)](Philox& philox) { philox = *place; });
     TORCH_CHECK(fits && !std::memcmp(given.magic, state.magic, sizeof given.magic),
                 "This is not the RNG state of an ocl generator: expected the ", sizeof given,
                 " bytes from torch.ocl.get_rng_state(), but got ", bytes.numel(), " other bytes");
     TORCH_CHECK(given.version == state.version, "This RNG state has format version ", given.version,
                 ", and this torch-ocl reads version ", state.version, ". Upgrade torch-ocl.");
-    state = given;
+    access([=](Philox& philox) { philox = given.philox; });
   }
 
   PhiloxGenerator* clone_impl() const override {
+    refuse_in_capture("copies a generator");
     auto* copy = new PhiloxGenerator(device().index());
     copy->state = state;
     return copy;
@@ -85,7 +154,7 @@ const at::Generator& default_generator(c10::DeviceIndex index) {
   at::Generator& generator = defaults().generators[index];
   if (!generator.defined()) {
     generator = at::make_generator<PhiloxGenerator>(index);
-    generator.set_current_seed(defaults().seed);
+    generator.get<PhiloxGenerator>()->state.philox.seed = defaults().seed;
   }
   return generator;
 }

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "device/block_pool.h"
+#include "device/generator.h"
 #include "device/streams.h"
 
 #if __has_include(<ATen/core/GraphImplInterface.h>)
@@ -39,6 +40,7 @@ c10::MempoolId_t new_graph_pool() {
 void Graph::capture_begin(c10::MempoolId_t pool) {
   TORCH_CHECK(!recording_,
               "This graph already holds a capture. Call reset(), or make a new graph.");
+  default_generator(-1);  // or the capture would miss its being seeded
   recording_ = Recording::begin(current_queue(current_device()));
   pool_ = pool.second ? pool : new_graph_pool();
   BlockPool::of(recording_->device).serve(*recording_, pool_.second);
@@ -49,6 +51,7 @@ void Graph::capture_end() {
   TORCH_CHECK(watcher_, "This graph is not being captured: capture_begin() comes first");
   at::removeCallback(std::exchange(watcher_, 0));
   recording_->end();
+  was_refused_ = recording_->was_refused();
 }
 
 void Graph::check_captured(const char* action) const {

@@ -22,6 +22,9 @@ class Graph {
   // On the current stream of the device that was captured.
   void replay();
 
+  // Whether the last capture met something that no graph can replay. It outlasts reset().
+  bool was_refused() const { return was_refused_; }
+
   void reset();
   c10::MempoolId_t pool() const;
   void debug_dump(const std::string& path) const;
@@ -31,6 +34,7 @@ class Graph {
 
   std::shared_ptr<Recording> recording_;
   c10::MempoolId_t pool_;
+  bool was_refused_ = false;
   at::CallbackHandle watcher_ = 0;  // only while capturing
 };
 

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "device/exit.h"
 #include "runtime/recording.h"
 #include "runtime/trust.h"
 
@@ -79,10 +80,11 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream stream) const override {
     c10::Stream before = getStream(stream.device());
     current_ids[before.device_index()] = stream.id();
+    note_backward_pass(before.device_index());
     return before;
   }
 
-  bool queryStream(const c10::Stream& stream) const override { return queue_of(stream).idle(); }
+  bool queryStream(const c10::Stream& stream) const override { return queue_of(stream).query(); }
 
   // Overrides where torch has it, which is after 2.11.
   virtual bool isStreamCapturing(const c10::Stream& stream) const {
@@ -116,7 +118,7 @@ struct GuardImpl final : c10::impl::DeviceGuardImplInterface {
     if (event) queue_of(stream).wait_for(as_event(event));
   }
 
-  bool queryEvent(void* event) const override { return !event || as_event(event).done(); }
+  bool queryEvent(void* event) const override { return !event || as_event(event).query(); }
 
   void synchronizeEvent(void* event) const override {
     if (event) as_event(event).wait();

@@ -40,6 +40,10 @@ const char* code_for(const Pointwise& op, at::ScalarType dtype) {
   return own ? own : op.code;
 }
 
+bool checks_divisor(const Pointwise& op, at::ScalarType dtype) {
+  return op.divisor && at::isIntegralType(dtype, /*includeBool=*/true);
+}
+
 struct Compiled {
   Kernel* kernel = nullptr;
   int group = 0;
@@ -67,6 +71,7 @@ Compiled compile(const Signature& signature) {
   variant.set("OUTPUTS(X)", list(op.outputs, true));
   variant.set("INPUTS(X)", list(op.inputs, true));
   variant.set("SCALARS(X)", list(op.scalars, false)).set("DIMS", signature.rank);
+  if (checks_divisor(op, signature.compute)) variant.set("DIVISOR", op.divisor);
   std::string code = code_for(op, signature.compute);
   std::ranges::replace(code, '\n', ' ');
   variant.body(code.find(';') == code.npos ? "out = (" + code + ")" : "{" + code + "}");
@@ -143,11 +148,16 @@ struct Planned {
   Kernel& kernel;
   PackedPlan plan = {};  // as in kernels/pointwise.cl
   int64_t groups = 0, group = 0;
+  bool divides = false;
 
   void launch() const {
     Launch call(kernel);
     plan.pass_struct(call);
     plan.pass_buffers(call);
+    if (divides) {
+      static const int64_t message = fault_code("ZeroDivisionError: integer division by zero");
+      call.bytes(&message, sizeof message), call.faults();
+    }
     call.submit(current_queue(kernel.device), groups, group);
   }
 };
@@ -162,7 +172,7 @@ Planned make_plan(const Pointwise& op, at::TensorIteratorBase& iter,
     signature.operands.at(i) = op.bitwise ? bits_type(dtype) : dtype;
   }
   auto [kernel, group] = kernel_for(signature);
-  Planned planned{.kernel = *kernel, .group = group};
+  Planned planned{.kernel = *kernel, .group = group, .divides = checks_divisor(op, compute)};
   PackedPlan& plan = planned.plan;
   bool complex = at::isComplexType(signature.compute);
   auto append_number = [&](std::array<int64_t, 2> words) {

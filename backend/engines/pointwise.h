@@ -27,6 +27,8 @@ struct Pointwise {
 
   // Numbers given as CPU tensors keep their precision beside half-precision tensors.
   bool exact_numbers = false;
+  // The input that an integer dtype divides by. A zero there raises at the next synchronisation.
+  const char* divisor = nullptr;
   // Moves elements of the output's dtype without looking at them, so any dtype will do.
   bool bitwise = false;
 };

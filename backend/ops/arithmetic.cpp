@@ -41,13 +41,14 @@ void div_out_mode(at::TensorIteratorBase& iter, Tensor, Tensor,
   static constexpr Pointwise exact{
       .inputs = "a b", .floating = "divided(a, b)", .complex = "over(a, b)", .exact_numbers = true};
   static constexpr Pointwise flooring{
-      .inputs = "a b", .code = "divide_flooring(a, b)", .exact_numbers = true};
+      .inputs = "a b", .code = "divide_flooring(a, b)", .exact_numbers = true, .divisor = "b"};
   // PyTorch rounds the quotient of two half-precision tensors before it truncates.
   static constexpr Pointwise truncating{.inputs = "a b",
                                         .floating = "trunc(ROUND(T, divided(a, b)))",
-                                        .integral = "divide_truncating(a, b)"};
+                                        .integral = "divide_truncating(a, b)",
+                                        .divisor = "b"};
   static constexpr Pointwise truncating_by_number{
-      .inputs = "a b", .code = "divide_truncating(a, b)", .exact_numbers = true};
+      .inputs = "a b", .code = "divide_truncating(a, b)", .exact_numbers = true, .divisor = "b"};
   if (iter.common_dtype() == at::kBool) throw Unsupported(at::kBool);
   if (!mode) return run(exact, iter);
   run(*mode == "floor" ? flooring : iter.is_scalar(2) ? truncating_by_number : truncating, iter);

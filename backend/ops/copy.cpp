@@ -138,7 +138,7 @@ void transfer(const void* on_device, Tensor host, auto copy) {
   locate(on_device, queue.device);
   // Resizing moves the host's memory, so each replay looks for it anew.
   size_t offset = host.storage_offset() * host.itemsize(), end = offset + host.nbytes();
-  capture->add([=, kept = host.storage()](Queue& replaying) {
+  capture->add("copy", [=, kept = host.storage()](Queue& replaying) {
     TORCH_CHECK(kept.nbytes() >= end,
                 "A pinned tensor that this graph copies has lost its memory. Capture it again.");
     copy(replaying, static_cast<char*>(kept.mutable_data()) + offset);

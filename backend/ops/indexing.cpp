@@ -5,6 +5,8 @@
 #include <ATen/native/IndexKernel.h>
 #include <ATen/native/IndexingUtils.h>
 #include <ATen/native/TensorAdvancedIndexing.h>
+#include <ATen/native/TensorAdvancedIndexingUtils.h>
+#include <ATen/ops/_index_put_impl_native.h>
 
 #include "engines/indexing.h"
 #include "ops/layout.h"
@@ -116,6 +118,25 @@ at::Tensor index_select(Tensor self, int64_t dim, Tensor index) {
   at::Tensor out = new_tensor(sizes, self.scalar_type());
   if (out.numel()) gather(out, Places::slices(self, dim, index));
   return out;
+}
+
+// PyTorch would find a mask's places first, which waits for the device. It spares that only for a
+// number on the CPU, and `x[mask] = 2.0` puts the number on any device but CUDA.
+at::Tensor& _index_put_impl_(at::Tensor& self, const c10::List<std::optional<at::Tensor>>& indices,
+                             Tensor value, bool accumulate, bool unsafe) {
+  int64_t indexed = 0;
+  for (std::optional<at::Tensor> index : indices)
+    indexed += index && index->defined() ? std::max<int64_t>(index->dim(), 1) : 1;
+  if (!accumulate && value.numel() == 1 && value.dim() <= 1 && value.device() == self.device() &&
+      value.dtype() == self.dtype() && !indices.empty() && indexed <= self.dim() &&
+      at::has_internal_overlap(self) != at::MemOverlap::Yes) {
+    auto [has_mask, mask] = at::native::canDispatchToMaskedFill(self, indices, number(0));
+    if (has_mask && mask.defined() && mask.scalar_type() == at::kBool) {
+      auto apart = [&](Tensor t) { return t.is_alias_of(self) ? t.clone() : t; };
+      return self.masked_fill_(apart(mask), apart(value).squeeze());
+    }
+  }
+  return at::native::_index_put_impl_(self, indices, value, accumulate, unsafe);
 }
 
 void gather_out(Tensor self, int64_t dim, Tensor index, bool, Tensor out) {

@@ -19,6 +19,7 @@
 # any_device:     its tensors may be on different devices.
 # above_autograd: it takes the place of PyTorch's composition, and has no guard or fallback.
 # in_inference:   such a C++ function also serves inference mode, which skips autograd.
+# chooses_one:    its result is one of its input's elements; see reduce_ties.h.
 # cpu_only:       PyTorch's function serves only the CPU, but was read, and touches no data itself.
 # sees_out:       the Python function is given the out tensors too.
 #
@@ -57,11 +58,12 @@ arithmetic:
     mul.out: {code: "times(self, other)", complex: true, exact_numbers: true}
     div.out: {floating: "over(self, other)", complex: true, exact_numbers: true}
     floor_divide.out:
-      {stub: BinaryOps::div_floor_stub, exact_numbers: true,
+      {stub: BinaryOps::div_floor_stub, exact_numbers: true, divisor: other,
        floating: &floor_divide "divide_flooring(self, other)", integral: *floor_divide}
     remainder.Tensor_out:
-      {floating: &remainder "modulo_flooring(self, other)", integral: *remainder}
-    fmod.Tensor_out: {floating: &fmod "modulo_truncating(self, other)", integral: *fmod}
+      {floating: &remainder "modulo_flooring(self, other)", integral: *remainder, divisor: other}
+    fmod.Tensor_out:
+      {floating: &fmod "modulo_truncating(self, other)", integral: *fmod, divisor: other}
     addcmul.out: {code: "self + times(times(value, tensor1), tensor2)", complex: true}
     addcdiv.out: {floating: "self + over(times(value, tensor1), tensor2)", complex: true}
     lerp.Scalar_out:
@@ -405,8 +407,8 @@ reduce:
       {stub: Normalization::renorm_scale_factor_stub, inputs: norm, scalars: maxnorm,
        floating: "norm > maxnorm ? maxnorm / (norm + K(1e-7)) : (vec)1"}
   cpp:
-    [sum.IntList_out, mean.out, prod.int_out, prod, amax.out, amin.out, max, min, max.dim_max,
-     min.dim_min, argmax.out, argmin.out, any.out, any.dims_out, any.all_out, all.out,
+    [sum.IntList_out, mean.out, prod.int_out, prod, amax.out, amin.out, chooses_one: [max, min],
+     max.dim_max, min.dim_min, argmax.out, argmin.out, any.out, any.dims_out, any.all_out, all.out,
      all.dims_out, all.all_out, var.correction, std.correction, var_mean.correction,
      std_mean.correction, linalg_vector_norm.out, nansum, aminmax.out, count_nonzero.dim_IntList,
      hash_tensor.out]
@@ -422,7 +424,8 @@ scan:
 sort:
   cpp: [sort.values_stable, topk.values]
   python:
-    [composed: [median.dim_values, nanmedian.dim_values, median, nanmedian],
+    [composed: [median.dim_values, nanmedian.dim_values],
+     composed chooses_one: [median, nanmedian],
      composed sees_out: [kthvalue.values, mode, mode.values]]
 
 unique:
@@ -587,10 +590,10 @@ ctc:
   python: [any_device: [_ctc_loss, _ctc_loss.Tensor, _ctc_loss_backward, _ctc_loss_backward.Tensor]]
 
 indexing:
-  cpp: [index_select, gather.out]
+  cpp: [index_select, gather.out, _index_put_impl_]
   borrowed:
-    [index.Tensor_out, _index_put_impl_, index_copy.out, index_fill_.int_Scalar,
-     index_fill_.int_Tensor, take, take.out, put_]
+    [index.Tensor_out, index_copy.out, index_fill_.int_Scalar, index_fill_.int_Tensor,
+     take, take.out, put_]
 
 scatter:
   cpp: [index_add.out, index_reduce.out, embedding_dense_backward, composed: [embedding_renorm_]]

@@ -5,6 +5,7 @@
 #include <torch/csrc/Generator.h>
 
 #include "device/block_pool.h"
+#include "device/exit.h"
 #include "device/fallback.h"
 #include "device/generator.h"
 #include "device/graph.h"
@@ -63,7 +64,11 @@ PYBIND11_MODULE(_C, module) {
   module.def("started", ocl::started);
   module.def("in_bad_fork", ocl::in_bad_fork);
   module.def("properties", properties_of);
+  module.def("wait_for_autograd", ocl::wait_for_autograd, Unlocked());
   module.def("drain", ocl::drain_all_queues, Unlocked());
+  module.def("raise_pending_faults", ocl::raise_pending_faults, Unlocked());
+  // No handler of Python's can change the status. This one runs once Python has closed its files.
+  module.def("exit_with_failure", [] { Py_AtExit([] { std::fflush(nullptr), std::_Exit(1); }); });
 
   module.def("memory_fraction",
              [](int index) { return ocl::BlockPool::of(ocl::device(index)).fraction(); });
@@ -81,12 +86,15 @@ PYBIND11_MODULE(_C, module) {
       .def("replay", &ocl::Graph::replay, Unlocked())
       .def("reset", &ocl::Graph::reset, Unlocked())
       .def("pool", &ocl::Graph::pool)
+      .def("was_refused", &ocl::Graph::was_refused)
       .def("debug_dump", &ocl::Graph::debug_dump);
   module.def("new_graph_pool", ocl::new_graph_pool);
   module.def("is_capturing", [] {
     return ocl::started() && !ocl::in_bad_fork() && ocl::device_counts().listed &&
            ocl::Recording::of(ocl::current_queue(ocl::current_device()));
   });
+
+  module.def("is_any_capturing", [] { return bool(ocl::Recording::of(ocl::current_device())); });
 
   module.def("default_generator", [](int index) {
     if (index < 0 || index >= ocl::device_counts().listed) ocl::device(index);  // raises

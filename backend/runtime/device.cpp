@@ -82,6 +82,11 @@ cl_context Device::context() {
   return context_.get();
 }
 
+void Device::check_room_to_compile() const {
+  std::string lack = lack_of_room(properties.driver == Driver::pocl);
+  TORCH_CHECK(lack.empty(), "The driver of ", label, " cannot compile, as ", lack);
+}
+
 cl_command_queue Device::spare_queue() {
   cl_context owner = context();
   std::lock_guard lock(mutex_);

@@ -15,6 +15,9 @@ class Device {
   Device(int index, cl_device_id id, Properties properties);
 
   // Created on first use, so that listing devices claims none of them.
+  // After a failure to compile: raises if a full disk explains it.
+  void check_room_to_compile() const;
+
   cl_context context();
 
   // For work that should not wait behind any stream's.

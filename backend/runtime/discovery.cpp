@@ -226,6 +226,24 @@ Choice by_setting(const std::vector<std::string>& items, const std::vector<Candi
   return choice;
 }
 
+// As for CUDA, the list ends at the first item that is no device's index.
+Choice only_visible(const Candidates& counted, const std::string& text) {
+  Choice choice;
+  for (const std::string& item : setting_list("CUDA_VISIBLE_DEVICES")) {
+    size_t index = 0;
+    while (index < counted.size() && item != std::to_string(index)) ++index;
+    if (index == counted.size() || std::ranges::count(choice.counted, counted[index])) break;
+    choice.counted.push_back(counted[index]);
+  }
+  TORCH_CHECK(!text.empty() && !text.starts_with("-"),
+              "No OpenCL device: CUDA_VISIBLE_DEVICES is '", text,
+              "', which hides them all under the CUDA shim.");
+  TORCH_CHECK_VALUE(!choice.counted.empty(), "CUDA_VISIBLE_DEVICES is '", text,
+                    "', but under the CUDA shim it must list indices below ", counted.size(),
+                    ", such as 0.");
+  return choice;
+}
+
 }  // namespace
 
 std::string Listing::what_is_missing() const {
@@ -252,6 +270,7 @@ Listing discover() {
   TORCH_CHECK(!usable.empty(), "No OpenCL device: ", listing.what_is_missing());
   std::vector<std::string> items = setting_list("TORCH_OCL_DEVICES");
   Choice choice = items.empty() ? by_default(usable) : by_setting(items, all);
+  if (auto visible = visible_devices()) choice = only_visible(choice.counted, *visible);
   listing.counted = choice.counted.size();
   for (const Candidates* part : {&choice.counted, &choice.others}) {
     for (const Candidate* each : *part) listing.devices.push_back(*each);

@@ -24,6 +24,14 @@ std::string header(const std::string& binary) {
   return c10::str(kFormat, c10::sha1(binary).str(), "\n");
 }
 
+fs::path cache_of(const char* program, const char* variable) {
+  fs::path chosen = os::path_of(setting_path(variable));
+  if (!chosen.empty()) return chosen;
+  fs::path base = os::path_of(setting_path("XDG_CACHE_HOME"));
+  if (base.empty()) base = os::folder_of_caches();
+  return base.empty() ? base : base / program;
+}
+
 fs::path entry_path(const std::string& key) {
   return cache_directory() / (c10::sha1(key).str() + ".bin");
 }
@@ -78,12 +86,21 @@ uintmax_t cache_limit() {
   return uintmax_t{mebibytes} << 20;
 }
 
-fs::path cache_directory() {
-  fs::path chosen = os::path_of(setting_path("TORCH_OCL_CACHE_DIR"));
-  if (!chosen.empty()) return chosen;
-  fs::path base = os::path_of(setting_path("XDG_CACHE_HOME"));
-  if (base.empty()) base = os::folder_of_caches();
-  return base.empty() ? base : base / "torch_ocl";
+fs::path cache_directory() { return cache_of("torch_ocl", "TORCH_OCL_CACHE_DIR"); }
+
+std::string lack_of_room(bool is_pocl) {
+  constexpr size_t kTrialBytes = 4 << 20;
+  const char* variable = is_pocl ? "POCL_CACHE_DIR" : "TMPDIR";
+  std::error_code error;
+  fs::path folder = is_pocl ? cache_of("pocl", variable) : fs::temp_directory_path(error);
+  fs::path trial = folder / "torch-ocl-room";
+  if (folder.empty() || os::write_atomically(trial, std::string(kTrialBytes, ' '))) {
+    fs::remove(trial, error);
+    return {};
+  }
+  return c10::str("the disk is full or read-only at \"", os::text_of(folder),
+                  "\", where the driver keeps its files. Make room, or set ", variable,
+                  " to another folder.");
 }
 
 std::optional<std::string> load_binary(const std::string& key) {
@@ -102,7 +119,7 @@ void store_binary(const std::string& key, const std::string& binary) {
       !os::write_atomically(entry_path(key), header(binary) + binary)) {
     TORCH_WARN_ONCE("torch-ocl cannot write to its kernel cache \"", os::text_of(cache_directory()),
                     "\", so every run compiles its kernels again. Set TORCH_OCL_CACHE_DIR to a "
-                    "folder that you can write to.");
+                    "folder that you can write to, on a disk that is not full.");
   }
   keep_within_limit(binary.size() + header("").size());
 }

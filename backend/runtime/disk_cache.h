@@ -17,4 +17,8 @@ uintmax_t cache_limit();
 std::optional<std::string> load_binary(const std::string& key);
 void store_binary(const std::string& key, const std::string& binary);
 
+// Drivers compile through files, and do not say when they could not write one. This is a sentence
+// that names a folder of theirs without room, or else empty.
+std::string lack_of_room(bool is_pocl);
+
 }  // namespace ocl

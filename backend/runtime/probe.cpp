@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <mutex>
 
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
+#include "runtime/settings.h"
 
 namespace ocl {
 namespace {
@@ -52,8 +55,13 @@ std::optional<DeviceCounts> recall_or_ask() {
 }  // namespace
 
 std::optional<DeviceCounts> count_devices_in_child() noexcept {
-  static const std::optional<DeviceCounts> counts = recall_or_ask();
-  return counts;
+  // A script may set that variable, or enable the shim, after something has counted.
+  static auto& known = *new std::map<std::optional<std::string>, std::optional<DeviceCounts>>;
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+  auto [place, is_new] = known.try_emplace(visible_devices());
+  if (is_new) place->second = recall_or_ask();
+  return place->second;
 }
 
 }  // namespace ocl

@@ -119,6 +119,7 @@ Handle<cl_program> from_source(Device& device, const std::string& name, const st
       OCL_CREATE(device.label, clCreateProgramWithSource, device.context(), 1, &text, nullptr));
   cl_int status =
       api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr);
+  if (status != CL_SUCCESS) device.check_room_to_compile();
   TORCH_CHECK(
       status != CL_BUILD_PROGRAM_FAILURE, "The driver of ", device.label,
       " could not compile the kernel ", name,

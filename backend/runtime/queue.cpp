@@ -16,9 +16,6 @@
 namespace ocl {
 namespace {
 
-std::mutex messages_mutex;
-std::vector<std::string> messages;  // for faults
-
 constexpr std::chrono::microseconds kMarkerGrace{200};
 constexpr int kMostDevices = 128;
 
@@ -53,6 +50,12 @@ bool Event::done() const {
            sizeof status, &status, nullptr);
   if (status < 0) check(status, "A queued command", queue_->device.label);
   return status == CL_COMPLETE;
+}
+
+bool Event::query() const {
+  if (!done()) return false;
+  queue_->raise_faults(sources_);
+  return true;
 }
 
 void Event::wait() const {
@@ -182,7 +185,8 @@ void Queue::follow_default_stream() {
   Queue* first = id == 0 || id == kForCollectives ? nullptr : queues[device.index][0].load();
   uint64_t queued = first ? first->queued_.load() : 0;
   if (!first || queued == followed_ || queued == first->finished_) return;
-  Event point = first->marker();
+  Event point = first->mark();
+  if (id <= kPool) awaited_ |= point.sources_;
   cl_event raw = point.event_.get();
   std::lock_guard lock(queuing_);
   OCL_CALL(device.label, clEnqueueBarrierWithWaitList, lanes_.current(), 1, &raw, nullptr);
@@ -294,13 +298,19 @@ bool Queue::idle() {
   if (finished_ == queued && !shared_) return true;
   std::lock_guard lock(mutex_);
   if (std::exchange(probed_, queued) != queued || !probe_ || (shared_ && probe_->done())) {
-    probe_ = std::make_unique<Event>(marker());
+    probe_ = std::make_unique<Event>(mark());
     auto deadline = std::chrono::steady_clock::now() + kMarkerGrace;
     while (!probe_->done() && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::yield();
     }
   }
   return probe_->done();
+}
+
+bool Queue::query() {
+  if (!idle()) return false;
+  raise_faults(awaited_ | uint64_t{1} << id);
+  return true;
 }
 
 Event Queue::mark() {
@@ -332,6 +342,7 @@ void Queue::wait_for(const Event& event) {
 void Queue::synchronize() {
   refuse_if_capturing(*this, "waits for the device");
   ++activity().waits;
+  uint64_t checked = queued_;
   fetch_fault();
   uint64_t queued = queued_, awaited = awaited_;
   finish();
@@ -340,6 +351,8 @@ void Queue::synchronize() {
   launches_ = 0;  // so that an idle device gets the next launch at once
   raise_faults(awaited | uint64_t{1} << id);
   awaited_ &= ~awaited;
+  std::lock_guard lock(queuing_);
+  if (!fault_unread_) std::erase_if(suspects_, [&](auto& each) { return each.second <= checked; });
 }
 
 void Queue::drain() noexcept {
@@ -362,15 +375,27 @@ cl_mem Queue::fault_buffer() {
   return fault_buffer_->memory.get();
 }
 
+void Queue::expect_faults() {
+  ThreadId thread = acting_thread();
+  std::lock_guard lock(queuing_);
+  fault_unread_ = true;
+  suspects_[thread] = queued_;
+}
+
+// Under the lock, so that no other thread's wait gets ahead of the read.
 void Queue::fetch_fault() {
-  if (fault_unread_.exchange(false)) read_untested(&fault_, fault_buffer_->address, sizeof fault_);
+  std::lock_guard lock(queuing_);
+  if (std::exchange(fault_unread_, false))
+    read_untested(&fault_, fault_buffer_->address, sizeof fault_);
 }
 
+// Collectives and the self-test go on whatever the program's own kernels have met.
 void Queue::raise_faults(uint64_t sources) {
-  for (; sources; sources &= sources - 1) get(device, std::countr_zero(sources)).raise_fault();
+  for (; sources; sources &= sources - 1) get(device, std::countr_zero(sources)).collect_fault();
+  if (id <= kPool) raise_announced_fault(device);
 }
 
-void Queue::raise_fault() {
+void Queue::collect_fault() {
   static constexpr Fault kClear;
   std::unique_lock lock(mutex_);
   if (!fault_.raised) return;
@@ -378,26 +403,25 @@ void Queue::raise_fault() {
   require_trust(device);  // or a broken driver's fault would be blamed on the program
   lock.lock();
   if (!fault_.raised) return;
-  // Reads that are still queued would bring the same fault back, so they finish first.
-  write(fault_buffer_->address, &kClear, sizeof kClear);
-  finish();
-  Fault fault = std::exchange(fault_, kClear);
-  if (fault.size < 0) {
-    std::lock_guard reading(messages_mutex);
-    TORCH_CHECK(false, messages.at(~fault.size),
-                " (found by an earlier operator on ocl:", device.index,
-                ", whose result is not valid)");
+  std::set<ThreadId> threads;
+  {
+    std::lock_guard queuing(queuing_);
+    write(fault_buffer_->address, &kClear, sizeof kClear);
+    for (auto [thread, commands] : std::exchange(suspects_, {})) threads.insert(thread);
   }
-  TORCH_CHECK_INDEX(false, "index ", fault.index, " is out of bounds for a dimension of size ",
-                    fault.size, ". An earlier operator on ocl:", device.index,
-                    " met it and skipped it, so that operator's result is not valid.");
+  finish();  // reads that are still queued would bring the same fault back
+  Fault fault = std::exchange(fault_, kClear);
+  std::string text = describe_fault(device, fault.index, fault.size);
+  TORCH_CHECK(id <= kPool, text);
+  announce_fault(device, std::move(text), std::move(threads));
 }
 
-int64_t fault_code(std::string_view message) {
-  std::lock_guard lock(messages_mutex);
-  int64_t place = std::ranges::find(messages, message) - messages.begin();
-  if (place == std::ssize(messages)) messages.emplace_back(message);
-  return ~place;
+void raise_pending_faults() {
+  for (auto& of_device : queues) {
+    for (Queue* queue : of_device) {
+      if (queue && queue->id <= Queue::kPool && !is_hung(queue->device)) queue->mark().wait();
+    }
+  }
 }
 
 void drain_all_queues() noexcept {

@@ -3,8 +3,10 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <optional>
 
+#include "runtime/faults.h"
 #include "runtime/lanes.h"
 #include "runtime/memory.h"
 #include "runtime/pacer.h"
@@ -30,7 +32,8 @@ class Event {
   Event(Queue& queue, cl_event event);
 
   bool done() const;
-  void wait() const;  // and raises what the queue's kernels reported
+  bool query() const;  // the same, but once it is done it raises as wait() does
+  void wait() const;   // and raises what the queue's kernels reported
   void wait_quietly() const;
   double milliseconds_since(const Event& earlier) const;
 
@@ -70,8 +73,8 @@ class Queue {
   // For other code to queue commands of its own. It has profiling on.
   cl_command_queue share();
 
-  // Whether all the work so far is done.
-  bool idle();
+  // Whether all the work so far is done. If so, it raises as synchronize() does.
+  bool query();
 
   // As record(), but in the real work even while the queue is being captured.
   Event mark();
@@ -87,7 +90,7 @@ class Queue {
   // Where kernels report a bad index; see kernels/common/faults.cl.
   cl_mem fault_buffer();
   // Follows the launch of one that might.
-  void expect_faults() { fault_unread_ = true; }
+  void expect_faults();
 
   // Waits for all the work so far, and reports nothing.
   void drain() noexcept;
@@ -113,7 +116,8 @@ class Queue {
   void finish();
   void open_gate() noexcept;
   void fetch_fault();
-  void raise_fault();
+  bool idle();
+  void collect_fault();
   void raise_faults(uint64_t sources);
   void follow_default_stream();
 
@@ -136,12 +140,10 @@ class Queue {
   std::unique_ptr<Event> checkpoint_, probe_;
   uint64_t probed_ = 0;  // the commands ahead of probe_
   std::unique_ptr<Buffer> fault_buffer_, stamp_buffer_;
-  std::atomic<bool> fault_unread_ = false;
+  bool fault_unread_ = false;              // this and the next are guarded by queuing_
+  std::map<ThreadId, uint64_t> suspects_;  // with the commands up to each one's last such launch
   Fault fault_;
 };
-
-// What a kernel reports in place of a size, for the next synchronisation to raise this message.
-int64_t fault_code(std::string_view message);
 
 // What this process has asked of its devices so far.
 struct Activity {
@@ -152,5 +154,8 @@ Activity& activity();
 
 // Exiting with work pending crashes some drivers.
 void drain_all_queues() noexcept;
+
+// Waits for every queue, and raises what this thread has yet to hear of.
+void raise_pending_faults();
 
 }  // namespace ocl

@@ -75,9 +75,9 @@ void Recording::add(Call call, Handle<cl_kernel> kernel) {
   kernels_.push_back(std::move(kernel));
 }
 
-void Recording::add(std::function<void(Queue&)> copy) {
+void Recording::add(const char* label, std::function<void(Queue&)> step) {
   std::lock_guard lock(mutex_);
-  steps_.emplace_back(std::move(copy));
+  steps_.emplace_back(Other{label, std::move(step)});
 }
 
 void Recording::touch(const Buffer& buffer, const void* address) {
@@ -104,6 +104,11 @@ void Recording::refuse(std::string_view what) {
               ", and capture again.");
 }
 
+bool Recording::was_refused() {
+  std::lock_guard lock(mutex_);
+  return !failure_.empty();
+}
+
 void refuse_if_capturing(const Queue& queue, std::string_view what) {
   if (auto recording = Recording::of(queue)) recording->refuse(what);
 }
@@ -125,7 +130,7 @@ void Recording::issue(Queue& queue, Method method) {
   for (auto& step : steps_) {
     Run* run = std::get_if<Run>(&step);
     if (!run) {
-      std::get<1>(step)(queue);
+      std::get<Other>(step).issue(queue);
     } else if (!(buffered && run->buffer && run->buffer->try_issue())) {
       for (const Call& call : run->calls) call.issue(queue);
     }
@@ -164,7 +169,7 @@ std::string Recording::describe() {
     if (Run* run = std::get_if<Run>(&step)) {
       for (const Call& call : run->calls) text.append(call.label).append("\n");
     } else {
-      text += "copy\n";
+      text.append(std::get<Other>(step).label).append("\n");
     }
   }
   return text;

@@ -23,7 +23,7 @@ class Recording {
 
   void join(const Queue& queue);
   void add(Call call, Handle<cl_kernel> kernel);
-  void add(std::function<void(Queue&)> copy);
+  void add(const char* label, std::function<void(Queue&)> step);  // what is not a launch
 
   // Notes memory that a command uses, which the allocator then does not hand out again.
   void touch(const Buffer& buffer, const void* address);
@@ -31,6 +31,7 @@ class Recording {
 
   // Spoils the capture, and throws.
   [[noreturn]] void refuse(std::string_view what);
+  bool was_refused();
 
   void replay(Queue& queue);
 
@@ -44,6 +45,10 @@ class Recording {
     std::vector<Call> calls;
     std::unique_ptr<CommandBuffer> buffer = nullptr;
   };
+  struct Other {
+    const char* label;
+    std::function<void(Queue&)> issue;
+  };
   enum class Method { undecided, list, buffer };
 
   explicit Recording(Device& device);
@@ -53,7 +58,7 @@ class Recording {
 
   std::mutex mutex_, touching_;  // the allocator asks about touches while a replay may be waiting
   std::set<const Queue*> members_;
-  std::vector<std::variant<Run, std::function<void(Queue&)>>> steps_;
+  std::vector<std::variant<Run, Other>> steps_;
   std::vector<Handle<cl_kernel>> kernels_;
   std::set<const void*> touched_;
   std::map<cl_mem, Handle<cl_mem>> buffers_;

@@ -62,4 +62,13 @@ std::vector<std::string> setting_choices(const char* variable,
   return values;
 }
 
+std::optional<std::string> visible_devices() {
+  constexpr std::string_view kStart = "CUDA_VISIBLE_DEVICES=";
+  if (setting("TORCH_OCL_SHIM") != "1") return std::nullopt;
+  for (const std::string& variable : os::environment()) {
+    if (variable.starts_with(kStart)) return trimmed(variable.substr(kStart.size()));
+  }
+  return std::nullopt;
+}
+
 }  // namespace ocl

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,5 +27,8 @@ std::string setting_choice(const char* variable, std::initializer_list<std::stri
 // Any number of `choices`, separated by commas.
 std::vector<std::string> setting_choices(const char* variable,
                                          std::initializer_list<std::string_view> choices);
+
+// CUDA_VISIBLE_DEVICES, if it is set and the CUDA shim is enabled.
+std::optional<std::string> visible_devices();
 
 }  // namespace ocl

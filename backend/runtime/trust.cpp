@@ -85,6 +85,7 @@ void require_trust(Device& device) {
   if (is_exempt()) return;
   const Verdict& verdict = Standing::of_kernels(device).verdict(device, kKernelsTest);
   const Properties& p = device.properties;
+  if (verdict.kind == Verdict::unbuilt) device.check_room_to_compile();
   TORCH_CHECK(verdict.kind == Verdict::passed, device.label, " is refused, since its driver (",
               p.platform, " ", p.driver_version,
               ") failed the self-test even without optional features: ", verdict.reason,

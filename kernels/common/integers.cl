@@ -1,5 +1,5 @@
 // The integer operations that OpenCL lacks or leaves undefined, for a vector type V. Their names
-// end in `suffix`. Dividing by zero gives zero here, where a driver might trap or return anything.
+// end in `suffix`. Dividing by zero gives zero, where a driver might trap; the caller reports it.
 #include "common/types.cl"
 
 #define IS_MINUS_ONE(x) ((x) < 0 && (x) == -1)  // never, for uint64

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import torch
 from helpers import python
 
 pytestmark = pytest.mark.slow
@@ -61,3 +62,38 @@ def test_the_losses_match(code, start, tmp_path):
     assert (cpu, device) == ("cpu", "ocl:0")
     assert got == pytest.approx(want, rel=1e-3)
     assert got[-1] < got[0]
+
+
+RANKS = """
+import os, sys, torch, transformers as hf
+
+rank = int(os.environ["RANK"])
+hf.set_seed(0)
+model = hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=50, n_embd=16, n_layer=1, n_head=2))
+first = torch.nn.utils.parameters_to_vector(model.parameters()).detach()
+rows = [{"input_ids": row, "labels": row} for row in torch.randint(50, (16, 12))]
+options = hf.TrainingArguments(sys.argv[1], max_steps=2, per_device_train_batch_size=4)
+hf.Trainer(model, options, train_dataset=rows).train()
+assert (options.world_size, options.process_index, model.device.type) == (2, rank, "ocl")
+last = torch.nn.utils.parameters_to_vector(model.parameters()).detach().cpu()
+assert not last.equal(first)
+torch.save(last, f"{sys.argv[1]}/rank{rank}")
+"""
+LAUNCHERS = {
+    "torchrun": [
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ],
+    "accelerate": ["accelerate.commands.launch", "--multi_gpu", "--num_processes=2"],
+}
+
+
+@pytest.mark.parametrize("shim, devices", [(0, "pthread"), (1, "pthread pthread")])
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_two_ranks_train_one_model(launcher, shim, devices, tmp_path):
+    (script := tmp_path / "train.py").write_text(RANKS)
+    settings = {"TORCH_OCL_SHIM": shim, "POCL_DEVICES": devices, "GLOO_SOCKET_IFNAME": "lo"}
+    python("-m", *LAUNCHERS[launcher], script, tmp_path, **settings)
+    assert torch.load(tmp_path / "rank0").equal(torch.load(tmp_path / "rank1"))

@@ -69,6 +69,14 @@ for batch in torch.utils.data.DataLoader(torch.ones(4, 2), 2, pin_memory=True):
     torch.utils.checkpoint.checkpoint(net, batch, use_reentrant=False).sum().backward()
     optimizer.step()
 torch.compile(lambda x: x @ x)(torch.ones(2, 2))
+import torch.distributed as dist
+from torch.nn.attention.flex_attention import create_block_mask
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+dist.init_process_group(store=dist.HashStore(), rank=0, world_size=1)
+torch.nn.parallel.DistributedDataParallel(net)(torch.ones(2)).sum().backward()
+dist.all_gather_object([None], 1), dist.barrier(), dist.destroy_process_group()
+assert create_block_mask(lambda b, h, q, k: q >= k, 1, 1, 128, 128).kv_indices.is_cpu
+assert torch.get_device_module() is torch.cpu and torch.accelerator.device_count() == 0
 print("libtorch_ocl" in open("/proc/self/maps").read(), torch.ocl.is_available())
 for use in (lambda: torch.ones(1).to("ocl"), lambda: torch.ones(1, device="ocl:0"), lambda: torch.ocl.synchronize()):
     try:

@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import assert_matches, message_of, random
+from torch.utils.checkpoint import checkpoint
 
 import torch_ocl
 from torch_ocl import shim
@@ -152,7 +153,7 @@ def test_a_refusal_that_was_swallowed_stops_the_replay():
 def test_a_bad_index_in_a_replay_raises(method):
     x, places = torch.ones(3, device="ocl"), torch.tensor([9], device="ocl")
     graph, _ = captured(lambda: x[places])
-    with pytest.raises(IndexError, match="index 9"):
+    with pytest.raises(RuntimeError, match="index 9"):
         graph.replay()
         torch.ocl.synchronize()
 
@@ -205,3 +206,78 @@ def test_graphed_callables_train_as_plain_ones():
         )
         for mine, theirs in zip(got, want, strict=True):
             assert_matches(mine, theirs.cpu())
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_draws_its_dropout_again(reentrant, method):
+    x = torch.ones(1000, device="ocl", requires_grad=True)
+
+    def step():
+        x.grad = None
+        y = checkpoint(F.dropout, x, use_reentrant=reentrant)
+        y.sum().backward()
+        return y.detach(), x.grad, torch.rand_like(x)
+
+    torch.manual_seed(1)
+    wanted = [[part.cpu() for part in step()] for _ in range(3)]
+    graph, results = captured(step)
+    torch.manual_seed(1)
+    for want in wanted:
+        graph.replay()
+        assert results[0].equal(results[1]) and all(
+            map(torch.equal, want, [r.cpu() for r in results])
+        )
+
+
+def test_a_seed_is_set_at_each_replay_and_a_state_is_read_at_each():
+    def draw():
+        state = torch.ocl.get_rng_state()
+        first = torch.rand(9, device="ocl")
+        torch.manual_seed(3)
+        return state, first, torch.rand(9, device="ocl")
+
+    want = draw()[2]
+    graph, (state, first, second) = captured(draw)
+    for seed in (5, 6):
+        torch.manual_seed(seed), graph.replay(), torch.ocl.set_rng_state(state)
+        assert second.equal(want) and first.equal(torch.rand(9, device="ocl"))
+    graph.reset()
+    assert "graph that is gone" in message_of(RuntimeError, torch.ocl.set_rng_state, state)
+
+
+def test_a_number_is_assigned_through_a_mask_with_no_wait():
+    def assign(x):
+        out = torch.zeros(3, 6, 5, device=x.device)
+        out[0][x > 0], out[1][:, x[0] > 0], out[2][x[:, 0] > 0] = 2.0, -1, x[1, 1]
+        return out
+
+    x = torch.zeros(6, 5, device="ocl")
+    graph, out = captured(lambda: assign(x))
+    x.copy_(random(6, 5)), graph.replay()
+    assert out.cpu().equal(assign(x.cpu()))
+
+
+@pytest.mark.parametrize("odd", [0.0, torch.inf, torch.nan])
+@pytest.mark.parametrize("choose", [torch.max, torch.min, torch.median, torch.nanmedian])
+def test_tied_elements_share_a_gradient_with_no_wait(choose, odd):
+    def step(x):
+        chosen = choose(x := x.detach().requires_grad_())
+        return chosen.detach(), *torch.autograd.grad(chosen, x)
+
+    given = torch.tensor([3, -1, 3, odd, -1, 1, 1, 1])
+    x = torch.zeros(8, device="ocl")
+    graph, results = captured(lambda: step(x))
+    x.copy_(given), graph.replay()
+    torch.testing.assert_close([t.cpu() for t in results], step(given), equal_nan=True)
+
+
+def test_triangles_and_pairs_need_no_wait():
+    def compute(x):
+        shapes = [(4, 6, offset) for offset in (-9, -2, 0, 3, 9)]
+        both = torch.tril_indices, torch.triu_indices
+        return [F.pdist(x), *(make(*shape, device=x.device) for make in both for shape in shapes)]
+
+    x = random(5, 3).to("ocl")
+    graph, results = captured(lambda: compute(x))
+    graph.replay()
+    torch.testing.assert_close([t.cpu() for t in results], compute(x.cpu()))

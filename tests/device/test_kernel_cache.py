@@ -71,3 +71,17 @@ for a, b, c in torch.cartesian_prod(*[torch.arange(6)] * 3).tolist():
     assert os.read(terminal, 4096).decode().count("torch-ocl: compiling kernels for ocl:0") == 1
     os.close(terminal)
     os.close(its_end)
+
+
+def test_a_full_disk_is_named(tmp_path):
+    code = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        try:
+            torch.ones(2, device="ocl").sum().item()
+        except RuntimeError as error:
+            print(error)
+    """
+    folders = {"TORCH_OCL_CACHE_DIR": tmp_path / "ours", "POCL_CACHE_DIR": tmp_path / "pocl"}
+    said = run_code(code, TORCH_OCL_DEVICES="portable", OCL_ICD_VENDORS=None, **folders)
+    assert f'the disk is full or read-only at "{tmp_path / "pocl"}"' in said

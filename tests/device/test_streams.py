@@ -93,6 +93,6 @@ def test_a_bad_index_reaches_the_stream_that_reads_its_result():
     with torch.ocl.stream(first):
         y = x[places]
     second.wait_stream(first), torch.ocl.current_stream().wait_stream(second)
-    with pytest.raises(IndexError, match="index 7"):
+    with pytest.raises(RuntimeError, match="index 7"):
         y.item()
     torch.ocl.synchronize()

@@ -116,3 +116,9 @@ def test_the_profiler_has_kernels_and_their_times(tmp_path):
     on_device = [event for event in events if event.get("cat") in ("kernel", "gpu_memcpy")]
     assert [on_device[0]["name"], on_device[-1]["name"]] == ["gemm<f32>", "Memcpy DtoH"]
     assert all(event["dur"] > 0 for event in on_device)
+
+
+def test_autocast_to_float32_widens():
+    x = torch.full((1, 1), 1 + 2**-7, dtype=torch.bfloat16, device="ocl")
+    with torch.autocast("ocl", torch.bfloat16), torch.autocast("ocl", torch.float32):
+        assert (x @ x).item() == (1 + 2**-7) ** 2

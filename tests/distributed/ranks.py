@@ -270,6 +270,6 @@ def sums_after_a_bad_index(rank, size):
         dist.all_reduce(y := x * factor)
         try:
             sums.append(y[0].item())
-        except IndexError:
-            sums.append("IndexError")
+        except RuntimeError:
+            sums.append("RuntimeError")
     return sums

@@ -45,7 +45,7 @@ def test_bad_arguments_leave_the_group_usable(group):
 def test_a_bad_index_leaves_no_collective_out(group):
     size = len(group.pipes)
     sums = group.run(ranks.sums_after_a_bad_index)
-    assert sums[:2] == [[size, 10 * size], ["IndexError", 10 * size]]
+    assert sums[:2] == [[size, 10 * size], ["RuntimeError", 10 * size]]
 
 
 def test_communication_overlaps_the_backward_pass(group):

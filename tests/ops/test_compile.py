@@ -100,7 +100,7 @@ def test_a_bad_index_raises_and_spares_memory():
 
     whole = torch.zeros(3, 4, device="ocl")
     put(whole[1], torch.tensor([1, 4], device="ocl"))
-    assert "index 4 is out of bounds" in message_of(IndexError, torch.ocl.synchronize)
+    assert "index 4 is out of bounds" in message_of(RuntimeError, torch.ocl.synchronize)
     assert whole.tolist() == [[0] * 4, [0, 1, 0, 0], [0] * 4]
 
 
@@ -241,3 +241,37 @@ def test_a_backward_pass_leaves_a_changed_input_alone():
         leaf = x.to(device, copy=True).requires_grad_()
         compiled(step)(leaf, places.to(device), states[-1]).sum().backward()
     torch.testing.assert_close(states[1].cpu(), states[0])
+
+
+def test_integer_division_by_zero_raises_unless_it_is_padding():
+    def divide(x, y):
+        ramp = 13 - torch.arange(13, device=x.device)
+        return torch.nn.functional.pad(x // y + x % y + x.fmod(ramp), (2, 2))
+
+    x, y = torch.arange(13), torch.arange(13) + 1
+    function = compiled(divide)
+    assert function(x.to("ocl"), y.to("ocl")).cpu().equal(divide(x, y))
+    spoilt = function(x.to("ocl"), (y - 13).to("ocl"))
+    assert "ZeroDivisionError" in message_of(RuntimeError, spoilt.cpu)
+
+
+@pytest.mark.parametrize(
+    "current, entered",
+    [
+        (torch.accelerator.current_stream, lambda stream: stream),
+        (torch.ocl.current_stream, torch.ocl.stream),
+    ],
+    ids=["generic", "ours"],
+)
+def test_streams(current, entered):
+    side = torch.ocl.Stream()
+
+    def work(x):
+        main = current()
+        side.wait_stream(main)
+        with entered(side):
+            y = x @ x
+        main.wait_stream(side)
+        return y + 1
+
+    assert torch.compile(work)(torch.ones(2, 2, device="ocl")).tolist() == [[3, 3], [3, 3]]

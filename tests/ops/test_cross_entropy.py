@@ -32,7 +32,7 @@ def test_function_transforms():
 
 
 def test_a_bad_class_raises():
-    with pytest.raises(IndexError, match="index 5 is out of bounds"):
+    with pytest.raises(RuntimeError, match="index 5 is out of bounds"):
         F.cross_entropy(torch.ones(2, 5, device="ocl"), torch.tensor([1, 5], device="ocl")).item()
 
 

@@ -32,7 +32,9 @@ def test_gather_and_scatter():
 )
 def test_bad_index_raises_and_the_device_carries_on(use, bad):
     x = torch.ones(8, 8, device="ocl")
-    with pytest.raises(IndexError, match=f"index {bad} is out of bounds for a dimension of size 8"):
+    with pytest.raises(
+        RuntimeError, match=f"index {bad} is out of bounds for a dimension of size 8"
+    ):
         use(x, torch.tensor([3, bad], device="ocl")).cpu()
     check(use, x.cpu(), torch.tensor([3, 7]))
 
@@ -41,7 +43,7 @@ def test_bad_index_reaches_an_event():
     torch.ones(3, device="ocl").index_select(0, torch.tensor([3], device="ocl"))
     event = torch.ocl.current_stream().record_event()
     assert_expected_inline(
-        message_of(IndexError, event.synchronize),
+        message_of(RuntimeError, event.synchronize),
         """index 3 is out of bounds for a dimension of size 3. An earlier operator on ocl:0 met it and skipped it, so that operator's result is not valid.""",
     )
 
@@ -80,6 +82,6 @@ def test_indices_that_lie_apart():
 )
 def test_bad_index_touches_nothing_outside(use, bad):
     base = torch.zeros(30, device="ocl")
-    with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
+    with pytest.raises(RuntimeError, match=f"index {bad} is out of bounds"):
         use(base[10:18], torch.tensor([3, bad], device="ocl")).cpu()
     assert set(base.nonzero().flatten().tolist()) <= {13}

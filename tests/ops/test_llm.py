@@ -191,7 +191,8 @@ def test_opcheck_and_export(name):
 def test_bad_indices_raise(name, position, bad, place):
     arguments = SAMPLES[name][0](5)
     arguments[position][3] = bad
-    with pytest.raises(IndexError, match=f"index {bad} is out of bounds"):
+    error = RuntimeError if place is moved else IndexError
+    with pytest.raises(error, match=f"index {bad} is out of bounds"):
         getattr(ops, name)(*place(arguments))[0].cpu()
 
 

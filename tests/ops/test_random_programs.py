@@ -1,10 +1,11 @@
-"""Seeded random programs of views, mutation and indexing, compiled and eager."""
+"""Seeded random programs of views, mutation, indexing and dropout: compiled, replayed and eager."""
 
 import random
 
 import pytest
 import torch
 from comparison import assert_as_good, gradients
+from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot generate")
 
@@ -57,11 +58,13 @@ def change(tensor, how):
     return tensor
 
 
-def write_program(choices):
+def write_program(choices, steps=STEPS, is_chain=False):
+    """In a chain each step needs the one before, so no compiler can drop a draw or move it."""
     lines, count = ["def program(v0, v1, i, state):"], choices.randint(3, 7)
     for number in range(2, 2 + count):
         a, b = max(choices.randrange(number), choices.randrange(number)), choices.randrange(number)
-        lines += [f"    a, b = v{a}, v{b}", f"    v{number} = {choices.choice(STEPS)}"]
+        a = number - 1 if is_chain else a
+        lines += [f"    a, b = v{a}, v{b}", f"    v{number} = {choices.choice(steps)}"]
     return "\n".join([*lines, f"    return v{1 + count} * 1, v{choices.randint(2, count)} * 1"])
 
 
@@ -88,3 +91,62 @@ def test_a_random_program(seed):
 
         want = evaluate(scope["program"], "cpu")
         assert_as_good(evaluate(compiled, "ocl"), want, lambda want=want: want)
+
+
+DRAWING = [
+    "F.dropout(a, 0.3) + b",
+    "keep(lambda a, b: b * torch.normal(a.detach()) + a, a, b)",
+    "keep(lambda a, b: F.dropout(a @ b / len(a), 0.3).tanh(), a, b)",
+    "keep(lambda a, b: F.dropout(F.dropout(a).sin() * b), a, b)",
+    "keep(lambda a, b: (a * b).sigmoid(), a, b)",
+    "keep(lambda a, b: attend(a, b, 0.0), a, b)",
+    "keep(lambda a, b: attend(a, b, 0.25), a, b)",
+]
+WAYS = ["captured", "compiled", "reduce-overhead", "compiled and captured"]
+
+
+def attend(a, b, dropout):
+    a, b = a.contiguous()[None, None], b[None, None]  # a later mask follows the order in memory
+    return torch.nn.functional.scaled_dot_product_attention(a, b, b, dropout_p=dropout)[0, 0].tanh()
+
+
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=SLOW * (n >= 4)) for n in range(500)])
+@torch._inductor.config.patch(fallback_random=True)  # which draws eager's numbers
+def test_a_random_program_that_draws(seed):
+    """The reference is eager on the device, for its random numbers, and has no checkpoint."""
+    choices, way = random.Random(seed), WAYS[seed % 4]
+    source = write_program(choices, STEPS + DRAWING * 5, is_chain=True)
+    print(way, source)
+    torch.compiler.reset()
+    size = choices.choice([8, 19])
+    batches, indices = torch.randn(4, 3, size, size), torch.randint(size, (size,)).to("ocl")
+
+    def run(keep, way=""):
+        scope = {"torch": torch, "F": torch.nn.functional, "change": change, "attend": attend}
+        exec(source, scope := scope | {"keep": keep})
+        program = scope["program"]
+        if way not in ("", "captured"):
+            program = torch.compile(program, fullgraph=True, mode=way if "-" in way else None)
+        x, y, state = (part.to("ocl") for part in batches[0])
+        leaves = [x.requires_grad_(), y.requires_grad_()]
+
+        def step():
+            results = program(x, y, indices, state)
+            loss = sum(result.sin().sum() for result in results)
+            grads = torch.autograd.grad(loss + (x + y).sum(), leaves)
+            return [t.detach() for t in (*results, state, *grads)]
+
+        if "captured" in way:
+            step()
+            with torch.ocl.graph(graph := torch.ocl.Graph()):
+                kept = step()
+        torch.manual_seed(seed)
+        for batch in batches:
+            for target, part in zip((x, y, state), batch, strict=True):
+                target.detach().copy_(part)
+            results = (graph.replay() or kept) if "captured" in way else step()
+            yield from [t.cpu() for t in results]
+
+    want = list(run(lambda function, *inputs: function(*inputs)))
+    got = list(run(lambda *call: checkpoint(*call, use_reentrant=False), way))
+    assert_as_good(got, want, lambda: want)

@@ -162,7 +162,7 @@ def test_results_keep_the_invariants():
 def test_an_index_out_of_range_is_reported():
     x = torch.sparse_coo_tensor([[0, 1], [5, 0]], [1.0, 2.0], (2, 5), check_invariants=False)
     for function in torch.Tensor.coalesce, torch.Tensor.to_dense:
-        raises_by_now(IndexError, "5", lambda function=function: function(x.to("ocl")))
+        raises_by_now(RuntimeError, "5", lambda function=function: function(x.to("ocl")))
 
 
 @each_layout

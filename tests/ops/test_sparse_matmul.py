@@ -128,8 +128,8 @@ def test_triangular_solve(upper, transpose, unit, monkeypatch):
 @pytest.mark.parametrize(
     "starts, columns, kind, text",
     [
-        ([0, 1, 2], [0, 7], IndexError, "7"),
-        ([0, 1, 2], [-1, 0], IndexError, "-1"),
+        ([0, 1, 2], [0, 7], RuntimeError, "7"),
+        ([0, 1, 2], [-1, 0], RuntimeError, "-1"),
         ([0, 9, 2], [0, 1], RuntimeError, "out of order"),
         ([0, 1, 1], [0, 1], RuntimeError, "out of order"),
         ([0, 2], [0, 1], RuntimeError, "do not fit"),

@@ -11,7 +11,7 @@ from dataclasses import asdict
 
 import torch
 
-from .. import _C
+from .. import _C, shim
 from .._coverage import STATUSES, Entry, entries
 from .run import names_script, status_of_script
 
@@ -93,8 +93,16 @@ def run(args: argparse.Namespace) -> int:
     target = args.target or ""
     if names_script(target, args.parser):
         os.environ["TORCH_OCL_FALLBACK"] = "allow"
+        shim.enable()
         status = status_of_script(target, args.arguments)
-        print(format_fallbacks(_C.fallback_records(), args.format))
+        records, activity = _C.fallback_records(), _C.activity()
+        if not (records or activity["launches"] or activity["transfers"]):
+            print(
+                "There is nothing to report: the script did not use the device in this process.",
+                file=sys.stderr,
+            )
+            return status or 1
+        print(format_fallbacks(records, args.format))
         return status
 
     # What follows a name is ours, not a script's.

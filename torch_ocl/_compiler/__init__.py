@@ -2,7 +2,8 @@
 
 from types import ModuleType
 
-from wrapt import register_post_import_hook
+from .._imports import when_imported
+from .._ocl import _streams
 
 
 def _join_dynamo(module: ModuleType) -> None:
@@ -17,6 +18,12 @@ def _hide_from_dynamo(trace_rules: ModuleType) -> None:
         trace_rules.add(name)
 
 
+def _hide_stream_makers(eval_frame: ModuleType) -> None:
+    """It fails on code that takes a stream apart."""
+    for function in (_streams._stream, _streams.Stream.__new__, _streams.Event.__new__):
+        eval_frame.skip_code(function.__code__)
+
+
 def _join_inductor(_module: ModuleType) -> None:
     from . import hooks
 
@@ -24,6 +31,7 @@ def _join_inductor(_module: ModuleType) -> None:
 
 
 def install() -> None:
-    register_post_import_hook(_join_dynamo, "torch._dynamo.device_interface")
-    register_post_import_hook(_hide_from_dynamo, "torch._dynamo.trace_rules")
-    register_post_import_hook(_join_inductor, "torch._inductor.compile_fx")
+    when_imported("torch._dynamo.device_interface", _join_dynamo)
+    when_imported("torch._dynamo.trace_rules", _hide_from_dynamo)
+    when_imported("torch._inductor.compile_fx", _join_inductor)
+    when_imported("torch._dynamo.eval_frame", _hide_stream_makers)

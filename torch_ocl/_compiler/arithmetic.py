@@ -190,9 +190,14 @@ class Arithmetic:
         table = FLOATING if dtype.is_floating_point else INTEGRAL
         if name not in table:
             raise CannotGenerateError(f"the operation {name} on {dtype}")
+        if name in _DIVISIONS and table is INTEGRAL:
+            self._check_divisor(operands[1])
         bits = 64 if dtype == torch.int64 else 32
         text = table[name].format(*operands, V=vector_type(dtype), bits=bits)
         return self._result(text, dtype, *operands)
+
+    def _check_divisor(self, divisor: Value) -> None:
+        """Code that can report an error does so for an integer zero."""
 
     def _compare(self, relation: str, *given: Operand) -> Value:
         _, (a, b) = self._promoted(*given)

@@ -8,6 +8,7 @@ import torch
 from .. import _C, _ocl
 
 FAULTS = _C.Faults()
+DIVISION_BY_ZERO = _C.fault_code("ZeroDivisionError: integer division by zero")
 empty_strided = _C.empty_strided
 
 _SMALLEST_CPU_TASK = 1 << 17  # operations, below which another thread costs more than it saves

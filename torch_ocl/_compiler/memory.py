@@ -146,10 +146,18 @@ class Memory(Arithmetic):
     def _checked(self, index: Value, given: Value, size: sympy.Expr) -> Value:
         limit = self.index_expr(size, torch.int64)
         fine = self.logical_and(self.ge(index, 0), self.lt(index, limit))
-        excused = self.logical_or(fine, self.logical_not(self.mask)) if self.mask else fine
-        line = f"require({excused}, {given}, FIRST({limit}), {self.kernel.faults()});"
-        self.code.write(line, depth=excused.depth)
+        self._require(fine, given, f"FIRST({limit})")
         return fine
+
+    def _check_divisor(self, divisor: Value) -> None:
+        # The message's number differs between processes, and this code is cached.
+        message = self.kernel.number("ocl.DIVISION_BY_ZERO", is_floating=False)
+        self._require(self.ne(divisor, 0), self.constant(0, torch.int64), message)
+
+    def _require(self, fine: Value, given: Value, size: str) -> None:
+        excused = self.logical_or(fine, self.logical_not(self.mask)) if self.mask else fine
+        line = f"require({excused}, {given}, {size}, {self.kernel.faults()});"
+        self.code.write(line, depth=excused.depth)
 
     def _both(self, a: Value | None, b: Value) -> Value:
         return self.logical_and(a, b) if a else b

@@ -16,13 +16,16 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from .. import _ocl
+from .. import _C, _ocl
 
 _MOST_GRAPHS = 8  # for one piece of code, as each keeps its memory
 _MOST_REMEMBERED = 64  # shapes that have been seen once
 
 # What graphs lend stays in place too, so a backward pass reads it there.
 _LENT: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
+# A device has one capture at a time. A call that meets another's just runs, and tries again later.
+_CAPTURING = threading.Lock()
+_ALL: "weakref.WeakSet[Replayed]" = weakref.WeakSet()
 
 
 @dataclass
@@ -49,8 +52,12 @@ def _identity(x: Tensor) -> int:
     return x.untyped_storage()._cdata
 
 
+class _UnfitError(Exception):
+    """No graph can stand for this code."""
+
+
 class _Capture:
-    def __init__(self, code: Code, inputs: list[Any], fixed: set[int]) -> None:
+    def __init__(self, code: Code, inputs: list[Any], fixed: set[int], graph: _ocl.Graph) -> None:
         self.addresses = {i: inputs[i].data_ptr() for i in fixed}
         self.copies = {
             i: torch.empty_like(_span(x))
@@ -60,8 +67,8 @@ class _Capture:
         given = list(inputs)
         for i, copy in self.copies.items():
             given[i] = copy.as_strided(inputs[i].shape, inputs[i].stride())
-        self.graph = _ocl.Graph()
-        with _ocl.graph(self.graph):
+        self.graph = graph
+        with _ocl.graph(graph):
             results = code.run(given)
         self.storages: list[UntypedStorage] = []
         self.private: set[int] = set()  # the storages that are copied out
@@ -84,11 +91,11 @@ class _Capture:
         storage, layout = x.untyped_storage(), (int(x.storage_offset()), x.shape, x.stride())
         is_input, is_returned = storage._cdata in places, index in (returned or ())
         if is_returned and any(_identity(c) == storage._cdata for c in self.copies.values()):
-            raise RuntimeError("a result is a view of an input that moves")
+            raise _UnfitError("a result is a view of an input that moves")
         if is_input and returned is not None:
             place, start, dtype = places[storage._cdata]
             if dtype != x.dtype:
-                raise RuntimeError("a result is an input seen as another dtype")
+                raise _UnfitError("a result is an input seen as another dtype")
             return _View(~place, dtype, (layout[0] - start, *layout[1:]))
         known = [other._cdata for other in self.storages]
         if storage._cdata not in known:
@@ -136,6 +143,11 @@ class Replayed:
         self._captures: list[tuple[object, _Capture]] = []
         self._last_seen: dict[object, dict[int, tuple[StorageWeakRef, int]]] = {}
         self._room = _MOST_GRAPHS
+        _ALL.add(self)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._captures, self._last_seen, self._room = [], {}, _MOST_GRAPHS
 
     def __call__(self, inputs: list[Any]) -> Sequence[Any]:
         with _ocl.device(self._device), self._lock, torch.no_grad():
@@ -172,13 +184,28 @@ class Replayed:
         fixed = {i for i in seen if seen[i] == before[i] or _identity(inputs[i]) in _LENT}
         if not fixed.issuperset(self._code.changed):
             return None
-        _ocl.synchronize()  # so that an earlier operator's error is not taken for a refusal
+        if not _CAPTURING.acquire(blocking=False):
+            return None
+        graph = _ocl.Graph()
         try:
-            capture = _Capture(self._code, inputs, fixed)
-        except RuntimeError:  # such as a wait for the device; any real error comes again
+            if _C.is_any_capturing():
+                return None
+            capture = _Capture(self._code, inputs, fixed, graph)
+        except (_UnfitError, RuntimeError) as error:
+            is_unfit = isinstance(error, (_UnfitError, torch.OutOfMemoryError))
+            if not (is_unfit or graph._graph.was_refused()):  # such as a wait for the device
+                raise
             self._room = 0
             return None
+        finally:
+            _CAPTURING.release()
         capture.idle_counts = capture.use_counts()
         self._captures.append((key, capture))
         self._room -= 1
         return capture
+
+
+def forget_all() -> None:
+    """Frees every graph. Inductor's caches keep the code that holds them."""
+    for replayed in list(_ALL):
+        replayed.forget()

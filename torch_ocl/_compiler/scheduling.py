@@ -130,5 +130,8 @@ class DeviceCode(DeviceOpOverrides):
     def device_guard(self, device_idx: int) -> str:
         return f"torch.ocl.device({device_idx})"
 
+    def current_stream(self) -> str:
+        return "torch.ocl.current_stream()"
+
     def synchronize(self) -> str:
         return "torch.ocl.synchronize()"

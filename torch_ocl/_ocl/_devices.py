@@ -77,7 +77,7 @@ def is_bf16_supported(including_emulation: bool = True) -> bool:
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
     """The dtypes that `torch.autocast("ocl")` takes."""
-    return [torch.float16, torch.bfloat16]
+    return [torch.float16, torch.bfloat16, torch.float32]
 
 
 def current_device() -> int:
@@ -121,5 +121,5 @@ def get_device_name(device: Device = None) -> str:
 
 
 def synchronize(device: Device = None) -> None:
-    """Waits for all of a device's streams, and raises if a kernel met a bad index."""
+    """Waits for all of a device's streams, and raises if a kernel has reported an error."""
     torch.accelerator.synchronize(index_of(device))

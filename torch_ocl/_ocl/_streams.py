@@ -42,6 +42,9 @@ def _stream(device: Device, stream_id: int | None = None) -> Stream:
 
 
 def current_stream(device: Device = None) -> Stream:
+    if torch.compiler.is_dynamo_compiling():  # which follows only PyTorch's own streams
+        own = torch.accelerator.current_stream
+        return own() if device is None else own(device)  # type: ignore[return-value]
     return _stream(device)
 
 
@@ -56,12 +59,18 @@ def set_stream(stream: torch.Stream | None) -> None:
 
 
 @contextlib.contextmanager
-def stream(stream: torch.Stream | None) -> Iterator[None]:
-    """Makes a stream, and its device, current inside a `with` block. None changes nothing."""
-    with device_context(None if stream is None else stream.device):
+def _entered(stream: torch.Stream) -> Iterator[None]:
+    with device_context(stream.device):
         before = current_stream()
         set_stream(stream)
         try:
             yield
         finally:
             set_stream(before)
+
+
+def stream(stream: torch.Stream | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes a stream, and its device, current inside a `with` block. None changes nothing."""
+    if stream is None:
+        return contextlib.nullcontext()
+    return stream if torch.compiler.is_dynamo_compiling() else _entered(stream)

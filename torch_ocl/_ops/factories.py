@@ -66,10 +66,20 @@ def eye_out(size: int, out: Tensor) -> Tensor:
     return eye_m_out(size, size, out)
 
 
-def _triangle_indices(first: Tensor, end: Tensor, dtype: torch.dtype | int | None) -> Tensor:
-    """Of the columns from `first` to `end` in each row."""
+def _below_diagonal(rows: int, columns: int, offset: int) -> int:
+    """The sum of `_diagonal`, which a wait for the device would give too."""
+
+    def up_to(end: int) -> int:
+        rising = min(max(end, 0), columns)
+        return rising * (rising - 1) // 2 + max(end - columns, 0) * columns
+
+    return up_to(offset + rows) - up_to(offset)
+
+
+def _triangle_indices(first: Tensor, end: Tensor, size: int, dtype: torch.dtype | None) -> Tensor:
+    """Of the `size` columns from `first` to `end` in each row."""
     counts = end - first
-    rows = torch.repeat_interleave(counts) if len(counts) else counts
+    rows = torch.repeat_interleave(counts, output_size=size) if len(counts) else counts
     columns = count_to(len(rows), rows) + (end - counts.cumsum(0))[rows]
     return torch.stack([rows, columns]).to(dtype if isinstance(dtype, torch.dtype) else torch.long)
 
@@ -82,9 +92,11 @@ def _diagonal(rows: int, columns: int, offset: int) -> Tensor:
 
 def tril_indices(rows: int, columns: int, offset: int, dtype: torch.dtype, *_: object) -> Tensor:
     end = _diagonal(rows, columns, offset + 1)
-    return _triangle_indices(torch.zeros_like(end), end, dtype)
+    size = _below_diagonal(rows, columns, offset + 1)
+    return _triangle_indices(torch.zeros_like(end), end, size, dtype)
 
 
 def triu_indices(rows: int, columns: int, offset: int, dtype: torch.dtype, *_: object) -> Tensor:
     first = _diagonal(rows, columns, offset)
-    return _triangle_indices(first, torch.full_like(first, columns), dtype)
+    size = rows * columns - _below_diagonal(rows, columns, offset)
+    return _triangle_indices(first, torch.full_like(first, columns), size, dtype)

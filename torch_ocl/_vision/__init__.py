@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from torch.utils._pytree import tree_map_only
-from wrapt import register_post_import_hook
 
 from .. import _C
+from .._imports import when_imported
 from . import boxes, deform, regions
 
 _LIBRARY = torch.library.Library("torchvision", "IMPL")
@@ -76,4 +76,4 @@ def _register(_extension: ModuleType) -> None:
                 _LIBRARY.impl(packet.default, _autocast(packet.default), "AutocastPrivateUse1")
 
 
-register_post_import_hook(_register, "torchvision.extension")
+when_imported("torchvision.extension", _register)

@@ -5,6 +5,7 @@ are in `_cuda`, which loads only when the shim is enabled. None of this is publi
 """
 
 from . import (  # noqa: F401
+    _accelerate,
     _bitsandbytes,
     _data_parallel,
     _distributed,
@@ -17,6 +18,9 @@ from . import (  # noqa: F401
     _nested,
     _optimizers,
     _profiler,
+    _randomness,
+    _saving,
+    _sharing,
     _sparse,
     _tensors,
     _transformers,

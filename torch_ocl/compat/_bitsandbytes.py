@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from wrapt import register_post_import_hook
 
+from .._imports import when_imported
 from .._ops import packed_blockwise
 from .._ops._engines import check
 from ._patch import patch
@@ -129,7 +129,7 @@ def _register(_: ModuleType) -> None:
 
 
 # Not the package itself, which may be what imports torch, and has then defined nothing yet.
-register_post_import_hook(_register, "bitsandbytes.backends.default.ops")
+when_imported("bitsandbytes.backends.default.ops", _register)
 
 
 @patch("bitsandbytes.optim.optimizer:Optimizer8bit.get_state_buffer", "bitsandbytes")

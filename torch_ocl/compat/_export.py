@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from wrapt import register_post_import_hook
 
+from .._imports import when_imported
 from ._patch import patch
 
 aten = torch.ops.aten
@@ -65,4 +65,4 @@ def _trace_layers_as_elsewhere(_module: object) -> None:
         op.py_impl(keys.AutogradPrivateUse1)(functools.partial(as_elsewhere, op))
 
 
-register_post_import_hook(_trace_layers_as_elsewhere, "torch._decomp.decompositions")
+when_imported("torch._decomp.decompositions", _trace_layers_as_elsewhere)

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._patch import patch, when_imported
+from .._imports import when_imported
+from ._patch import patch
 from ._usage import is_in_use
 
 Function = Callable[..., Any]

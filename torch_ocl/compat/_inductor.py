@@ -1,6 +1,7 @@
 """Inductor, where it has no hook. torch_ocl/_compiler loads only once Inductor has."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -48,9 +49,35 @@ def _count_as_gpu(is_gpu: Function) -> Function:
     return lambda device: device == "ocl" or is_gpu(device)
 
 
+@patch("torch._inductor.scheduler:device_need_guard")
+def _name_streams(needs_guard: Function) -> Function:
+    """Code that uses several streams names them as it enters a device, which only a GPU's does."""
+
+    def needs_ours(device: str) -> bool:
+        if device != "ocl":
+            return needs_guard(device)
+        scheduler = torch._inductor.virtualized.V.graph.scheduler
+        return getattr(scheduler, "_has_multi_stream_nodes", bool)()
+
+    return needs_ours
+
+
 @patch("torch._inductor.graph:make_fallback")
 def _fall_back_quietly(make_fallback: Function) -> Function:
     """Where the variable `CI` is set, Inductor raises for an eager operator that it could have
     taken apart. That check is meant for PyTorch's own developers.
     """
     return functools.partial(make_fallback, warn=False)
+
+
+@patch("torch._dynamo:reset_code_caches")
+def _free_graphs(reset: Function) -> Function:
+    """`torch.compiler.reset()` frees what `reduce-overhead` has captured only for CUDA."""
+
+    @functools.wraps(reset)
+    def reset_ours_too() -> None:
+        reset()
+        if replay := sys.modules.get("torch_ocl._compiler.replay"):
+            replay.forget_all()
+
+    return reset_ours_too

@@ -1,40 +1,19 @@
 """Declares a patch, and applies it once a program has imported its module."""
 
 import fnmatch
+import functools
+import re
 import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.machinery import ModuleSpec
+from importlib import metadata
+from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any, TypeVar
 
-from wrapt import register_post_import_hook
+from .._imports import warn, when_imported
 
 Replace = TypeVar("Replace", bound=Callable[[Any], Any])
-
-
-def when_imported(name: str, hook: Callable[[ModuleType], object]) -> None:
-    """Calls the hook once the module's own code has run to its end.
-
-    The module that imports torch, and so this package, is only half run at that time.
-    """
-    spec: Any = getattr(sys.modules.get(name), "__spec__", None)
-    if not getattr(spec, "_initializing", False):
-        register_post_import_hook(hook, name)
-        return
-    before = type(spec)
-
-    class Watched(ModuleSpec):
-        def __setattr__(self, key: str, value: object) -> None:
-            if key != "_initializing":  # which Python clears at the end
-                super().__setattr__(key, value)
-                return
-            self.__class__ = before
-            setattr(self, key, value)
-            register_post_import_hook(hook, name)
-
-    spec.__class__ = Watched
 
 
 @dataclass
@@ -60,15 +39,39 @@ class Patch:
         if original is not None or self.may_be_absent:
             setattr(owner, names[0], self.replace(original))
             self.is_applied = True
-        elif self.module.startswith("torch."):  # another library's release may simply not need it
-            warnings.warn(
-                f"torch-ocl does not find {self.module}.{self.path} in this torch, and so cannot "
-                f"mend this: {self.reason}",
-                stacklevel=1,
+        else:
+            self.report_moved()
+
+    def report_moved(self) -> None:
+        """An earlier release than those that it serves has no need of it."""
+        package = self.module.partition(".")[0]
+        since = re.fullmatch(rf"{package} (\d+)", self.releases)
+        found = re.match(r"\d+", str(getattr(sys.modules.get(package), "__version__", "")))
+        if not (since and found and int(found[0]) < int(since[1])):
+            warn(
+                f"torch-ocl does not find {self.module}.{self.path} in this release, and so cannot "
+                f"mend this: {self.reason}"
             )
 
 
 PATCHES: list[Patch] = []
+
+
+def _has_module(package: ModuleType, name: str) -> bool:
+    """Unlike importlib's find_spec, it imports nothing on the way."""
+    folders = getattr(package, "__path__", [])
+    for part in name.split(".")[1:]:
+        if not (spec := PathFinder.find_spec(part, folders)):
+            return name in sys.modules
+        folders = spec.submodule_search_locations or []
+    return True
+
+
+def _look_for_modules(choices: list[Patch], package: ModuleType) -> None:
+    """A module that has moved would never be imported. A user's own package may share the name."""
+    is_there = any(_has_module(package, choice.module) for choice in choices)
+    if not is_there and any(metadata.distributions(name=package.__name__)):
+        choices[-1].report_moved()
 
 
 def patch(
@@ -76,13 +79,17 @@ def patch(
 ) -> Callable[[Replace], Replace]:
     """Decorates a function from the original at `module:path` to its replacement.
 
-    The function's docstring is the reason that docs/patches.md gives.
+    Where releases keep it in different modules, spaces separate those. The function's docstring is
+    the reason that docs/patches.md gives.
     """
-    module, _, path = target.partition(":")
+    modules, _, path = target.partition(":")
 
     def declare(replace: Replace) -> Replace:
-        PATCHES.append(Patch(module, path, releases, replace, may_be_absent))
-        when_imported(module, PATCHES[-1].apply)
+        choices = [Patch(name, path, releases, replace, may_be_absent) for name in modules.split()]
+        PATCHES.extend(choices)
+        for choice in choices:
+            when_imported(choice.module, choice.apply)
+        when_imported(modules.partition(".")[0], functools.partial(_look_for_modules, choices))
         return replace
 
     return declare

@@ -1,24 +1,16 @@
-"""Printing, saving and handing over tensors and their storages."""
+"""Printing tensors, and reading them as bytes or through DLPack."""
 
-import io
-import warnings
 from collections.abc import Callable
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import torch
 from torch import Tensor, UntypedStorage
-from torch.multiprocessing import reductions
 from torch.utils.dlpack import DLDeviceType
 
-from .. import _C
-from .._ocl import device_count
 from ._patch import patch
 
-_LOAD_PRIORITY = 17  # before the devices that PyTorch knows, which start at 20
 
-
-def _bytes_of(storage: UntypedStorage) -> Tensor:
+def bytes_of(storage: UntypedStorage) -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
@@ -52,7 +44,7 @@ def _swap_on_device(swap_on_host: Any) -> Callable[[UntypedStorage, int], None]:
 
     def swap_bytes(storage: UntypedStorage, size: int) -> None:
         if storage.device.type == "ocl":
-            elements = _bytes_of(storage)[: len(storage) // size * size].view(-1, size)
+            elements = bytes_of(storage)[: len(storage) // size * size].view(-1, size)
             elements.copy_(elements.flip(1))
         else:
             swap_on_host(storage, size)
@@ -70,37 +62,3 @@ def _name_for_dlpack(plain: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
         return plain(tensor)
 
     return dlpack_device
-
-
-def _restore_to_uncounted(storage: Any, location: str) -> Any:
-    """`torch.load` itself refuses an index that is not below `device_count()`."""
-    kind, _, index = location.partition(":")
-    if (
-        kind == "ocl"
-        and index.isdigit()
-        and device_count() <= int(index) < _C.listed_device_count()
-    ):
-        return storage.to(device=torch.device(location))
-    return None
-
-
-def _arrive(saved: bytes, device: torch.device) -> UntypedStorage:
-    return torch.load(io.BytesIO(saved), weights_only=True).to(device).untyped_storage()
-
-
-def _send(storage: UntypedStorage) -> Any:
-    """OpenCL shares no memory between processes, so the bytes are copied."""
-    if storage.device.type != "ocl":
-        return reductions.reduce_storage(storage)
-    warnings.warn(
-        "A tensor on an ocl device arrives in another process as a copy, so neither sees the "
-        "other's changes. To share memory, keep the tensor on the CPU.",
-        stacklevel=1,
-    )
-    torch.save(_bytes_of(storage.cpu()), file := io.BytesIO())
-    return _arrive, (file.getvalue(), storage.device)
-
-
-# These two have hooks.
-torch.serialization.register_package(_LOAD_PRIORITY, lambda _: None, _restore_to_uncounted)
-ForkingPickler.register(UntypedStorage, _send)

@@ -14,8 +14,9 @@ from ._patch import patch
 Function = Callable[..., Any]
 
 
-@patch("kernels.layer.kernelize:_validate_device_type", "`kernels`, earlier releases")
-@patch("kernels._internals.layer.kernelize:_validate_device_type", "`kernels`, later releases")
+@patch(
+    "kernels.layer.kernelize kernels._internals.layer.kernelize:_validate_device_type", "`kernels`"
+)
 def _admit_to_hub_kernels(validate: Callable[[str], object]) -> Callable[[str], object]:
     """At each `train()` and `eval()`, transformers looks for Hugging Face's prebuilt kernels. That
     raises for a device that it does not know.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .._patch import when_imported
+from ..._imports import when_imported
 
 
 class Patches:

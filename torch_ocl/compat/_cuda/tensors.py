@@ -57,11 +57,23 @@ def _teach_yaml(_patches: Patches, representer: ModuleType) -> None:
         kind.add_representer(_EitherType, lambda dumper, _: dumper.represent_str("ocl"))
 
 
+def _is_traced_for_torch() -> bool:
+    """From torch 2.14 on the compiler traces the function below, and calls this one meanwhile."""
+    inlined: Any = (
+        torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().output.current_tx
+    )
+    return is_part_of_torch(inlined.parent.f_globals)
+
+
+vars(_is_traced_for_torch)["_dynamo_marked_constant"] = True
+
+
 def _device_type(device: torch.device) -> str:
     name = _DEVICE_TYPE.__get__(device)
-    # From torch 2.14 on the compiler traces this, and cannot follow calling_module().
-    if name != "ocl" or torch.compiler.is_dynamo_compiling():
+    if name != "ocl":
         return name
+    if torch.compiler.is_dynamo_compiling():
+        return name if _is_traced_for_torch() else _EITHER
     return name if is_part_of_torch(calling_module()) else _EITHER
 
 
@@ -70,12 +82,35 @@ def _hide_from_dynamo(_patches: Patches, eval_frame: ModuleType) -> None:
     eval_frame.skip_code(_device_type.__code__)
 
 
-def _is_cuda(tensor: Tensor) -> bool:
+def _passes_for_cuda(caller: dict[str, object]) -> bool:
     """A script asks in order to move its inputs, but a library to choose a CUDA kernel."""
+    return not (is_part_of_torch(caller) or str(caller.get("__file__")).startswith(_LIBRARIES))
+
+
+def _is_cuda(tensor: Tensor) -> bool:
     if tensor.device.type != "ocl":
         return _BASE.is_cuda.__get__(tensor)  # type: ignore[attr-defined]
-    caller = calling_module()
-    return not (is_part_of_torch(caller) or str(caller.get("__file__")).startswith(_LIBRARIES))
+    return _passes_for_cuda(calling_module())
+
+
+def _answer_when_compiled(patches: Patches, dynamo: ModuleType) -> None:
+    """The compiler asks on behalf of the code that it traces, which must get its own answers."""
+    constant, tensor = dynamo.variables.ConstantVariable, dynamo.variables.TensorVariable
+    plain_is_cuda, plain_attribute = tensor.method_attr_is_cuda, constant.const_getattr
+
+    def is_cuda(self: Any, tx: Any) -> Any:
+        if self.device is None or self.device.type != "ocl":
+            return plain_is_cuda(self, tx)
+        return constant.create(_passes_for_cuda(tx.f_globals))
+
+    def attribute(self: Any, tx: Any, name: str) -> Any:
+        found = plain_attribute(self, tx, name)
+        is_ours = type(self.value) is torch.device and name == "type" and found == "ocl"
+        return _EITHER if is_ours and not is_part_of_torch(tx.f_globals) else found
+
+    patches.set(tensor, "method_attr_is_cuda", is_cuda)
+    patches.set(constant, "const_getattr", attribute)
+    dynamo.utils.common_constant_types.add(_EitherType)  # it outlasts the shim, as the text may
 
 
 def _cuda(
@@ -134,6 +169,7 @@ def install(patches: Patches) -> None:
     _C.set_type_attribute(torch.device, "type", property(_device_type))
     patches.on_undo(lambda: _C.set_type_attribute(torch.device, "type", _DEVICE_TYPE))
     patches.after_import("torch._dynamo.eval_frame", _hide_from_dynamo)
+    patches.after_import("torch._dynamo", _answer_when_compiled)
     patches.after_import("yaml.representer", _teach_yaml)
     patches.set(Tensor, "is_cuda", property(_is_cuda))
     patches.set(Tensor, "cuda", _cuda)
