@@ -115,6 +115,17 @@ def _compiled(x: Tensor, weight: Tensor) -> Tensor:
 
 
 _attend = F.scaled_dot_product_attention
+
+
+def _attend_padded(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """The first query sees only padding. The CPU's fused gradient would be wrong for it."""
+    mask = q.new_zeros(q.size(2), k.size(2))
+    mask[0] = -1e9
+    if q.is_cpu:
+        return (q @ k.mT / q.size(3) ** 0.5 + mask).softmax(3) @ v
+    return _attend(q, k, v, mask)
+
+
 _depthwise = partial(F.conv2d, padding=1, groups=5)
 _image, _cube = (1, 5, 7, 9), (1, 3, 3, 3)
 
@@ -144,6 +155,7 @@ SMALL = {
         (5, 1, 3, 3),
     ),
     "attention": hot(partial(_attend, is_causal=True), *[(1, 1, 37, 6)] * 3),
+    "attention, a masked query": both_ways(_attend_padded, *[(1, 1, 19, 6)] * 3),
     "attention, one query": both_ways(_attend, (1, 1, 1, 6), *[(1, 1, 261, 6)] * 2),
     "attention, shared keys": forward(
         partial(_attend, enable_gqa=True), (3, 2, 8), *[(1, 70, 8)] * 2

@@ -25,6 +25,15 @@ def _int8(x: Tensor, scales: Tensor) -> Tensor:
     return torch._weight_int8pack_mm(x, weight.to(x.device), scales)
 
 
+def _int8_scaled_down(x: Tensor) -> Tensor:
+    """In float16, with a scale that halves the weights for the product. No sum of these rounds."""
+    x, weight, scale = x.round() / 64, _levels(3, 7, x.size(1)).view(torch.int8) - 1, 937.5
+    if x.is_cpu:
+        return F.linear(x, weight * scale).half()
+    x = x.half()
+    return torch._weight_int8pack_mm(x, weight.to(x.device), x.new_full([7], scale))
+
+
 def _int4(inner_tiles: int, x: Tensor, pairs: Tensor) -> Tensor:
     levels, block = _levels(16, pairs.size(1), x.size(1)), x.size(1) // len(pairs)
     if x.is_cpu:
@@ -74,6 +83,7 @@ _TABLES = [(16,), (256,), (2,)]
 SMALL = {
     "8-bit weights": _product(_int8, [(1, 144), (7,)]),
     "8-bit weights, three rows": forward(_int8, (3, 144), (7,)),
+    "8-bit weights, large scales": forward(_int8_scaled_down, (33, 16)),
     "4-bit weights": _product(partial(_int4, 8), [(1, 256), (2, 8, 2)]),
     "4-bit weights, five rows": forward(partial(_int4, 2), (5, 160), (5, 8, 2)),
     "4-bit weights, many rows": forward(partial(_int4, 4), (33, 64), (1, 8, 2)),
