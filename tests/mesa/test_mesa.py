@@ -30,6 +30,9 @@ def on_mesa(tmp_path):
         shim = ["--preload", driver.with_name("libamdgpu_noop_drm_shim.so")] * bool(chip)
         python = ["--argv0", sys.executable, Path(sys.executable).resolve()]
         command = [root / "run", *shim, *python, *arguments]
+        if release == 22:  # which needs no newer C library than Python's own
+            command = [sys.executable, *arguments]
+            settings["LD_LIBRARY_PATH"] = str(driver.parent)
         done = subprocess.run(
             command, env=settings | more, cwd=ROOT, capture_output=True, text=True, check=False
         )
