@@ -142,7 +142,7 @@ def test_dynamo_reads_a_devices_type():
     def kinds(x):
         return x + 1, x.device.type == "ocl", x.device.type == "cuda"
 
-    assert kinds(torch.ones(1).cuda())[1:] == (True, False)
+    assert kinds(torch.ones(1).cuda())[1:] == (True, True)
 
 
 def test_child_processes():

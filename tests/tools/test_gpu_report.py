@@ -48,7 +48,8 @@ def profile(target, assembly, wave=32, dtype="f16", spilled=0, local=0):
     ],
 )
 def test_ceilings_on_amd(target, wave, lines, share, limit):
-    found = profile(target, amd_loop(*lines), wave)
+    dtype = "bf16" if target == "gfx90a" else "f16"  # its float16 takes the float32 instruction
+    found = profile(target, amd_loop(*lines), wave, dtype=dtype)
     assert (found.ceiling, found.limit) == (pytest.approx(share), limit)
 
 
