@@ -12,7 +12,9 @@ from torch import Tensor
 
 from .. import _C
 from .._ocl import device_count
+from .._ops._sparse_parts import members
 from ._patch import patch
+from ._sparse import LAYOUTS
 
 Function = Callable[..., Any]
 
@@ -22,13 +24,7 @@ _LOAD_PRIORITY = 17  # before the devices that PyTorch knows, which start at 20
 def _parts_of(sparse: Tensor) -> tuple[Tensor, ...]:
     if sparse.layout == torch.sparse_coo:
         return sparse._indices(), sparse._values()
-    if sparse.layout in (torch.sparse_csr, torch.sparse_bsr):
-        return sparse.crow_indices(), sparse.col_indices(), sparse.values()
-    return sparse.ccol_indices(), sparse.row_indices(), sparse.values()
-
-
-def _is_sparse(tensor: Tensor) -> bool:
-    return "sparse" in str(tensor.layout)
+    return *members(sparse), sparse.values()
 
 
 @patch("torch._tensor:Tensor._reduce_ex_internal")
@@ -39,7 +35,7 @@ def _save_sparse_by_parts(reduce: Function) -> Function:
 
     @functools.wraps(reduce)
     def reduce_ours(tensor: Tensor, protocol: int) -> Any:
-        if tensor.device.type != "ocl" or not _is_sparse(tensor):
+        if tensor.device.type != "ocl" or tensor.layout not in LAYOUTS:
             return reduce(tensor, protocol)
         coalesced = [tensor.is_coalesced()] if tensor.is_sparse else []
         parts = *_parts_of(tensor), tensor.size(), *coalesced
@@ -65,7 +61,7 @@ def _open_moved_sparse(rebuild: Function) -> Function:
 
     @functools.wraps(rebuild)
     def rebuild_ours(data: Tensor, dtype: torch.dtype, device: str, requires_grad: bool) -> Tensor:
-        if not (_is_sparse(data) and str(device).startswith("ocl")):
+        if not (data.layout in LAYOUTS and str(device).startswith("ocl")):
             return rebuild(data, dtype, device, requires_grad)
         old = _reading.get()
         place = old.map_location if old else torch.serialization._serialization_tls.map_location

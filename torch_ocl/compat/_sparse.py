@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from ._patch import patch
 
-_LAYOUTS = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc
+LAYOUTS = torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc
 
 
 def _is_sparse_parameter(tensor: Tensor | None) -> bool:
-    return type(tensor) is nn.Parameter and tensor.layout in _LAYOUTS
+    return type(tensor) is nn.Parameter and tensor.layout in LAYOUTS
 
 
 def _in_place(convert: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
