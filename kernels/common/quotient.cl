@@ -5,9 +5,10 @@
 // The host defines ROUNDS_DIVISION where the driver's own are right.
 #include "common/types.cl"
 
-#if FLOATING
-
-#if SCALAR_BITS == 64 || defined(ROUNDS_DIVISION)
+#if !FLOATING
+#define QUOTIENTS(V, WORDS, suffix) \
+  INLINE V divided##suffix(V a, V b) { return a / b; }
+#elif SCALAR_BITS == 64 || defined(ROUNDS_DIVISION)
 #define QUOTIENTS(V, WORDS, suffix)                    \
   INLINE V divided##suffix(V a, V b) { return a / b; } \
   INLINE V square_root##suffix(V x) { return sqrt(x); }
@@ -45,6 +46,4 @@ QUOTIENTS(REAL, uint, _real)
 #else
 QUOTIENTS(WIDE(SCALAR), WIDE(uint), )
 QUOTIENTS(SCALAR, uint, _real)
-#endif
-
 #endif

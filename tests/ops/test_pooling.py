@@ -78,3 +78,8 @@ def test_pooling_volumes(pool):
 @pytest.mark.parametrize("size", [(7, 7), (3, 25), (20, 2)])
 def test_adaptive_averages_of_uneven_windows(size):
     check(lambda x: F.adaptive_avg_pool2d(x, size), random(2, 3, 20, 19), grad=True)
+
+
+def test_averages_of_integers_are_truncated():
+    x = torch.randint(-99, 99, (2, 3, 9, 10, 11))
+    check(lambda x: (F.avg_pool2d(x[0], 3, 2, 1), F.avg_pool3d(x, 3, 2, 1)), x)
