@@ -96,7 +96,7 @@ part(device fast 0 device/*.cpp)
 # Its macros change what torch's headers declare.
 set_source_files_properties(device/profiler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 part(comm quick_to_build 0 comm/*.cpp)
-part(engines fast 13 engines/*.cpp)
+part(engines fast 13 launch/*.cpp engines/*/*.cpp)
 part(llm quick_to_build 0 llm/*.cpp)
 part(ops quick_to_build 15 ops/*.cpp)
 list(TRANSFORM GENERATED PREPEND "${PROJECT_BINARY_DIR}/generated/")

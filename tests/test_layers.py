@@ -29,7 +29,17 @@ PYTHON_LAYERS = [
     "torch_ocl.__main__",
     "_torch_ocl_autoload",
 ]
-NATIVE_LAYERS = ["runtime", "device", "engines", "ops", "llm", "comm", "python", "programs"]
+NATIVE_LAYERS = [
+    "runtime",
+    "device",
+    "launch",
+    "engines",
+    "ops",
+    "llm",
+    "comm",
+    "python",
+    "programs",
+]
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -69,7 +79,7 @@ def test_python_imports_only_downwards():
 
 @pytest.mark.parametrize("layer", NATIVE_LAYERS)
 def test_the_backend_includes_only_downwards(layer):
-    text = "".join(path.read_text() for path in (ROOT / "backend" / layer).iterdir())
+    text = "".join(path.read_text() for path in (ROOT / "backend" / layer).rglob("*.*"))
     included = set(re.findall(r'#include "(\w+)/', text)) - {"generated", "kernels"}
     assert included
     assert included <= set(NATIVE_LAYERS[: NATIVE_LAYERS.index(layer) + 1])
@@ -79,7 +89,7 @@ def test_only_its_own_files_call_the_operating_system():
     pattern = re.compile(
         r"#include <(?!ATen|c10|torch|pybind11|CL/|libkineto|output_base)(\S+\.h|csignal)>"
     )
-    files = [path for path in (ROOT / "backend").glob("*/*") if pattern.search(path.read_text())]
+    files = [path for path in ROOT.glob("backend/*/**/*.*") if pattern.search(path.read_text())]
     assert {path.stem.split("_")[1] for path in files} == {"posix", "windows"}
     assert all(path.match("runtime/os_*") for path in files)
     assert not re.search(r"#include <(c10|ATen|torch)", "".join(map(Path.read_text, files)))

@@ -1,5 +1,5 @@
 // Private operators for weights in bitsandbytes' 4-bit formats; see kernels/packed/table.cl.
-#include "engines/packed.h"
+#include "engines/packed/packed.h"
 #include "llm/library.h"
 
 namespace ocl::llm {

@@ -1,7 +1,7 @@
 // A product with pointwise code behind it, for torch_ocl/_compiler/epilogues.py.
 #include <ATen/ops/empty.h>
 
-#include "engines/gemm.h"
+#include "engines/matmul/gemm.h"
 #include "llm/library.h"
 
 namespace ocl::llm {

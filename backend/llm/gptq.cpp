@@ -1,11 +1,11 @@
 // Products with a weight in GPTQ's 4-bit format.
 #include <ATen/ops/arange.h>
 
-#include "engines/gemm.h"
-#include "engines/matrix_choice.h"
-#include "engines/packed.h"
-#include "engines/pieces.h"
-#include "engines/reduce.h"
+#include "engines/matmul/gemm.h"
+#include "engines/matmul/matrix_choice.h"
+#include "engines/packed/packed.h"
+#include "engines/reduce/reduce.h"
+#include "launch/pieces.h"
 #include "llm/library.h"
 
 namespace ocl::llm {

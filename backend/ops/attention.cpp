@@ -9,7 +9,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 
-#include "engines/attention_problem.h"
+#include "engines/attention/attention_problem.h"
 #include "ops/attention_derivatives.h"
 #include "ops/layout.h"
 

@@ -5,7 +5,7 @@
 #include <ATen/ops/convolution_backward_ops.h>
 #include <ATen/ops/convolution_ops.h>
 
-#include "engines/convolve.h"
+#include "engines/convolution/convolve.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -11,8 +11,8 @@
 
 #include <ranges>
 
-#include "engines/join.h"
-#include "engines/transpose.h"
+#include "engines/elementwise/join.h"
+#include "engines/elementwise/transpose.h"
 #include "ops/layout.h"
 #include "runtime/recording.h"
 #include "runtime/send.h"

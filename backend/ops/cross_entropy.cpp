@@ -8,7 +8,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "engines/rows.h"
+#include "launch/rows.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

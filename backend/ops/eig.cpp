@@ -3,7 +3,7 @@
 
 #include <ATen/native/BatchLinearAlgebra.h>
 
-#include "engines/eig.h"
+#include "engines/linalg/eig.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -1,7 +1,7 @@
 // The product of float8 matrices with scales. Their other operators are those of any dtype.
 #include "generated/float8.h"
 
-#include "engines/gemm_problem.h"
+#include "engines/matmul/gemm_problem.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -3,7 +3,7 @@
 
 #include <ATen/ops/_foreach_norm_ops.h>
 
-#include "engines/foreach.h"
+#include "engines/elementwise/foreach.h"
 #include "ops/layout.h"
 
 namespace ocl {

@@ -1,7 +1,7 @@
 // GradScaler's steps, which never wait for the device.
 #include "generated/grad_scaler.h"
 
-#include "engines/foreach.h"
+#include "engines/elementwise/foreach.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

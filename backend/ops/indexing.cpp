@@ -8,7 +8,7 @@
 #include <ATen/native/TensorAdvancedIndexingUtils.h>
 #include <ATen/ops/_index_put_impl_native.h>
 
-#include "engines/indexing.h"
+#include "engines/reduce/indexing.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

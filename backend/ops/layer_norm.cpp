@@ -5,7 +5,7 @@
 
 #include <cfloat>
 
-#include "engines/rows.h"
+#include "launch/rows.h"
 #include "ops/layout.h"
 #include "ops/normalization.h"
 

@@ -5,7 +5,7 @@
 #include <ATen/native/TransposeType.h>
 #include <ATen/ops/arange.h>
 
-#include "engines/linalg.h"
+#include "engines/linalg/linalg.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

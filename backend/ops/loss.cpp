@@ -4,7 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/Reduction.h>
 
-#include "engines/reduce.h"
+#include "engines/reduce/reduce.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

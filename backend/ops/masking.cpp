@@ -4,7 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 
-#include "engines/scan.h"
+#include "engines/reduce/scan.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

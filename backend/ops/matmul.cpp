@@ -6,8 +6,8 @@
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/view_as_complex.h>
 
-#include "engines/gemm.h"
-#include "engines/reduce.h"
+#include "engines/matmul/gemm.h"
+#include "engines/reduce/reduce.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -1,8 +1,8 @@
 // Steps that the normalisations share.
 #pragma once
 
-#include "engines/pointwise.h"
-#include "engines/reduce.h"
+#include "engines/elementwise/pointwise.h"
+#include "engines/reduce/reduce.h"
 
 namespace ocl {
 

@@ -2,7 +2,7 @@
 // launch.
 #include "generated/optimizers.h"
 
-#include "engines/foreach.h"
+#include "engines/elementwise/foreach.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -3,7 +3,7 @@
 
 #include <ATen/ExpandUtils.h>
 
-#include "engines/packed.h"
+#include "engines/packed/packed.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -5,9 +5,9 @@
 
 #include <numeric>
 
-#include "engines/reduce.h"
-#include "engines/rows.h"
-#include "engines/tiling.h"
+#include "engines/reduce/reduce.h"
+#include "launch/rows.h"
+#include "launch/tiling.h"
 #include "ops/pooling_volumes.h"
 
 namespace ocl::ops {

@@ -16,7 +16,7 @@
 
 #include <numeric>
 
-#include "engines/recurrence.h"
+#include "engines/recurrent/recurrence.h"
 #include "generated/recurrent.h"
 #include "ops/layout.h"
 #include "runtime/trust.h"

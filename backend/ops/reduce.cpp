@@ -4,7 +4,7 @@
 #include <ATen/native/ReduceOpsUtils.h>
 #include <ATen/ops/complex.h>
 
-#include "engines/reduce.h"
+#include "engines/reduce/reduce.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -3,8 +3,8 @@
 
 #include <ATen/native/UpSample.h>
 
-#include "engines/rows.h"
-#include "engines/tiling.h"
+#include "launch/rows.h"
+#include "launch/tiling.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

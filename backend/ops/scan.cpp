@@ -3,7 +3,7 @@
 
 #include <ATen/native/ReduceOps.h>
 
-#include "engines/scan.h"
+#include "engines/reduce/scan.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

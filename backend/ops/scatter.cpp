@@ -4,7 +4,7 @@
 #include <ATen/native/TensorAdvancedIndexing.h>
 #include <ATen/ops/linalg_vector_norm.h>
 
-#include "engines/indexing.h"
+#include "engines/reduce/indexing.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -1,8 +1,8 @@
 // Softmax and its logarithm, along any dimension.
 #include "generated/softmax.h"
 
-#include "engines/reduce.h"
-#include "engines/rows.h"
+#include "engines/reduce/reduce.h"
+#include "launch/rows.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

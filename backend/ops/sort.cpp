@@ -1,7 +1,7 @@
 // Sorting and top-k. Both are always stable.
 #include "generated/sort.h"
 
-#include "engines/sort.h"
+#include "engines/reduce/sort.h"
 #include "ops/layout.h"
 
 namespace ocl::ops {

@@ -7,7 +7,7 @@
 
 #include "device/fallback.h"
 #include "device/guard.h"
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 
 // Named tensors left PyTorch after 2.11, and this parameter with them.
 #ifdef OCL_NAMED_TENSORS

@@ -4,8 +4,8 @@
 
 #include <thread>
 
-#include "engines/self_test.h"
-#include "engines/variant.h"
+#include "engines/self_test/self_test.h"
+#include "launch/variant.h"
 #include "runtime/disk_cache.h"
 #include "runtime/tuning.h"
 

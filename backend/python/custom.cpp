@@ -7,7 +7,7 @@
 
 #include <variant>
 
-#include "engines/pointwise.h"
+#include "engines/elementwise/pointwise.h"
 #include "runtime/recording.h"
 
 namespace py = pybind11;

@@ -5,8 +5,8 @@
 
 #include <variant>
 
-#include "engines/matrix_choice.h"
-#include "engines/reduce.h"
+#include "engines/matmul/matrix_choice.h"
+#include "engines/reduce/reduce.h"
 #include "ops/wrappers.h"
 
 namespace py = pybind11;

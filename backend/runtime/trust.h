@@ -44,7 +44,7 @@ class UnderTest {
   static const char* name();  // empty outside a test
 };
 
-// Runs a test in this process, for when no child can. engines/self_test.cpp defines it.
+// Runs a test in this process, for when no child can. engines/self_test/self_test.cpp defines it.
 Verdict test_in_this_process(Device& device, const std::string& test);
 
 }  // namespace ocl

@@ -1,6 +1,6 @@
 // A piece is the PIECE neighbouring elements of dtype T that a work-item loads in one instruction.
 // It stays raw bits until it is used: a conversion or a branch after each load would make a GPU
-// wait for the loads one at a time. The host checks the alignment; see engines/pieces.h.
+// wait for the loads one at a time. The host checks the alignment; see launch/pieces.h.
 #include "common/types.cl"
 
 #if PIECE == 1

@@ -1,4 +1,4 @@
-// Multiplies a product by what its weight was divided by; see Headroom in engines/packed.h.
+// Multiplies a product by what its weight was divided by; see Headroom in engines/packed/packed.h.
 #include "common/types.cl"
 
 // The factor is nearly always 1, so there are few work-items, and they then touch nothing.

@@ -1,6 +1,7 @@
-// A packed weight of `width` columns, each of `depth` levels; see engines/packed.h. A program joins
-// the file of one format, int8.cl, int4.cl or table.cl, with gpu.cl, cpu.cl or unpack.cl, whose
-// openings say what they need from it. Each aligned run of SPAN levels has one scale.
+// A packed weight of `width` columns, each of `depth` levels; see engines/packed/packed.h. A
+// program joins the file of one format, int8.cl, int4.cl or table.cl, with gpu.cl, cpu.cl or
+// unpack.cl, whose openings say what they need from it. Each aligned run of SPAN levels has one
+// scale.
 #include "common/extent.cl"
 
 #define WEIGHT_PARAMETERS                                                    \

@@ -14,7 +14,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 
 
 class Pointwise:
-    """OpenCL code over named inputs and scalars, as in backend/engines/pointwise.h."""
+    """OpenCL code over named inputs and scalars, as in backend/engines/elementwise/pointwise.h."""
 
     def __init__(
         self, inputs: str, code: str, scalars: str = "", library: str | None = None

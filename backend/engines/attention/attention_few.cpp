@@ -1,0 +1,102 @@
+// Attention for few queries, which fills the device by cutting the keys into parts.
+#include <ATen/ops/empty.h>
+
+#include "engines/attention/attention_problem.h"
+#include "launch/pieces.h"
+#include "runtime/registers.h"
+
+namespace ocl::attention {
+namespace {
+
+constexpr int64_t kGroupsPerCore = 8;
+
+void few_on_cpu(const Attention& a, int64_t sharing) {
+  constexpr int64_t kPart = 256;
+  Extent parts(ceil_div(a.key.size(2), kPart));
+  at::Tensor results = new_parts(a, parts.size);
+  launch_forward(make_variant(a).set("KEYS", kPart), "attention/few_cpu.cl", "attend_to_part",
+                 results.size(0) * parts.size, a, Extent(sharing), parts, results);
+  merge_parts(a, results);
+}
+
+// How a work-group of kernels/attention/few_gpu.cl shares out its work.
+struct Layout {
+  int64_t group, piece, rows, keys, key_lanes, value_lanes;
+
+  Layout(const Attention& a, const Variant& variant, int64_t sharing) : group(variant.group()) {
+    int64_t widest = widest_piece(a.query.scalar_type());
+    piece = std::min({widest, alignment_of(a.query), alignment_of(a.key), alignment_of(a.value)});
+    int64_t key_pieces = power_of_two_from(a.key.size(3) / piece),
+            value_pieces = power_of_two_from(a.value.size(3) / piece);
+    // A work-item has at most this many loads in flight for the keys, and as many for the values.
+    int64_t loads = piece == widest ? 4 : 8;
+    keys = std::clamp<int64_t>(loads * group / std::max(key_pieces, value_pieces), 1, 64);
+    // The neighbours that read a token take at least a cache line, and no work-item is left out.
+    int64_t line = 8 * widest / piece, fewest = std::max(group / keys, std::min<int64_t>(group, 8));
+    key_lanes = std::clamp(std::min({line, key_pieces, int64_t{32}}), fewest, group);
+    value_lanes = std::clamp(value_pieces, fewest, group);
+    // Narrow pieces take more registers for their addresses.
+    int64_t most_rows =
+        (piece == widest ? 8 : 4) / (registers_of(variant.device) <= Registers::few ? 2 : 1);
+    rows = std::min({power_of_two_from(sharing), most_rows, group});
+    // The queries and the shares of the scores take at most 28 KiB of local memory.
+    int64_t row_bytes = key_pieces * piece * a.query.itemsize() + 4 * keys * key_lanes;
+    while (rows > 1 && rows * row_bytes > 28 * 1024) rows /= 2;
+  }
+};
+
+void few_on_gpu(const Attention& a, int64_t sharing, Variant& variant) {
+  Layout layout(a, variant, sharing);
+  set_piece(variant, a.query.scalar_type(), layout.piece);
+  variant.set("ROWS", layout.rows).set("KEYS", layout.keys);
+  variant.set("KEY_LANES", layout.key_lanes).set("VALUE_LANES", layout.value_lanes);
+  variant.want_many_registers(layout.rows > 2);
+  variant.set("NATIVE_EXP", has_accurate_native_exp(variant.device));
+
+  int32_t keys = to_int32(a.causal ? std::min(a.key.size(2), a.query.size(2)) : a.key.size(2));
+  Extent bundles(ceil_div(sharing, layout.rows));
+  int64_t groups = a.key.size(0) * a.key.size(1) * bundles.size;
+  // A few more blocks of keys take less time than the launch that merges parts.
+  int64_t wanted = keys <= 4 * layout.keys
+                       ? 1
+                       : ceil_div(variant.device.properties.cores * kGroupsPerCore, groups);
+  int32_t part_keys = to_int32(round_up(ceil_div(keys, wanted), layout.keys));
+  Extent parts(ceil_div(keys, part_keys));
+  at::Tensor results = parts.size > 1 ? new_parts(a, parts.size) : at::Tensor();
+  variant.work = 1.0 * a.logsumexp.numel() * keys * (a.key.size(3) + a.value.size(3));
+  launch_forward(variant, "attention/few_gpu.cl", "attend_to_part",
+                 groups * parts.size * variant.group(), a, Extent(a.query.size(2)), bundles, parts,
+                 part_keys, keys, results);
+  if (parts.size > 1) merge_parts(a, results);
+}
+
+}  // namespace
+
+at::Tensor new_parts(const Attention& a, int64_t parts) {
+  int64_t lanes = make_variant(a).lanes;
+  return at::empty({a.logsumexp.numel(), parts, round_up(a.value.size(3), lanes) + lanes},
+                   a.logsumexp.options());
+}
+
+void merge_parts(const Attention& a, const at::Tensor& results) {
+  Variant variant = make_variant(a);
+  int32_t items = to_int32(results.size(0) * ceil_div(a.value.size(3), variant.lanes));
+  int32_t parts = to_int32(results.size(1));
+  variant.fit([&] {
+    // Sixteen neighbours read a part together, and a slice takes four parts at a time.
+    int32_t slices =
+        std::min<int64_t>(ceil_div(variant.group(), 16), power_of_two_from(ceil_div(parts, 4)));
+    launch_forward(variant, "attention/merge.cl", "merge_parts", int64_t{items} * slices, a, parts,
+                   results, items, slices);
+  });
+}
+
+void attend_few_queries(const Attention& a) {
+  int64_t sharing = a.query.size(1) / a.key.size(1) * a.query.size(2);
+  if (on_cpu_schedule()) return few_on_cpu(a, sharing);
+  Variant variant = make_variant(a);
+  variant.limit_group(128);
+  variant.fit([&] { few_on_gpu(a, sharing, variant); });
+}
+
+}  // namespace ocl::attention

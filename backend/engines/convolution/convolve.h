@@ -1,0 +1,26 @@
+// The three passes of a convolution over one to three dimensions, for any strides.
+#pragma once
+
+#include "launch/variant.h"
+
+namespace ocl {
+
+// y[n, k, p] = sum over c and taps t of x[n, c, p * stride - padding + t * dilation] * w[k, c, t].
+// Each pass computes one of the three tensors, or its gradient, from the other two. A transposed
+// convolution is the same relation with the roles of x and y exchanged. None of them is empty.
+struct Convolution {
+  at::Tensor x, w, y;
+  at::DimVector stride, padding, dilation;
+  int64_t groups;
+};
+
+// One of the three tensors, or a copy of it in the layout that the passes read fastest. They call
+// this themselves, with the channels in one of its groups; a caller does so to share one copy
+// between passes.
+at::Tensor for_reading(const at::Tensor& tensor, const at::Tensor& w, int64_t channels);
+
+void compute_y(const Convolution& conv, const at::Tensor& bias);
+void compute_x(const Convolution& conv, const at::Tensor& bias);
+void compute_w(const Convolution& conv);
+
+}  // namespace ocl

@@ -1,0 +1,58 @@
+// The product engine: matrix products, and convolutions as products over implicit matrices.
+#pragma once
+
+#include "launch/variant.h"
+
+namespace ocl {
+
+// out[m, n] = alpha * sum over k of a[m, k] * b[k, n] + beta * addend[m, n], for each of a batch.
+struct Product {
+  // An offset in elements, then a position in an image of up to three dimensions.
+  using Step = std::array<int64_t, 4>;
+
+  // What one step along a dimension moves in each tensor.
+  struct Dim {
+    int64_t size;
+    Step a = {}, b = {};
+    int64_t out = 0, addend = 0;
+  };
+  using Dims = c10::SmallVector<Dim, 4>;
+
+  // Elements at a position outside [0, limit) count as zero.
+  struct Operand {
+    at::Tensor tensor;
+    Step origin = {};
+    Step limit = {0, 1, 1, 1};
+  };
+
+  // For a single product of floating matrices; see kernels/gemm/problem.cl. Both tensors are
+  // optional. They have the dtype and strides of `out`, and its alignment up to four elements.
+  struct Epilogue {
+    std::string_view code;
+    at::Tensor other, kept;
+  };
+
+  Operand a, b;
+  at::Tensor out, addend;  // of one dtype; the addend is optional, and not read if beta is 0
+  int64_t out_origin = 0, addend_origin = 0;
+  Dims m, n, k;  // up to four each, the fastest first
+  Dim batch = {1};
+  at::Scalar alpha = 1, beta = 1;
+  Epilogue epilogue;
+};
+
+// k must not be empty of elements, and `out` must not overlap a or b.
+void multiply(Product product);
+
+// For matrices or batches of them, of any strides.
+Product product_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                   const at::Tensor& addend = {}, const at::Scalar& alpha = 1,
+                   const at::Scalar& beta = 1);
+
+inline void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                     const at::Tensor& addend = {}, const at::Scalar& alpha = 1,
+                     const at::Scalar& beta = 1) {
+  multiply(product_of(out, a, b, addend, alpha, beta));
+}
+
+}  // namespace ocl

@@ -1,0 +1,58 @@
+// Products under the cpu schedule: which size of block, and how far to split k.
+#include "engines/matmul/gemm_problem.h"
+#include "runtime/tuning.h"
+
+namespace ocl::gemm {
+namespace {
+
+// See kernels/gemm/cpu.cl.
+struct CpuBlocks {
+  int64_t m, n, k;
+
+  size_t local_elements() const { return 24 * k + n * k + m * n; }
+};
+
+// The best first.
+constexpr CpuBlocks kCpuBlocks[] = {{264, 192, 256}, {132, 128, 256}, {264, 256, 128},
+                                    {96, 64, 128},   {48, 48, 64},    {24, 16, 32}};
+
+// The size of each of `pieces` equal pieces, in whole steps.
+int64_t piece(int64_t size, int64_t pieces, int64_t step) {
+  return round_up(ceil_div(size, pieces), step);
+}
+
+}  // namespace
+
+void multiply_on_cpu(Call& call) {
+  Variant variant = call.variant(4);
+  const Properties& properties = variant.device.properties;
+  std::vector<CpuBlocks> fitting;
+  std::vector<std::string> names;
+  for (const CpuBlocks& blocks : kCpuBlocks) {
+    if (blocks.local_elements() * c10::elementSize(variant.math) > properties.local_memory_size)
+      continue;
+    fitting.push_back(blocks);
+    names.push_back(size_name({blocks.m, blocks.n, blocks.k}));
+  }
+  if (fitting.empty())
+    throw Unsupported("needs more local memory than " + variant.device.label + " has");
+  CpuBlocks blocks = fitting[choose(variant.device, call.kind(), names, 0)];
+  variant.set("BLOCK_M", blocks.m).set("BLOCK_N", blocks.n).set("BLOCK_K", blocks.k);
+  variant.set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
+
+  // Cuts further until the cores have even shares, or a share is too small to be worth it.
+  const Gemm& p = call.problem;
+  int64_t down = ceil_div(p.m.size, blocks.m), across = ceil_div(p.n.size, blocks.n), splits = 1,
+          tiles;
+  for (;;) {
+    tiles =
+        call.cut(piece(p.m.size, down, 6), piece(p.n.size, across, 16), piece(p.k.size, splits, 8));
+    bool even = 10 * tiles >= 9 * round_up(tiles, properties.cores);
+    if (even || int64_t{p.tile_m} * p.tile_n * p.split_k < (1 << 19)) break;
+    ++(p.split_k > 8 * std::max(p.tile_m, p.tile_n) ? splits : p.tile_m > p.tile_n ? down : across);
+  }
+  call.with_splits(
+      [&] { call.launch(variant, "gemm/cpu.cl", "gemm", tiles, Local{blocks.local_elements()}); });
+}
+
+}  // namespace ocl::gemm
