@@ -97,8 +97,7 @@ part(device fast 0 device/*.cpp)
 set_source_files_properties(device/profiler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 part(comm quick_to_build 0 comm/*.cpp)
 part(engines fast 13 launch/*.cpp engines/*/*.cpp)
-part(llm quick_to_build 0 llm/*.cpp)
-part(ops quick_to_build 15 ops/*.cpp)
+part(ops quick_to_build 18 ops/*.cpp ops/*/*.cpp)
 list(TRANSFORM GENERATED PREPEND "${PROJECT_BINARY_DIR}/generated/")
 add_library(registrations OBJECT ${GENERATED})
 compile(registrations quick_to_build 20)
@@ -108,7 +107,7 @@ set_source_files_properties("${PROJECT_BINARY_DIR}/generated/kernel_sources.cpp"
 
 # It needs only libtorch.
 add_library(torch_ocl SHARED)
-target_link_libraries(torch_ocl PRIVATE discovery runtime device comm engines llm ops registrations
+target_link_libraries(torch_ocl PRIVATE discovery runtime device comm engines ops registrations
                       c10 torch_cpu ${system_libraries})
 
 # It needs only libc10, so that it starts at once.
@@ -121,7 +120,7 @@ add_executable(try_recipe)
 target_link_libraries(try_recipe trial torch_ocl c10 torch_cpu)
 
 target_precompile_headers(device PRIVATE precompiled.h)
-foreach(target comm engines llm ops registrations trial)
+foreach(target comm engines ops registrations trial)
   target_precompile_headers(${target} REUSE_FROM device)
 endforeach()
 

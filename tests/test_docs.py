@@ -25,7 +25,11 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_every_setting_is_documented():
-    sources = [*ROOT.glob("*.py"), *ROOT.glob("*torch_ocl*/**/*.py"), *ROOT.glob("backend/**/*.cpp")]
+    sources = [
+        *ROOT.glob("*.py"),
+        *ROOT.glob("*torch_ocl*/**/*.py"),
+        *ROOT.glob("backend/**/*.cpp"),
+    ]
     used = {name for path in sources for name in re.findall(r"TORCH_OCL_[A-Z_]+", path.read_text())}
     assert used == set(
         re.findall(r"^\| `(TORCH_OCL_\w+)`", (ROOT / "docs/usage.md").read_text(), re.M)

@@ -3,15 +3,18 @@
 import ast
 import graphlib
 import importlib.util
+import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-import torch
-import yaml
 from helpers import ROOT
 
-from _torch_ocl_build.codegen import schemas, table
+from _torch_ocl_build.codegen import emit, schemas, table
+from torch_ocl import _ops
 
 # From the bottom up. A module belongs to the longest name that it starts with.
 PYTHON_LAYERS = [
@@ -35,7 +38,6 @@ NATIVE_LAYERS = [
     "launch",
     "engines",
     "ops",
-    "llm",
     "comm",
     "python",
     "programs",
@@ -95,34 +97,58 @@ def test_only_its_own_files_call_the_operating_system():
     assert not re.search(r"#include <(c10|ATen|torch)", "".join(map(Path.read_text, files)))
 
 
-FAMILIES = yaml.safe_load((ROOT / "backend/ops/table.yaml").read_text())
+TABLE = table.load((ROOT / "backend/ops/table.yaml").read_text(), schemas.load())
 
 
 @pytest.mark.parametrize(
     "folder, shared",
-    [("backend/ops", "layout normalization table wrappers"), ("torch_ocl/_ops", "")],
+    [("backend/ops", "checks layout normalization table wrappers"), ("torch_ocl/_ops", "")],
 )
 def test_each_file_has_its_familys_stem(folder, shared):
-    stems = {path.stem for path in (ROOT / folder).glob("[a-z]*.*")}
-    others = {s for s in stems if not any(f"{s}_".startswith(f"{family}_") for family in FAMILIES)}
+    files = [path for path in (ROOT / folder).rglob("[a-z]*.*") if path.suffix != ".pyc"]
+    stems = {path.relative_to(ROOT / folder).with_suffix("").as_posix() for path in files}
+    others = {s for s in stems if not any(re.match(f"{family}($|[_/])", s) for family in TABLE)}
     assert others == set(shared.split())
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", TABLE)
 def test_a_familys_tests_and_kernels_share_its_stem(family):
-    assert (ROOT / f"tests/ops/test_{family}.py").exists()
+    stem = Path(family).name
+    stems = {stem, stem.partition("_")[0]} if "/" in family else {stem}
+    assert any([*ROOT.glob(f"tests/*/test_{s}.py"), *ROOT.glob(f"tests/{s}")] for s in stems)
     sources = [*ROOT.glob(f"backend/ops/{family}*"), *ROOT.glob(f"torch_ocl/_ops/{family}.py")]
     launched = re.findall(r'"(\w+)[\w/]*\.cl"', "".join(path.read_text() for path in sources))
-    assert set(launched) <= {family, "special"}
+    assert set(launched) <= {stem, "special"}
 
 
-def test_the_table_lists_every_overload():
-    operators = schemas.load()
-    listed = table.load((ROOT / "backend/ops/table.yaml").read_text(), operators)
-    known = {entry.operator for entries in listed.values() for entry in entries}
-    known |= {form for operator in known for form in operator.forms.values()}
-    for key in ("PrivateUse1", "AutogradPrivateUse1"):
-        names = torch._C._dispatch_get_registrations_for_dispatch_key(key)
-        registered = {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
-        assert registered
-        assert registered <= {operator.name for operator in known}
+def test_every_registration_comes_from_the_table():
+    """Compares the live dispatcher before and after the import, for all keys and namespaces."""
+    code = r"""
+import json, re, sys, torch, torch._inductor.compile_fx
+
+def registered():
+    dumps = {name: torch._C._dispatch_dump(name) for name in torch._C._dispatch_get_all_op_names()}
+    kernel = re.compile(r"^(\w+)\S*: .* :: ", re.MULTILINE)
+    return {(name, key) for name, dump in dumps.items() for key in kernel.findall(dump)}
+
+before = registered()
+import torch_ocl
+torch_ocl.shim.enable()
+json.dump([*registered() - before], sys.stdout)
+"""
+    environment = os.environ | {"TORCH_OCL_AUTOLOAD": "0"}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment)
+    served = [kernel for entries in TABLE.values() for _, kernel in emit.kernels(entries)]
+    listed = {(f"{k.operator.namespace}::{k.operator.name}", key) for k in served for key in k.keys}
+    in_python = [entry for entry in _ops.ENTRIES if not entry.family.startswith("libraries")]
+    listed |= {(entry.name, key) for entry in in_python for key in entry.keys}
+    assert set(map(tuple, json.loads(output))) == listed
+
+
+def test_no_other_file_can_register():
+    """For what registers only once a library is imported."""
+    pattern = re.compile(r"Library\(|register_(kernel|fake|auto)|library\.(impl|def|custom_op)")
+    files = [path for path in ROOT.glob("torch_ocl/**/*.py") if pattern.search(path.read_text())]
+    # The other two pass on kernels that are already registered: a user's for CUDA, and our own.
+    allowed = {"_ops/__init__.py", "compat/_cuda/kernels.py", "_compare/watch.py"}
+    assert {path.relative_to(ROOT / "torch_ocl").as_posix() for path in files} == allowed

@@ -27,7 +27,6 @@ from . import (
     _distributed,
     _ocl,
     _ops,  # noqa: F401
-    _vision,  # noqa: F401
     compat,  # noqa: F401
     shim,
 )

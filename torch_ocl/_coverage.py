@@ -7,7 +7,7 @@ import torch
 
 from _torch_ocl_build.declarations import Declaration, read_declarations
 
-from . import _C
+from ._ops import ENTRIES
 
 STATUSES = ("kernel", "composed", "CPU fallback", "unavailable", "not applicable")
 
@@ -23,7 +23,7 @@ _FOREIGN = {
 }
 _LAYOUTS = {"Quantized": "quantized", "Nested": "nested", "Mkldnn": "oneDNN"}
 _SPARSE = ("Sparse", "SparseCsr")  # what the layouts' dispatch keys begin with
-_IN_PYTHON = _C.python_operators()
+_IN_PYTHON = {(entry.name, key): entry for entry in ENTRIES for key in entry.keys}
 _OWN_CONVOLUTIONS = re.compile(r"_?(slow_conv|conv_depthwise|thnn_conv)")
 
 
@@ -45,17 +45,17 @@ def _classify_sparse(name: str, keys: dict[str, str]) -> tuple[str, str]:
     """An overload that has no dense form is as well served as its worst layout."""
     if any(f"{start}CPU" in keys and f"{start}PrivateUse1" not in keys for start in _SPARSE):
         return "CPU fallback", "only for sparse tensors"
-    written = [notes for label, (_, notes) in _IN_PYTHON.items() if label.startswith(f"{name} ")]
+    found = (_IN_PYTHON.get((f"aten::{name}", f"{start}PrivateUse1")) for start in _SPARSE)
+    written = [entry.notes for entry in found if entry]
     status = "kernel" if any("composed" not in notes for notes in written) else "composed"
     return status, "only for sparse tensors" + ", and needs Python" * bool(written)
 
 
 def _classify(declaration: Declaration) -> tuple[str, str]:
-    family, notes = _IN_PYTHON.get(declaration.name, ("", []))
-    if family == "host_only":
-        return "not applicable", "only for CPU tensors"
-    if family:
-        return "composed" if "composed" in notes else "kernel", "needs Python"
+    if entry := _IN_PYTHON.get((f"aten::{declaration.name}", "PrivateUse1")):
+        if entry.family == "host_only":
+            return "not applicable", "only for CPU tensors"
+        return "composed" if "composed" in entry.notes else "kernel", "needs Python"
     keys = _registrations(declaration.name)
     if label := keys.get("PrivateUse1"):
         return ("kernel" if label.startswith("ocl kernel") else "composed"), ""

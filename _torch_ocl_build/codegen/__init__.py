@@ -18,9 +18,10 @@ def generate(root: Path, target: Path) -> list[Path]:
     files = {"kernel_sources.cpp": emit.kernel_sources(root / "kernels")}
     files["python_operators.inc"] = emit.python_operators(families)
     for family, entries in families.items():
-        if native := [entry for entry in entries if entry.way != "python"]:
-            files[f"{family}.h"] = emit.declarations(native)
-            files[f"register_{family}.cpp"] = emit.registrations(family, entries)
+        if any(entry.way != "python" or entry.operator.schema for entry in entries):
+            stem = family.rpartition("/")[2]
+            files[f"{stem}.h"] = emit.declarations(entries)
+            files[f"register_{stem}.cpp"] = emit.registrations(stem, entries)
     for name, text in files.items():
         write_if_changed(target / name, text)
     return [target / name for name in files if name.endswith(".cpp")]

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from .schemas import LAYOUTS, Operator
-from .table import FIELDS, Entry
+from .schemas import Operator
+from .table import FIELDS, KEYS, Entry
 
 _LONGEST_LITERAL = 8000  # MSVC takes 16,380 bytes in one piece, and 65,535 in all
 _BANNER = "// Generated from table.yaml and the kernels. Do not edit."
@@ -15,9 +16,20 @@ _FOR_META = {
     "const ::std::optional<at::Tensor> &": "ocl::tensor_ref({})",
     "const ::std::optional<at::Scalar> &": "ocl::scalar_ref({})",
 }
+_TAGS = {"inference": "at::Tag::pt2_compliant_tag", "any_layout": "at::Tag::flexible_layout"}
+_NO_GRADIENT = "torch::autograd::autogradNotImplemented{}Fallback()"
 
 # An operator, and the statements that compute it.
 Wrapper = tuple[Operator, list[str]]
+
+
+class Kernel(NamedTuple):
+    """What the dispatcher calls for an overload."""
+
+    operator: Operator
+    keys: list[str]
+    function: str
+    definition: tuple[str, ...] = ()
 
 
 def _signature(operator: Operator, prefix: str = "", symbolic: bool = False) -> str:
@@ -30,11 +42,20 @@ def _arguments(operator: Operator, outs: bool = True) -> str:
     return ", ".join(name for _, name in operator.parameters if outs or name not in operator.outs)
 
 
+def _scope(entry: Entry) -> str:
+    """The namespace of an entry's function, within ocl::ops."""
+    return "" if entry.keys[0] in ("dense", "autograd", "composite") else entry.keys[0]
+
+
 def _declaration(entry: Entry) -> str:
     """A structured operator's function is given its checked and resized outputs."""
     operator = entry.operator
+    if entry.shared_function:
+        return f"ocl::Boxed {entry.shared_function};"
+    if scope := _scope(entry):
+        return f"namespace {scope} {{ {_signature(operator)}; }}"
     if not operator.native.structured:
-        return _signature(operator, symbolic="above_autograd" in entry.notes) + ";"
+        return _signature(operator, symbolic=not entry.is_guarded) + ";"
     iterator = "at::TensorIteratorBase & iter, " if operator.iterates else ""
     parameters = ", ".join(
         f"{'const ' * (name in operator.outs)}{kind} {name}" for kind, name in operator.parameters
@@ -44,7 +65,7 @@ def _declaration(entry: Entry) -> str:
 
 def declarations(entries: list[Entry]) -> str:
     lines = [_BANNER, "#pragma once", '#include "ops/wrappers.h"', "", "namespace ocl::ops {"]
-    lines += (_declaration(entry) for entry in entries if entry.way == "cpp")
+    lines += dict.fromkeys(_declaration(entry) for entry in entries if entry.way == "cpp")
     return "\n".join([*lines, "}", ""])
 
 
@@ -107,8 +128,14 @@ def _borrowed(operator: Operator) -> Iterator[Wrapper]:
         yield operator, [f"return at::native::{operator.shared_kernel}({_arguments(operator)});"]
 
 
+def _function(entry: Entry) -> str:
+    return "::".join(filter(None, ["ocl::ops", _scope(entry), entry.operator.identifier]))
+
+
 def _wrappers(entry: Entry, listed: list[Operator]) -> Iterator[Wrapper]:
     operator = entry.operator
+    if _scope(entry):
+        return iter([(operator, [f"return {_function(entry)}({_arguments(operator)});"])])
     if entry.way == "cpp":
         return _cpp(operator, listed)
     if entry.way == "borrowed":
@@ -134,110 +161,120 @@ def _devices(operator: Operator, notes: list[str]) -> str:
         return "ocl::Devices()"
     if ("::std::optional<at::Device>", "device") in operator.parameters:
         return 'ocl::Devices().add("device", device)'
-    checked = f'"{operator.native.func.name.name}"' if _checks_devices(operator, notes) else ""
+    checked = f'"{operator.name.partition(".")[0]}"' if _checks_devices(operator, notes) else ""
     tensors = (name for kind, name in operator.parameters if kind.endswith(_TENSORS))
     return f"ocl::Devices({checked})" + "".join(f'.add("{name}", {name})' for name in tensors)
 
 
-def _wrapper(operator: Operator, body: list[str], notes: list[str]) -> Iterator[str]:
-    yield f"\n{_signature(operator, 'wrap_')} {{"
-    yield f"  return ocl::guarded({_devices(operator, notes)}, [&]() -> {operator.returns} {{"
-    yield from (f"    {line}" for line in body)
-    fallback = f"ocl::OnCpu<at::_ops::{operator.identifier}>::call({_arguments(operator)})"
-    yield f"  }}, [&]() -> {operator.returns} {{ return {fallback}; }});"
-    yield "}"
+def _wrapped(entry: Entry, operator: Operator, body: list[str]) -> Kernel:
+    prefix, returns = f"wrap_{_scope(entry)}", operator.returns
+    function, (stem, _, overload) = prefix + operator.identifier, operator.name.partition(".")
+    given = filter(None, [f'"{operator.namespace}::{stem}", "{overload}"', _arguments(operator)])
+    on_cpu = f"return ocl::Fallback<decltype({function})>::call({', '.join(given)});"
+    definition = (
+        f"\n{_signature(operator, prefix)} {{",
+        f"  return ocl::guarded({_devices(operator, entry.notes)}, [&]() -> {returns} {{",
+        *(f"    {line}" for line in body),
+        # Another layout's function calls dense operators, which fall back by themselves.
+        f"  }}, [&]() -> {returns} {{ {'throw;' if _scope(entry) else on_cpu} }});",
+        "}",
+    )
+    return Kernel(operator, [KEYS[key] for key in entry.keys], f"&{function}", definition)
 
 
-def _boxed(entry: Entry) -> Iterator[tuple[Operator, str]]:
-    """The overloads that one boxed function serves, with no wrapper of their own."""
-    operator, checks = entry.operator, json.dumps(_checks_devices(entry.operator, entry.notes))
-    if operator.is_foreach and entry.row:
-        function = f"ocl::guarded_boxed<ocl::as_foreach<row_{operator.identifier}>, false>"
-        yield operator, function
-        if operator.returns != "void":
-            yield operator.forms["inplace"], function
-    elif "stub" in entry.row or "cpu_only" in entry.notes:
-        yield operator, f"ocl::guarded_boxed<ocl::as_for_cpu, {checks}>"
+def _boxed(entry: Entry, operator: Operator, function: str, keys: list[str]) -> Kernel:
+    checks = (
+        keys == ["dense"] and not operator.is_foreach and _checks_devices(operator, entry.notes)
+    )
+    if entry.is_guarded:
+        function = f"ocl::guarded_boxed<{function}, {json.dumps(checks)}>"
+    return Kernel(operator, [KEYS[key] for key in keys], f"ocl::boxed<{function}>()")
 
 
-def _borrowed_sparse(entry: Entry) -> Iterator[tuple[Operator, str]]:
-    """The overloads that an entry brings, and their dispatch keys."""
-    forms = entry.operator.forms.values() if "all_forms" in entry.notes else [entry.operator]
-    for operator in forms:
-        for layout in entry.layouts:
-            if layout in operator.shared_layouts:
-                yield operator, f"{LAYOUTS[layout]}PrivateUse1"
+def _kernels_of(entry: Entry, listed: list[Operator]) -> Iterator[Kernel]:
+    operator, keys, notes = entry.operator, entry.keys, entry.notes
+    if entry.shared_function:
+        yield _boxed(entry, operator, f"ocl::ops::{entry.shared_function}", keys)
+    elif not entry.is_guarded:
+        yield Kernel(operator, [KEYS[key] for key in keys], f"&{_function(entry)}")
+    elif operator.is_foreach and entry.row:
+        for form in [operator] + [operator.forms.get("inplace")] * (operator.returns != "void"):
+            assert form
+            yield _boxed(entry, form, f"ocl::as_foreach<row_{operator.identifier}>", keys)
+    elif "stub" in entry.row or "cpu_only" in notes:
+        yield _boxed(entry, operator, "ocl::borrow", keys)
+    elif entry.way == "borrowed" and keys != ["dense"]:
+        for form in operator.forms.values() if "all_forms" in notes else [operator]:
+            yield _boxed(entry, form, "ocl::borrow", [k for k in keys if k in form.shared_layouts])
+    else:
+        yield from (_wrapped(entry, *wrapper) for wrapper in _wrappers(entry, listed))
+    if "inference" in notes:
+        yield Kernel(operator, ["Autograd"], _NO_GRADIENT.format(""))
+        if operator.name.endswith("_"):
+            yield Kernel(operator, ["ADInplaceOrView"], _NO_GRADIENT.format("InplaceOrView"))
 
 
-def _headers(operator: Operator) -> Iterator[str]:
-    stem = f"ATen/ops/{operator.native.root_name}"
-    yield f"<{stem}_ops.h>"
-    if operator.native.structured:
+def kernels(entries: list[Entry]) -> Iterator[tuple[Entry, Kernel]]:
+    """All that a family registers from C++."""
+    native = [entry for entry in entries if entry.way != "python"]
+    listed = [entry.operator for entry in native if "dense" in entry.keys]
+    return ((entry, kernel) for entry in native for kernel in _kernels_of(entry, listed))
+
+
+def _headers(entry: Entry, kernel: Kernel) -> Iterator[str]:
+    stem = f"ATen/ops/{kernel.operator.native.root_name}"
+    if kernel.definition and kernel.operator.native.structured:
         yield f"<{stem}_meta.h>"
-    if operator.shared_kernel:
+    if kernel.definition and entry.way == "borrowed":
         yield f"<{stem}_native.h>"
+    if stub := entry.row.get("stub"):
+        yield f"<ATen/native/{stub.split('::')[0]}.h>"
+    if "inference" in entry.notes:
+        yield "<torch/csrc/autograd/autograd_not_implemented_fallback.h>"
 
 
-def registrations(family: str, entries: list[Entry]) -> str:
+def registrations(stem: str, entries: list[Entry]) -> str:
     headers: set[str] = set()
-    definitions: list[str] = []
+    definitions = [line for entry in entries if entry.row for line in _row_definition(entry)]
     blocks: dict[str, list[str]] = {}
-    listed = [entry.operator for entry in entries if entry.way != "python"]
-
-    def register(
-        entry: Entry, op: Operator, function: str, key: str = "PrivateUse1", is_boxed: bool = False
-    ) -> None:
-        label = "composed" if "composed" in entry.notes or entry.layouts else "kernel"
-        given = f'library, "{op.name}", "ocl {label}"'
-        call = f"serve_boxed<&{function}>({given})" if is_boxed else f"serve({given}, &{function})"
-        blocks.setdefault(key, []).append(f"  ocl::{call};")
-
-    for entry in entries:
-        definitions += _row_definition(entry) if entry.row else ()
-        if stub := entry.row.get("stub"):
-            headers.add(f"<ATen/native/{stub.split('::')[0]}.h>")
-        if "chooses_one" in entry.notes:
-            headers.add('"ops/reduce_ties.h"')
-            register(entry, entry.operator, "ocl::ops::share_ties", "AutogradPrivateUse1", True)
-        if entry.way == "python":
-            continue
-        if entry.layouts:
-            headers.add('"device/sparse.h"')
-            for operator, key in _borrowed_sparse(entry):
-                register(entry, operator, "ocl::as_for_sparse_cpu", key, is_boxed=True)
-        elif "above_autograd" in entry.notes:
-            function = f"ocl::ops::{entry.operator.identifier}"
-            register(entry, entry.operator, function, "AutogradPrivateUse1")
-            if "in_inference" in entry.notes:
-                register(entry, entry.operator, function)
-        elif boxed := list(_boxed(entry)):
-            for operator, function in boxed:
-                register(entry, operator, function, is_boxed=True)
-        else:
-            for operator, body in _wrappers(entry, listed):
-                headers.update(_headers(operator))
-                definitions += _wrapper(operator, body, entry.notes)
-                register(entry, operator, f"wrap_{operator.identifier}")
-    lines = [_BANNER, f'#include "generated/{family}.h"']
+    for operator, entry in {entry.operator: entry for entry in entries}.items():
+        if operator.schema:
+            tags = ", ".join(_TAGS[note] for note in entry.notes if note in _TAGS)
+            block = blocks.setdefault(f"TORCH_LIBRARY_FRAGMENT({operator.namespace}", [])
+            block.append(f'  library.def("{operator.schema}"{f", {{{tags}}}" * bool(tags)});')
+    for entry, kernel in kernels(entries):
+        headers.update(_headers(entry, kernel))
+        definitions += kernel.definition
+        label = "composed" if "composed" in entry.notes else "kernel"
+        call = f'  ocl::serve(library, "{kernel.operator.name}", "ocl {label}", {kernel.function});'
+        for key in kernel.keys:
+            opening = f"TORCH_LIBRARY_IMPL({kernel.operator.namespace}, {key}"
+            blocks.setdefault(opening, []).append(call)
+    lines = [_BANNER, f'#include "generated/{stem}.h"']
     lines += (f"#include {header}" for header in sorted(headers))
     lines += ["", "namespace at::native {", "namespace {", *definitions]
-    for key, block in blocks.items():
-        lines += ["", f"TORCH_LIBRARY_IMPL(aten, {key}, library) {{", *block, "}"]
+    for opening, block in blocks.items():
+        lines += ["", f"{opening}, library) {{", *block, "}"]
     return "\n".join([*lines, "}", "}", ""])
 
 
 def python_operators(families: dict[str, list[Entry]]) -> str:
-    """The items of a map from each overload to its family and notes.
-
-    The sparse layouts that an entry serves follow the overload's name, after spaces.
-    """
-    lines = [_BANNER]
+    """C++ strings of JSON, each with the fields of an Entry of torch_ocl/_ops/__init__.py."""
+    lines = []
     for family, entries in families.items():
         for entry in (entry for entry in entries if entry.way == "python"):
-            notes = ", ".join(f'std::string("{note}")' for note in entry.notes)
-            label = " ".join([entry.operator.name, *entry.layouts])
-            lines.append(f'{{"{label}", {{"{family}", {{{notes}}}}}}},')
-    return "\n".join([*lines, ""])
+            whole = entry.operator.identifier
+            names = [whole, whole.removesuffix("_out"), entry.operator.name.partition(".")[0]]
+            fields = (
+                f"{entry.operator.namespace}::{entry.operator.name}",
+                family.replace("/", "."),
+                [entry.shared_function] if entry.shared_function else [*dict.fromkeys(names)],
+                [KEYS[key] for key in entry.keys],
+                entry.notes + ["guarded"] * entry.is_guarded,
+                entry.after,
+            )
+            lines.append(f'R"json({json.dumps(fields)})json",')
+    return "\n".join([_BANNER, *lines, ""])
 
 
 def kernel_sources(folder: Path) -> str:

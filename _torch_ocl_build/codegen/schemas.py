@@ -1,11 +1,14 @@
 """The installed torch's operators: C++ signatures from its header, the rest from torchgen."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torchgen
+from torchgen import local
+from torchgen.api import dispatcher
 from torchgen.gen import get_grouped_native_functions, parse_native_yaml
-from torchgen.model import DispatchKey, NativeFunction, NativeFunctionsGroup
+from torchgen.model import DispatchKey, Location, NativeFunction, NativeFunctionsGroup
 
 from ..declarations import read_declarations, torch_folder
 
@@ -18,20 +21,28 @@ _CONCRETE = {
     "c10::SymInt": "int64_t",
 }
 
-# The table's notes for the sparse layouts, and what their dispatch keys begin with.
-LAYOUTS = {"coo": "Sparse", "compressed": "SparseCsr"}
+# The table's names for the layouts of tensors, and what their dispatch keys begin with.
+LAYOUTS = {
+    "dense": "",
+    "coo": "Sparse",
+    "compressed": "SparseCsr",
+    "nested": "NestedTensor",
+    "quantized": "Quantized",
+}
 
 
 @dataclass(eq=False)
 class Operator:
-    name: str
+    name: str  # without its namespace
     returns: str
     symbolic_parameters: tuple[tuple[str, str], ...]  # C++ type and name
     needs_backend: bool
     native: NativeFunction
     shared_kernel: str | None  # the at::native function that serves both the CPU and a GPU
-    shared_layouts: set[str]  # the sparse layouts that have such a function
+    shared_layouts: set[str]  # the layouts that have such a function
     forms: dict[str, "Operator"] = field(default_factory=dict, repr=False)
+    namespace: str = "aten"
+    schema: str = ""  # of an operator that torch-ocl defines
 
     @property
     def identifier(self) -> str:
@@ -66,7 +77,8 @@ def load() -> dict[str, Operator]:
     natives = {str(native.func.name): native for native in parsed.native_functions}
 
     def shared_kernel(native: NativeFunction, prefix: str = "") -> str | None:
-        keys = (DispatchKey.parse(prefix + backend) for backend in ("CPU", "CUDA", "MPS", "XPU"))
+        names = (prefix + backend for backend in ("CPU", "CUDA", "MPS", "XPU"))
+        keys = (DispatchKey[name] for name in names if name in DispatchKey.__members__)
         cpu, *gpus = (
             getattr(parsed.backend_indices[key].get_kernel(native), "kernel", None) for key in keys
         )
@@ -91,3 +103,29 @@ def load() -> dict[str, Operator]:
             for operator in forms.values():
                 operator.forms = forms
     return operators
+
+
+def outside_aten(text: str) -> Operator:
+    """From `ocl::name(arguments) -> results`, or from the bare name of another library's."""
+    namespace, _, schema = text.partition("::")
+    name, bracket, rest = schema.partition("(")
+    # Under a name of its own, since torchgen holds aten's names to rules.
+    facts: dict[str, object] = {"func": "outside(" + (rest or ") -> ()")}
+    with local.parametrize(
+        use_const_ref_for_mutable_tensors=True, use_ilistref_for_tensor_lists=False
+    ):
+        native, _ = NativeFunction.from_yaml(facts, Location("table.yaml", 0), set())
+        parameters = tuple((part.type, part.name) for part in dispatcher.arguments(native.func))
+        returns = dispatcher.returns_type(native.func.returns).cpp_type()
+    return Operator(
+        name, returns, parameters, False, native, None, set(), {}, namespace, schema * bool(bracket)
+    )
+
+
+def autocast_lists() -> dict[str, list[str]]:
+    """The overloads that PyTorch lists for each policy of CUDA's autocast, by the list's macro."""
+    header = (TORCH / "include/ATen/autocast_mode.h").read_text("utf-8").replace("\\\n", "")
+    return {
+        macro: [name.replace(", ", ".") for name in re.findall(r"_\((.*?)\)", body)]
+        for macro, body in re.findall(r"#define (AT_FORALL_\w+)\(_\)(.*)", header)
+    }

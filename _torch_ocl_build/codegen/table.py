@@ -7,22 +7,18 @@ from typing import Any
 
 import yaml
 
-from .schemas import LAYOUTS, Operator
+from .schemas import LAYOUTS, Operator, autocast_lists, outside_aten
 
 WAYS = ("pointwise", "cpp", "borrowed", "python")
-_NOTES = {
-    "composed",
-    "optional",
-    "any_device",
-    "above_autograd",
-    "chooses_one",
-    "cpu_only",
-    "sees_out",
-    "in_inference",
-    "all_forms",
-    "if_shared",
-    *LAYOUTS,
+KEYS = {layout: f"{prefix}PrivateUse1" for layout, prefix in LAYOUTS.items()} | {
+    "autograd": "AutogradPrivateUse1",
+    "autocast": "AutocastPrivateUse1",
+    "select": "BackendSelect",
+    "cpu": "CPU",
+    "meta": "Meta",
+    "composite": "CompositeImplicitAutograd",
 }
+_NOTES = "composed optional any_device cpu_only sees_out all_forms if_shared inference any_layout"
 _NUMBERS = ("const at::Scalar &", "double")
 # Those of ocl::Pointwise that a row may give, in its order.
 FIELDS = (
@@ -40,11 +36,19 @@ class Entry:
     way: str
     notes: list[str]
     row: dict[str, Any] = field(default_factory=dict)
+    after: str = ""  # the module whose import a Python function waits for
 
     @property
-    def layouts(self) -> list[str]:
-        """The sparse layouts that it serves. Without any, it serves dense tensors."""
-        return [note for note in self.notes if note in LAYOUTS]
+    def keys(self) -> list[str]:
+        return [note for note in self.notes if note in KEYS] or ["dense"]
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.keys[0] in LAYOUTS
+
+    @property
+    def shared_function(self) -> str:
+        return next((note[:-2] for note in self.notes if note.endswith("()")), "")
 
 
 def _listed(items: Any, notes: str = "") -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -74,52 +78,58 @@ def _completed(operator: Operator, row: dict[str, Any]) -> dict[str, Any]:
     return {"inputs": inputs, "scalars": scalars} | row
 
 
-def _checked_sparse(entry: Entry) -> Entry:
-    name = entry.operator.name
-    if entry.way not in ("borrowed", "python"):
-        raise TableError(f"{name}: a sparse overload is either borrowed or written in Python")
-    lacking = set(entry.layouts) - entry.operator.shared_layouts
-    if entry.way == "borrowed" and lacking and "if_shared" not in entry.notes:
+def _checked(entry: Entry) -> Entry:
+    operator, notes, name = entry.operator, entry.notes, entry.operator.name
+    known = {*_NOTES.split(), *KEYS, f"{entry.shared_function}()"}
+    if unknown := set(notes) - known:
+        raise TableError(f"{name}: there is no note '{min(unknown)}'")
+    if entry.keys == ["dense"] and (delegate := operator.native.structured_delegate):
+        raise TableError(f"{name} is generated from {delegate}: list that instead")
+    borrows = entry.way == "borrowed" or "stub" in entry.row
+    lacking = set(entry.keys) - operator.shared_layouts
+    if borrows and lacking and not {"cpu_only", "if_shared"} & {*notes}:
         raise TableError(
             f"torch has no function for {name} that serves {min(lacking)} tensors on both the CPU "
             "and a GPU"
         )
+    if entry.way == "pointwise":
+        entry.row = _completed(operator, entry.row)
     return entry
-
-
-def _entry(operator: Operator, way: str, notes: list[str], row: dict[str, Any]) -> Entry:
-    name = operator.name
-    if unknown := set(notes) - _NOTES:
-        raise TableError(f"{name}: there is no note '{min(unknown)}'")
-    if LAYOUTS.keys() & notes:
-        return _checked_sparse(Entry(operator, way, notes))
-    if delegate := operator.native.structured_delegate:
-        raise TableError(f"{name} is generated from {delegate}: list that instead")
-    if (way == "borrowed" or "stub" in row) and not (operator.shared_kernel or "cpu_only" in notes):
-        raise TableError(f"torch has no function for {name} that serves both the CPU and a GPU")
-    return Entry(operator, way, notes, _completed(operator, row) if way == "pointwise" else {})
 
 
 def load(text: str, operators: dict[str, Operator]) -> dict[str, list[Entry]]:
     """Each family's entries."""
     families: dict[str, list[Entry]] = {}
-    seen: set[tuple[str, str]] = set()
+    seen: set[tuple[Operator, str]] = set()
+    operators, lists = dict(operators), autocast_lists()
+
+    def find(name: str, notes: list[str]) -> Iterator[Operator]:
+        if "::" in name:
+            yield operators.setdefault(name.partition("(")[0], outside_aten(name))
+        elif name in lists:
+            yield from (operators[member] for member in lists[name])
+        elif name in operators:
+            # In some releases, PyTorch makes an optional one from its out= form.
+            if not ("optional" in notes and operators[name].native.structured_delegate):
+                yield operators[name]
+        elif "optional" not in notes:
+            close = difflib.get_close_matches(name, operators, 1)
+            hint = f"; is it {close[0]}?" if close else ""
+            raise TableError(f"the installed torch has no operator {name}{hint}")
+
     for family, sections in yaml.safe_load(text).items():
+        after = sections.pop("after", "")
         if unknown := sections.keys() - WAYS:
             raise TableError(f"{family}: a family has no section '{min(unknown)}'")
-        entries = families[family] = []
-        for way, items in sections.items():
-            for name, notes, row in _listed(items):
-                for layout in LAYOUTS.keys() & notes.split() or ["strided"]:
-                    if (name, layout) in seen:
-                        raise TableError(f"{name} is in the table twice")
-                    seen.add((name, layout))
-                if name in operators:
-                    if "optional" in notes and operators[name].native.structured_delegate:
-                        continue  # in this release, PyTorch makes it from the out= form
-                    entries.append(_entry(operators[name], way, notes.split(), row))
-                elif "optional" not in notes:
-                    close = difflib.get_close_matches(name, operators, 1)
-                    hint = f"; is it {close[0]}?" if close else ""
-                    raise TableError(f"the installed torch has no operator {name}{hint}")
+        families[family] = [
+            _checked(Entry(operator, way, notes.split(), row, after))
+            for way, items in sections.items()
+            for name, notes, row in _listed(items)
+            for operator in find(name, notes.split())
+        ]
+        for entry in families[family]:
+            served = {(entry.operator, key) for key in entry.keys}
+            if served & seen:
+                raise TableError(f"{entry.operator.name} is in the table twice")
+            seen |= served
     return families

@@ -393,16 +393,7 @@ class ProcessGroupOcl final : public Backend {
   std::atomic<uint64_t> submitted_ = 0;
 };
 
-void as_for_dense(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), stack);
-}
-
 }  // namespace
-
-// PyTorch hands only the CPU's and CUDA's sparse tensors to a process group.
-TORCH_LIBRARY_IMPL(c10d, SparsePrivateUse1, library) {
-  library.impl("allreduce_", torch::CppFunction::makeFromBoxedFunction<&as_for_dense>());
-}
 
 c10::intrusive_ptr<Backend> make_process_group(Transport transport) {
   return c10::make_intrusive<ProcessGroupOcl>(std::move(transport));

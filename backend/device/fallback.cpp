@@ -3,9 +3,6 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/native/CPUFallback.h>
-#include <ATen/ops/_nested_tensor_size_native.h>
-#include <ATen/ops/_nested_tensor_storage_offsets_native.h>
-#include <ATen/ops/_nested_tensor_strides_native.h>
 #include <torch/library.h>
 
 #include <chrono>
@@ -174,7 +171,7 @@ bool can_copy_arguments(const c10::FunctionSchema& schema) {
 void run_sparse_on_cpu(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
                        torch::jit::Stack* stack) {
   std::string name = c10::toString(op.operator_name());
-  c10::DispatchKey key = sparse_cpu_key(keys);
+  c10::DispatchKey key = cpu_key(keys);
   TORCH_CHECK_NOT_IMPLEMENTED(
       op.hasKernelForDispatchKey(key) && can_copy_arguments(op.schema()), name, " on sparse ",
       key == c10::DispatchKey::SparseCPU ? "COO" : "compressed", " tensors ", current_reason(),
@@ -186,24 +183,35 @@ void run_sparse_on_cpu(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
 
 }  // namespace
 
-// Autograd asks for these where an exception would end the process.
-TORCH_LIBRARY_IMPL(aten, NestedTensorPrivateUse1, library) {
-  library.impl("_nested_tensor_size", TORCH_FN(at::native::_nested_tensor_size));
-  library.impl("_nested_tensor_strides", TORCH_FN(at::native::_nested_tensor_strides));
-  library.impl("_nested_tensor_storage_offsets",
-               TORCH_FN(at::native::_nested_tensor_storage_offsets));
+void without_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                    torch::jit::Stack* stack) {
+  using Key = c10::DispatchKey;
+  Key key = cpu_key(keys);
+  TORCH_CHECK_NOT_IMPLEMENTED(key != Key::NestedTensorCPU, op.operator_name(),
+                              std::current_exception() ? " " + current_reason() + ", and so" : "",
+                              " does not take strided nested tensors on ocl devices. Make the "
+                              "tensor with layout=torch.jagged, which has more "
+                              "operators, or use unbind() or to_padded_tensor().");
+  TORCH_CHECK_NOT_IMPLEMENTED(key != Key::QuantizedCPU, op.operator_name(),
+                              " has no kernel for quantized tensors on ocl devices. Call "
+                              "dequantize() first, or keep the quantized model on the CPU.");
+  key == Key::CPU ? run_on_cpu(op, stack) : run_sparse_on_cpu(op, keys, stack);
 }
 
-TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_sparse_on_cpu>());
+namespace {
+
+void fall_back(torch::Library& library) {
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&without_kernel>());
 }
 
-TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_sparse_on_cpu>());
+TORCH_LIBRARY_IMPL(_, PrivateUse1, library) { fall_back(library); }
+TORCH_LIBRARY_IMPL(_, SparsePrivateUse1, library) { fall_back(library); }
+TORCH_LIBRARY_IMPL(_, SparseCsrPrivateUse1, library) { fall_back(library); }
+TORCH_LIBRARY_IMPL(_, NestedTensorPrivateUse1, library) { fall_back(library); }
+TORCH_LIBRARY_IMPL(_, QuantizedPrivateUse1, library) { fall_back(library); }
+TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library) {
+  library.fallback(torch::CppFunction::makeFallthrough());
 }
 
-TORCH_LIBRARY_IMPL(_, PrivateUse1, library) {
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<&run_on_cpu>());
-}
-
+}  // namespace
 }  // namespace ocl

@@ -26,4 +26,16 @@ void count_fallback(const std::string& name, const std::string& reason,
 // exception's reason.
 void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack);
 
+// What the dispatcher calls where no kernel is registered, for tensors of any layout.
+void without_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                    torch::jit::Stack* stack);
+
+// The CPU's dispatch key for the layout among `keys`.
+inline c10::DispatchKey cpu_key(c10::DispatchKeySet keys) {
+  keys =
+      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
+  return c10::toRuntimePerBackendFunctionalityKey(keys.highestFunctionalityKey(),
+                                                  c10::BackendComponent::CPUBit);
+}
+
 }  // namespace ocl

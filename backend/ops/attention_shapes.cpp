@@ -191,26 +191,15 @@ at::Tensor scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, 
                                                                   causal, scale, grouped);
 }
 
-namespace {
-
 // Inference mode skips autograd's key. A kernel at the device's own key would stop export from
 // decomposing the operator, so this one is at the last key before any device's.
-at::Tensor without_autograd(c10::DispatchKeySet keys, Tensor query, Tensor key, Tensor value,
-                            Optional mask, double dropout, bool causal, std::optional<double> scale,
-                            bool grouped) {
-  keys =
-      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
-  if (keys.highestPriorityTypeId() == c10::DispatchKey::PrivateUse1) {
-    return ops::scaled_dot_product_attention(query, key, value, mask, dropout, causal, scale,
-                                             grouped);
-  }
-  return at::_ops::scaled_dot_product_attention::redispatch(keys, query, key, value, mask, dropout,
-                                                            causal, scale, grouped);
+void without_autograd(Op op, c10::DispatchKeySet keys, Stack* stack) {
+  using Keys = c10::DispatchKeySet;
+  keys = keys & Keys(Keys::FULL_AFTER, c10::DispatchKey::BackendSelect);
+  if (keys.highestPriorityTypeId() != c10::DispatchKey::PrivateUse1)
+    return op.redispatchBoxed(keys, stack);
+  c10::KernelFunction::makeFromUnboxedRuntimeFunction(&scaled_dot_product_attention)
+      .callBoxed(op, keys, stack);
 }
 
-TORCH_LIBRARY_IMPL(aten, BackendSelect, library) {
-  library.impl("scaled_dot_product_attention", TORCH_FN(without_autograd));
-}
-
-}  // namespace
 }  // namespace ocl::ops

@@ -51,8 +51,9 @@ at::Tensor convolution_overrideable(Tensor input, Tensor weight, Optional option
   return out;
 } catch (const Unsupported&) {
   // The CPU has no kernel for this overload, only for the general one.
-  return OnCpu<at::_ops::convolution>::call(input, weight, optional_bias, stride, padding, dilation,
-                                            transposed, output_padding, groups);
+  return Fallback<at::_ops::convolution::schema>::call("aten::convolution", "", input, weight,
+                                                       optional_bias, stride, padding, dilation,
+                                                       transposed, output_padding, groups);
 }
 
 Three convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor weight,
@@ -90,9 +91,10 @@ Three convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor
   }
   return {grad_input, grad_weight, grad_bias};
 } catch (const Unsupported&) {
-  return OnCpu<at::_ops::convolution_backward>::call(
-      grad_output, input, weight, at::IntArrayRef(grad_output.sizes().slice(1, 1)), stride, padding,
-      dilation, transposed, output_padding, groups, wanted);
+  return Fallback<at::_ops::convolution_backward::schema>::call(
+      "aten::convolution_backward", "", grad_output, input, weight,
+      at::IntArrayRef(grad_output.sizes().slice(1, 1)), stride, padding, dilation, transposed,
+      output_padding, groups, wanted);
 }
 
 }  // namespace ocl::ops

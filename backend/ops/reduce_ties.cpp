@@ -1,13 +1,14 @@
-#include "ops/reduce_ties.h"
-
+// The gradient of max(), min() and median() of a whole tensor, which tied elements share.
 #include <ATen/TensorSubclassLikeUtils.h>
 
 #include "device/streams.h"
+#include "generated/reduce.h"
 #include "runtime/recording.h"
 
 namespace ocl::ops {
 
-void share_ties(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+// PyTorch's formula waits for the device, on all but CUDA. During a capture, this takes its place.
+void share_ties(Op op, c10::DispatchKeySet, Stack* stack) {
   at::Tensor self = stack->back().toTensor();
   bool is_captured = self.requires_grad() && at::GradMode::is_enabled() &&
                      !at::isTensorSubclassLike(self) && self.numel() > 0 &&

@@ -1,33 +1,44 @@
-# Every aten overload that torch-ocl registers, by family. A family's name is the stem of its files
-# in backend/ops, torch_ocl/_ops, kernels and tests/ops. An overload is served in one of four ways.
+# Every overload that torch-ocl registers, for any dispatch key and namespace, by family. A family's
+# name is the path of its files in backend/ops and torch_ocl/_ops, and the stem of its kernels and
+# its tests. An overload is served in one of four ways.
 #
 # pointwise: by a row of OpenCL code, with the fields of ocl::Pointwise. Inputs and scalars default
 #            to the schema's; those of a _foreach_ operator are a, b, c and d. `complex: true`
 #            repeats the real code, and `also` names more overloads. A row that names a dispatch
 #            stub, as Header::stub, fills it for PyTorch's own function. That builds far sooner,
 #            but boxes each call.
-# cpp:       by a function in the family's .cpp file. An operator brings its out= form.
+# cpp:       by a function in the family's .cpp file. A dense operator brings its out= form.
 # borrowed:  by PyTorch's own function for both the CPU and a GPU. The family's .cpp file fills
 #            the dispatch stubs that it calls.
-# python:    by a function in the family's .py file; see torch_ocl/_ops/__init__.py.
+# python:    by a function in the family's .py file; see torch_ocl/_ops/__init__.py. A family's
+#            `after` names a module, whose import these wait for.
 #
-# A structured operator is listed by its out= form, which brings the others. In a list,
-# `NOTES: [...]` gives notes to some overloads, as the field `notes` does in a row.
+# An overload is aten's unless it has a namespace. One of ours is defined by its schema, where it
+# first stands. A dense structured operator is listed by its out= form, which brings the others.
 #
-# composed:       it only calls other operators. The coverage report says so.
-# optional:       some releases of PyTorch lack it.
-# any_device:     its tensors may be on different devices.
-# above_autograd: it takes the place of PyTorch's composition, and has no guard or fallback.
-# in_inference:   such a C++ function also serves inference mode, which skips autograd.
-# chooses_one:    its result is one of its input's elements; see reduce_ties.h.
-# cpu_only:       PyTorch's function serves only the CPU, but was read, and touches no data itself.
-# sees_out:       the Python function is given the out tensors too.
+# In a list, `NOTES: [...]` gives notes to some overloads, as the field `notes` does in a row. These
+# notes choose dispatch keys. One function serves all that are named, and without any it is `dense`.
 #
-# These notes are for sparse tensors, whose overloads are borrowed or written in Python.
+# dense, coo, compressed, nested, quantized: the device's tensors of that layout. CSR, CSC, BSR and
+#             BSC are compressed. If one of these comes first, the function has the guard.
+# autograd:   above autograd, in the place of PyTorch's composition or formula.
+# autocast:   under the device's autocast.
+# select:     on any device, just before its own kernel.
+# cpu, meta:  on the CPU, and on the tensors without data that tracing uses.
+# composite:  on any device, with the gradients of the operators that it calls.
 #
-# coo, compressed: it serves that layout, and not dense tensors. CSR, CSC, BSR and BSC are compressed.
-# all_forms:       a borrowed one brings its in-place and out= forms, where those are shared too.
-# if_shared:       only some releases of PyTorch have a function to borrow for that layout.
+# The other notes:
+#
+# NAME():     this one function serves all the overloads of the list. It is given the operator first.
+# composed:   it only calls other operators. The coverage report says so.
+# optional:   some releases of PyTorch, or of the library, lack it.
+# any_device: its tensors may be on different devices.
+# cpu_only:   PyTorch's function serves only the CPU, but was read, and touches no data itself.
+# if_shared:  only some releases of PyTorch have a function to borrow for that layout.
+# all_forms:  a borrowed sparse one brings its in-place and out= forms, where those are shared too.
+# sees_out:   the Python function is given the out tensors too.
+# inference:  torch.compile may trace it, and a backward pass through it raises.
+# any_layout: Inductor may give its inputs any strides.
 
 tensor:
   cpp:
@@ -37,7 +48,7 @@ tensor:
   borrowed:
     [as_strided, view, _reshape_alias, unfold, view_as_real, view_as_complex, is_set_to,
      set_.source_Storage, set_.source_Tensor]
-  python: [composed above_autograd: [_reshape_from_tensor]]
+  python: [composed autograd dense: [_reshape_from_tensor]]
 
 copy:
   cpp:
@@ -407,7 +418,8 @@ reduce:
       {stub: Normalization::renorm_scale_factor_stub, inputs: norm, scalars: maxnorm,
        floating: "norm > maxnorm ? maxnorm / (norm + K(1e-7)) : (vec)1"}
   cpp:
-    [sum.IntList_out, mean.out, prod.int_out, prod, amax.out, amin.out, chooses_one: [max, min],
+    [sum.IntList_out, mean.out, prod.int_out, prod, amax.out, amin.out, max, min,
+     autograd share_ties(): [max, min, median, nanmedian],
      max.dim_max, min.dim_min, argmax.out, argmin.out, any.out, any.dims_out, any.all_out, all.out,
      all.dims_out, all.all_out, var.correction, std.correction, var_mean.correction,
      std_mean.correction, linalg_vector_norm.out, nansum, aminmax.out, count_nonzero.dim_IntList,
@@ -424,8 +436,7 @@ scan:
 sort:
   cpp: [sort.values_stable, topk.values]
   python:
-    [composed: [median.dim_values, nanmedian.dim_values],
-     composed chooses_one: [median, nanmedian],
+    [composed: [median, nanmedian, median.dim_values, nanmedian.dim_values],
      composed sees_out: [kthvalue.values, mode, mode.values]]
 
 unique:
@@ -445,8 +456,11 @@ histogram:
 
 matmul:
   cpp:
-    [mm.out, addmm.out, bmm.out, baddbmm.out, addmv.out, dot, vdot,
-     composed: [_addmm_activation.out]]
+    - dense: [mm.out, addmm.out, bmm.out, baddbmm.out, addmv.out, dot, vdot]
+    - composed: [_addmm_activation.out]
+    - dense meta any_layout:
+        - ocl::_product_then(Tensor a, Tensor b, Tensor? bias, Tensor? other, str code, bool keep)
+          -> Tensor[]
   borrowed: [addr, addr.out, linalg_cross.out]
   python:
     [composed: [addbmm, addbmm.out, addbmm_, mm.dtype, mm.dtype_out, bmm.dtype, bmm.dtype_out,
@@ -454,7 +468,18 @@ matmul:
      composed sees_out: [_compute_linear_combination, _compute_linear_combination.out]]
 
 packed:
-  cpp: [_weight_int4pack_mm, _weight_int8pack_mm]
+  cpp:
+    - _weight_int4pack_mm
+    - _weight_int8pack_mm
+    - dense cpu meta inference:
+        - ocl::gptq_matmul(Tensor x, Tensor qweight, Tensor qzeros, Tensor scales, Tensor g_idx)
+          -> Tensor
+    # bitsandbytes' own operators give these their shapes for tracing, and their gradients.
+    - ocl::_linear_4bit(Tensor x, Tensor levels, int[] shape, Tensor scales, Tensor values,
+      int block, Tensor? bias=None, Tensor? scale_levels=None, Tensor? scale_values=None,
+      Tensor? scale_mean=None) -> Tensor
+    - ocl::_dequantize_4bit(Tensor levels, int[] shape, Tensor scales, Tensor values, int block,
+      ScalarType dtype) -> Tensor
   python: [composed: [_convert_weight_to_int4pack]]
 
 linalg:
@@ -520,14 +545,15 @@ recurrent:
   cpp:
     [_thnn_fused_lstm_cell, _thnn_fused_lstm_cell_backward_impl, _thnn_fused_gru_cell,
      _thnn_fused_gru_cell_backward,
-     above_autograd in_inference: [gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data,
+     autograd dense: [gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data,
        rnn_relu.input, rnn_tanh.data, rnn_tanh.input]]
 
 attention:
   cpp:
-    [_fused_sdp_choice, _scaled_dot_product_fused_attention_overrideable,
+    [dense nested: [_fused_sdp_choice], _scaled_dot_product_fused_attention_overrideable,
      _scaled_dot_product_fused_attention_overrideable_backward,
-     above_autograd: [scaled_dot_product_attention]]
+     autograd: [scaled_dot_product_attention],
+     select without_autograd(): [scaled_dot_product_attention]]
   borrowed: [composed: [_transformer_encoder_layer_fwd]]
   python:
     [composed: [_masked_softmax, _masked_softmax_backward, _transform_bias_rescale_qkv,
@@ -584,7 +610,7 @@ loss:
        multi_margin_loss_backward.grad_input]]
 
 cross_entropy:
-  cpp: [above_autograd: [cross_entropy_loss]]
+  cpp: [autograd: [cross_entropy_loss]]
 
 ctc:
   python: [any_device: [_ctc_loss, _ctc_loss.Tensor, _ctc_loss_backward, _ctc_loss_backward.Tensor]]
@@ -634,7 +660,7 @@ random:
        _fused_dropout],
      composed sees_out: [randperm.generator_out]]
 
-quantize:
+fake_quantize:
   python:
     [composed: [fake_quantize_per_tensor_affine_cachemask,
        _fake_quantize_per_tensor_affine_cachemask_tensor_qparams,
@@ -701,24 +727,81 @@ float8:
 eig:
   borrowed: [linalg_eig, linalg_eig.out, _linalg_eigvals, linalg_eigvals.out]
 
-quantized:
-  cpp: [_make_per_tensor_quantized_tensor, _make_per_channel_quantized_tensor]
+# The lists in capitals are PyTorch's own for CUDA, from ATen/autocast_mode.h.
+autocast:
+  cpp:
+    # The transformer layers leave their fast path only for CUDA's autocast, and CUDA casts the
+    # recurrent ones within cuDNN's operator.
+    - autocast in_lower_precision():
+        [AT_FORALL_LOWER_PRECISION_FP, _native_multi_head_attention, _transformer_encoder_layer_fwd,
+         gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data, rnn_relu.input, rnn_tanh.data,
+         rnn_tanh.input]
+    # CUDA reaches float32 in the next three by other routes, and refuses the last.
+    - autocast in_float32():
+        [AT_FORALL_FP32, cross_entropy_loss, norm.Scalar, norm.ScalarOpt_dim, binary_cross_entropy]
+    - autocast to_float32(): [AT_FORALL_FP32_SET_OPT_DTYPE]
+    - autocast in_widest(): [AT_FORALL_PROMOTE]
+    - autocast: [_nested_tensor_from_mask_left_aligned]
+
+# A quantized tensor has the operators that it has on CUDA.
+layouts/quantized:
+  cpp:
+    - _make_per_tensor_quantized_tensor
+    - _make_per_channel_quantized_tensor
+    - quantized any_device:
+        [copy_, clone, int_repr, fill_.Scalar, fill_.Tensor, masked_fill_.Scalar,
+         masked_fill_.Tensor, _index_put_impl_, relu, relu_, gelu, _adaptive_avg_pool2d,
+         quantized_max_pool2d]
+    - quantized pick(): [flip, index_select, index.Tensor]
+    - quantized allocate():
+        [empty.memory_format, empty_strided, empty_like, empty_quantized, _empty_affine_quantized,
+         _empty_per_channel_affine_quantized]
   borrowed:
     [quantize_per_tensor, quantize_per_channel,
      any_device: [quantize_per_tensor.tensor_qparams],
      composed: [quantize_per_tensor_dynamic, dequantize.self],
-     composed any_device cpu_only: [quantize_per_tensor.tensors]]
+     composed any_device cpu_only: [quantize_per_tensor.tensors],
+     quantized: [set_.source_Storage_storage_offset, as_strided, view, _reshape_alias, unfold,
+       squeeze, squeeze.dim, squeeze.dims, unsqueeze, qscheme, q_scale, q_zero_point,
+       q_per_channel_scales, q_per_channel_zero_points, q_per_channel_axis, dequantize.self,
+       max.dim, min.dim],
+     quantized cpu_only: [dequantize.tensors]]
 
-# These take ordinary tensors. nested.cpp and nested.py register the ones that take nested tensors.
-nested:
+layouts/nested:
+  cpp: [nested convert_nested(): [_to_copy]]
   borrowed:
-    [_nested_view_from_buffer,
-     composed: [_nested_tensor_from_mask]]
+    - _nested_view_from_buffer
+    - composed: [_nested_tensor_from_mask]
+    - nested:  # making, moving and viewing
+        [_nested_tensor_size, _nested_tensor_strides, _nested_tensor_storage_offsets,
+         _nested_from_padded_and_nested_example, _nested_select_backward, alias, cat, chunk, clone,
+         copy_, detach, empty_like, fill_.Scalar, fill_.Tensor, is_same_size, narrow,
+         normal_, ones_like, select.int, split_with_sizes, squeeze, squeeze.dim, squeeze.dims,
+         transpose.int, unbind.int, unsqueeze, values, view, zero_]
+    - nested:  # pointwise
+        [abs, abs_, add.Tensor, add_.Tensor, cos, div.Scalar, div.Tensor, eq.Scalar, eq.Tensor,
+         ge.Scalar, gelu, gelu_, gelu_backward, gt.Scalar, isinf, isnan, isneginf, isposinf,
+         logical_not, logical_not_, masked_fill.Scalar, mul.Scalar, mul.Tensor, mul_.Scalar,
+         mul_.Tensor, native_dropout, native_dropout_backward, neg, neg_, relu, relu_, sgn, sgn_,
+         silu, silu_, silu_backward, sin, sqrt, sub.Tensor, tanh, tanh_, threshold_backward,
+         where.self, where.self_out]
+    - nested:  # layers
+        [_safe_softmax, _softmax, _softmax_backward_data, _transformer_encoder_layer_fwd, all.dim,
+         embedding, linear, linear_backward, matmul, matmul.out, matmul_backward]
+    - nested cpu_only: [bmm, is_pinned]
   python:
     [_jagged_to_padded_dense_forward, _padded_dense_to_jagged_forward,
-     any_device: [_nested_from_padded]]
+     any_device: [_nested_from_padded],
+     nested: [to_padded_tensor, native_layer_norm, native_layer_norm_backward]]
 
-sparse:
+layouts/nested_attention:
+  python:
+    - nested: [_transform_bias_rescale_qkv, _native_multi_head_attention]
+    - nested any_device:  # the seed is on the CPU
+        [_scaled_dot_product_fused_attention_overrideable,
+         _scaled_dot_product_fused_attention_overrideable_backward]
+
+layouts/sparse:
   borrowed:
     - composed:
         [_to_sparse, _to_sparse.sparse_dim, _to_sparse_csr, _to_sparse_csc, _to_sparse_bsr,
@@ -754,7 +837,7 @@ sparse:
     - coo composed: [index_select, sparse_mask, _sparse_mask_projection]
     - compressed composed: [_to_sparse, _to_sparse_bsr, _to_sparse_bsc]
 
-sparse_arithmetic:
+layouts/sparse_arithmetic:
   python:
     - coo compressed composed sees_out any_device: [add.out]
     - coo composed sees_out any_device: [mul.out]
@@ -765,7 +848,7 @@ sparse_arithmetic:
     - compressed: [_sparse_csr_sum.dim_dtype]
     - compressed composed: [_sparse_csr_prod.dim_dtype]
 
-sparse_matmul:
+layouts/sparse_matmul:
   python:
     - coo compressed: [mm, mm.out, addmm, addmm.out, addmm_, bmm, bmm.out]
     - composed: [sspaddmm.out]  # which refuses dense tensors
@@ -773,3 +856,80 @@ sparse_matmul:
     - compressed:
         [addmv.out, baddbmm.out, sparse_sampled_addmm, sparse_sampled_addmm.out,
          _sparse_mm_reduce_impl, _sparse_mm_reduce_impl_backward, triangular_solve.X]
+
+custom/llm:
+  cpp:
+    - dense cpu meta inference:
+        - ocl::rotary_embedding(Tensor positions, Tensor query, Tensor key, int head_size,
+          Tensor cos_sin_cache, bool is_neox) -> (Tensor, Tensor)
+        - ocl::get_masked_input_and_mask(Tensor input, int org_vocab_start_index,
+          int org_vocab_end_index, int num_org_vocab_padding, int added_vocab_start_index,
+          int added_vocab_end_index) -> (Tensor, Tensor)
+        - ocl::bgmv_shrink(Tensor x, Tensor weight, Tensor indices, float scale=1.0) -> Tensor
+        - ocl::sgmv_shrink(Tensor x, Tensor weight, Tensor lora_indices, Tensor seq_len,
+          float scale=1.0) -> Tensor
+        - ocl::bgmv_expand(Tensor x, Tensor weight, Tensor indices, Tensor y, int slice_offset,
+          int slice_size) -> Tensor
+        - ocl::bgmv_expand_(Tensor x, Tensor weight, Tensor indices, Tensor(a!) y, int slice_offset,
+          int slice_size) -> ()
+        - ocl::sgmv_expand(Tensor x, Tensor weight, Tensor lora_indices, Tensor seq_len, Tensor y,
+          int slice_offset, int slice_size) -> Tensor
+
+custom/comm:
+  cpp:
+    - composite:
+        - ocl::broadcast(Tensor tensor, int[] devices) -> Tensor[]
+        - ocl::scatter(Tensor tensor, int[] devices, int[]? chunk_sizes=None, int dim=0) -> Tensor[]
+        - ocl::gather(Tensor[] tensors, int dim=0, int? destination=None) -> Tensor
+        - ocl::all_gather(Tensor[] tensors, int dim=0) -> Tensor[]
+        - ocl::reduce_add(Tensor[] tensors, int? destination=None) -> Tensor
+    - coo as_for_dense(): [c10d::allreduce_]
+
+# For compiled code. What the graphs have captured is in `tensors`, where each gap stands for the
+# next of `numbers`.
+custom/attention_flex:
+  after: torch._inductor.compile_fx
+  python:
+    - any_device:
+        - ocl::_flex_attention(bool with_largest, Tensor query, Tensor key, Tensor value,
+          float scale, str score_mod, str mask_mod, Tensor?[] tensors, SymInt[] numbers,
+          int of_score_mod, Tensor?[] lists, SymInt[] block_size) -> (Tensor, Tensor, Tensor)
+        - ocl::_flex_attention_backward(str joint, Tensor[] learned, Tensor out, Tensor logsumexp,
+          Tensor? grad, Tensor? extra, Tensor query, Tensor key, Tensor value, float scale,
+          str score_mod, str mask_mod, Tensor?[] tensors, SymInt[] numbers, int of_score_mod,
+          Tensor?[] lists, SymInt[] block_size) -> Tensor[]
+    - meta forward_shapes(): [ocl::_flex_attention]
+    - meta backward_shapes(): [ocl::_flex_attention_backward]
+
+# A torchvision that was built for another torch has no operators at all.
+libraries/vision:
+  after: torchvision.extension
+  python:
+    - optional:
+        [torchvision::nms, torchvision::box_iou_rotated, torchvision::deform_conv2d,
+         torchvision::roi_align, torchvision::roi_pool, torchvision::ps_roi_align,
+         torchvision::ps_roi_pool, torchvision::_deform_conv2d_backward,
+         torchvision::_roi_align_backward, torchvision::_roi_pool_backward,
+         torchvision::_ps_roi_align_backward, torchvision::_ps_roi_pool_backward]
+    - optional autocast in_float32():
+        [torchvision::nms, torchvision::deform_conv2d, torchvision::roi_align,
+         torchvision::roi_pool, torchvision::ps_roi_align, torchvision::ps_roi_pool]
+    # torchvision's codec claims every device, and would read its memory as the host's. These have
+    # a kernel for the CPU alone, so the fallback serves them, and counts them.
+    - cpu:
+        - ocl::_decode_jpeg(Tensor data, int mode, bool orient) -> Tensor
+        - ocl::_encode_jpeg(Tensor image, int quality) -> Tensor
+
+# Its portable kernels serve the other operators, which quantise.
+libraries/bitsandbytes:
+  # Not the package itself, which may be what imports torch, and has then defined nothing yet.
+  after: bitsandbytes.backends.default.ops
+  python:
+    - optional:
+        [bitsandbytes::gemm_4bit, bitsandbytes::gemv_4bit, bitsandbytes::dequantize_4bit,
+         bitsandbytes::dequantize_blockwise, bitsandbytes::int8_scaled_mm]
+    - optional into_last():
+        [bitsandbytes::gemv_4bit.out, bitsandbytes::dequantize_4bit.out,
+         bitsandbytes::dequantize_blockwise.out]
+    - optional update():
+        [bitsandbytes::optimizer_update_32bit, bitsandbytes::optimizer_update_8bit_blockwise]

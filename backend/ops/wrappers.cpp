@@ -5,12 +5,15 @@
 
 namespace ocl {
 
-void run_guarded(Boxed compute, bool one_device, const c10::OperatorHandle& op,
-                 torch::jit::Stack* stack) {
+void run_guarded(Boxed* compute, bool one_device, Op op, c10::DispatchKeySet keys, Stack* stack) {
   const auto& arguments = op.schema().arguments();
   c10::SmallVector<c10::IValue, 8> given(torch::jit::last(*stack, arguments.size()));
   size_t below = stack->size() - given.size();
   Devices devices(one_device ? op.schema().name().c_str() : nullptr);
+  // A new tensor is made on the current device, so a device that is named comes first.
+  for (const c10::IValue& value : given) {
+    if (value.isDevice()) devices.add("device", value.toDevice());
+  }
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i].isTensor()) devices.add(arguments[i].name().c_str(), given[i].toTensor());
     if (given[i].isTensorList()) devices.add(arguments[i].name().c_str(), given[i].toTensorList());
@@ -18,9 +21,13 @@ void run_guarded(Boxed compute, bool one_device, const c10::OperatorHandle& op,
   auto fall_back = [&] {
     stack->resize(below);
     stack->insert(stack->end(), given.begin(), given.end());
-    run_on_cpu(op, stack);
+    without_kernel(op, keys, stack);
   };
-  guarded(devices, [&] { compute(op, stack); }, fall_back);
+  guarded(devices, [&] { compute(op, keys, stack); }, fall_back);
+}
+
+void borrow(Op op, c10::DispatchKeySet keys, Stack* stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(cpu_key(keys)), stack);
 }
 
 void serve(torch::Library& library, const char* name, const char* label,

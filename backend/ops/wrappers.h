@@ -45,34 +45,27 @@ struct Fallback<Result(Parameters...)> {
   }
 };
 
-template <class Op>
-struct OnCpu {
-  static decltype(auto) call(auto&&... arguments) {
-    return Fallback<typename Op::schema>::call(Op::name, Op::overload_name, arguments...);
-  }
-};
+// An operator's function that takes its arguments from a stack, and so can serve many.
+using Stack = torch::jit::Stack;
+using Op = const c10::OperatorHandle&;
+using Boxed = void(Op op, c10::DispatchKeySet keys, Stack* stack);
 
-using Boxed = void (*)(const c10::OperatorHandle& op, torch::jit::Stack* stack);
+void run_guarded(Boxed* compute, bool one_device, Op op, c10::DispatchKeySet keys, Stack* stack);
 
-void run_guarded(Boxed compute, bool one_device, const c10::OperatorHandle& op,
-                 torch::jit::Stack* stack);
-
-template <Boxed compute, bool one_device>
-void guarded_boxed(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  run_guarded(compute, one_device, op, stack);
+template <Boxed* compute, bool one_device>
+void guarded_boxed(Op op, c10::DispatchKeySet keys, Stack* stack) {
+  run_guarded(compute, one_device, op, keys, stack);
 }
 
-// Runs the function that PyTorch registers for the CPU on our tensors. That is right where it only
-// checks arguments, calls other operators and calls the dispatch stub of its tensors' device.
-inline void as_for_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
-}
+// Runs the function that PyTorch registers for CPU tensors of the same layout on ours. That is
+// right where it only checks arguments, calls other operators and calls its tensors' dispatch stub.
+Boxed borrow;
 
 // In `code` the arguments are a, b, c and d. Lists that one kernel cannot serve take a loop.
-void run_foreach(const char* code, const c10::OperatorHandle& op, torch::jit::Stack* stack);
+void run_foreach(const char* code, Op op, Stack* stack);
 
 template <const Pointwise& row>
-void as_foreach(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+void as_foreach(Op op, c10::DispatchKeySet, Stack* stack) {
   run_foreach(row.code, op, stack);
 }
 
@@ -87,9 +80,9 @@ C10_NOINLINE void serve(torch::Library& library, const char* name, const char* l
   serve(library, name, label, torch::CppFunction(function));
 }
 
-template <auto function>
-C10_NOINLINE void serve_boxed(torch::Library& library, const char* name, const char* label) {
-  serve(library, name, label, torch::CppFunction::makeFromBoxedFunction<function>());
+template <Boxed* function>
+C10_NOINLINE torch::CppFunction boxed() {
+  return torch::CppFunction::makeFromBoxedFunction<function>();
 }
 
 enum class Form { functional, inplace, out };

@@ -97,7 +97,7 @@ void bind_checks(py::module_& module) {
 void bind_operators(py::module_& module) {
   unsupported_error = py::register_local_exception<ocl::Unsupported>(module, "UnsupportedError");
   module.def("python_operators", [] {
-    return std::map<std::string, std::pair<std::string, Names>>{
+    return Names{
 #include "generated/python_operators.inc"
     };
   });

@@ -12,7 +12,7 @@ from torch.nn.attention.flex_attention import (
 )
 
 from torch_ocl import shim
-from torch_ocl._compiler import flex_tiles
+from torch_ocl._ops.custom.attention_flex import tiles as flex_tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without")
 slow = pytest.mark.slow

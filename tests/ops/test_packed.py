@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from helpers import assert_matches, check, count_launches, message_of, random, to_device
 
-from torch_ocl._ops import packed_blockwise
+from torch_ocl._ops.libraries import bitsandbytes_blockwise
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 ops = torch.ops.ocl
@@ -248,7 +248,7 @@ def test_errors_name_their_cause():
 
 def step(name, gradient, parameter, *states, count=1):
     settings = {"alpha": 0, "eps": 1e-3, "lr": 0.1, "weight_decay": 0.1}
-    packed_blockwise.update(
+    bitsandbytes_blockwise.update(
         name, gradient, parameter, *states, betas=(0.9, 0.99, 0), step=count, **settings
     )
 
@@ -283,7 +283,7 @@ def test_8_bit_states_take_the_nearest_level_and_survive_a_bad_gradient():
     moment = 0.1 * gradient.nan_to_num(posinf=0).view(2, 256)
     largest = moment.abs().amax(1, keepdim=True)
     nearest = ((moment / largest)[..., None] - values).abs().argmin(2)
-    got = packed_blockwise.dequantize(states[0], scales[0], moved(values), 256, torch.float32)
+    got = bitsandbytes_blockwise.dequantize(states[0], scales[0], moved(values), 256, torch.float32)
     assert_matches(got, (values[nearest] * largest).flatten())
 
 

@@ -16,7 +16,7 @@ from sparse_helpers import (
     sparse,
 )
 
-from torch_ocl._ops import sparse_matmul
+from torch_ocl._ops.layouts import sparse_matmul
 
 pytestmark = quiet
 

@@ -19,7 +19,6 @@ def test_a_pointwise_row_brings_every_form():
 // Generated from table.yaml and the kernels. Do not edit.
 #include "generated/sample.h"
 #include <ATen/ops/add_meta.h>
-#include <ATen/ops/add_ops.h>
 
 namespace at::native {
 namespace {
@@ -32,7 +31,7 @@ at::Tensor wrap_add_Tensor(const at::Tensor & self, const at::Tensor & other, co
     ocl::run(row_add_out, op, {alpha});
     op.finish();
     return op.take(0);
-  }, [&]() -> at::Tensor { return ocl::OnCpu<at::_ops::add_Tensor>::call(self, other, alpha); });
+  }, [&]() -> at::Tensor { return ocl::Fallback<decltype(wrap_add_Tensor)>::call("aten::add", "Tensor", self, other, alpha); });
 }
 
 at::Tensor & wrap_add__Tensor(at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha) {
@@ -42,7 +41,7 @@ at::Tensor & wrap_add__Tensor(at::Tensor & self, const at::Tensor & other, const
     ocl::run(row_add_out, op, {alpha});
     op.finish();
     return self;
-  }, [&]() -> at::Tensor & { return ocl::OnCpu<at::_ops::add__Tensor>::call(self, other, alpha); });
+  }, [&]() -> at::Tensor & { return ocl::Fallback<decltype(wrap_add__Tensor)>::call("aten::add_", "Tensor", self, other, alpha); });
 }
 
 at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, const at::Scalar & alpha, at::Tensor & out) {
@@ -52,7 +51,7 @@ at::Tensor & wrap_add_out(const at::Tensor & self, const at::Tensor & other, con
     ocl::run(row_add_out, op, {alpha});
     op.finish();
     return out;
-  }, [&]() -> at::Tensor & { return ocl::OnCpu<at::_ops::add_out>::call(self, other, alpha, out); });
+  }, [&]() -> at::Tensor & { return ocl::Fallback<decltype(wrap_add_out)>::call("aten::add", "out", self, other, alpha, out); });
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
@@ -72,7 +71,6 @@ def test_a_kernel_brings_its_out_form():
         """\
 // Generated from table.yaml and the kernels. Do not edit.
 #include "generated/sample.h"
-#include <ATen/ops/index_select_ops.h>
 
 namespace at::native {
 namespace {
@@ -80,13 +78,13 @@ namespace {
 at::Tensor wrap_index_select(const at::Tensor & self, int64_t dim, const at::Tensor & index) {
   return ocl::guarded(ocl::Devices("index_select").add("self", self).add("index", index), [&]() -> at::Tensor {
     return ocl::ops::index_select(self, dim, index);
-  }, [&]() -> at::Tensor { return ocl::OnCpu<at::_ops::index_select>::call(self, dim, index); });
+  }, [&]() -> at::Tensor { return ocl::Fallback<decltype(wrap_index_select)>::call("aten::index_select", "", self, dim, index); });
 }
 
 at::Tensor & wrap_index_select_out(const at::Tensor & self, int64_t dim, const at::Tensor & index, at::Tensor & out) {
   return ocl::guarded(ocl::Devices("index_select").add("self", self).add("index", index).add("out", out), [&]() -> at::Tensor & {
     return ocl::copy_to_outs(ocl::ops::index_select(self, dim, index), out);
-  }, [&]() -> at::Tensor & { return ocl::OnCpu<at::_ops::index_select_out>::call(self, dim, index, out); });
+  }, [&]() -> at::Tensor & { return ocl::Fallback<decltype(wrap_index_select_out)>::call("aten::index_select", "out", self, dim, index, out); });
 }
 
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
@@ -125,7 +123,10 @@ const at::Tensor & resize_(const at::Tensor & self, at::IntArrayRef size, ::std:
         ),
         ("{cpp: [mm]}", "mm is generated from mm.out: list that instead"),
         ("{cpp: [dot, dot]}", "dot is in the table twice"),
-        ("{borrowed: [dot]}", "torch has no function for dot that serves both the CPU and a GPU"),
+        (
+            "{borrowed: [dot]}",
+            "torch has no function for dot that serves dense tensors on both the CPU and a GPU",
+        ),
         ("{cpp: [compose: [dot]]}", "dot: there is no note 'compose'"),
         ("{kernel: [dot]}", "sample: a family has no section 'kernel'"),
         ("{pointwise: {neg.out: {float: x}}}", "neg.out: a row has no field 'float'"),

@@ -4,7 +4,7 @@ from helpers import FLOATS, assert_matches, check, in_both_formats, message_of, 
 from torch.nn import functional as F
 from torchvision import ops
 
-from torch_ocl._vision import deform
+from torch_ocl._ops.libraries.vision import deform
 
 
 def problem(channels=6, groups=1, offset_groups=1, size=(3, 3), dtype=torch.float32, **options):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .._ops import packed_blockwise
+from .._ops.libraries import bitsandbytes_blockwise
 from .case import Case, forward
 
 
@@ -65,7 +65,7 @@ def _adam(parameter: Tensor, gradient: Tensor) -> Tensor:
     values, count = values.to(parameter.device), len(parameter)
     first, second = (parameter.new_zeros(count, dtype=torch.uint8) for _ in range(2))
     scales = parameter.new_zeros(2, -(-count // 256))
-    packed_blockwise.update(
+    bitsandbytes_blockwise.update(
         *("adam", signs, parameter, (first, second), (scales[0], scales[1]), (values, values)),
         betas=(0.75, 0.5, 0),
         alpha=0,
@@ -74,7 +74,7 @@ def _adam(parameter: Tensor, gradient: Tensor) -> Tensor:
         lr=0.5,
         weight_decay=0,
     )
-    moment = packed_blockwise.dequantize(first, scales[0], values, 256, torch.float32)
+    moment = bitsandbytes_blockwise.dequantize(first, scales[0], values, 256, torch.float32)
     return torch.cat([parameter, moment])
 
 

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._vision import boxes, deform, regions
+from .._ops.libraries.vision import boxes, deform, regions
 from .case import Case, forward
 
 # An image, x1, y1, x2 and y2, in images of 7 by 19 pixels.

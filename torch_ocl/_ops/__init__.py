@@ -5,40 +5,56 @@ or else after the operator (`median`). The function gets every argument but the 
 An out= overload copies the function's results.
 """
 
+import functools
 import importlib
+import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
 from .. import _C
-from . import attention_nested  # noqa: F401
+from .._imports import when_imported
 
-_LIBRARY = torch.library.Library("aten", "IMPL")
-_KEYS = {"strided": "PrivateUse1", "coo": "SparsePrivateUse1", "compressed": "SparseCsrPrivateUse1"}
-
-
-def _function_for(family: str, name: str) -> Callable[..., Any]:
-    module, whole = importlib.import_module(f".{family}", __name__), name.replace(".", "_")
-    for candidate in (whole, whole.removesuffix("_out"), name.partition(".")[0]):
-        if function := getattr(module, candidate, None):
-            return function
-    raise ImportError(f"table.yaml lists {name}, but {module.__file__} has no function {whole}")
+Function = Callable[..., Any]
 
 
-def _guarded(
-    name: str, function: Callable[..., Any], notes: list[str], layout: str
-) -> Callable[..., Any]:
-    packet, _, overload = name.partition(".")
-    op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+class Entry(NamedTuple):
+    name: str  # such as aten::add.out
+    family: str
+    functions: list[str]  # the names that its function may have
+    keys: list[str]
+    notes: list[str]
+    after: str  # the module whose import it waits for
+
+
+ENTRIES = [Entry(*json.loads(fields)) for fields in _C.python_operators()]
+
+
+@functools.cache
+def _library(namespace: str) -> torch.library.Library:
+    return torch.library.Library(namespace, "IMPL")
+
+
+def _function_for(entry: Entry, op: OpOverload) -> Function:
+    module = importlib.import_module(f".{entry.family}", __name__)
+    for name in entry.functions:
+        if function := getattr(module, name, None):
+            return functools.partial(function, op) if f"{name}()" in entry.notes else function
+    raise ImportError(f"table.yaml lists {entry.name}, but {module.__file__} has no such function")
+
+
+def _guarded(op: OpOverload, function: Function, notes: list[str], key: str) -> Function:
     inputs = [(a.name, a.default_value) for a in op._schema.arguments if not a.is_out]
     outs = [a.name for a in op._schema.arguments if a.is_out]
     names = [argument for argument, _ in inputs] + outs
     sees_out, any_device = "sees_out" in notes, "any_device" in notes
+    checked = None if any_device else op.overloadpacket.__name__
     # The sparse layouts share a fallback. Under the compressed key, PyTorch's compositions hide it.
-    fallback = torch.library.get_kernel(op, _KEYS["coo" if layout == "compressed" else layout])
-    keys = torch._C.DispatchKeySet(torch._C._dispatch_key_parse(_KEYS[layout]))
+    fallback = torch.library.get_kernel(op, key.replace("Csr", ""))
+    keys = torch._C.DispatchKeySet(torch._C._dispatch_key_parse(key))
 
     def run(*args: Any, **kwargs: Any) -> Any:
         values = [*args, *(kwargs.get(*argument) for argument in inputs[len(args) :])]
@@ -56,23 +72,28 @@ def _guarded(
             given = tree_map_only(torch.Tensor, lambda t: t.to("ocl"), args) if any_device else args
             return fallback.call_boxed(keys, *given, **kwargs)
 
-        checked = None if any_device else packet
         return _C.guarded(checked, names, values + targets, compute, fall_back)
 
     return run
 
 
-def _register(label: str, family: str, notes: list[str]) -> None:
-    name, *layouts = label.split()
-    function = _function_for(family, name)
-    if "above_autograd" in notes:
-        _LIBRARY.impl(name, function, "AutogradPrivateUse1")
-        _LIBRARY.impl(name, function, "PrivateUse1")
-        return
-    kernels = {key: _guarded(name, function, notes, key) for key in layouts or ["strided"]}
-    for layout, kernel in kernels.items():  # only now, since each has looked its fallback up
-        _LIBRARY.impl(name, kernel, _KEYS[layout])
+def _register(entry: Entry, _awaited: object = None) -> None:
+    try:
+        op = torch._library.utils.lookup_op(entry.name)
+    except AttributeError:
+        if "optional" in entry.notes:
+            return
+        raise
+    function, is_guarded = _function_for(entry, op), "guarded" in entry.notes
+    kernels = [
+        _guarded(op, function, entry.notes, k) if is_guarded else function for k in entry.keys
+    ]
+    for key, kernel in zip(entry.keys, kernels, strict=True):  # each has looked its fallback up
+        _library(op.namespace).impl(op, kernel, key)
 
 
-for _label, _entry in _C.python_operators().items():
-    _register(_label, *_entry)
+for _entry in ENTRIES:
+    if _entry.after:
+        when_imported(_entry.after, functools.partial(_register, _entry))
+    else:
+        _register(_entry)

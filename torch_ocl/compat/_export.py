@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._imports import when_imported
 from ._patch import patch
 
 aten = torch.ops.aten
@@ -52,6 +51,7 @@ def _add_decomposition(decompose: Callable[..., Any]) -> Callable[..., Any]:
     return with_attention
 
 
+@patch("torch._decomp.decompositions")
 def _trace_layers_as_elsewhere(_module: object) -> None:
     """Tracing would prefer the device's recurrent layers to PyTorch's decompositions of them."""
     keys = torch._C.DispatchKey
@@ -63,6 +63,3 @@ def _trace_layers_as_elsewhere(_module: object) -> None:
 
     for op in (aten.gru.input, aten.lstm.input, aten.rnn_relu.input, aten.rnn_tanh.input):
         op.py_impl(keys.AutogradPrivateUse1)(functools.partial(as_elsewhere, op))
-
-
-when_imported("torch._decomp.decompositions", _trace_layers_as_elsewhere)

@@ -1,15 +1,13 @@
-"""flex_attention on the device. torch_ocl/_compiler computes it, eagerly too."""
+"""flex_attention on the device. torch_ocl/_ops/custom/attention_flex computes it."""
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._imports import when_imported
 from ._patch import patch
 from ._usage import is_in_use
 
@@ -66,7 +64,7 @@ def _attention(
     of_mask_mod: Sequence[Any],
 ) -> Any:
     """As on PyTorch's own devices, only compiled code reads a BlockMask's lists of blocks."""
-    from .._compiler.flex import Attention, Mod
+    from .._ops.custom.attention_flex import Attention, Mod
 
     mods = Mod(score_mod, of_score_mod), Mod(block_mask[-1], of_mask_mod)
     return Attention(operands[0], operands[1], operands[2], scale, *mods, None)
@@ -79,7 +77,7 @@ def _forward(*arguments: Any) -> tuple[Tensor, ...]:
 
 
 def _backward(*arguments: Any) -> tuple[Any, ...]:
-    from .._compiler.flex import Mod
+    from .._ops.custom.attention_flex import Mod
 
     *tensors, score_mod, graph, block_mask, scale, _, of_score_mod, of_mask_mod = arguments
     if not isinstance(graph, torch.fx.GraphModule):
@@ -94,21 +92,33 @@ def _backward(*arguments: Any) -> tuple[Any, ...]:
     return *results[:3], tuple(map(found.get, range(len(of_score_mod))))
 
 
-def _add_kernels(module: ModuleType) -> None:
+@patch("torch._higher_order_ops.flex_attention:flex_attention")
+def _add_forward(operator: Any) -> Any:
+    """It has no kernel for the device, and no rule for its autocast."""
+
     def lowered(*arguments: Any) -> Any:
         operands = torch.amp.autocast_mode._cast(
             arguments[:3], "ocl", torch.get_autocast_dtype("ocl")
         )
         with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_AUTOCAST)):
-            return module.flex_attention(*operands, *arguments[3:])
+            return operator(*operands, *arguments[3:])
 
-    if _AUTOCAST not in module.flex_attention.py_kernels:  # which torch 2.16 has
-        module.flex_attention.py_impl(_AUTOCAST)(lowered)
-    module.flex_attention.py_impl(_KEYS.PrivateUse1)(_forward)
-    module.flex_attention_backward.py_impl(_KEYS.PrivateUse1)(_backward)
+    if _AUTOCAST not in operator.py_kernels:  # which torch 2.16 has
+        operator.py_impl(_AUTOCAST)(lowered)
+    operator.py_impl(_KEYS.PrivateUse1)(_forward)
+    return operator
 
 
-def _add_lowerings(_module: ModuleType) -> None:
+@patch("torch._higher_order_ops.flex_attention:flex_attention_backward")
+def _add_backward(operator: Any) -> Any:
+    """It has no kernel for the device."""
+    operator.py_impl(_KEYS.PrivateUse1)(_backward)
+    return operator
+
+
+@patch("torch._inductor.compile_fx")
+def _add_lowerings(_module: object) -> None:
+    """It would lower `flex_attention` on the device to Triton."""
     from torch._inductor.lowering import lowerings
 
     from .._compiler import flex_lowering
@@ -121,7 +131,3 @@ def _add_lowerings(_module: ModuleType) -> None:
         (torch.ops.higher_order.flex_attention_backward, flex_lowering.lower_backward),
     ):
         lowerings[operator] = functools.partial(lower, ours, lowerings[operator])
-
-
-when_imported("torch._higher_order_ops.flex_attention", _add_kernels)
-when_imported("torch._inductor.compile_fx", _add_lowerings)

@@ -10,6 +10,7 @@ import torch
 from ._patch import patch
 
 Function = Callable[..., Any]
+_UPSAMPLINGS = "nearest1d nearest2d nearest3d linear1d bilinear2d bicubic2d trilinear3d"
 
 
 @patch("torch._inductor.compile_fx:compile_fx")
@@ -27,6 +28,30 @@ def _configure_graphs(compile_fx: Function) -> Function:
         return compile_fx(graph, inputs, *arguments, **named)
 
     return compile_for_ocl
+
+
+@patch("torch._inductor.compile_fx")
+def _keep_upsampling_whole(_module: object) -> None:
+    """It takes upsampling apart before autograd sees it, which turns its gradient into scatters."""
+    from torch._decomp import decomposition_table
+    from torch._decomp.decompositions import upsample_compute_output_size
+
+    key = torch._C.DispatchKey.AutogradPrivateUse1
+
+    def with_sizes(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
+        *options, factors = others
+        size = upsample_compute_output_size(x.size(), size, factors)
+        return plain(x, size, *options, *(factors or ()))
+
+    def whole(plain: Any, x: torch.Tensor, size: Any, *others: Any) -> torch.Tensor:
+        if all(isinstance(n, int) for n in (*x.shape, *size)):
+            return plain._op_dk(torch._C.DispatchKey.Autograd, x, size, *others)
+        return decomposition_table[plain](x, size, *others)  # its gradient takes no symbolic sizes
+
+    for kind in _UPSAMPLINGS.split():
+        op = getattr(torch.ops.aten, f"upsample_{kind}")
+        op.default.py_impl(key)(functools.partial(whole, op.default))
+        op.vec.py_impl(key)(functools.partial(with_sizes, op.default))
 
 
 @patch("torch._inductor.lowering:index_put_impl_")
@@ -67,7 +92,15 @@ def _fall_back_quietly(make_fallback: Function) -> Function:
     """Where the variable `CI` is set, Inductor raises for an eager operator that it could have
     taken apart. That check is meant for PyTorch's own developers.
     """
-    return functools.partial(make_fallback, warn=False)
+
+    def make_quietly(*arguments: Any, **named: Any) -> Any:
+        from .._compiler import graphs
+
+        if graphs.uses_ocl(torch._inductor.virtualized.V.graph.module, []):
+            named["warn"] = False
+        return make_fallback(*arguments, **named)
+
+    return make_quietly
 
 
 @patch("torch._dynamo:reset_code_caches")

@@ -11,14 +11,6 @@ from ._patch import patch
 
 Function = Callable[..., Any]
 
-# torchvision's operators claim every device, and would read its memory as the host's. These have a
-# kernel for the CPU alone, so the fallback serves them, and counts them.
-_LIBRARY = torch.library.Library("torch_ocl", "FRAGMENT")
-_LIBRARY.define("decode_jpeg(Tensor data, int mode, bool orient) -> Tensor")
-_LIBRARY.define("encode_jpeg(Tensor image, int quality) -> Tensor")
-_LIBRARY.impl("decode_jpeg", lambda *given: torch.ops.image.decode_jpeg(*given), "CPU")
-_LIBRARY.impl("encode_jpeg", lambda *given: torch.ops.image.encode_jpeg(*given), "CPU")
-
 
 def _each(function: Callable[[Tensor], Tensor], given: Any) -> Tensor | list[Tensor]:
     return [*map(function, given)] if isinstance(given, list) else function(given)
@@ -54,7 +46,7 @@ def _decode_for_the_device(plain: Function) -> Function:
         if torch.device(device).type != "ocl" or not _are_on("cpu", input):
             return plain(input, mode, device, apply_exif_orientation)
         code = (modes[mode.upper()] if isinstance(mode, str) else mode).value
-        decode = torch.ops.torch_ocl.decode_jpeg
+        decode = torch.ops.ocl._decode_jpeg
         return _each(lambda data: decode(data.to(device), code, apply_exif_orientation), input)
 
     return decode_jpeg
@@ -68,6 +60,6 @@ def _encode_from_the_device(plain: Function) -> Function:
     def encode_jpeg(input: Any, quality: int = 75) -> Any:
         if not (_are_on("ocl", input) and 1 <= quality <= 100):
             return plain(input, quality)
-        return _each(lambda image: torch.ops.torch_ocl.encode_jpeg(image, quality), input)
+        return _each(lambda image: torch.ops.ocl._encode_jpeg(image, quality), input)
 
     return encode_jpeg

@@ -19,7 +19,7 @@ Replace = TypeVar("Replace", bound=Callable[[Any], Any])
 @dataclass
 class Patch:
     module: str
-    path: str  # within the module; its last part may be a pattern
+    path: str  # within the module, if anything is replaced; its last part may be a pattern
     releases: str
     replace: Callable[[Any], Any]
     may_be_absent: bool
@@ -29,7 +29,15 @@ class Patch:
     def reason(self) -> str:
         return " ".join(str(self.replace.__doc__).split())
 
+    @property
+    def target(self) -> str:
+        return f"{self.module}.{self.path}".removesuffix(".")
+
     def apply(self, module: ModuleType) -> None:
+        if not self.path:
+            self.replace(module)
+            self.is_applied = True
+            return
         *parents, pattern = self.path.split(".")
         owner: object = module
         for name in parents:
@@ -49,7 +57,7 @@ class Patch:
         found = re.match(r"\d+", str(getattr(sys.modules.get(package), "__version__", "")))
         if not (since and found and int(found[0]) < int(since[1])):
             warn(
-                f"torch-ocl does not find {self.module}.{self.path} in this release, and so cannot "
+                f"torch-ocl does not find {self.target} in this release, and so cannot "
                 f"mend this: {self.reason}"
             )
 
@@ -79,8 +87,9 @@ def patch(
 ) -> Callable[[Replace], Replace]:
     """Decorates a function from the original at `module:path` to its replacement.
 
-    Where releases keep it in different modules, spaces separate those. The function's docstring is
-    the reason that docs/patches.md gives.
+    With no path, the function takes the module, and adds to PyTorch's tables. Where releases keep
+    a target in different modules, spaces separate those. The function's docstring is the reason
+    that docs/patches.md gives.
     """
     modules, _, path = target.partition(":")
 

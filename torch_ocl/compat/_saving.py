@@ -1,6 +1,5 @@
 """`torch.save` and `torch.load`."""
 
-import copyreg
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from .. import _C
 from .._ocl import device_count
-from .._ops._sparse_parts import members
+from .._ops.layouts._sparse_parts import members
 from ._patch import patch
 from ._sparse import LAYOUTS
 
@@ -111,6 +110,10 @@ def _restore_to_uncounted(storage: Any, location: str) -> Any:
     return None
 
 
-# These two have hooks.
+@patch("copyreg")
+def _pickle_devices(copyreg: Any) -> None:
+    """A pickled `torch.device("ocl")` would not open without torch-ocl."""
+    copyreg.pickle(torch.device, _reduce_device)
+
+
 torch.serialization.register_package(_LOAD_PRIORITY, lambda _: None, _restore_to_uncounted)
-copyreg.pickle(torch.device, _reduce_device)

@@ -79,4 +79,7 @@ def _send(storage: UntypedStorage) -> Any:
     return _arrive, (file.getvalue(), storage.device)
 
 
-ForkingPickler.register(UntypedStorage, _send)
+@patch("torch.multiprocessing.reductions")
+def _pickle_storages(_module: object) -> None:
+    """Another process would be sent the device's storage as if it were the host's shared memory."""
+    ForkingPickler.register(UntypedStorage, _send)

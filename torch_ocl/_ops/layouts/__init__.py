@@ -1,0 +1,1 @@
+"""The operators of sparse and nested tensors."""
