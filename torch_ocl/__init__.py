@@ -33,7 +33,7 @@ from . import (
 from ._elementwise import Elementwise, elementwise
 from ._kernel import Kernel, LocalMemory
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "Elementwise",
     "Kernel",
