@@ -115,6 +115,7 @@ class Elementwise:
             ) from None
 
     def __call__(self, *tensors: Tensor, out: Tensor | None = None, **scalars: float) -> Tensor:
+        """Computes the expression into `out`, or into a new tensor."""
         return self.prepare(*tensors, out=out, **scalars)()
 
 

@@ -48,4 +48,5 @@ def disable() -> None:
 
 
 def is_enabled() -> bool:
+    """Whether CUDA is being remapped."""
     return _undo is not None

@@ -1,4 +1,8 @@
-"""`torch.ocl`: for OpenCL devices, what `torch.cuda` is for CUDA ones."""
+"""For OpenCL devices, what `torch.cuda` is for CUDA ones.
+
+A `device` argument is an index, a name such as "ocl:1", a `torch.device`, or None for the current
+device. `default_generators` holds each device's generator.
+"""
 
 # ruff: noqa: F401
 

@@ -11,7 +11,7 @@ Device = torch.device | str | int | None
 
 @dataclass(frozen=True)
 class DeviceProperties:
-    """What a device's driver reports. Sizes are in bytes."""
+    """What a device's driver reports, and the schedule that it gets. Sizes are in bytes."""
 
     name: str
     vendor: str
@@ -67,11 +67,12 @@ def init() -> None:
 
 
 def is_initialized() -> bool:
+    """Whether this process has started OpenCL, and can use a device."""
     return _C.started() and is_available() and not _C.in_bad_fork()
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Every device stores bfloat16, and computes on it in float32."""
+    """True if emulation counts: every device stores bfloat16, and computes on it in float32."""
     return including_emulation
 
 
@@ -81,6 +82,7 @@ def get_amp_supported_dtype() -> list[torch.dtype]:
 
 
 def current_device() -> int:
+    """The index of this thread's device."""
     return torch.accelerator.current_device_index()
 
 
@@ -113,10 +115,12 @@ class device_of(device):  # noqa: N801
 
 
 def get_device_properties(device: Device = None) -> DeviceProperties:
+    """The device's `DeviceProperties`."""
     return DeviceProperties(**_C.properties(index_of(device)))
 
 
 def get_device_name(device: Device = None) -> str:
+    """The name that the device's driver reports."""
     return get_device_properties(device).name
 
 

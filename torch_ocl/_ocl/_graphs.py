@@ -32,6 +32,7 @@ class Graph:
         self._graph.capture_begin(pool or (0, 0))
 
     def capture_end(self) -> None:
+        """Ends the capture. The graph can then be replayed."""
         self._graph.capture_end()
 
     def replay(self) -> None:
@@ -43,7 +44,7 @@ class Graph:
         self._graph.reset()
 
     def pool(self) -> Pool:
-        """Another capture may share this memory, if the two never replay at once."""
+        """The graph's memory pool. Another capture may share it, if they never replay at once."""
         return self._graph.pool()
 
     def debug_dump(self, debug_path: str) -> None:
@@ -51,13 +52,13 @@ class Graph:
         self._graph.debug_dump(str(debug_path))
 
     def instantiate(self) -> None:
-        """The first replay does what there is to do."""
+        """Does nothing, as the first replay prepares the graph."""
 
     def enable_debug_mode(self) -> None:
-        """A dump needs nothing more."""
+        """Does nothing, as `debug_dump` always works."""
 
     def register_generator_state(self, generator: torch.Generator) -> None:
-        """Every generator that a capture uses advances at each replay."""
+        """Does nothing, as every generator that a capture uses advances at each replay."""
 
 
 @functools.cache
@@ -74,7 +75,10 @@ def graph(
     capture_error_mode: str = "global",
     enable_annotations: bool = False,
 ) -> Iterator[None]:
-    """Captures the work of a `with` block. If the block raises, the graph is left empty."""
+    """Captures the work of a `with` block, on a side stream unless it is given one.
+
+    If the block raises, the graph is left empty.
+    """
     stream = stream or _capture_stream(current_device())
     synchronize(current_stream().device)
     with stream_context(stream):
@@ -88,10 +92,12 @@ def graph(
 
 
 def graph_pool_handle() -> Pool:
+    """A new memory pool, for graphs that never replay at the same time to share."""
     return _C.new_graph_pool()
 
 
 def is_current_stream_capturing() -> bool:
+    """Whether the current stream's work is being recorded into a graph."""
     return _C.is_capturing()
 
 

@@ -14,6 +14,7 @@ def empty_cache() -> None:
 
 
 def memory_stats(device: Device = None) -> dict[str, Any]:
+    """The allocator's counters, by names such as "allocated_bytes.all.peak"."""
     return torch.accelerator.memory_stats(index_of(device))
 
 
@@ -23,6 +24,7 @@ def memory_allocated(device: Device = None) -> int:
 
 
 def max_memory_allocated(device: Device = None) -> int:
+    """The peak of `memory_allocated`."""
     return torch.accelerator.max_memory_allocated(index_of(device))
 
 
@@ -32,14 +34,17 @@ def memory_reserved(device: Device = None) -> int:
 
 
 def max_memory_reserved(device: Device = None) -> int:
+    """The peak of `memory_reserved`."""
     return torch.accelerator.max_memory_reserved(index_of(device))
 
 
 def reset_peak_memory_stats(device: Device = None) -> None:
+    """Sets each peak to its current value."""
     torch.accelerator.reset_peak_memory_stats(index_of(device))
 
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:
+    """Sets the "allocated" and "freed" totals of `memory_stats` to zero."""
     torch.accelerator.reset_accumulated_memory_stats(index_of(device))
 
 
@@ -56,6 +61,7 @@ def set_per_process_memory_fraction(fraction: float, device: Device = None) -> N
 
 
 def get_per_process_memory_fraction(device: Device = None) -> float:
+    """The share that `set_per_process_memory_fraction` set, or 1."""
     return _C.memory_fraction(index_of(device))
 
 

@@ -24,30 +24,37 @@ def manual_seed_all(seed: int) -> None:
 
 
 def seed() -> None:
+    """Seeds the current device at random; does nothing if there is none."""
     if is_available():
         _generator().seed()
 
 
 def seed_all() -> None:
+    """Seeds every device with the same random number."""
     manual_seed_all(torch.Generator().seed())
 
 
 def initial_seed() -> int:
+    """The seed of the current device's generator."""
     return _generator().initial_seed()
 
 
 def get_rng_state(device: Device = "ocl") -> torch.Tensor:
+    """The state of the device's generator, as a CPU tensor of bytes."""
     return _generator(device).get_state()
 
 
 def set_rng_state(new_state: torch.Tensor, device: Device = "ocl") -> None:
+    """Restores a state from `get_rng_state`."""
     _generator(device).set_state(new_state)
 
 
 def get_rng_state_all() -> list[torch.Tensor]:
+    """The state of every device, including those that `device_count` leaves out."""
     return [get_rng_state(index) for index in range(_C.listed_device_count())]
 
 
 def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
+    """Restores the states from `get_rng_state_all`."""
     for index, state in enumerate(new_states):
         set_rng_state(state, index)

@@ -9,9 +9,10 @@ def fallback_counts() -> dict[str, int]:
 
 
 def reset_fallback_counts() -> None:
+    """Empties `fallback_counts`."""
     _C.reset_fallback_records()
 
 
 def kernel_cache_stats() -> dict[str, float]:
-    """Programs compiled ("builds", "build_seconds") and loaded from disk ("hits")."""
+    """OpenCL programs compiled ("builds", "build_seconds") and loaded from disk ("hits")."""
     return dict(zip(("builds", "hits", "build_seconds"), _C.kernel_cache_stats(), strict=True))

@@ -11,7 +11,7 @@ from ._devices import device as device_context
 
 
 class Stream(torch.Stream):
-    """An in-order queue of work on one device. OpenCL has no priorities, so that one is ignored."""
+    """An in-order queue of work on one device. `priority` is ignored, as OpenCL has none."""
 
     def __new__(cls, device: Device = None, priority: int = 0, **identity: Any) -> "Stream":
         arguments = identity or {"device": torch.device("ocl", index_of(device))}
@@ -24,7 +24,7 @@ class _EventType(type):
 
 
 class Event(torch.Event, metaclass=_EventType):
-    """A point in a stream's work."""
+    """A point in a stream's work, with the methods of `torch.Event`. `interprocess` raises."""
 
     def __new__(  # type: ignore[misc]
         cls, enable_timing: bool = False, blocking: bool = False, interprocess: bool = False
@@ -42,6 +42,7 @@ def _stream(device: Device, stream_id: int | None = None) -> Stream:
 
 
 def current_stream(device: Device = None) -> Stream:
+    """The stream on which this thread queues the device's work."""
     if torch.compiler.is_dynamo_compiling():  # which follows only PyTorch's own streams
         own = torch.accelerator.current_stream
         return own() if device is None else own(device)  # type: ignore[return-value]
@@ -49,6 +50,7 @@ def current_stream(device: Device = None) -> Stream:
 
 
 def default_stream(device: Device = None) -> Stream:
+    """The device's stream that is current until another is chosen."""
     return _stream(device, 0)
 
 

@@ -1,4 +1,4 @@
-"""`torch.ocl.comm`: collectives among one process's devices. Any thread may call them.
+"""Collectives among one process's devices. Any thread may call them.
 
 Each is ordered with the current streams of the devices that it touches, and has a gradient. A copy
 that is already on its device is the tensor itself.
@@ -40,15 +40,15 @@ def scatter(
 
 
 def gather(tensors: Sequence[Tensor], dim: int = 0, destination: Device = None) -> Tensor:
-    """The tensors joined on one device, by default the current one, or on "cpu"."""
+    """The tensors concatenated on one device, by default the current one, or on "cpu"."""
     return torch.ops.ocl.gather(list(tensors), dim, _index(destination))
 
 
 def all_gather(tensors: Sequence[Tensor], dim: int = 0) -> tuple[Tensor, ...]:
-    """The tensors joined, on the device of each."""
+    """The tensors concatenated, on the device of each."""
     return tuple(torch.ops.ocl.all_gather(list(tensors), dim))
 
 
 def reduce_add(inputs: Sequence[Tensor], destination: Device = None) -> Tensor:
-    """Their sum on one device, by default the current one."""
+    """Their sum, in the list's order, on one device, by default the current one."""
     return torch.ops.ocl.reduce_add(list(inputs), _index(destination))
