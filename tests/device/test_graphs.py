@@ -170,9 +170,10 @@ def test_through_torch_accelerator():
 def test_under_the_shim():
     shim.enable()
     try:
-        x, graph = torch.ones(3, device="cuda"), torch.cuda.CUDAGraph()
+        x, graph = torch.ones(3, device="cuda"), torch.cuda.CUDAGraph(keep_graph=True)
         with torch.cuda.graph(graph, pool=torch.cuda.graph_pool_handle()):
             x.add_(torch.cuda.is_current_stream_capturing())
+        graph.instantiate()
         graph.replay()
         assert (
             torch.cuda.make_graphed_callables(torch.neg, (x.clone().requires_grad_(),))(x)[0] == -2

@@ -19,12 +19,9 @@ _GRAPHED_FOR_CUDA = torch.cuda.make_graphed_callables  # before the shim replace
 
 
 class Graph:
-    """Launches and copies that read and write the same memory at each replay.
+    """Launches and copies that read and write the same memory at each replay."""
 
-    The arguments that only CUDA needs are taken and ignored.
-    """
-
-    def __init__(self, keep_graph: bool = False, num_rng_states: int = 8) -> None:
+    def __init__(self) -> None:
         self._graph = _C.Graph()
 
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:
@@ -50,15 +47,6 @@ class Graph:
     def debug_dump(self, debug_path: str) -> None:
         """Writes how the graph is replayed, and a line for each launch and copy."""
         self._graph.debug_dump(str(debug_path))
-
-    def instantiate(self) -> None:
-        """Does nothing, as the first replay prepares the graph."""
-
-    def enable_debug_mode(self) -> None:
-        """Does nothing, as `debug_dump` always works."""
-
-    def register_generator_state(self, generator: torch.Generator) -> None:
-        """Does nothing, as every generator that a capture uses advances at each replay."""
 
 
 @functools.cache

@@ -147,6 +147,22 @@ def _nothing(*_args: object, **_kwargs: object) -> None:
     """For switches and hints that mean nothing to OpenCL."""
 
 
+class CUDAGraph(_ocl.Graph):
+    """What only CUDA needs is taken and ignored."""
+
+    def __init__(self, keep_graph: bool = False, num_rng_states: int = 8) -> None:
+        super().__init__()
+
+    def instantiate(self) -> None:
+        """Does nothing, as the first replay prepares the graph."""
+
+    def enable_debug_mode(self) -> None:
+        """Does nothing, as `debug_dump` always works."""
+
+    def register_generator_state(self, generator: torch.Generator) -> None:
+        """Does nothing, as every generator that a capture uses advances at each replay."""
+
+
 def install(patches: Patches) -> None:
     names: dict[str, object] = {n: getattr(_ocl, n) for n in _ocl.__all__ if n not in _OWN_NAMES}
     own = is_available, is_initialized, get_device_properties, get_device_capability
@@ -162,7 +178,7 @@ def install(patches: Patches) -> None:
         "get_allocator_backend": lambda: "native",
         "get_arch_list": list,
         "can_device_access_peer": lambda *_: False,
-        "CUDAGraph": _ocl.Graph,
+        "CUDAGraph": CUDAGraph,
         "is_tf32_supported": lambda: False,
         "ipc_collect": _nothing,
         "set_sync_debug_mode": _nothing,
