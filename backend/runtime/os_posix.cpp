@@ -81,7 +81,7 @@ const char* const kLoaderAdvice =
 void* open_loader(const std::string& path, std::string& problem) {
   void* loader = dlopen(path.empty() ? "libOpenCL.so.1" : path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!loader) problem = dlerror();
-  return loader || !path.empty() ? loader : dlopen("libOpenCL.so", RTLD_NOW | RTLD_LOCAL);
+  return loader;
 }
 
 void* find_symbol(void* library, const char* name) { return dlsym(library, name); }

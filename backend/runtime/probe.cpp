@@ -1,9 +1,8 @@
 #include "runtime/probe.h"
 
 #include <c10/util/Exception.h>
+#include <c10/util/hash.h>
 
-#include <algorithm>
-#include <array>
 #include <map>
 #include <mutex>
 
@@ -29,26 +28,16 @@ std::optional<DeviceCounts> ask_child() {
   return counts;
 }
 
-// What the count depends on: this boot, the user, the drivers' files and their settings.
-std::string circumstances() {
-  std::string key = "counted and listed devices " + os::drivers_state();
-  for (const std::string& variable : os::environment()) {
-    std::string name = variable.substr(0, variable.find('='));
-    auto is_in_name = [&](const char* part) { return name.find(part) != name.npos; };
-    if (std::ranges::any_of(std::array{"CL", "DEVICE", "GPU", "ZE_", "LD_"}, is_in_name))
-      key += variable + "\n";
-  }
-  return key;
-}
-
+// Any variable may be a driver's setting, so the answer stands only for the same environment.
 // Having no device is not remembered, so that a driver works as soon as it is mended.
 std::optional<DeviceCounts> recall_or_ask() {
-  std::string key = circumstances();
-  if (auto known = load_binary(key); known && known->size() == 2)
-    return DeviceCounts{known->front(), known->back()};
+  std::string key = "counted and listed devices " + os::drivers_state();
+  std::string settings = c10::sha1(c10::Join("\n", os::environment())).str();
+  if (auto known = load_binary(key); known && known->size() > 2 && known->substr(2) == settings)
+    return DeviceCounts{(*known)[0], (*known)[1]};
   std::optional<DeviceCounts> counts = ask_child();
   if (counts && counts->listed > 0)
-    store_binary(key, {static_cast<char>(counts->counted), static_cast<char>(counts->listed)});
+    store_binary(key, c10::str(char(counts->counted), char(counts->listed), settings));
   return counts;
 }
 

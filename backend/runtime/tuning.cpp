@@ -15,7 +15,6 @@ namespace {
 
 // A file is this line, then `key: option` lines. A line that starts with # is a comment.
 constexpr std::string_view kTuningFormat = "torch-ocl tuning 1";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";  // which Windows' editors add
 
 std::mutex mutex;
 std::map<int, Tuning> by_device;
@@ -27,8 +26,8 @@ Tuning read(const std::filesystem::path& path) {
   std::string line;
   if (!file) return tuning;
   std::getline(file, line);
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (trimmed(line) != kTuningFormat) {
+  // An editor may put bytes that it does not show before the first word.
+  if (!trimmed(line).ends_with(kTuningFormat)) {
     TORCH_WARN("torch-ocl ignores \"", os::text_of(path), "\", which does not start with '",
                kTuningFormat, "'. Run `python -m torch_ocl tune` to replace it.");
     return tuning;
