@@ -84,7 +84,7 @@ function(part name optimisation batch)
   compile(${name} ${optimisation} ${batch})
 endfunction()
 
-set(for_counting advice device discovery disk_cache opencl os_* probe properties settings)
+set(for_counting advice device discovery disk_cache opencl os_* probe properties quirks settings)
 list(TRANSFORM for_counting REPLACE ".+" "runtime/\\0.cpp")
 part(discovery fast 0 ${for_counting})
 file(GLOB rest RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS runtime/*.cpp)

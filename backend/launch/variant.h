@@ -93,7 +93,7 @@ class Variant {
   // Defines BODY, an engine's code, which also labels the kernel in a profile.
   Variant& body(std::string code) { return set("BODY", body_ = std::move(code)); }
 
-  // See runtime/registers.h. The macro lets tools that read a program's source see the wish.
+  // See runtime/quirks.h. The macro lets tools that read a program's source see the wish.
   Variant& want_many_registers(bool wanted) {
     return set("MANY_REGISTERS", many_registers_ = wanted);
   }

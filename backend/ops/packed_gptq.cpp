@@ -2,7 +2,6 @@
 #include <ATen/ops/arange.h>
 
 #include "engines/matmul/gemm.h"
-#include "engines/matmul/matrix_choice.h"
 #include "engines/packed/packed.h"
 #include "engines/reduce/reduce.h"
 #include "generated/packed.h"
@@ -103,9 +102,8 @@ void few_rows_on_cpu(Tensor out, Tensor x, const Weight& weight) {
 void few_rows_on_gpu(Tensor out, Tensor x, const Weight& weight) {
   Variant variant = weight.variant(x);
   to_int32(weight.scales.nbytes());
-  // A single row leaves registers for twice the loads, except on Arc 130T and 140T.
-  bool is_tight = variant.device.properties.driver == Driver::intel_gpu &&
-                  matrix::offered_by(variant.device).name == "xmx8_unpaired";
+  // A single row leaves most GPUs registers for twice the loads.
+  bool is_tight = variant.device.properties.spills_deep_loads;
   int64_t rows = x.size(0), tile = rows == 1 ? 1 : 4, runs = rows == 1 && !is_tight ? 2 : 1;
   at::Tensor partials;
   variant.fit([&] {

@@ -45,19 +45,15 @@ constexpr Packages kElsewhere{"",
                               "the OpenCL part of NVIDIA's driver",
                               "PoCL"};
 
-struct Maker {
-  uint32_t pci;
-  std::string_view name, long_name;
+struct Offer {
+  Maker maker;
+  std::string_view name;
   std::string_view Packages::* packages;
-
-  bool made(const Properties& p) const {
-    return p.type == "gpu" && (p.vendor.starts_with(name) || p.vendor.starts_with(long_name));
-  }
 };
 
-constexpr Maker kMakers[] = {{0x1002, "AMD", "Advanced Micro", &Packages::amd},
-                             {0x8086, "Intel", "Intel", &Packages::intel},
-                             {0x10de, "NVIDIA", "NVIDIA", &Packages::nvidia}};
+constexpr Offer kOffers[] = {{Maker::amd, "AMD", &Packages::amd},
+                             {Maker::intel, "Intel", &Packages::intel},
+                             {Maker::nvidia, "NVIDIA", &Packages::nvidia}};
 
 const Packages& packages_here() {
   for (const std::string& name : os::system_names()) {
@@ -75,8 +71,8 @@ std::string install(std::string_view Packages::* which) {
 std::string install_any() {
   const Packages& here = packages_here();
   std::string text = c10::str("On ", here.title, ", install ");
-  for (const Maker& maker : kMakers)
-    text += c10::str("for a GPU by ", maker.name, ": ", here.*maker.packages, "; ");
+  for (const Offer& offer : kOffers)
+    text += c10::str("for a GPU by ", offer.name, ": ", here.*offer.packages, "; ");
   return c10::str(text, "or to run on the CPU: ", here.cpu, ".");
 }
 
@@ -85,18 +81,20 @@ std::string install_any() {
 std::vector<std::string> advice_for_missing_gpus(const std::vector<Properties>& listed) {
   std::vector<std::string> advice;
   for (const os::Gpu& gpu : os::gpus()) {
-    auto maker = std::ranges::find(kMakers, gpu.maker, &Maker::pci);
-    bool is_known = maker != std::end(kMakers);
-    auto serves = [&](const Properties& p) { return is_known ? maker->made(p) : p.type == "gpu"; };
+    auto offer = std::ranges::find(kOffers, Maker{gpu.maker}, &Offer::maker);
+    bool is_known = offer != std::end(kOffers);
+    auto serves = [&](const Properties& p) {
+      return is_known ? p.maker == offer->maker : p.type == "gpu";
+    };
     // Other makers' are mostly the displays of virtual machines.
     if ((gpu.maker && !is_known) || std::ranges::any_of(listed, serves)) continue;
     std::string cure = !gpu.obstacle.empty() ? gpu.obstacle
-                       : is_known            ? install(maker->packages)
+                       : is_known            ? install(offer->packages)
                                              : install_any();
     if (std::string chosen = setting("RUSTICL_ENABLE"); !chosen.empty())
       cure += " Mesa lists only what RUSTICL_ENABLE names, which is '" + chosen + "': unset it.";
     std::string text =
-        c10::str("This machine has a GPU", is_known ? " by " : "", is_known ? maker->name : "",
+        c10::str("This machine has a GPU", is_known ? " by " : "", is_known ? offer->name : "",
                  " that no usable driver lists. ", cure);
     if (!std::ranges::count(advice, text)) advice.push_back(text);
   }
@@ -109,9 +107,8 @@ std::string advice_without_devices() {
 }
 
 std::string advice_for(const Properties& device) {
-  for (const Maker& maker : kMakers) {
-    if (maker.made(device)) return install(maker.packages);
-  }
+  auto offer = std::ranges::find(kOffers, device.maker, &Offer::maker);
+  if (offer != std::end(kOffers)) return install(offer->packages);
   return device.type == "cpu" ? install(&Packages::cpu) : "Install its maker's current driver.";
 }
 

@@ -83,7 +83,7 @@ cl_context Device::context() {
 }
 
 void Device::check_room_to_compile() const {
-  std::string lack = lack_of_room(properties.driver == Driver::pocl);
+  std::string lack = lack_of_room(properties.has_pocl_cache);
   TORCH_CHECK(lack.empty(), "The driver of ", label, " cannot compile, as ", lack);
 }
 
@@ -97,8 +97,6 @@ cl_command_queue Device::spare_queue() {
 cl_platform_id Device::platform() const {
   return device_info<cl_platform_id>(id, CL_DEVICE_PLATFORM);
 }
-
-bool Device::has_extension(const std::string& name) const { return ocl::has_extension(id, name); }
 
 DeviceCounts device_counts() noexcept {
   if (!started()) {

@@ -14,18 +14,16 @@ class Device {
  public:
   Device(int index, cl_device_id id, Properties properties);
 
-  // Created on first use, so that listing devices claims none of them.
   // After a failure to compile: raises if a full disk explains it.
   void check_room_to_compile() const;
 
+  // Created on first use, so that listing devices claims none of them.
   cl_context context();
 
   // For work that should not wait behind any stream's.
   cl_command_queue spare_queue();
 
   cl_platform_id platform() const;
-
-  bool has_extension(const std::string& name) const;
 
   const int index;
   const cl_device_id id;

@@ -13,8 +13,6 @@
 namespace ocl {
 namespace {
 
-constexpr int kOldestMesa = 25;  // that has passed the tests
-
 constexpr cl_device_info kUuid = 0x106A;  // which older headers lack
 
 // What tells a card from the others, whichever driver lists it.
@@ -23,7 +21,7 @@ struct Card {
   std::array<cl_uchar, 16> uuid{};
 
   explicit Card(const Found& found) : address(found.properties.address) {
-    if (has_extension(found.id, "cl_khr_device_uuid"))
+    if (found.properties.has_extension("cl_khr_device_uuid"))
       uuid = device_info<decltype(uuid)>(found.id, kUuid);
   }
 
@@ -43,15 +41,7 @@ struct Candidate : Found {
 using Candidates = std::vector<const Candidate*>;
 
 std::string flaw_of(const Properties& p) {
-  // Clover can be told to claim any version.
-  if (p.driver == Driver::clover) {
-    return p.name + " is listed by Mesa's old driver Clover, which cannot compile OpenCL C 1.2.";
-  }
-  // No short test would find all the faults of 22.3.
-  if (p.driver == Driver::rusticl && p.mesa_release() < kOldestMesa) {
-    return c10::str(p.name, " is listed by Mesa ", p.driver_version, ", and Mesa before ",
-                    kOldestMesa, " is known to compute wrong results.");
-  }
+  if (!p.flaw.empty()) return p.name + " " + p.flaw;
   if (!p.version.starts_with("OpenCL 1.0") && !p.version.starts_with("OpenCL 1.1")) return {};
   return c10::str(p.name, " has ", p.version, ", and needs a driver for OpenCL 1.2 or newer.");
 }
@@ -94,7 +84,6 @@ class MesaSettings {
   std::vector<std::pair<const char*, std::string>> before_;
 };
 
-// In the order that the numbers in TORCH_OCL_DEVICES refer to, which must stay as it is.
 std::vector<Candidate> find_all() {
   MesaSettings mesa;
   const std::string& problem = open_loader();
@@ -112,8 +101,13 @@ std::vector<Candidate> find_all() {
   OCL_CALL("this machine", clGetPlatformIDs, count, platforms.data(), nullptr);
   std::vector<Candidate> found;
   std::vector<std::string> names;
+  bool has_pocl = false;
   for (cl_platform_id platform : platforms) {
-    names.push_back(text_info(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME));
+    Properties driver;
+    driver.platform =
+        names.emplace_back(text_info(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME));
+    apply_quirks(driver);
+    has_pocl |= driver.has_pocl_cache;
     if (api().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) || !count) continue;
     std::vector<cl_device_id> ids(count);
     OCL_CALL(names.back(), clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL, count, ids.data(),
@@ -126,7 +120,6 @@ std::vector<Candidate> find_all() {
       }
     }
   }
-  bool has_pocl = std::ranges::count(names, "Portable Computing Language") > 0;
   TORCH_CHECK(!found.empty(), "No OpenCL device: the installed drivers (", c10::Join(", ", names),
               ") list none. ", advice_without_devices(),
               has_pocl ? " PoCL needs a folder that it can write to: set POCL_CACHE_DIR." : "");
@@ -134,51 +127,39 @@ std::vector<Candidate> find_all() {
   return found;
 }
 
-// The maker's own driver reaches the matrix units. After Mesa come the layers over other APIs.
-int rank_of(Driver driver) {
-  if (driver == Driver::direct3d) return 3;
-  if (driver == Driver::pocl || driver == Driver::other) return 2;
-  return driver == Driver::rusticl;
-}
-
 // Within one platform, devices that share an address are the tiles or partitions of a card.
 bool has_better_driver(const Candidate* candidate, const Candidates& all) {
   return std::ranges::any_of(all, [&](const Candidate* other) {
     bool are_gpus = candidate->properties.type == "gpu" && other->properties.type == "gpu";
-    // Microsoft's layer lists every GPU again, with nothing to know it by.
-    bool may_be_same =
-        other->card.is(candidate->card) || candidate->properties.driver == Driver::direct3d;
+    bool may_be_same = other->card.is(candidate->card) || candidate->properties.repeats_gpus;
     bool same = other->id == candidate->id ||
                 (are_gpus && other->platform != candidate->platform && may_be_same);
-    return same && std::pair(rank_of(other->properties.driver), other) <
-                       std::pair(rank_of(candidate->properties.driver), candidate);
+    return same && std::pair(other->properties.rank, other) <
+                       std::pair(candidate->properties.rank, candidate);
   });
 }
 
-// Intel's emulator of FPGAs calls itself an accelerator.
-bool runs_on_cpu(const Properties& p) {
-  return p.type == "cpu" || p.platform.find("Emulation") != std::string::npos;
-}
-
-bool matches(const std::string& item, size_t position, const Properties& p) {
-  if (std::ranges::all_of(item, [](unsigned char c) { return std::isdigit(c); })) {
-    return item == std::to_string(position);
-  }
+bool matches(const std::string& item, const Properties& p) {
+  if (std::ranges::all_of(item, [](unsigned char c) { return std::isdigit(c); })) return false;
   if (item == "gpu" || item == "cpu" || item == "accelerator") return item == p.type;
   return lowercase(p.name + "\n" + p.platform).find(item) != std::string::npos;
 }
 
-// The usable devices that one item of TORCH_OCL_DEVICES names.
-Candidates named_by(const std::string& item, const std::vector<Candidate>& all) {
-  Candidates named;
+// The usable devices that one item of TORCH_OCL_DEVICES names. A number is an index into `usual`.
+Candidates named_by(const std::string& item, const Candidates& usual,
+                    const std::vector<Candidate>& all) {
   std::vector<std::string> listing;
+  for (const Candidate* each : usual) {
+    if (item == std::to_string(listing.size())) return {each};
+    const Properties& p = each->properties;
+    listing.push_back(c10::str(listing.size(), " is ", p.name, " (", p.type, ")"));
+  }
+  Candidates named;
   std::string flaw;
-  for (size_t position = 0; const Candidate& each : all) {
-    const Properties& p = each.properties;
-    listing.push_back(c10::str(position, " is ", p.name, " (", p.type, ")"));
-    if (!matches(item, position++, p)) continue;
+  for (const Candidate& each : all) {
+    if (!matches(item, each.properties)) continue;
     if (each.flaw.empty()) named.push_back(&each);
-    flaw = each.flaw.empty() ? "" : each.flaw + " " + advice_for(p);
+    flaw = each.flaw.empty() ? "" : each.flaw + " " + advice_for(each.properties);
   }
   TORCH_CHECK_VALUE(!named.empty() || flaw.empty(), "TORCH_OCL_DEVICES names '", item, "', but ",
                     flaw);
@@ -190,14 +171,19 @@ Candidates named_by(const std::string& item, const std::vector<Candidate>& all) 
 
 struct Choice {
   Candidates counted, others;
+
+  Candidates in_order() const {
+    Candidates all = counted;
+    all.insert(all.end(), others.begin(), others.end());
+    return all;
+  }
 };
 
 Choice by_default(const Candidates& usable) {
   bool has_gpu = usable[0]->properties.type == "gpu";
   Choice choice;
   for (const Candidate* each : usable) {
-    bool is_wanted =
-        !has_better_driver(each, usable) && !(has_gpu && runs_on_cpu(each->properties));
+    bool is_wanted = !has_better_driver(each, usable) && !(has_gpu && each->properties.runs_on_cpu);
     (is_wanted ? choice.counted : choice.others).push_back(each);
   }
   // An integrated GPU would hold a discrete one back. It keeps its index.
@@ -210,13 +196,14 @@ Choice by_default(const Candidates& usable) {
 }
 
 // Whatever an item names counts, but one item counts a card only once.
-Choice by_setting(const std::vector<std::string>& items, const std::vector<Candidate>& all) {
+Choice by_setting(const std::vector<std::string>& items, const Candidates& usual,
+                  const std::vector<Candidate>& all) {
   Choice choice;
   auto add = [](Candidates& to, const Candidate* each) {
     if (std::ranges::find(to, each->id, &Candidate::id) == to.end()) to.push_back(each);
   };
   for (const std::string& item : items) {
-    Candidates named = named_by(item, all);
+    Candidates named = named_by(item, usual, all);
     for (const Candidate* each : named)
       add(has_better_driver(each, named) ? choice.others : choice.counted, each);
   }
@@ -269,12 +256,11 @@ Listing discover() {
   }
   TORCH_CHECK(!usable.empty(), "No OpenCL device: ", listing.what_is_missing());
   std::vector<std::string> items = setting_list("TORCH_OCL_DEVICES");
-  Choice choice = items.empty() ? by_default(usable) : by_setting(items, all);
+  Choice choice = by_default(usable);
+  if (!items.empty()) choice = by_setting(items, choice.in_order(), all);
   if (auto visible = visible_devices()) choice = only_visible(choice.counted, *visible);
   listing.counted = choice.counted.size();
-  for (const Candidates* part : {&choice.counted, &choice.others}) {
-    for (const Candidate* each : *part) listing.devices.push_back(*each);
-  }
+  for (const Candidate* each : choice.in_order()) listing.devices.push_back(*each);
   return listing;
 }
 

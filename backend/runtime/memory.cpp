@@ -66,8 +66,7 @@ bool is_out_of_memory(cl_int status) {
 }
 
 bool is_large(const Device& device, size_t size) {
-  return device.properties.driver == Driver::intel_gpu &&
-         size > device.properties.usual_buffer_size;
+  return device.properties.lifts_buffer_cap && size > device.properties.usual_buffer_size;
 }
 
 // GPU drivers find a buffer's memory at its first use, when it is too late to free the cache.
@@ -131,9 +130,9 @@ std::optional<size_t> free_memory(const Device& device) {
   if (device.properties.type != "gpu") return std::nullopt;
   const Properties& p = device.properties;
   size_t own = 0;
-  if (device.has_extension("cl_amd_device_attribute_query"))
+  if (p.has_extension("cl_amd_device_attribute_query"))
     own = device_info<std::array<size_t, 2>>(device.id, kFreeMemoryAmd)[0] << 10;
-  if (own && (!p.shares_host_memory || p.driver == Driver::amd_windows)) return own;
+  if (own && (!p.shares_host_memory || p.knows_free_memory)) return own;
   std::optional<size_t> hosts = p.shares_host_memory ? os::available_memory() : std::nullopt;
   if (!hosts || !p.address) return hosts;
   // What the firmware has set aside for an APU is no part of the host's memory.
@@ -168,7 +167,8 @@ void* allocate_pinned(Device* owner, size_t size) {
   Device& device = *owner;
   cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
   // Or else an Arc puts the buffer in its own memory, and the mapping in a second copy.
-  if (device.has_extension("cl_intel_mem_force_host_memory")) flags |= kForceHostMemoryIntel;
+  if (device.properties.has_extension("cl_intel_mem_force_host_memory"))
+    flags |= kForceHostMemoryIntel;
   Handle<cl_mem> memory(
       OCL_CREATE(device.label, clCreateBuffer, device.context(), flags, size, nullptr));
   cl_command_queue queue = device.spare_queue();

@@ -13,7 +13,6 @@
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
 #include "runtime/recording.h"
-#include "runtime/registers.h"
 #include "runtime/sources.h"
 #include "runtime/trust.h"
 
@@ -74,29 +73,17 @@ bool takes_subgroups(Device& device, const KernelRequest& request) {
 std::string build_options(const Device& device, const KernelRequest& request, bool subgroups) {
   const Properties& p = device.properties;
   // -w: some drivers print a count of warnings to the user's terminal.
-  std::string options = "-w -cl-std=" + (subgroups ? p.language : "CL1.2");
-  if (p.driver == Driver::rusticl) options += " -DON_MESA";
-  if (p.driver == Driver::rusticl && p.mesa_release() < 26) options += " -DLOSES_STORES";
-  if (p.name.starts_with("llvmpipe")) options += " -DON_LLVMPIPE";
-  // Intel's GPUs would divide in software everywhere. Our kernels round where it matters.
-  if (p.has_rounded_divide && (p.driver != Driver::intel_gpu || request.file.empty()))
+  std::string options = "-w -cl-std=" + (subgroups ? p.language : "CL1.2") + p.macros;
+  // Where it is costly, our kernels round by themselves in the places that matter.
+  if (p.has_rounded_divide && (!p.divides_in_software || request.file.empty()))
     options += " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDS_DIVISION";
-  if (request.many_registers && registers_of(device) == Registers::on_request) {
+  if (request.many_registers && p.registers == Registers::on_request) {
     options += " -cl-intel-256-GRF-per-thread";
   }
   // Without this, Intel's compiler may keep offsets in 32 bits, which is faster.
   if (request.defines.starts_with(kLargeBuffers))
     options += " -cl-intel-greater-than-4GB-buffer-required";
   return options;
-}
-
-// Zen 3 has no AVX-512. An old PoCL that takes a newer processor for it still links its AVX-512
-// library, and then ends the process while it compiles.
-void check_compiler(const Device& device) {
-  const Properties& p = device.properties;
-  TORCH_CHECK(p.driver != Driver::pocl || !p.version.ends_with("znver3") || p.float_lanes < 16,
-              "The PoCL behind ", device.label, " is too old for this processor, and would crash. ",
-              "Install your distribution's PoCL, such as pocl-opencl-icd.");
 }
 
 Handle<cl_program> from_binary(Device& device, const std::string& binary,
@@ -247,7 +234,8 @@ Kernel& Kernel::get(Device& device, const KernelRequest& request) {
     return found == all.kernels.end() ? nullptr : found->second;
   };
   if (Kernel* known = find()) return *known;
-  check_compiler(device);
+  const std::string& flaw = device.properties.compiler_flaw;
+  TORCH_CHECK(flaw.empty(), "The driver of ", device.label, " ", flaw);
   start_testing(device);
   bool subgroups = takes_subgroups(device, request);
   try {

@@ -21,7 +21,7 @@ struct Oversized : c10::Error {
 // those are a user's whole program.
 struct KernelRequest {
   std::string_view file, name, defines;
-  bool many_registers = false;             // see registers.h
+  bool many_registers = false;             // see Registers in quirks.h
   std::string_view generated = {};         // more source, which follows the file
   std::string_view dtype = {}, code = {};  // for its label
 };

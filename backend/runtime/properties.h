@@ -4,14 +4,12 @@
 #include <optional>
 
 #include "runtime/opencl.h"
+#include "runtime/quirks.h"
 
 namespace ocl {
 
 // The loop shape that kernels take; see docs/architecture.md.
 enum class Schedule { cpu, gpu };
-
-// The drivers that the runtime treats in ways of their own; see docs/drivers.md.
-enum class Driver { rocm, amd_windows, intel_gpu, nvidia, rusticl, clover, pocl, direct3d, other };
 
 struct PciAddress {
   std::optional<cl_uint> domain;
@@ -21,10 +19,9 @@ struct PciAddress {
   std::string text() const;  // as in 0000:03:00.0
 };
 
-struct Properties {
-  std::string name, vendor, platform, version, driver_version;
+struct Properties : Quirks {
+  std::string name, vendor, platform, version, driver_version, extensions;
   std::string type;  // "gpu", "accelerator" or "cpu"
-  Driver driver = Driver::other;
   std::optional<PciAddress> address;
   size_t total_memory = 0, local_memory_size = 0;
   // The driver's cap on one buffer, and the cap once it is lifted, where that can be done.
@@ -33,7 +30,9 @@ struct Properties {
   // The parts that each hold a few work-groups, which is what a launch has to fill. They are the
   // compute units, except on Intel's GPUs, where that name means an eighth of one.
   size_t cores = 0;
-  int float_lanes = 1;  // in one of a CPU's vector registers
+  int float_lanes = 1;             // in one of a CPU's vector registers
+  size_t least_subgroup = 0;       // where Intel's extension tells it
+  cl_uint compute_capability = 0;  // the major one, where NVIDIA's does
   bool shares_host_memory = false;
   // What the driver offers. For the last two, see passes() in trust.h.
   bool has_fp16 = false, has_fp64 = false, has_subgroups = false;
@@ -43,12 +42,10 @@ struct Properties {
   std::string language;        // the -cl-std of kernels that use sub-groups
   Schedule schedule = Schedule::gpu;
 
-  int mesa_release() const { return std::atoi(driver_version.c_str()); }
+  bool has_extension(const std::string& extension) const;
 };
 
 Properties describe(cl_platform_id platform, cl_device_id id);
-
-bool has_extension(cl_device_id id, const std::string& name);
 
 // Zero if the driver refuses the query.
 template <class Value>

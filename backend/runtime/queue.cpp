@@ -21,11 +21,6 @@ constexpr int kMostDevices = 128;
 
 std::array<std::array<std::atomic<Queue*>, Queue::kPerDevice>, kMostDevices> queues{};
 
-// After each flush, Mesa 25.0 waits until the GPU is idle before it submits more. 26.2 does not.
-uint64_t launches_in_batch(const Properties& p) {
-  return p.driver == Driver::rusticl && p.mesa_release() < 26 ? 128 : 16;
-}
-
 }  // namespace
 
 Activity& activity() {
@@ -88,10 +83,7 @@ Queue::Queue(Device& device, int id)
       id(id),
       lanes_(device),
       pacer_(device.properties),
-      batch_(launches_in_batch(device.properties)),
-      budget_(budget_of(device.properties)),
-      batches_tiny_launches_(device.properties.type == "cpu" &&
-                             device.properties.driver == Driver::pocl) {}
+      budget_(budget_of(device.properties)) {}
 
 Queue& Queue::get(Device& device, int id) {
   TORCH_CHECK(id >= 0 && id < kPerDevice, device.label, " has no stream ", id);
@@ -194,9 +186,10 @@ void Queue::follow_default_stream() {
 }
 
 void Queue::enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, size_t offset) {
+  const Properties& p = device.properties;
   bool is_tiny =
-      grid.rank == 1 && grid.global[0] == grid.local[0] && batches_tiny_launches_ && !shared_;
-  bool starts = launches_++ % batch_ == 0;
+      grid.rank == 1 && grid.global[0] == grid.local[0] && p.batches_tiny_launches && !shared_;
+  bool starts = launches_++ % p.launches_in_batch == 0;
   {
     std::lock_guard lock(queuing_);
     // A watchdog may time all that one flush submits.
@@ -224,10 +217,9 @@ void Queue::enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, 
   count(1, grid.work);
 }
 
-// Most drivers hold work back until it is flushed. ROCm submits each command at once, and answers
-// a flush by waiting until the GPU is idle.
+// Most drivers hold work back until it is flushed.
 void Queue::start() {
-  if (device.properties.driver != Driver::rocm) flush();
+  if (!device.properties.submits_at_once) flush();
 }
 
 void Queue::flush() {

@@ -123,11 +123,7 @@ class Queue {
 
   Lanes lanes_;
   Pacer pacer_;
-  const uint64_t batch_;  // the launches between flushes
   const double budget_;
-  // PoCL wakes its threads for each launch, which costs more than a tiny kernel. So a run of those
-  // waits behind a gate until the next flush, as it would in a GPU's driver.
-  const bool batches_tiny_launches_;
   std::atomic<bool> shared_ = false;  // so there is work that we do not know of
   std::recursive_mutex queuing_;      // guards the lanes and what follows
   Handle<cl_event> gate_;

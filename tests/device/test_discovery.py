@@ -32,14 +32,23 @@ MESA, ARC, IRIS = (
         ("direct3d cpu", None, "AMD Radeon RX 6800, |, cpu"),
         ("intel-integrated arc", "gpu", f"{ARC}, {IRIS}, |"),
         ("clover rusticl cpu", None, f"{MESA}, |, cpu"),
-        # The positions are those of all that the drivers list, GPUs first.
+        # A number is the device's index without the setting.
         ("cpu clover rusticl rocm", "1", f"{MESA}, |"),
-        ("cpu clover rusticl rocm", "3,2,1", f"cpu, gfx1100, {MESA}, |"),
+        ("cpu clover rusticl rocm", "2,0,1", f"cpu, gfx1100, {MESA}, |"),
         ("cpu rusticl rocm", "gpu", f"gfx1100, |, {MESA}"),
     ],
 )
 def test_each_card_counts_once(under, stand_ins, setting, listing):
     assert under(stand_ins, LIST, TORCH_OCL_DEVICES=setting) == listing + "\n"
+
+
+def test_a_stored_count_follows_the_environment(under, tmp_path):
+    code = "print(torch.ocl.device_count(), torch_ocl._C.started())"
+    for flags, count in (("bus=3", 1), ("bus=9", 2), ("bus=9", 2)):
+        assert (
+            under(f"rocm rusticl:{flags}", code, TORCH_OCL_CACHE_DIR=tmp_path) == f"{count} False\n"
+        )
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_a_device_that_is_not_counted_still_works(under):
@@ -87,7 +96,8 @@ def test_a_driver_that_cannot_serve_is_passed_over_with_advice(
     debian = machine({"etc/os-release": 'ID=debian\nVERSION_ID="12"'})
     assert under(stand_in, code, **debian) == "True True\n"
     assert under(f"{stand_in} cpu", code, **debian) == "True True\n"
-    assert under(f"{stand_in} rocm", code, TORCH_OCL_DEVICES="0", **debian) == "True True\n"
+    named = {"TORCH_OCL_DEVICES": stand_in.partition(":")[0]}
+    assert under(f"{stand_in} rocm", code, **named | debian) == "True True\n"
     info = python("-m", "torch_ocl", "info", OCL_STAND_INS=f"{stand_in} cpu", **stand_in_settings)
     assert "Passed over: AMD" in info.stdout and "No GPU is listed" in info.stdout
 

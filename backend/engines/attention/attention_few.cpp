@@ -3,7 +3,6 @@
 
 #include "engines/attention/attention_problem.h"
 #include "launch/pieces.h"
-#include "runtime/registers.h"
 
 namespace ocl::attention {
 namespace {
@@ -37,7 +36,7 @@ struct Layout {
     value_lanes = std::clamp(value_pieces, fewest, group);
     // Narrow pieces take more registers for their addresses.
     int64_t most_rows =
-        (piece == widest ? 8 : 4) / (registers_of(variant.device) <= Registers::few ? 2 : 1);
+        (piece == widest ? 8 : 4) / (variant.device.properties.registers <= Registers::few ? 2 : 1);
     rows = std::min({power_of_two_from(sharing), most_rows, group});
     // The queries and the shares of the scores take at most 28 KiB of local memory.
     int64_t row_bytes = key_pieces * piece * a.query.itemsize() + 4 * keys * key_lanes;
@@ -51,7 +50,7 @@ void few_on_gpu(const Attention& a, int64_t sharing, Variant& variant) {
   variant.set("ROWS", layout.rows).set("KEYS", layout.keys);
   variant.set("KEY_LANES", layout.key_lanes).set("VALUE_LANES", layout.value_lanes);
   variant.want_many_registers(layout.rows > 2);
-  variant.set("NATIVE_EXP", has_accurate_native_exp(variant.device));
+  variant.set("NATIVE_EXP", variant.device.properties.has_accurate_exp);
 
   int32_t keys = to_int32(a.causal ? std::min(a.key.size(2), a.query.size(2)) : a.key.size(2));
   Extent bundles(ceil_div(sharing, layout.rows));

@@ -68,7 +68,7 @@ class Tiled {
     files_ = recipe.define(variant_,
                            pass == Pass::forward ? "attention/gpu.cl" : "attention/gradients.cl");
     variant_.set("SCALES_FIRST", needs.biased || !(static_cast<float>(a.scale) > 0));
-    variant_.set("NATIVE_EXP", has_accurate_native_exp(variant_.device));
+    variant_.set("NATIVE_EXP", variant_.device.properties.has_accurate_exp);
 
     int64_t pairs = a.query.size(0) * (pass == Pass::key_gradient ? a.key : a.query).size(1);
     blocks = ceil_div(tokens, plan_.own);

@@ -44,15 +44,6 @@ inline int64_t alignment_of(const at::Tensor& t) {
   return all & -all;
 }
 
-// OpenCL promises nothing of native_exp. These makers document an error of a few units in the last
-// place of a power of two.
-inline bool has_accurate_native_exp(const Device& device) {
-  const Properties& p = device.properties;
-  auto is_maker = [&](const char* name) { return p.vendor.starts_with(name); };
-  return p.type == "gpu" &&
-         std::ranges::any_of(std::array{"AMD", "Advanced Micro", "Intel", "NVIDIA"}, is_maker);
-}
-
 // Each schedule's tiled kernels, for the functions of attention.h.
 bool fits_on_cpu(int64_t width, int64_t value_width);
 bool fits_on_gpu(int64_t width, int64_t value_width);

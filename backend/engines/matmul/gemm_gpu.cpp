@@ -2,7 +2,6 @@
 // See kernels/gemm/gpu.cl.
 #include "engines/matmul/gemm_problem.h"
 #include "engines/matmul/matrix.h"
-#include "runtime/registers.h"
 #include "runtime/tuning.h"
 
 namespace ocl::gemm {
@@ -163,7 +162,7 @@ std::optional<Option> fit(Tile tile, const Call& call, const Recipe& recipe, con
   option.time = depth * std::max(items * option.splits, filling) * tile.sums() / tile.speed;
   if (needed > option.splits) option.time *= 1000 * needed;
   // Larger tiles would spill there, so only tuning chooses one.
-  if (registers_of(device) == Registers::scarce && tile.sums() > 16) option.time *= 1000;
+  if (device.properties.registers == Registers::scarce && tile.sums() > 16) option.time *= 1000;
   if (recipe.name == "xmx8_unpaired" && !call.is_plain() && tile.sums() > 64) option.time *= 1000;
   return option;
 }

@@ -1,7 +1,5 @@
 #include "engines/matmul/matrix.h"
 
-#include "runtime/registers.h"
-
 namespace ocl::matrix {
 namespace {
 
@@ -49,7 +47,7 @@ std::string Recipe::define(Variant& variant, std::string_view kernel_file) const
 }
 
 int Recipe::register_limit(const Device& device) const {
-  if (registers_of(device) <= Registers::few) return 128;
+  if (device.properties.registers <= Registers::few) return 128;
   // MFMA's sums come from a second file of registers, and a wave that fills both runs alone.
   return wave == 64 ? 192 : wave == 32 ? 232 : 256;
 }

@@ -117,6 +117,10 @@ void build_with_care(const KernelRequest& request, BuildGuard::Build build) {
 
 }  // namespace
 
+const Recipe& offered_by(const Device& device) {
+  return *std::ranges::find(recipes(), device.properties.matrix_recipe, &Recipe::name);
+}
+
 Choice choice_for(at::ScalarType dtype) {
   Device& device = current_device();
   if (auto recipe = prescribed(device, dtype)) return {*recipe};
