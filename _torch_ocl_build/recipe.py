@@ -64,4 +64,4 @@ def build(target: Path, work: Path, pythons: Mapping[str, str] | None = None) ->
     for name in (host.CORE, *pythons, *_PROGRAMS):
         # Replaced, not overwritten, as a running process may have it mapped.
         Path(shutil.copy2(work / name, target / f"{name}.new")).replace(target / name)
-    (target / STAMP).write_text(identity())
+    (target / STAMP).write_text("".join(map(identity, pythons)))

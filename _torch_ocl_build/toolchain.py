@@ -1,6 +1,6 @@
 """The programs that the build needs, and which package provides each."""
 
-import importlib.util
+import importlib
 import os
 import re
 import shutil
@@ -19,11 +19,13 @@ class BuildError(ImportError):
 
 
 def program(name: str) -> Path:
-    package = importlib.import_module(name) if importlib.util.find_spec(name) else None
-    own = getattr(package, _FOLDER_NAMES[name], "")
-    if found := shutil.which(name, path=own) or shutil.which(name):
-        return Path(found)
-    raise BuildError(f"torch-ocl needs {name} to build its library: `pip install {name}`.")
+    try:
+        folder = getattr(importlib.import_module(name), _FOLDER_NAMES[name])
+    except (ImportError, AttributeError):
+        raise BuildError(
+            f"torch-ocl needs {name} to build its library: `pip install {name}`."
+        ) from None
+    return Path(folder, name + host.PROGRAM_SUFFIX)
 
 
 def check() -> None:

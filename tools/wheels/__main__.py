@@ -10,7 +10,7 @@ import sysconfig
 from importlib.metadata import distributions
 from pathlib import Path
 
-from _torch_ocl_build import prebuilt
+from _torch_ocl_build import library
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK, DIST = ROOT / "build/wheels", ROOT / "dist"
@@ -79,7 +79,7 @@ def main() -> None:
         shutil.rmtree(old, ignore_errors=True)
     package = _sources_only(stage)
     for release in args.torch:
-        target, torch = package / prebuilt.FOLDER.relative_to(ROOT) / release, _torch(release)
+        target, torch = package / library.IN_WHEEL.relative_to(ROOT) / release, _torch(release)
         pythons = map(_python, args.python or _supported_pythons(torch))
         work = torch.with_name("work")
         _module("tools.wheels.release", target, work, *pythons, PYTHONPATH=str(torch))

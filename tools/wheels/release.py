@@ -4,7 +4,7 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from _torch_ocl_build import library, prebuilt, recipe, toolchain
+from _torch_ocl_build import library, recipe, toolchain
 from _torch_ocl_build.declarations import torch_folder
 
 _DESCRIBE = """
@@ -40,8 +40,7 @@ def main() -> None:
     args = parser.parse_args()
     facts = (_output(python, "-c", _DESCRIBE).strip().split(" ", 1) for python in args.pythons)
     recipe.build(args.target, args.work, {f"_C{suffix}": folder for suffix, folder in facts})
-    (args.target / library.STAMP).unlink()  # which is about one Python and one variant
-    prebuilt.record(args.target, headers_read(args.work))
+    library.share(args.target, headers_read(args.work))
 
 
 if __name__ == "__main__":
