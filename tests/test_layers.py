@@ -19,6 +19,8 @@ from torch_ocl import _ops
 # From the bottom up. A module belongs to the longest name that it starts with.
 PYTHON_LAYERS = [
     "_torch_ocl_build",
+    "_torch_ocl_workloads.workload",
+    "_torch_ocl_workloads.measure",
     "torch_ocl._imports",
     "torch_ocl._native",
     "torch_ocl._C",
@@ -28,6 +30,7 @@ PYTHON_LAYERS = [
     "torch_ocl.compat",
     "torch_ocl.shim",
     "torch_ocl",
+    "_torch_ocl_workloads",
     "torch_ocl._cli",
     "torch_ocl.__main__",
     "_torch_ocl_autoload",
@@ -85,6 +88,15 @@ def test_the_backend_includes_only_downwards(layer):
     included = set(re.findall(r'#include "(\w+)/', text)) - {"generated", "kernels"}
     assert included
     assert included <= set(NATIVE_LAYERS[: NATIVE_LAYERS.index(layer) + 1])
+
+
+def test_only_the_runtime_calls_opencl_and_only_its_table_compares_names():
+    def users(pattern):
+        return {p for p in ROOT.glob("backend/*/**/*.*") if re.search(pattern, p.read_text())}
+
+    assert {path.parent.name for path in users(r"api\(\)\.cl|OCL_CALL|OCL_CREATE")} == {"runtime"}
+    tested = r"(vendor|platform|driver_version|p\.name|properties\.name)( [=!]=|\.\w+\()"
+    assert {path.name for path in users(tested)} == {"quirks.cpp"}
 
 
 def test_only_its_own_files_call_the_operating_system():

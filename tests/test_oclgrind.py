@@ -8,8 +8,7 @@ from helpers import ROOT, python
 
 EVERY_CASE = """
 import re, sys, torch, torch_ocl
-from torch_ocl._check_cases import SMALL
-from torch_ocl._cli.check import find_fault
+from torch_ocl._cli.check import SMALL, find_fault
 
 torch_ocl._C.skip_matrix_self_test()  # which runs here instead, where its findings are seen
 assert not (fault := torch_ocl._C.self_test_here(0, "kernels")), fault

@@ -10,9 +10,12 @@ import torch
 from helpers import python
 from torch.utils.flop_counter import FlopCounterMode
 
+from _torch_ocl_workloads.catalog import workloads
+from _torch_ocl_workloads.workload import Use
 from tools.stand_ins import build_loader
-from torch_ocl._cli._timings import TIMINGS
 from torch_ocl._cli._worker import CallError, Worker
+
+TIMINGS = workloads(Use.SPEED)
 
 
 def report(tmp_path, *arguments, **more):
@@ -62,5 +65,5 @@ def test_a_hung_call_is_ended(tmp_path):
 def test_a_workload_does_the_operations_that_it_claims(name):
     timing = TIMINGS[name]
     with FlopCounterMode(display=False) as counter:
-        timing.function(*(torch.empty(shape, device="meta") for shape in timing.shapes))
+        timing.bind([torch.empty(shape, device="meta") for shape in timing.shapes])()
     assert counter.get_total_flops() == pytest.approx(timing.amount * 1e9)

@@ -5,6 +5,8 @@ import torch
 from expecttest import assert_expected_inline
 from helpers import python, run_code
 
+from _torch_ocl_workloads import convolution
+from _torch_ocl_workloads.workload import Workload
 from torch_ocl import _C, _tuning
 from torch_ocl._cli import tune
 
@@ -52,9 +54,7 @@ def test_a_candidate_with_a_wrong_result_is_rejected(restore_tuning):
     def faulty(x, w):
         return torch.conv2d(x, w) + (x.is_ocl and "winograd" in _C.tuning().values())
 
-    outcome = _tuning.search(
-        _tuning.Workload("", faulty, [(8, 8, 3, 3)] * 2, torch.float32), {}, set()
-    )
+    outcome = _tuning.search(Workload(faulty, [(8, 8, 3, 3)] * 2), {}, set())
     assert outcome.winner == "direct"
     assert outcome.rejected["winograd"].startswith("wrong result")
 
@@ -63,12 +63,10 @@ def test_each_choice_of_a_workload_is_settled_in_turn(restore_tuning, monkeypatc
     monkeypatch.setattr(_C, "save_tuning", lambda: None)
 
     def two_choices(x, w):
-        return torch.conv2d(x, w) + _tuning._convolution_gradient(1, x, x, w).sum()
+        return torch.conv2d(x, w) + convolution.gradient(1, x, x, w).sum()
 
     done = set()
-    assert tune._tune(
-        _tuning.Workload("", two_choices, [(8, 8, 3, 3)] * 2, torch.float32), {}, done
-    )
+    assert tune._tune(Workload(two_choices, [(8, 8, 3, 3)] * 2), {}, done)
     assert sorted(key.split()[1] for key in done) == ["w", "y"]
     assert "\n    then conv3x3 y " in capsys.readouterr().out
 

@@ -131,7 +131,7 @@ except RuntimeError as error:
     print(str(error).split(" on ")[0])
 
 os.environ.update(FAULT="", **NO_BUILD)
-outcome = _tuning.search(_tuning.Workload("", torch.mm, [(40, 40)] * 2, f16), {{}}, set())
+outcome = _tuning.search(_tuning.Workload(torch.mm, [(40, 40)] * 2, f16), {{}}, set())
 print(outcome.key.split()[-1], outcome.winner == outcome.usual, *set(outcome.rejected.values()))
 torch_ocl._C.set_tuning({{}})
 print(torch_ocl._C.matrix_recipe(0, f16)[0])

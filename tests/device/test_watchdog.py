@@ -10,9 +10,10 @@ import json, sys, torch, torch.nn.functional as F
 from pathlib import Path
 from torch import nn
 from tools.bench import models
-from tools.gpu_report import stand_in, targets
+from tools.gpu_report import targets
+from tools.stand_ins import IdleDriver
 
-driver = stand_in.StandIn(Path(sys.argv[1]), [targets.Target("small", "intel", "tgllp", targets.XE_LP, 24)])
+driver = IdleDriver(Path(sys.argv[1]), targets.target_named("tgllp").stand_in + ":units=24")
 from torch_ocl import _C
 _C.skip_matrix_self_test()
 torch.autograd.set_multithreading_enabled(False)

@@ -68,13 +68,13 @@ def test_an_apu_has_its_memory(on_mesa, chip, least):
 
 HOT_KERNELS = """
 import torch, torch_ocl
-from tools.gpu_report.workloads import workloads
+from tools.gpu_report.workloads import launch, operators
 torch_ocl._C.skip_matrix_self_test()
 torch.autograd.set_multithreading_enabled(False)
 print(torch.ocl.get_device_name())
-for workload in workloads(every_kernel=False):
-    if not workload.name.endswith("bfloat16"):
-        workload.run()
+for workload in operators(every_kernel=False).values():
+    if workload.dtype != torch.bfloat16:
+        launch(workload)
         torch.ocl.synchronize()
 """
 

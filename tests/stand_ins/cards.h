@@ -11,7 +11,7 @@
 
 // A driver's one device. Its address is the handle of both the platform and the device.
 struct Card : Driver {
-  uint64_t every_kernels_items = 0, local_factor = 1, held_by_others = 0;
+  uint64_t every_kernels_items = 0, local_factor = 1, held_by_others = 0, least_subgroup = 8;
   uint64_t used = 0;  // of its memory
   bool is_listed = true;
 

@@ -1,5 +1,5 @@
 // An OpenCL loader that passes a CPU driver off as GPUs' drivers. This half lists and describes
-// them, and limits.cpp enforces their limits.
+// them, and limits.cpp enforces their limits. Over idle.c, it needs neither of those.
 //
 // $OCL_STAND_INS names the platforms in order, as in "rocm rusticl cpu", where "cpu" is the CPU
 // driver itself. A name may be followed by changes, as in "arc:buffer=1000000:bus=7". Without the
@@ -23,12 +23,18 @@ void change(Card& card, const std::string& name, const std::string& value) {
     card.driver_version = value;
   } else if (name == "name") {
     card.name = value;
+    std::ranges::replace(card.name, ',', ':');
+  } else if (name == "with") {
+    card.extensions += " " + value;
+  } else if (name == "without") {
+    card.extensions.erase(card.extensions.find(value), value.size());
   } else {
     std::map<std::string, uint64_t*> fields = {{"buffer", &card.buffer},
                                                {"memory", &card.memory},
                                                {"units", &card.compute_units},
                                                {"held_by_others", &card.held_by_others},
                                                {"kernel_items", &card.every_kernels_items},
+                                               {"subgroup", &card.least_subgroup},
                                                {"local", &card.local_memory},
                                                {"local_factor", &card.local_factor}};
     *fields.at(name) = std::stoull(value);
@@ -117,7 +123,10 @@ cl_int answer_for_extension(const Card& card, cl_device_info query, Answer answe
   if (card.offers("cl_khr_device_uuid") && query == 0x106A)
     return answer(std::array<cl_uint, 4>{0, bus, device, function});
   if (card.offers("cl_intel_subgroups") && query == 0x4108)
-    return answer(std::array<size_t, 3>{8, 16, 32});
+    return answer(std::array<size_t, 2>{card.least_subgroup, 32});
+  // A feature of OpenCL C 3.0 is a version and a name.
+  if (query == 0x106F && extensions_of(card).find("__opencl_c_subgroups") != std::string::npos)
+    return answer(std::array<char, 68>{"3.0 __opencl_c_subgroups"});
   if (card.offers("cl_amd_device_attribute_query")) {
     std::array<cl_uchar, 24> topology{1};
     std::ranges::copy(card.address, topology.begin() + 21);

@@ -9,8 +9,8 @@ from tools.gpu_report.assembly import parse_amd, parse_intel
 from tools.gpu_report.compilers import Compiled, read_amd, read_intel, read_mesa
 from tools.gpu_report.loops import hot_loop, loads_that_wait_alone
 from tools.gpu_report.profile import Profile, label_of
-from tools.gpu_report.stand_in import Program
 from tools.gpu_report.targets import RDNA3, XE2, target_named
+from tools.stand_ins import Program
 
 WMMA = "v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
 MFMA = "v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]"
@@ -165,16 +165,21 @@ def test_names_of_targets():
 def test_the_product_takes_each_stand_in_for_its_card(tmp_path):
     script = f"""
         from pathlib import Path
-        from tools.gpu_report import stand_in, targets, workloads
-        names = "gfx1030", "gfx1100", "gfx1201", "gfx90a", "dg2", "arl-h", "bmg", "mesa-navi31"
-        driver = stand_in.StandIn(Path("{tmp_path}"), list(map(targets.target_named, names)))
-        [linear] = (w for w in workloads.workloads(False) if w.name == "linear, float16")
-        for device in range(len(names)):
-            programs = workloads.launched_by(linear, device, driver, False)
+        from tools.gpu_report import targets, workloads
+        from tools.stand_ins import IdleDriver
+        names = "gfx1030 gfx1103 gfx1201 gfx90a dg2 arl-h bmg mesa-navi31"  # an APU is listed last
+        cards = list(map(targets.target_named, names.split()))
+        driver = IdleDriver(Path("{tmp_path}"), *(card.stand_in for card in cards))
+        linear = workloads.operators(False)["linear, float16"]
+        for card in cards:
+            programs = workloads.launched_by(linear, card, driver, False)
             print(*{{p.macros["RECIPE"] for p in programs if p.kernel == "gemm"}})
         print(next(iter(programs)).options, "SUBGROUPS" in next(iter(programs)).macros)
+        every = workloads.operators(every_kernel=True)
+        checks = (w for name, w in every.items() if name.startswith("check") and "compile" not in name)
+        print(*{{p.kernel for w in checks for p in workloads.launched_by(w, card, driver, False)}})
     """
-    *recipes, mesa = python("-c", textwrap.dedent(script)).stdout.splitlines()
+    *recipes, mesa, kernels = python("-c", textwrap.dedent(script)).stdout.splitlines()
     assert recipes == [
         "dot2",
         "wmma11",
@@ -186,3 +191,4 @@ def test_the_product_takes_each_stand_in_for_its_card(tmp_path):
         "portable",
     ]
     assert mesa == "-w -cl-std=CL1.2 -DON_MESA False"
+    assert {"gemm", "chase", "normalize_vectors"} <= set(kernels.split())

@@ -1,6 +1,7 @@
 """Time operators and models beside PyTorch's own backend, and beside other OpenCL libraries."""
 
 import argparse
+import math
 import os
 import statistics
 import sys
@@ -9,37 +10,36 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import torch
+
+from _torch_ocl_workloads.measure import difference, in_turns, median_ratio
 
 from . import report
 from .sides import CLBlast, Side, Tinygrad, Torch, Unsuited
-from .workloads import WORKLOADS, Operator
+from .workloads import WORKLOADS
 
 START_WORKLOAD = "MNIST step"
+BATCH = 0.1  # seconds
 
 
-def check(name: str, got: np.ndarray, want: np.ndarray) -> None:
+def check(name: str, side: Side, want: list[torch.Tensor]) -> None:
+    got = list(map(torch.as_tensor, side.ask("load", name)))
+    if fault := difference(WORKLOADS[name], got, want):
+        raise RuntimeError(f"wrong result: {fault}")
+
+
+def rate(name: str, seconds: float, result: torch.Tensor) -> str:
     workload = WORKLOADS[name]
-    # A ReLU that rounding flips changes a gradient by far more than the rounding.
-    limit = 1e-4 if isinstance(workload, Operator) and workload.dtype == torch.float32 else 2e-2
-    error = np.linalg.norm((got - want).astype(float)) / np.linalg.norm(want.astype(float))
-    if not error < limit:
-        raise RuntimeError(f"wrong result, off by {error:.2g}")
+    if workload.amount:
+        return f"{workload.amount / seconds:.0f} {workload.unit}/s"
+    moved = (sum(map(math.prod, workload.shapes)) + result.numel()) * workload.dtype.itemsize
+    return f"{moved / seconds / 1e9:.1f} GB/s"
 
 
-def time_in_turns(sides: list[Side], rounds: int) -> list[list[float]]:
-    repeats = [max(1, round(0.1 / side.ask("seconds", 1))) for side in sides]
-    return [
-        [side.ask("seconds", n) for side, n in zip(sides, repeats, strict=True)]
-        for _ in range(rounds)
-    ]
-
-
-def time_peer(name: str, peer: Side, want: np.ndarray) -> str:
+def time_peer(name: str, peer: Side, want: list[torch.Tensor]) -> str:
     try:
-        check(name, peer.ask("load", name), want)
-        return report.milliseconds(statistics.median(t for [t] in time_in_turns([peer], 3)))
+        check(name, peer, want)
+        return report.milliseconds(statistics.median(*in_turns([peer.seconds], 3, BATCH)))
     except Unsuited:
         return ""
     except (RuntimeError, EOFError, OSError):
@@ -49,14 +49,13 @@ def time_peer(name: str, peer: Side, want: np.ndarray) -> str:
 def measure(
     name: str, ours: Side, baseline: Side, peers: dict[str, Side], rounds: int
 ) -> report.Result:
-    want = baseline.ask("load", name)
-    check(name, ours.ask("load", name), want)
-    times = time_in_turns([ours, baseline], rounds)
-    mine, theirs = map(statistics.median, zip(*times, strict=True))
-    ratio = statistics.median(a / b for a, b in times)
+    want = list(map(torch.as_tensor, baseline.ask("load", name)))
+    check(name, ours, want)
+    times = in_turns([ours.seconds, baseline.seconds], rounds, BATCH)
+    (mine, theirs), ratio = map(statistics.median, times), median_ratio(*times)
     others = {label: time_peer(name, peer, want) for label, peer in peers.items()}
-    rate = WORKLOADS[name].rate(mine, want.size)
-    return report.Result(name, mine, rate, ours.ask("peak_memory"), theirs, ratio, others)
+    speed = rate(name, mine, want[0])
+    return report.Result(name, mine, speed, ours.ask("peak_memory"), theirs, ratio, others)
 
 
 def start_times(device: str) -> list[float]:

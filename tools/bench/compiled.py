@@ -9,9 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 
 import torch_ocl
+from _torch_ocl_workloads.measure import Run, median_ratio
 
 from . import models
-from .timing import Run, in_turns, median_gain
+from .timing import milliseconds
 
 Compile = Callable[[Callable[..., torch.Tensor]], Callable[..., torch.Tensor]]
 
@@ -52,10 +53,10 @@ def launches(run: Run) -> int:
 def print_row(name: str, eager: Run, ours: Run, on_cpu: Run) -> None:
     for _ in range(8):  # a graph tries both of its methods first
         ours()
-    times = in_turns([eager, ours, on_cpu])
+    times = milliseconds([eager, ours, on_cpu])
     before, after, theirs = map(statistics.median, times)
     print(
-        f"| {name} | {before:.2f} | {after:.2f} | {median_gain(times[1], times[0]):.2f} "
+        f"| {name} | {before:.2f} | {after:.2f} | {median_ratio(*times[:2]):.2f} "
         f"| {launches(eager)} | {launches(ours)} | {theirs:.2f} |",
         flush=True,
     )

@@ -9,10 +9,11 @@ import torch
 from torch.nn import functional as F
 
 import torch_ocl
+from _torch_ocl_workloads.measure import Run, median_ratio
 from examples.generate import quantize
 
 from . import packed
-from .timing import Run, in_turns, median_gain
+from .timing import milliseconds
 
 random = partial(torch.randn, device="ocl")
 
@@ -65,8 +66,8 @@ def contests() -> Iterator[tuple[str, Run, Run]]:
 def main() -> None:
     print("\n| Operator | ms | What it replaces, ms | Times faster |\n|---|--:|--:|--:|")
     for name, *sides in chain(contests(), packed.contests()):
-        times = in_turns(sides)
-        (ours, theirs), gain = map(statistics.median, times), median_gain(*times)
+        times = milliseconds(sides)
+        (ours, theirs), gain = map(statistics.median, times), median_ratio(times[1], times[0])
         print(f"| {name} | {ours:.2f} | {theirs:.2f} | {gain:.1f} |")
 
 

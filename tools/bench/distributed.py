@@ -3,36 +3,32 @@
 import os
 import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 
 import torch
 import torch.distributed as dist
 
+from _torch_ocl_workloads.measure import Run, median_ratio, seconds
 from torch_ocl import _ocl
 
-from .timing import Run, in_turns, median_gain
+from .timing import milliseconds
 
 FLOATS = 16 << 20
 
 
 def print_row(name: str, times: list[list[float]]) -> None:
     ours, theirs = map(statistics.median, times)
-    print(f"| {name} | {ours:.1f} | {theirs:.1f} | {1 / median_gain(*times):.2f} |", flush=True)
+    print(f"| {name} | {ours:.1f} | {theirs:.1f} | {median_ratio(*times):.2f} |", flush=True)
 
 
-def on_all_devices(run: Run) -> float:
-    start = time.perf_counter()
-    run()
-    for device in range(_ocl.device_count()):
-        _ocl.synchronize(device)
-    return (time.perf_counter() - start) * 1e3
+def on_all_devices(run: Run, calls: int) -> float:
+    return seconds(run, calls, lambda: list(map(_ocl.synchronize, range(_ocl.device_count()))))
 
 
-def after_barrier(run: Run) -> float:
+def after_barrier(run: Run, calls: int) -> float:
     dist.barrier()
-    return on_all_devices(run)
+    return on_all_devices(run, calls)
 
 
 def all_reduce(rank: int, rendezvous: str) -> None:
@@ -41,7 +37,7 @@ def all_reduce(rank: int, rendezvous: str) -> None:
     dist.init_process_group("ocl", f"file://{rendezvous}", rank=rank, world_size=2)
     ours = partial(dist.all_reduce, torch.zeros(FLOATS, device="ocl"))
     gloo = partial(dist.all_reduce, torch.zeros(FLOATS), group=dist.new_group(backend="gloo"))
-    times = in_turns([ours, gloo], after_barrier)
+    times = milliseconds([ours, gloo], after_barrier)
     if rank == 0:
         print_row("all_reduce, two processes; beside Gloo on CPU tensors", times)
     dist.destroy_process_group()
@@ -85,7 +81,8 @@ def main() -> None:
         torch.multiprocessing.spawn(all_reduce, (f"{folder}/rendezvous",), nprocs=2)
     for name, *sides in in_process() if _ocl.device_count() > 1 else ():
         print_row(
-            f"{name}, two devices; beside copies through the host", in_turns(sides, on_all_devices)
+            f"{name}, two devices; beside copies through the host",
+            milliseconds(sides, on_all_devices),
         )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch.nn import functional as F
 
-from .timing import Run
+from _torch_ocl_workloads.measure import Run
 
 SIDE = 4096
 random = partial(torch.randn, device="ocl")

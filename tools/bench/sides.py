@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from .workloads import WORKLOADS, Operator
+from _torch_ocl_workloads.measure import seconds
+from _torch_ocl_workloads.workload import Workload
+
+from .workloads import WORKLOADS
 
 
 class Unsuited(Exception):  # noqa: N818
@@ -31,10 +34,10 @@ class Torch:
         self.name = self.module.get_device_name(self.device) if device != "cpu" else "CPU"
 
     def prepare(self, name: str) -> Callable[[], Any]:
-        return WORKLOADS[name].build(self.device)
+        return WORKLOADS[name].on(self.device)
 
-    def fetch(self, result: torch.Tensor) -> np.ndarray:
-        return result.cpu().float().numpy()
+    def fetch(self, results: list[torch.Tensor]) -> list[np.ndarray]:
+        return [result.cpu().float().numpy() for result in results]
 
     def wait(self) -> None:
         self.module.synchronize(self.device)
@@ -45,9 +48,9 @@ class Torch:
         return self.module.max_memory_allocated(self.device)
 
 
-def _plain_operator(name: str) -> Operator:
+def _plain_operator(name: str) -> Workload:
     workload = WORKLOADS[name]
-    if not isinstance(workload, Operator) or not workload.peers or workload.dtype != torch.float32:
+    if not workload.peers or workload.dtype != torch.float32:
         raise Unsuited
     return workload
 
@@ -71,8 +74,8 @@ class Tinygrad:
             replay(*inputs)
         return lambda: replay(*inputs)
 
-    def fetch(self, result: Any) -> np.ndarray:
-        return result.numpy()
+    def fetch(self, result: Any) -> list[np.ndarray]:
+        return [result.numpy()]
 
     def wait(self) -> None:
         self.device.synchronize()
@@ -114,8 +117,8 @@ class CLBlast:
 
         return run
 
-    def fetch(self, result: Any) -> np.ndarray:
-        return result.get()
+    def fetch(self, result: Any) -> list[np.ndarray]:
+        return [result.get()]
 
     def wait(self) -> None:
         self.queue.finish()
@@ -128,20 +131,15 @@ class _Server:
     def name(self) -> str:
         return self.side.name
 
-    def load(self, name: str) -> np.ndarray:
-        """Sets a workload up, and returns its first result."""
+    def load(self, name: str) -> list[np.ndarray]:
+        """Sets a workload up, and returns its first results."""
         vars(self).pop("run", None)
-        torch.manual_seed(0)
         self.run: Callable[[], Any] = self.side.prepare(name)
         return self.side.fetch(self.run())
 
     def seconds(self, repeats: int) -> float:
         time.sleep(0.1)  # the other sides' threads spin for a while after their work
-        begin = time.perf_counter()
-        for _ in range(repeats):
-            self.run()
-        self.side.wait()
-        return (time.perf_counter() - begin) / repeats
+        return seconds(self.run, repeats, self.side.wait)
 
     def peak_memory(self) -> int:
         return self.side.peak_memory(self.run)
@@ -182,6 +180,9 @@ class Side:
         if isinstance(answer, Exception):
             raise answer
         return answer
+
+    def seconds(self, repeats: int) -> float:
+        return self.ask("seconds", repeats)
 
     def close(self) -> None:
         self._pipe.close()

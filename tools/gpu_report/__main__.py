@@ -14,18 +14,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
+
+from _torch_ocl_workloads.workload import Workload
 from tools.gpu_report.compilers import AMD_LIBRARIES, Compiled, CompileError, Compilers
 from tools.gpu_report.profile import COLUMNS, TILED, Profile, label_of
 from tools.gpu_report.saved import compile_saved
-from tools.gpu_report.stand_in import Program, StandIn
 from tools.gpu_report.targets import DEFAULT, Target, target_named
-from tools.gpu_report.workloads import Workload, launched_by, workloads
+from tools.gpu_report.workloads import launched_by, operators
+from tools.stand_ins import IdleDriver, Program
 
 CACHE = Path(__file__).parents[2] / "build/gpu-report"
+HALF_TYPES = {torch.float16: "f16", torch.bfloat16: "bf16"}  # as kernels name them
 
 
 @dataclass
 class Row:
+    name: str
     workload: Workload
     program: Program
     is_default: bool
@@ -36,8 +41,8 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     lowest: dict[str, dict[Target, float]] = field(default_factory=dict)  # by operator
 
-    def add_ceiling(self, workload: Workload, target: Target, share: float) -> None:
-        shares = self.lowest.setdefault(workload.name, {})
+    def add_ceiling(self, name: str, target: Target, share: float) -> None:
+        shares = self.lowest.setdefault(name, {})
         shares[target] = min(share, shares.get(target, share))
 
     def print_ceilings(self, targets: list[Target]) -> None:
@@ -64,7 +69,7 @@ def pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"'{text}' is no regular expression: {error}") from None
 
 
-def parse_arguments() -> tuple[argparse.Namespace, list[Target], list[Workload]]:
+def parse_arguments() -> tuple[argparse.Namespace, list[Target], dict[str, Workload]]:
     parser = argparse.ArgumentParser(prog="python -m tools.gpu_report", description=__doc__)
     add = parser.add_argument
     add("--targets", default=DEFAULT, help="by default %(default)s")
@@ -85,10 +90,10 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Target], list[Workload]]
         parser.error(str(error))
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
-    known = list(workloads(args.every_kernel))
-    chosen = [workload for workload in known if args.operator.search(workload.name)]
+    known = operators(args.every_kernel)
+    chosen = {name: workload for name, workload in known.items() if args.operator.search(name)}
     if not chosen:
-        parser.error(f"no operator matches; there are: {'; '.join(w.name for w in known)}")
+        parser.error(f"no operator matches; there are: {'; '.join(known)}")
     return args, targets, chosen
 
 
@@ -123,16 +128,15 @@ def report(
                 assembly, cells, faults = "", ["does not compile"], [f"does not compile: {error}"]
             else:
                 assembly, cells = profile.compiled.assembly, profile.cells()
-                floor = row.workload.floor if row.is_default else None
-                faults = profile.faults(row.workload.dtype, floor)
+                dtype = HALF_TYPES.get(row.workload.dtype, "")
+                floor = row.workload.floor if row.is_default and dtype else None
+                faults = profile.faults(dtype, floor)
                 if floor and row.program.kernel in TILED and not target.is_mesa25:
-                    found.add_ceiling(
-                        row.workload, target, profile.share_of_peak(row.workload.dtype)
-                    )
+                    found.add_ceiling(row.name, target, profile.share_of_peak(dtype))
             if args.keep:
                 keep(args.keep / target.name, row.program, assembly)
-            print_row(row.workload.name, label, *cells)
-            found.faults += [f"{target.name}: {row.workload.name}: {label} {x}" for x in faults]
+            print_row(row.name, label, *cells)
+            found.faults += [f"{target.name}: {row.name}: {label} {x}" for x in faults]
 
 
 def main() -> int:
@@ -146,14 +150,14 @@ def main() -> int:
 
     found, count = Findings(), 0
     with tempfile.TemporaryDirectory() as folder:
-        stand_in = StandIn(Path(folder), targets)
-        for device, target in enumerate(targets):
+        driver = IdleDriver(Path(folder), *(target.stand_in for target in targets))
+        for target in targets:
             rows = []
-            for workload in chosen:
-                programs = launched_by(workload, device, stand_in, args.every_option)
-                rows += [Row(workload, *each) for each in programs.items()]
+            for name, workload in chosen.items():
+                programs = launched_by(workload, target, driver, args.every_option)
+                rows += [Row(name, workload, *each) for each in programs.items()]
                 if workload.floor and not any(program.kernel in TILED for program in programs):
-                    found.faults.append(f"{target.name}: {workload.name} launches no tiled kernel")
+                    found.faults.append(f"{target.name}: {name} launches no tiled kernel")
             rows = [row for row in rows if args.kernel.search(label_of(row.program))]
             count += len({row.program for row in rows})
             report(target, rows, compilers, args, found)

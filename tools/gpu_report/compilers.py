@@ -11,8 +11,8 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tools.gpu_report.stand_in import Program
 from tools.gpu_report.targets import Target
+from tools.stand_ins import Program
 
 # Where `make gpu-report` puts them.
 AMD_LIBRARIES = Path(sys.prefix, "rocm/lib/amdgcn/bitcode")

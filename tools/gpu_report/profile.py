@@ -8,8 +8,8 @@ from tools.gpu_report.assembly import KINDS, parse_amd, parse_intel
 from tools.gpu_report.ceiling import ceiling
 from tools.gpu_report.compilers import Compiled
 from tools.gpu_report.loops import hot_loop, loads_that_wait_alone
-from tools.gpu_report.stand_in import Program
 from tools.gpu_report.targets import Target
+from tools.stand_ins import Program
 
 TILED = ("gemm", "attention", "attention_query_gradient", "attention_key_gradient")
 COLUMNS = ("Registers", "Spilled", "Local KiB", "Waves", "Hot loop", "Alone", "Ceiling")

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.gpu_report.compilers import CompileError, Compilers
-from tools.gpu_report.stand_in import Program
 from tools.gpu_report.targets import Target
+from tools.stand_ins import Program
 
 
 def _for_target(program: Program, target: Target) -> Program:

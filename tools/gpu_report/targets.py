@@ -54,6 +54,28 @@ class Target:
         """Debian 13's own Mesa, which shows a kernel's figures but not its instructions."""
         return self.name.startswith("mesa25-")
 
+    @property
+    def device_name(self) -> str:
+        """AMD's driver names a device by its chip and its modes."""
+        return self.name + ":sramecc+:xnack-" * bool(re.match("gfx9(0[68a]|4)", self.name))
+
+    @property
+    def stand_in(self) -> str:
+        """A driver of tests/stand_ins/drivers.h, with the changes that make it this card."""
+        changes = [f"name={self.device_name.replace(':', ',')}", f"units={self.compute_units}"]
+        if self.compiler == "mesa":
+            changes += ["with=cl_khr_fp16", "with=__opencl_c_subgroups"]
+            changes += ["version=25.0.7"] * self.is_mesa25
+        if self.compiler == "intel":
+            if not re.match("dg2|acm|ats", self.chip):
+                changes.append("without=cl_intel_subgroup_split_matrix_multiply_accumulate")
+            if not self.machine.matrix_peak:
+                changes.append("without=cl_intel_subgroup_matrix_multiply_accumulate")
+            if self.machine.lanes == 16:
+                changes += ["subgroup=16", "with=cl_khr_fp64", f"local={128 << 10}"]
+        driver = {"amd": "rocm", "intel": "arc", "mesa": "rusticl"}[self.compiler]
+        return ":".join([driver, *changes])
+
     def half_instruction(self, dtype: str) -> str | None:
         """The kind of instruction that a product in this dtype should be made of, if any."""
         if self.compiler == "mesa" or dtype not in ("f16", "bf16"):

@@ -6,19 +6,21 @@ import platform
 import sys
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from _torch_ocl_workloads.catalog import workloads
+from _torch_ocl_workloads.measure import difference
+from _torch_ocl_workloads.workload import FLOATS, Use, Workload, title
+
 from .. import _C, _ocl
-from .._check_cases import LARGE, SMALL, Case
 from .._compare.judge import describe_overrun, guard_bytes
 from . import _recipes, info
 from .run import names_script
 
-# Of the error's norm, over the result's.
-_LIMITS = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
-CASES = SMALL | LARGE
+SMALL, CASES = workloads(Use.SMALL), workloads(Use.CHECK)
 
 
 def trials(small: bool) -> list[tuple[str, torch.dtype]]:
@@ -26,52 +28,33 @@ def trials(small: bool) -> list[tuple[str, torch.dtype]]:
     return [
         (name, dtype)
         for name, case in (SMALL if small else CASES).items()
-        for dtype in (_LIMITS if case.in_half_types and not small else [torch.float32])
+        for dtype in (FLOATS if case.in_half_types and not small else [torch.float32])
     ]
-
-
-def title(name: str, dtype: torch.dtype) -> str:
-    return f"{name}, {str(dtype).removeprefix('torch.')}"
 
 
 def refuse_fallbacks() -> None:
     os.environ["TORCH_OCL_FALLBACK"] = "error"  # the CPU would agree with itself
 
 
-def _evaluate(case: Case, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-    tuning = _C.tuning()
-    try:
-        out = case.function(*(tensor.requires_grad_(case.has_gradient) for tensor in inputs))
-        if not case.has_gradient:
-            return [out.detach().cpu()]
-        weights = torch.arange(out.numel()).add(1).sin().mul(8).round().view(out.shape).to(out)
-        return [t.detach().cpu() for t in (out, *torch.autograd.grad(out, inputs, weights))]
-    finally:
-        _C.set_tuning(tuning)
+def _weights(out: torch.Tensor) -> torch.Tensor:
+    """Whole numbers, which every dtype holds."""
+    return torch.arange(out.numel()).add(1).sin().mul(8).round().view(out.shape).to(out)
 
 
 @guard_bytes()
-def find_fault(case: Case, dtype: torch.dtype) -> str | None:
+def find_fault(case: Workload, dtype: torch.dtype) -> str | None:
     """What is wrong with the case on the current device."""
-    generator = torch.Generator().manual_seed(0)
-    inputs = [torch.randn(shape, generator=generator).to(dtype) for shape in case.shapes]
-    wanted = _evaluate(case, [tensor.to(torch.float32, copy=True) for tensor in inputs])
+    case, tuning = replace(case, dtype=dtype), _C.tuning()
+    wanted = case.on("cpu")(_weights)
     try:
-        results = _evaluate(case, [tensor.to("ocl") for tensor in inputs])
+        _C.set_tuning({**tuning, **case.choices})
+        results = [result.detach().cpu() for result in case.on("ocl")(_weights)]
     except Exception as error:
         return f"{type(error).__name__}: {error}"
-    if overrun := describe_overrun([]):  # the case's tensors have been freed
-        return overrun
-    for place, (got, want) in enumerate(zip(results, wanted, strict=True)):
-        what = f"gradient {place}" if place else "result"
-        if got.shape != want.shape:
-            return f"the {what} has the shape {list(got.shape)}, not {list(want.shape)}"
-        if case.is_exact and not got.equal(want):
-            return f"the {what} differs in {int(got.ne(want).sum())} of {got.numel()} exact values"
-        gap = ((got.double() - want.double()).norm() / want.double().norm()).item()
-        if not gap <= _LIMITS[dtype]:
-            return f"the {what} is off by {gap:.2g} of its size"
-    return None
+    finally:
+        _C.set_tuning(tuning)
+    # The case's tensors have been freed.
+    return describe_overrun([]) or difference(case, results, wanted)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

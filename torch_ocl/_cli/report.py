@@ -17,11 +17,16 @@ from typing import Any
 
 import torch
 
+from _torch_ocl_workloads.catalog import workloads
+from _torch_ocl_workloads.measure import median_seconds, seconds
+from _torch_ocl_workloads.workload import Use, title
+
 from .. import _ocl
-from . import _recipes, _timings, check, info
+from . import _recipes, check, info
 from ._worker import CallError, Worker
 
 _LONGEST_DETAIL = 4000  # characters, of a driver's log
+_TIMINGS = workloads(Use.SPEED)
 
 
 def _anonymous(text: str) -> str:
@@ -70,20 +75,30 @@ def _verify_recipe(dtype: torch.dtype) -> None:
         raise AssertionError(refusal)
 
 
+def _measure(name: str) -> list[float]:
+    """The seconds for one call on the current device, and on the CPU."""
+    times = []
+    for device in ("ocl", "cpu"):
+        call = _TIMINGS[name].on(device)
+        seconds(call, 1)  # compiles the kernels
+        times.append(median_seconds(call, turns=3, batch=0.2))
+    return times
+
+
 @dataclass
 class _Findings:
     device: str
     machine: str = ""
     passed: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
-    seconds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    seconds: dict[str, list[float]] = field(default_factory=dict)
     unfinished: str = ""
 
     def _speeds(self) -> str:
         rows = ["| Workload | Device, ms | CPU, ms | Device over CPU | Device's rate |"]
         rows.append("|---|---:|---:|---:|---:|")
         for name, (ours, cpu) in self.seconds.items():
-            timing = _timings.TIMINGS[name]
+            timing = _TIMINGS[name]
             rate = f"{timing.amount / ours:,.1f} {timing.unit}/s"
             rows.append(
                 f"| {name} | {ours * 1e3:.3f} | {cpu * 1e3:.3f} | {ours / cpu:.3g} | {rate} |"
@@ -110,39 +125,39 @@ def _steps(only: str) -> dict[str, tuple[Any, ...]]:
     """Each has a function and its arguments."""
     steps: dict[str, tuple[Any, ...]] = {}
     for name, dtype in check.trials(small=False):
-        steps[check.title(name, dtype)] = (_verify, name, dtype)
+        steps[title(name, dtype)] = (_verify, name, dtype)
     for dtype in _recipes.HALF_TYPES:
-        steps[check.title("matrix recipe", dtype)] = (_verify_recipe, dtype)
-    for name in _timings.TIMINGS:
-        steps[f"speed of {name}"] = (_timings.measure, name)
-    return {title: step for title, step in steps.items() if only.lower() in title.lower()}
+        steps[title("matrix recipe", dtype)] = (_verify_recipe, dtype)
+    for name in _TIMINGS:
+        steps[f"speed of {name}"] = (_measure, name)
+    return {name: step for name, step in steps.items() if only.lower() in name.lower()}
 
 
 def _investigate(
     worker: Worker, steps: dict[str, tuple[Any, ...]], found: _Findings, save: Callable[[], None]
 ) -> None:
-    def attempt(title: str, counter: str, *call: Any) -> Any:
+    def attempt(name: str, counter: str, *call: Any) -> Any:
         # Saved first, in case the step takes the whole machine down.
-        found.unfinished = title
+        found.unfinished = name
         save()
-        print(f"{counter}{title}: ", end="", flush=True)
+        print(f"{counter}{name}: ", end="", flush=True)
         result = None
         try:
             result = worker.call(*call)
-            found.passed.append(title)
+            found.passed.append(name)
             print("ok")
         except CallError as failure:
-            found.failed[title] = str(failure).removeprefix("AssertionError: ")
-            print(f"FAILED: {found.failed[title].splitlines()[0]}")
+            found.failed[name] = str(failure).removeprefix("AssertionError: ")
+            print(f"FAILED: {found.failed[name].splitlines()[0]}")
         found.unfinished = ""
         return result
 
     found.machine = attempt("listing the devices", "", _describe_machine) or "unknown"
     if not attempt("opening the device", "", _on, found.device, _ocl.get_device_name):
         return
-    for number, (title, step) in enumerate(steps.items(), 1):
-        if seconds := attempt(title, f"[{number}/{len(steps)}] ", _on, found.device, *step):
-            found.seconds[step[1]] = seconds
+    for number, (name, step) in enumerate(steps.items(), 1):
+        if times := attempt(name, f"[{number}/{len(steps)}] ", _on, found.device, *step):
+            found.seconds[step[1]] = times
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

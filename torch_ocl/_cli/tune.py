@@ -2,12 +2,16 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from _torch_ocl_workloads.catalog import workloads
+from _torch_ocl_workloads.workload import Use, Workload
+
 from .. import _C, _ocl
-from .._tuning import Outcome, Workload, search, workloads
+from .._tuning import Outcome, search
 from . import _recipes
 
 
@@ -48,7 +52,7 @@ def _tune(workload: Workload, tuning: dict[str, str], done: set[str]) -> bool:
 
 def run(args: argparse.Namespace) -> int:
     dtype = getattr(torch, args.dtype)
-    chosen = [w for w in workloads(dtype) if args.only.lower() in w.name]
+    chosen = {name: w for name, w in workloads(Use.TUNE).items() if args.only.lower() in name}
     if not chosen:
         args.parser.error(
             f"no workload has '{args.only}' in its name; try matmul, attention or convolution"
@@ -65,9 +69,9 @@ def run(args: argparse.Namespace) -> int:
         if dtype in _recipes.HALF_TYPES:
             print(f"{args.dtype}: {_recipes.describe(_ocl.current_device(), dtype)}")
         tuning, done, failed = _C.tuning(), set[str](), False
-        for number, workload in enumerate(chosen, 1):
-            print(f"[{number}/{len(chosen)}] {workload.name}: ", end="", flush=True)
-            failed |= not _tune(workload, tuning, done)
+        for number, (name, workload) in enumerate(chosen.items(), 1):
+            print(f"[{number}/{len(chosen)}] {name}: ", end="", flush=True)
+            failed |= not _tune(replace(workload, dtype=dtype), tuning, done)
     except KeyboardInterrupt:
         return 130
     except (RuntimeError, ValueError, OSError) as error:

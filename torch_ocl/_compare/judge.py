@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from _torch_ocl_workloads.measure import TOLERANCES
+
 from .. import _C
 from .call import Call, is_inexact
 from .meaning import Results, promised_part
 
-# A share of an element's size plus the typical size. Narrower dtypes take the last.
-_TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 _DRAWS = 3  # of noise, to see how far rounding errors may grow
 
 
@@ -71,7 +71,9 @@ class _References:
         return [found for _ in range(_DRAWS) if (found := self._try(disturb))]
 
     def tolerance(self, dtype: torch.dtype) -> float:
-        return max(_TOLERANCES.get(d.to_real(), 3e-2) for d in (dtype, *self._dtypes))
+        """Of an element's size plus the typical size. Narrower dtypes take bfloat16's."""
+        widest = TOLERANCES[torch.bfloat16]
+        return max(TOLERANCES.get(d.to_real(), widest) for d in (dtype, *self._dtypes))
 
     def others(self, name: str, like: Tensor) -> Iterator[Tensor]:
         for results in (self.native, self.precise):

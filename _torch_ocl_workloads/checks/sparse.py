@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .case import both_ways, forward
+from ..workload import both_ways, forward
 
 
 def _uneven(rows: int, columns: int) -> Tensor:

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from .case import both_ways, forward
+from ..workload import both_ways, forward
 
 
 def _strided(x: Tensor) -> Tensor:

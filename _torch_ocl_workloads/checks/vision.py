@@ -1,7 +1,7 @@
 """The cases of torchvision's operators, which run without torchvision.
 
 The device calls the functions that serve those operators. The CPU reaches the same results through
-PyTorch's own sampling and pooling.
+PyTorch's own sampling and pooling. The functions are imported late, as that loads the backend.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._ops.libraries.vision import boxes, deform, regions
-from .case import Case, forward
+from ..workload import Workload, forward
 
 # An image, x1, y1, x2 and y2, in images of 7 by 19 pixels.
 _REGIONS = [[1, 1, 0, 17, 5], [0, 3, 2, 6, 5], [1, 9, 1, 12, 4]]
@@ -25,7 +24,7 @@ def _flat(*tensors: Tensor) -> Tensor:
 
 def _with_gradients(
     on_cpu: Callable[..., Tensor], on_device: Callable[..., Tensor], *shapes: tuple[int, ...]
-) -> Case:
+) -> Workload:
     """The first shape is the result's. `on_device` takes its gradient before the inputs."""
 
     def run(grad: Tensor, *inputs: Tensor) -> Tensor:
@@ -65,15 +64,18 @@ def _each_region(pool: Callable[..., Tensor], x: Tensor) -> Tensor:
 
 
 def _roi_align(grad: Tensor, x: Tensor) -> Tensor:
+    from torch_ocl._ops.libraries.vision import regions
+
     common = x.new_tensor(_REGIONS), 1.0, _BINS, _BINS
     batch, channels, height, width = x.shape
     grad_x = regions._roi_align_backward(grad, *common, batch, channels, height, width, 2, False)
     return _flat(regions.roi_align(x, *common, 2, False), grad_x)
 
 
-def _pooled(
-    pool: Callable[..., tuple[Tensor, Tensor]], back: Callable[..., Tensor], grad: Tensor, x: Tensor
-) -> Tensor:
+def _pooled(name: str, grad: Tensor, x: Tensor) -> Tensor:
+    from torch_ocl._ops.libraries.vision import regions
+
+    pool, back = getattr(regions, name), getattr(regions, f"_{name}_backward")
     rois = x.new_tensor(_REGIONS)
     out, sources = pool(x, rois, 1.0, _BINS, _BINS)
     return _flat(out, back(grad, rois, sources, 1.0, _BINS, _BINS, *x.shape))
@@ -92,6 +94,8 @@ def _deformed_on_cpu(
 
 
 def _deformed(grad: Tensor, *inputs: Tensor) -> Tensor:
+    from torch_ocl._ops.libraries.vision import deform
+
     x, weight, offset, mask, bias = inputs
     arguments = x, weight, offset, mask, bias, 1, 1, 0, 0, 1, 1, 1, 1, True
     return _flat(
@@ -107,6 +111,8 @@ def _upright_iou(corners: Tensor) -> Tensor:
 
 
 def _suppressed(places: Tensor, scores: Tensor) -> Tensor:
+    from torch_ocl._ops.libraries.vision import boxes
+
     corners = torch.cat([places, places + 1], 1)
     if not scores.is_cpu:
         return boxes.nms(corners, scores, 0.3, stripe=64)
@@ -119,6 +125,8 @@ def _suppressed(places: Tensor, scores: Tensor) -> Tensor:
 
 def _rotated_iou(centres: Tensor, sizes: Tensor) -> Tensor:
     """Turning the whole picture by 30 degrees changes no overlap."""
+    from torch_ocl._ops.libraries.vision import boxes
+
     sizes = sizes.abs() + 1
     if centres.is_cpu:
         return _upright_iou(torch.cat([centres - sizes / 2, centres + sizes / 2], 1))
@@ -135,13 +143,13 @@ SMALL = {
     ),
     "region pooling": _with_gradients(
         partial(_each_region, _largest),
-        partial(_pooled, regions.roi_pool, regions._roi_pool_backward),
+        partial(_pooled, "roi_pool"),
         (3, 2, 2, 2),
         (2, 2, 7, 19),
     ),
     "position-sensitive pooling": _with_gradients(
         partial(_each_region, _sensitive_mean),
-        partial(_pooled, regions.ps_roi_pool, regions._ps_roi_pool_backward),
+        partial(_pooled, "ps_roi_pool"),
         (3, 1, 2, 2),
         (2, 4, 7, 19),
     ),

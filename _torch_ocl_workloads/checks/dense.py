@@ -8,25 +8,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, linalg
 
-from .. import _C
-from .case import both_ways, exact, forward, hot
+from ..workload import both_ways, forward, hot
 
 
 def _places(like: Tensor, count: int, below: int) -> Tensor:
     return (torch.arange(count) * 7 % below).to(like.device)
 
 
-def _winograd(x: Tensor, weight: Tensor) -> Tensor:
-    """The choices last for this case."""
-    _C.set_tuning({f"conv3x3 {part} channels<=32 tiles<=64": "winograd" for part in "yxw"})
-    return F.conv2d(x, weight)
-
-
 def _foreach(*tensors: Tensor) -> Tensor:
     return torch.stack(torch._foreach_norm(torch._foreach_mul(tensors, 2)))
 
 
-def _adamw(weight: Tensor, gradient: Tensor) -> Tensor:
+def adamw(weight: Tensor, gradient: Tensor) -> Tensor:
     weight.grad = gradient
     torch.optim.AdamW([weight], 0.1, fused=True).step()
     return weight
@@ -53,23 +46,16 @@ def _ldl(a: Tensor) -> Tensor:
     return (a + a.T) @ linalg.ldl_solve(*factors, a)
 
 
-def _ldl_by_column(a: Tensor) -> Tensor:
-    """As large matrices are factored."""
-    _C.set_tuning({"ldl": "by column"})
-    return _ldl(a)
-
-
 def _resized_bytes(x: Tensor) -> Tensor:
     """Doubling has exact weights, even without float64."""
     return F.interpolate((x > 0).byte() * 200, scale_factor=2, mode="bicubic")
 
 
-def _as_if_large(function: Callable[[Tensor], Tensor], reduction: str, a: Tensor) -> Tensor:
-    _C.set_tuning({"spectrum": "tridiagonal", "tridiagonal": reduction})
-    return function(a)
+def _as_if_large(reduction: str) -> dict[str, str]:
+    return {"spectrum": "tridiagonal", "tridiagonal": reduction}
 
 
-def _from_eigenvectors(a: Tensor) -> Tensor:
+def from_eigenvectors(a: Tensor) -> Tensor:
     values, vectors = linalg.eigh(a)
     return vectors * values @ vectors.T
 
@@ -128,13 +114,14 @@ def _attend_padded(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 _depthwise = partial(F.conv2d, padding=1, groups=5)
 _image, _cube = (1, 5, 7, 9), (1, 3, 3, 3)
+_WINOGRAD = {f"conv3x3 {part} channels<=32 tiles<=64": "winograd" for part in "yxw"}
 
 SMALL = {
     "pointwise": hot(lambda x, y: F.gelu(x * y).exp(), (5, 67), (67,)),
     "integers": forward(
         lambda x: (x * 99).long() // 7 % 5 + torch.arange(9, device=x.device), (9,)
     ),
-    "exact quotients": exact(_whole_quotients, (200,)),
+    "exact quotients": forward(_whole_quotients, (200,), tolerance={torch.float32: 0}),
     "special functions": both_ways(lambda x: (x.abs() + 1).lgamma() + x.i0(), (9,)),
     "transposition": hot(lambda x: x.t().contiguous(), (67, 65)),
     "joining": hot(lambda x, y: torch.cat([x, y[:, 1:], x], 1), (3, 11), (3, 4)),
@@ -147,7 +134,7 @@ SMALL = {
     "thin product": both_ways(F.linear, (2, 131), (35, 131)),
     "thin product, aligned": hot(F.linear, (3, 40), (48, 40)),
     "convolution": hot(partial(F.conv2d, padding=1), _image, (4, 5, 3, 3)),
-    "Winograd convolution": both_ways(_winograd, (1, 8, 5, 7), (9, 8, 3, 3)),
+    "Winograd convolution": both_ways(F.conv2d, (1, 8, 5, 7), (9, 8, 3, 3), choices=_WINOGRAD),
     "depthwise convolution": both_ways(_depthwise, _image, (5, 1, 3, 3)),
     "depthwise, channels last": both_ways(
         lambda x, w: _depthwise(x.permute(0, 3, 1, 2), w).permute(0, 2, 3, 1),
@@ -193,16 +180,16 @@ SMALL = {
     "Cholesky and LU": both_ways(lambda a: linalg.solve(linalg.cholesky(a @ a.T), a), (5, 40)),
     "QR": forward(lambda a: torch.mm(*linalg.qr(a)), (7, 5)),
     "SVD": both_ways(linalg.svdvals, (7, 5)),
-    "SVD, many columns": forward(partial(_as_if_large, linalg.svdvals, "whole"), (4, 3)),
-    "eigenvectors": forward(partial(_as_if_large, _from_eigenvectors, "by column"), (5, 5)),
+    "SVD, many columns": forward(linalg.svdvals, (4, 3), choices=_as_if_large("whole")),
+    "eigenvectors": forward(from_eigenvectors, (5, 5), choices=_as_if_large("by column")),
     "LDL": forward(_ldl, (6, 6)),
-    "LDL, by column": forward(_ldl_by_column, (6, 6)),
+    "LDL, by column": forward(_ldl, (6, 6), choices={"ldl": "by column"}),
     "LSTM": both_ways(partial(_recurrent, torch.lstm_cell), (2, 5), (20, 5), (20, 5)),
     "GRU": both_ways(partial(_recurrent, torch.gru_cell), (2, 5), (15, 5), (15, 5)),
     "LSTM layer": both_ways(partial(_layer, torch.lstm), (3, 2, 4), (1, 2, 5), (20, 4), (20, 5)),
     "GRU layer": both_ways(partial(_layer, torch.gru), (3, 2, 4), (1, 2, 5), (15, 4), (15, 5)),
     "foreach": forward(_foreach, (3,), (1030,)),
-    "AdamW": forward(_adamw, (70,), (70,)),
+    "AdamW": forward(adamw, (70,), (70,)),
     "random numbers": forward(_random_numbers, (500,)),
     "GPTQ": forward(_gptq, (1, 64), (2, 16)),
     "GPTQ, many rows": forward(_gptq, (40, 64), (2, 16)),
@@ -211,7 +198,6 @@ SMALL = {
     "torch.compile": both_ways(_compiled, (3, 67), (70,)),
 }
 
-# These fill a GPU, where races show, and reach the tiles that small sizes do not.
 LARGE = {
     "large pointwise": both_ways(lambda x, y: (x * y).tanh(), (2050, 1030), (1030,)),
     "large reductions": both_ways(lambda x: x.sum(0) * x.square().mean(), (2050, 1030)),

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from .case import forward
+from ..workload import forward
 
 _FORMATS = "e4m3fn e5m2 e4m3fnuz e5m2fnuz e8m0fnu"
 

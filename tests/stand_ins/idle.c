@@ -1,17 +1,15 @@
-// An OpenCL loader whose devices compile and run nothing, so that the host code makes the choices
-// that it would make for cards which are not here. Each of its DEVICES has a platform of its own,
-// and both have the device's number, from 1, as their handle. It works in FOLDER:
-// - it answers a query with the bytes of the file HANDLE/QUERY;
+// Takes the CPU driver's place below identity.cpp, and compiles and runs nothing. So the host code
+// makes the choices that it would make for a card, at sizes that cost no time. In $OCL_IDLE_LOG,
+// which is a folder:
 // - it leaves the program numbered N in N.cl and N.options;
 // - it adds a line to `launches` for each: program, kernel, group size, bytes of local arguments,
 //   work-groups, and the last int of the first argument, which for a product is a split's depth.
-#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { kSuccess = 0, kInvalidValue = -30, kMostArguments = 256 };
+enum { kSuccess = 0, kInvalidValue = -30, kExtensions = 0x1030, kMostArguments = 256 };
 
 typedef struct {
   intptr_t program;
@@ -21,27 +19,13 @@ typedef struct {
 } Kernel;
 
 static void* const kHandle = (void*)1;
+static intptr_t last_program;  // to be launched. Those that find a minimum, as all() does, are odd
 
-static FILE* open_file(const char* mode, const char* format, ...) {
+static FILE* open_file(const char* mode, const char* name, intptr_t number) {
   char path[4096];
-  int start = snprintf(path, sizeof path, "%s/", FOLDER);
-  va_list values;
-  va_start(values, format);
-  vsnprintf(path + start, sizeof path - start, format, values);
-  va_end(values);
+  int start = snprintf(path, sizeof path, "%s/", getenv("OCL_IDLE_LOG"));
+  snprintf(path + start, sizeof path - start, name, number);
   return fopen(path, mode);
-}
-
-static int answer(intptr_t subject, unsigned query, size_t room, void* value, size_t* size) {
-  FILE* file = open_file("rb", "%ld/%u", subject, query);
-  if (!file) return kInvalidValue;
-  char bytes[4096];
-  size_t length = fread(bytes, 1, sizeof bytes, file);
-  fclose(file);
-  if (value && room < length) return kInvalidValue;
-  if (value) memcpy(value, bytes, length);
-  if (size) *size = length;
-  return kSuccess;
 }
 
 static void* made(void* object, int* status) {
@@ -54,25 +38,24 @@ static int done(void** event) {
   return kSuccess;
 }
 
-int clGetPlatformIDs(unsigned room, intptr_t* found, unsigned* count) {
-  if (count) *count = DEVICES;
-  for (unsigned i = 0; i < room && i < DEVICES; ++i) found[i] = i + 1;
-  return kSuccess;
-}
-
-int clGetDeviceIDs(void* platform, uint64_t type, unsigned room, void** found, unsigned* count) {
-  if (count) *count = 1;
-  if (found) *found = platform;
+// It is available, has a compiler, and has whichever extensions a card asks for.
+int clGetDeviceInfo(void* device, unsigned query, size_t room, void* value) {
+  if (query == kExtensions) {
+    strcpy(value, "cl_khr_fp64 cl_khr_subgroups cl_intel_subgroups __opencl_c_subgroups ");
+  } else {
+    *(unsigned*)value = 1;
+  }
   return kSuccess;
 }
 
 void* clCreateProgramWithSource(void* context, unsigned count, const char** texts, size_t* lengths,
                                 int* status) {
   static intptr_t programs;
-  FILE* file = open_file("w", "%ld.cl", ++programs);
+  intptr_t program = 2 * ++programs + !!strstr(texts[0], "#define KIND_MIN");
+  FILE* file = open_file("w", "%ld.cl", program);
   fputs(texts[0], file);
   fclose(file);
-  return made((void*)programs, status);
+  return made((void*)program, status);
 }
 
 int clBuildProgram(intptr_t program, unsigned count, void* devices, const char* options) {
@@ -97,10 +80,12 @@ int clSetKernelArg(Kernel* kernel, unsigned index, size_t size, const void* valu
 
 int clEnqueueNDRangeKernel(void* queue, Kernel* kernel, unsigned rank, size_t* offset, size_t* all,
                            size_t* group, unsigned waits, void* list, void** event) {
+  last_program = kernel->program;
   size_t local_bytes = 0;
   for (int i = 0; i < kMostArguments; ++i) local_bytes += kernel->local_bytes[i];
-  FILE* file = open_file("a", "launches");
-  fprintf(file, "%ld %s %zu %zu %zu %d\n", kernel->program, kernel->name, group[0], local_bytes, all[0] / group[0], kernel->last_of_first);
+  FILE* file = open_file("a", "launches", 0);
+  fprintf(file, "%ld %s %zu %zu %zu %d\n", kernel->program, kernel->name, group[0], local_bytes,
+          all[0] / group[0], kernel->last_of_first);
   fclose(file);
   return done(event);
 }
@@ -121,9 +106,10 @@ void* clEnqueueMapBuffer(void* queue, char* buffer, unsigned blocks, uint64_t fl
   return made(buffer + offset, status);
 }
 
+// Everything reads as zero except the answer of all(), so that a check of the values passes.
 int clEnqueueReadBuffer(void* queue, void* buffer, unsigned blocks, size_t offset, size_t size,
                         void* host, unsigned waits, void* list, void** event) {
-  memset(host, 0, size);
+  memset(host, size == 1 && last_program % 2, size);
   return done(event);
 }
 
@@ -158,8 +144,6 @@ static int refuse(void) { return kInvalidValue; }
 static void* nothing(void) { return NULL; }
 
 #define SAME_AS(function, name) extern __typeof__(function) name __attribute__((alias(#function)))
-SAME_AS(answer, clGetDeviceInfo);
-SAME_AS(answer, clGetPlatformInfo);
 SAME_AS(nothing, clCreateProgramWithBinary);
 SAME_AS(nothing, clGetExtensionFunctionAddressForPlatform);
 SAME_AS(refuse, clEnqueueFillBuffer);
@@ -174,6 +158,8 @@ SAME_AS(succeed, clEnqueueMigrateMemObjects);
 SAME_AS(succeed, clEnqueueUnmapMemObject);
 SAME_AS(succeed, clFinish);
 SAME_AS(succeed, clFlush);
+SAME_AS(succeed, clGetDeviceIDs);
+SAME_AS(succeed, clGetPlatformIDs);
 SAME_AS(succeed, clReleaseCommandQueue);
 SAME_AS(succeed, clReleaseContext);
 SAME_AS(succeed, clReleaseEvent);

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .._ops.libraries import bitsandbytes_blockwise
-from .case import Case, forward
+from ..workload import Workload, forward
 
 
 def _levels(count: int, *shape: int) -> Tensor:
@@ -58,6 +57,8 @@ def _table(x: Tensor, bias: Tensor, values: Tensor, scale_values: Tensor, two: T
 
 def _adam(parameter: Tensor, gradient: Tensor) -> Tensor:
     """A first step, and the 8-bit first moment that it leaves."""
+    from torch_ocl._ops.libraries import bitsandbytes_blockwise
+
     values = torch.linspace(-1, 1, 256)
     signs = gradient.sign()  # whose moments are levels exactly
     if parameter.is_cpu:
@@ -78,7 +79,7 @@ def _adam(parameter: Tensor, gradient: Tensor) -> Tensor:
     return torch.cat([parameter, moment])
 
 
-_product = partial(Case, has_gradient=False, in_half_types=True)
+_product = partial(Workload, in_half_types=True)
 _TABLES = [(16,), (256,), (2,)]
 SMALL = {
     "8-bit weights": _product(_int8, [(1, 144), (7,)]),
