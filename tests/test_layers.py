@@ -90,13 +90,13 @@ def test_the_backend_includes_only_downwards(layer):
     assert included <= set(NATIVE_LAYERS[: NATIVE_LAYERS.index(layer) + 1])
 
 
-def test_only_the_runtime_calls_opencl_and_only_its_table_compares_names():
+def test_only_the_runtime_calls_opencl_and_no_code_compares_a_drivers_name():
     def users(pattern):
         return {p for p in ROOT.glob("backend/*/**/*.*") if re.search(pattern, p.read_text())}
 
     assert {path.parent.name for path in users(r"api\(\)\.cl|OCL_CALL|OCL_CREATE")} == {"runtime"}
-    tested = r"(vendor|platform|driver_version|p\.name|properties\.name)( [=!]=|\.\w+\()"
-    assert {path.name for path in users(tested)} == {"quirks.cpp"}
+    compared = r'(vendor|platform|driver_version|(p|properties)\.name)( [=!]= "|\.(find|\w+_with))'
+    assert not users(compared)
 
 
 def test_only_its_own_files_call_the_operating_system():
