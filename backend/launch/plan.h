@@ -1,4 +1,4 @@
-// What the pointwise and indexing engines share: how an iterator reaches their kernels.
+// How an iterator, or any other varying number of tensors, reaches a kernel.
 #pragma once
 
 #include <ATen/TensorIterator.h>
@@ -10,24 +10,21 @@
 namespace ocl {
 
 // A kernel's first argument, a struct whose layout depends on its operands, and their buffers.
-class PackedPlan {
- public:
+struct PackedPlan {
   template <class Plain>
   void append(const Plain& value) {
-    words_.resize(words_.size() + sizeof value / 4);
-    std::memcpy(words_.end() - sizeof value / 4, &value, sizeof value);
+    words.resize(words.size() + sizeof value / 4);
+    std::memcpy(words.end() - sizeof value / 4, &value, sizeof value);
   }
 
-  void pass_struct(Launch& call) const { call.bytes(words_.data(), words_.size_in_bytes()); }
+  void pass_struct(Launch& call) const { call.bytes(words.data(), words.size_in_bytes()); }
 
   void pass_buffers(Launch& call) const {
     for (const cl_mem& buffer : buffers) call.bytes(&buffer, sizeof buffer);
   }
 
-  c10::SmallVector<cl_mem, 12> buffers;
-
- private:
-  c10::SmallVector<uint32_t, 256> words_;
+  c10::SmallVector<cl_mem, 20> buffers;
+  c10::SmallVector<uint32_t, 256> words;
 };
 
 // In elements of `size` bytes, and zero for a dimension that the iterator does not move along.

@@ -1,6 +1,7 @@
 // Hands a kernel many tensors at once, as in kernels/common/tensor_table.cl.
 #pragma once
 
+#include "launch/plan.h"
 #include "launch/variant.h"
 
 namespace ocl {
@@ -32,8 +33,7 @@ class TensorTable {
   const Layout layout_;
   const size_t slot_words_, entry_words_, capacity_;
   std::function<void(Launch&)> pass_more_;
-  std::vector<uint32_t> words_;  // the count of entries, and then those
-  std::vector<const Buffer*> buffers_;
+  PackedPlan plan_;  // its struct is the count of entries, and then those
   uint32_t chunks_ = 0;
 };
 
