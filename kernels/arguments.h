@@ -1,7 +1,8 @@
-// The structs that kernels take as arguments. This file is both C++ and OpenCL C.
+// The structs that kernels take as arguments, and the constants that they share with the host. This
+// file is both C++ and OpenCL C, and Python reads it too (torch_ocl/_ops/_arguments.py).
 //
 // A struct names its padding, since GPU compilers copy implicit padding through memory. Where a
-// field is a pair, it is height then width.
+// field is a pair, it is height then width. A constant is a macro only if an #if tests it.
 #ifdef __cplusplus
 #pragma once
 #include <runtime/opencl.h>
@@ -226,6 +227,56 @@ typedef struct {
 typedef struct {
   ResampleAxis z, y, x;
 } ResampleAxes;
+
+// The sizes or the strides of a batch of volumes.
+typedef struct {
+  int64_t n, c, z, y, x;
+} Volume;
+
+typedef struct {
+  Volume size, stride;
+  int64_t points, padding, corners;  // of each grid; PyTorch's padding_mode and align_corners
+} GridSampling;
+
+// What a bin of a region of interest gives; see vision/bins.cl.
+#define BIN_INTERPOLATED 0
+#define BIN_LARGEST 1
+#define BIN_MEAN 2
+
+typedef struct {
+  int64_t batch, height, width, channels, aligned;  // the channels are the result's
+  Extent rows, columns;                             // of bins
+} RegionPooling;
+
+typedef struct {
+  Extent down, across, words;  // an image's tiles, and a tile's marks
+} RegionTiles;
+
+// A block of a deformable convolution; see vision/deform.cl. `shared` channels have the same
+// offsets, and `grouped` channels the same weights.
+typedef struct {
+  int64_t samples;
+  int origin[2], stride[2], dilation[2], shared;
+  Extent height, width, out[2], filter[2], groups, grouped, lanes;
+} Deformation;
+
+// How sparse/rows.cl combines a row's terms. The last finds the first entry with a given term.
+#define SPARSE_SUM 0
+#define SPARSE_LARGEST 1
+#define SPARSE_SMALLEST 2
+#define SPARSE_FIRST_EQUAL 3
+
+// In bitsandbytes' optimizers, a state becomes `keep` times itself, plus `take` times the gradient
+// or its square.
+enum { RULE_ADAM, RULE_ADEMAMIX, RULE_MOMENTUM, RULE_LION, RULE_RMSPROP, RULE_ADAGRAD };
+typedef struct {
+  float gradient_scale, rate, decay, epsilon, alpha, correction[2], keep[3], take[3];
+  int skips_zeros;
+} OptimizerStep;
+
+enum { BAG_SUM, BAG_MEAN, BAG_MAX };  // as PyTorch numbers embedding_bag's modes
+enum { FINE_ROOTS = 1024 };           // of unity, in the first of an FFT's two tables
+enum { TALLIED_PER_GROUP = 16384 };   // the elements of a histogram that a work-group counts
 
 #ifdef __cplusplus
 }  // namespace ocl

@@ -1,5 +1,8 @@
 // A work-group walks one sample's [frame, state] lattice a frame at a time, in logarithms. Forward,
 // `paths` includes a frame's own emission; backward, it holds only what follows.
+//
+// The host defines:
+//   BACKWARD   whether to walk from the last frame to the first
 #include "common/math.cl"
 
 #define TOWARDS (BACKWARD ? 1 : -1)  // the frame and the states that a value is made from

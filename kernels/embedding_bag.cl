@@ -1,4 +1,8 @@
-// A work-item reduces one column of one bag. MODE is 0 for the sum, 1 the mean and 2 the maximum.
+// A work-item reduces one column of one bag.
+//
+// The host defines:
+//   INDEX   the dtype of the indices and the offsets
+//   MODE    BAG_SUM, BAG_MEAN or BAG_MAX
 #include "common/faults.cl"
 #include "common/quotient.cl"
 
@@ -17,14 +21,14 @@ ENTRY embedding_bag(OUT(T, out), OUT(INDEX, sizes), OUT(INDEX, chosen), IN(T, ta
     long row = indices[i];
     if (!in_range(row, rows, row, fault) || row == padding) continue;
     scalar x = GET(T, table + row * row_stride + column * column_stride);
-    if (MODE != 2) {
+    if (MODE != BAG_MAX) {
       total += weights ? x * GET(T, weights + weights_offset + i) : x;
     } else if (size == 0 || x > total) {
       total = x, best = row;
     }
     ++size;
   }
-  PUT(T, out + out_offset + item, MODE == 1 && size ? divided(total, size) : total);
-  if (MODE == 2) chosen[chosen_offset + item] = best;
+  PUT(T, out + out_offset + item, MODE == BAG_MEAN && size ? divided(total, size) : total);
+  if (MODE == BAG_MAX) chosen[chosen_offset + item] = best;
   if (column == 0) sizes[sizes_offset + bag] = size;
 }

@@ -1,4 +1,11 @@
-// Fourier transforms along the middle of contiguous complex [outer, length, inner] tensors.
+// Fourier transforms along the middle of contiguous complex [outer, length, inner] tensors. In
+// fft_pass, a work-group transforms a few short lines on its stage. In the other kernels, a
+// work-item computes one element of a table or a few of a spectrum.
+//
+// The host defines:
+//   ROOM      for fft_pass, the Waves in each half of the stage
+//   LONGEST   for fft_pass, the greatest length of those lines
+//   RUN       for untangle, the elements of a work-item
 #include "common/extent.cl"
 #include "common/number.cl"
 
@@ -7,17 +14,15 @@ typedef double2 Number;
 #else
 typedef float2 Number;
 #endif
-#define NUMBERS(name) global Number *name, long name##_offset
-
-// The roots of unity are two tables: the first FINE of them, and then every FINE-th.
-#define FINE 1024
+#define number_bits Number  // for IN and OUT
 
 INLINE Number product_of(Number a, Number b) {
   return (Number)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
+// The roots of unity are two tables: the first FINE_ROOTS, and then those that far apart.
 INLINE Number root_of(global const Number* roots, long k) {
-  return product_of(roots[k & (FINE - 1)], roots[FINE + (ulong)k / FINE]);
+  return product_of(roots[k & (FINE_ROOTS - 1)], roots[FINE_ROOTS + (ulong)k / FINE_ROOTS]);
 }
 
 // exp(-2 pi i k / count), for k below the count.
@@ -27,14 +32,14 @@ INLINE Number compute_root(long k, long count) {
 }
 
 #ifdef KERNEL_roots_of_unity
-ENTRY roots_of_unity(NUMBERS(roots), long count, long items) {
-  long own = get_global_id(0), k = own < FINE ? own : (own - FINE) * FINE;
+ENTRY roots_of_unity(OUT(number, roots), long count, long items) {
+  long own = get_global_id(0), k = own < FINE_ROOTS ? own : (own - FINE_ROOTS) * FINE_ROOTS;
   if (own < items && k < count) roots[roots_offset + own] = compute_root(k, count);
 }
 #endif
 
 #ifdef KERNEL_chirp
-ENTRY chirp(NUMBERS(out), long count, long forward) {
+ENTRY chirp(OUT(number, out), long count, long forward) {
   long k = get_global_id(0);
   if (k >= count) return;
   Number root = compute_root(k * k % (2 * count), 2 * count);
@@ -46,15 +51,16 @@ ENTRY chirp(NUMBERS(out), long count, long forward) {
 // A real line's even and odd elements are transformed together, as the parts of `pairs` complex
 // numbers. This turns that spectrum into the line's own, of one more element, or back. A work-item
 // computes RUN elements and their mirror images.
-ENTRY untangle(NUMBERS(out), NUMBERS(in), NUMBERS(roots), long pairs, Extent runs, Extent items,
-               long forward) {
+ENTRY untangle(OUT(number, out), IN(number, source), IN(number, roots), long pairs, Extent runs,
+               Extent items, long forward) {
   uint line = get_global_id(0);
   if (line >= items.size) return;
   long first = peel(&line, runs) * (long)RUN;
-  OPEN(roots), in += in_offset + line * (pairs + !forward),
+  OPEN(roots), source += source_offset + line * (pairs + !forward),
       out += out_offset + line * (pairs + forward);
   for (long k = first; k < min(first + RUN, pairs / 2 + 1); ++k) {
-    vec a = in[k], b = conjugate(in[k || !forward ? pairs - k : 0]), turn = root_of(roots, k);
+    vec a = source[k], b = conjugate(source[k || !forward ? pairs - k : 0]),
+        turn = root_of(roots, k);
     if (!k && !forward) a.y = b.y = 0;  // a real line has no such parts
     vec even = a + b, odd = times(a - b, forward ? over_i(turn) : times_i(conjugate(turn)));
     real share = forward ? K(0.5) : 1;
@@ -116,16 +122,15 @@ INLINE long3 place_of(uint line, Extent inner, Extent done, Extent left, long si
 INLINE int quotient(int a, float inverse) { return (a + 0.5f) * inverse; }
 
 // One of Stockham's passes through memory, which joins `size` transforms of length `done`. A
-// work-group does 2^shift waves of those small transforms on its stage, again by Stockham's steps.
-// The inverse is the conjugate of the conjugate's transform.
-ENTRY fft_pass(NUMBERS(out), NUMBERS(in), NUMBERS(roots), Extent inner, Extent done, Extent left,
-               Extent lines, long given_size, long given_shift, long forward, scalar scale) {
+// work-group does 2^wave_bits waves of those small transforms on its stage, again by Stockham's
+// steps. The inverse is the conjugate of the conjugate's transform.
+ENTRY fft_pass(OUT(number, out), IN(number, source), IN(number, roots), Extent inner, Extent done,
+               Extent left, Extent lines, int size, int wave_bits, long forward, scalar scale) {
   STAGE Wave stage[2 * ROOM];
   STAGE Number turns[LONGEST];
-  OPEN(out), OPEN(in), OPEN(roots);
+  OPEN(out), OPEN(source), OPEN(roots);
   // An odd pitch keeps a line's elements on different banks.
-  const int size = given_size, shift = CPU_SCHEDULE ? 0 : given_shift;
-  const int pitch = 1 << shift | 1, step = GROUP >> shift;
+  const int shift = CPU_SCHEDULE ? 0 : wave_bits, pitch = 1 << shift | 1, step = GROUP >> shift;
   const uint first_line = (GROUP_ID << shift) * LANES;
   const long apart = (long)done.size * left.size;
   const real sign = forward ? 1 : -1;
@@ -139,7 +144,7 @@ ENTRY fft_pass(NUMBERS(out), NUMBERS(in), NUMBERS(roots), Extent inner, Extent d
   for (int r = share.first; r < size; r += step) {
     vec re = 0, im = 0, cosine = 0, sine = 0;
     EACH(i, LANES) {
-      Number x = in[places[i].x + r * apart * inner.size];
+      Number x = source[places[i].x + r * apart * inner.size];
       LANE(real, re, i) = x.x, LANE(real, im, i) = x.y;
     }
     Wave x = wave_of(re, im * sign);

@@ -1,5 +1,8 @@
-// A work-item takes one point of the grid, through all the channels. It reads TAPS pixels along
-// each of DIMS axes: the nearest, two for a line, or four for a cubic.
+// A work-item takes one point of the grid, through all the channels.
+//
+// The host defines:
+//   DIMS   2 for images, and 3 for volumes
+//   TAPS   the pixels read along each axis: the nearest, two for a line, or four for a cubic
 #include "common/math.cl"
 
 enum { ZEROS, BORDER, REFLECTION };
@@ -60,55 +63,64 @@ INLINE Taps taps_at(real coordinate, long size, int padding, bool corners) {
   return taps;
 }
 
-#define PARAMETERS                                                                           \
-  IN(T, image), IN(T, grid), long batch, long channels, long depth, long height, long width, \
-      long batch_stride, long channel_stride, long z_stride, long y_stride, long x_stride,   \
-      long points, long padding, long corners
-#define START                                                                       \
-  long item = get_global_id(0), sample = item / points, point = item % points;      \
-  image += image_offset + sample * batch_stride, grid += grid_offset + item * DIMS; \
-  Taps x = taps_at(GET(T, grid), width, padding, corners),                          \
-       y = taps_at(GET(T, grid + 1), height, padding, corners);                     \
-  Taps z;                                                                           \
-  z.place[0] = 0, z.weight[0] = 1, z.slope[0] = 0;                                  \
-  if (DIMS == 3) z = taps_at(GET(T, grid + 2), depth, padding, corners)
 #define LAYERS (DIMS == 3 ? TAPS : 1)
-#define INSIDE ((z.place[i] | y.place[j] | x.place[k]) >= 0)
-#define WEIGHT (z.weight[i] * y.weight[j] * x.weight[k])
-#define PIXEL                                                                               \
-  GET(T, image + channel * channel_stride + z.place[i] * z_stride + y.place[j] * y_stride + \
-             x.place[k] * x_stride)
-#define RESULT_AT ((sample * channels + channel) * points + point)
+
+// An image has one layer.
+INLINE Taps layers_at(global const BITS(T) * point, long size, int padding, bool corners) {
+  if (DIMS == 3) return taps_at(GET(T, point + 2), size, padding, corners);
+  Taps taps;
+  taps.place[0] = 0, taps.weight[0] = 1, taps.slope[0] = 0;
+  return taps;
+}
+
+INLINE bool is_inside(int z, int y, int x) { return (z | y | x) >= 0; }
+
+INLINE real pixel_at(global const BITS(T) * image, Volume stride, long c, int z, int y, int x) {
+  return GET(T, image + c * stride.c + z * stride.z + y * stride.y + x * stride.x);
+}
 
 #ifdef KERNEL_sample
-ENTRY sample(PARAMETERS, OUT(T, out)) {
-  if (get_global_id(0) >= batch * points) return;
-  START;
-  for (long channel = 0; channel < channels; ++channel) {
+ENTRY sample(IN(T, image), IN(T, grid), GridSampling s, OUT(T, out)) {
+  long item = get_global_id(0), n = item / s.points, point = item % s.points;
+  if (n >= s.size.n) return;
+  image += image_offset + n * s.stride.n, grid += grid_offset + item * DIMS;
+  Taps x = taps_at(GET(T, grid), s.size.x, s.padding, s.corners),
+       y = taps_at(GET(T, grid + 1), s.size.y, s.padding, s.corners),
+       z = layers_at(grid, s.size.z, s.padding, s.corners);
+  for (long c = 0; c < s.size.c; ++c) {
     real sum = 0;
     EACH(i, LAYERS)
       EACH(j, TAPS)
         EACH(k, TAPS) {
-          if (INSIDE) sum += WEIGHT * PIXEL;
+          if (is_inside(z.place[i], y.place[j], x.place[k]))
+            sum += z.weight[i] * y.weight[j] * x.weight[k] *
+                   pixel_at(image, s.stride, c, z.place[i], y.place[j], x.place[k]);
         }
-    PUT(T, out + out_offset + RESULT_AT, sum);
+    PUT(T, out + out_offset + (n * s.size.c + c) * s.points + point, sum);
   }
 }
 #endif
 
 #ifdef KERNEL_sample_backward
 // Gives the grid's gradient, and may list each tap's pixel, counted from 1, and its weight.
-ENTRY sample_backward(PARAMETERS, IN(T, grad), OUT(T, grad_grid), OUT(i64, pixels),
-                      OUT(MATH, weights)) {
-  if (get_global_id(0) >= batch * points) return;
-  START;
+ENTRY sample_backward(IN(T, image), IN(T, grid), GridSampling s, IN(T, grad), OUT(T, grad_grid),
+                      OUT(i64, pixels), OUT(MATH, weights)) {
+  long item = get_global_id(0), n = item / s.points, point = item % s.points;
+  if (n >= s.size.n) return;
+  image += image_offset + n * s.stride.n, grid += grid_offset + item * DIMS;
+  Taps x = taps_at(GET(T, grid), s.size.x, s.padding, s.corners),
+       y = taps_at(GET(T, grid + 1), s.size.y, s.padding, s.corners),
+       z = layers_at(grid, s.size.z, s.padding, s.corners);
   real dx = 0, dy = 0, dz = 0;
-  for (long channel = 0; channel < channels && TAPS > 1; ++channel) {
-    real incoming = GET(T, grad + grad_offset + RESULT_AT);
+  for (long c = 0; c < s.size.c && TAPS > 1; ++c) {
+    real incoming = GET(T, grad + grad_offset + (n * s.size.c + c) * s.points + point);
     EACH(i, LAYERS)
       EACH(j, TAPS)
         EACH(k, TAPS) {
-          real term = INSIDE ? incoming * PIXEL : 0;
+          int layer = z.place[i], row = y.place[j], column = x.place[k];
+          real term = is_inside(layer, row, column)
+                          ? incoming * pixel_at(image, s.stride, c, layer, row, column)
+                          : 0;
           dx += term * z.weight[i] * y.weight[j] * x.slope[k];
           dy += term * z.weight[i] * y.slope[j] * x.weight[k];
           dz += term * z.slope[i] * y.weight[j] * x.weight[k];
@@ -122,10 +134,9 @@ ENTRY sample_backward(PARAMETERS, IN(T, grad), OUT(T, grad_grid), OUT(i64, pixel
     EACH(j, TAPS)
       EACH(k, TAPS) {
         long tap = ((item * LAYERS + i) * TAPS + j) * TAPS + k;
-        pixels[pixels_offset + tap] =
-            INSIDE ? 1 + ((sample * depth + z.place[i]) * height + y.place[j]) * width + x.place[k]
-                   : 0;
-        weights[weights_offset + tap] = WEIGHT;
+        long pixel = ((n * s.size.z + z.place[i]) * s.size.y + y.place[j]) * s.size.x + x.place[k];
+        pixels[pixels_offset + tap] = is_inside(z.place[i], y.place[j], x.place[k]) ? 1 + pixel : 0;
+        weights[weights_offset + tap] = z.weight[i] * y.weight[j] * x.weight[k];
       }
 }
 #endif

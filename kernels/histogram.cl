@@ -1,8 +1,7 @@
-// A work-group counts PER_GROUP bin numbers, of which -1 is no bin. The lowest bins are counted in
-// local memory first. Integer atomics give the same totals in any order.
+// A work-group counts TALLIED_PER_GROUP bin numbers, of which -1 is no bin. The lowest bins are
+// counted in local memory first. Integer atomics give the same totals in any order.
 #include "common/types.cl"
 
-#define PER_GROUP 16384
 #define LOCAL_BINS 2048
 
 ENTRY tally(OUT(i32, totals), IN(T, bins), long count, long bin_count) {
@@ -11,8 +10,8 @@ ENTRY tally(OUT(i32, totals), IN(T, bins), long count, long bin_count) {
   int id = get_local_id(0), kept = min(bin_count, (long)LOCAL_BINS);
   for (int bin = id; bin < kept; bin += GROUP) nearby[bin] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  long first = GROUP_ID * PER_GROUP;
-  for (long i = first + id; i < min(first + PER_GROUP, count); i += GROUP) {
+  long first = GROUP_ID * TALLIED_PER_GROUP;
+  for (long i = first + id; i < min(first + TALLIED_PER_GROUP, count); i += GROUP) {
     ulong bin = bins[i];
     if (bin < kept) {
       GROUP == 1 ? ++nearby[bin] : atomic_inc(nearby + bin);

@@ -1,11 +1,12 @@
 // Copies between a nested tensor's components and a contiguous padded tensor, in either direction.
 // A row of the padded tensor has `lanes` neighbouring work-items, each with four elements that lie
 // `lanes` apart. Elements move as bits.
+//
+// The host defines:
+//   PADS   whether to copy into the padded tensor, and not out of it
+//   RANK   for copy_strided, the number of a component's dimensions
 #include "common/extent.cl"
 #include "common/faults.cl"
-
-#define PARAMETERS \
-  OUT(T, padded), OUT(T, packed), long rows, long width, Extent lanes, BITS(T) filler
 
 // Only the first `count` elements of the row are in `packed`.
 INLINE void copy_row(global BITS(T) * padded, long width, global BITS(T) * packed, long stride,
@@ -28,7 +29,8 @@ INLINE void copy_row(global BITS(T) * padded, long width, global BITS(T) * packe
 #ifdef KERNEL_copy_strided
 // A line of `table` is a component's offset, RANK sizes and RANK strides. The first line has the
 // padded sizes instead.
-ENTRY copy_strided(PARAMETERS, IN(i64, table)) {
+ENTRY copy_strided(OUT(T, padded), OUT(T, packed), long rows, long width, Extent lanes,
+                   BITS(T) filler, IN(i64, table)) {
   uint row = get_global_id(0), lane = peel(&row, lanes);
   if (row >= rows) return;
   OPEN(table), padded += padded_offset + row * width;
@@ -47,7 +49,8 @@ ENTRY copy_strided(PARAMETERS, IN(i64, table)) {
 
 #ifdef KERNEL_copy_jagged
 // A row is a whole component, which has `inner` elements for each step of its offsets.
-ENTRY copy_jagged(PARAMETERS, IN(i64, offsets), long inner, long total, long message,
+ENTRY copy_jagged(OUT(T, padded), OUT(T, packed), long rows, long width, Extent lanes,
+                  BITS(T) filler, IN(i64, offsets), long inner, long total, long message,
                   OUT(i64, fault)) {
   uint row = get_global_id(0), lane = peel(&row, lanes);
   if (row >= rows) return;

@@ -1,4 +1,7 @@
 // A work-item finds one value's place in its sorted row. With `per_row` 0, all share one row.
+//
+// The host defines:
+//   INDEX   the dtype of the places
 #include "common/types.cl"
 
 ENTRY search(OUT(INDEX, out), IN(T, rows), IN(T, wanted), long count, long per_row, long length,

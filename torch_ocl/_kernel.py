@@ -1,5 +1,6 @@
 """A user's own OpenCL kernel, called with tensors."""
 
+import functools
 import re
 import struct
 from collections.abc import Mapping, Sequence
@@ -53,6 +54,13 @@ class _Parameter:
         return self.space in ("global", "constant")
 
 
+@functools.cache
+def _layout(element: str, lanes: int) -> struct.Struct:
+    """Of a number or a vector. Three lanes take the room of four."""
+    letter = _TYPES[element][0]
+    return struct.Struct(f"={lanes}{letter}{struct.calcsize('=' + letter) * (lanes == 3)}x")
+
+
 def _resolved(declared: str, source: str) -> tuple[str, int]:
     """What a typedef stands for, as an element and a width. Only the compiler knows.
 
@@ -97,13 +105,12 @@ def _without_comments(source: str) -> str:
 
 
 def _with_offsets(source: str, name: str, parameters: list[_Parameter]) -> tuple[str, str]:
-    """An entry point that takes a byte offset for each buffer, and its source.
+    """An entry point that takes a byte offset after each buffer, and its source.
 
     The kernel itself is edited where it can be found, with its lines kept, since OpenCL does not
     promise that a kernel with local arrays can be called from another.
     """
     buffers = [p for p in parameters if p.is_buffer]
-    offsets = "".join(f", long ocl_offset_{p.name}" for p in buffers)
     moves = "".join(
         f"{p.space} {p.declared}* {p.name} = "
         f"({p.space} {p.declared}*)(({p.space} char*)ocl_buffer_{p.name} + ocl_offset_{p.name}); "
@@ -113,24 +120,22 @@ def _with_offsets(source: str, name: str, parameters: list[_Parameter]) -> tuple
     listed = found[0][1] if len(found) == 1 else ""
     renames = 0
     for p in buffers:
-        listed, count = re.subn(rf"\b{p.name}(?=\s*(,|\[|$))", f"ocl_buffer_{p.name}", listed)
+        both = rf"ocl_buffer_{p.name}\1, long ocl_offset_{p.name}"
+        listed, count = re.subn(rf"\b{p.name}(\s*(\[[^,]*\])?)(?=\s*(,|$))", both, listed)
         renames += count == 1
     is_called = len(re.findall(rf"\b{name}\s*\(", source)) > 1
     if len(found) == 1 and renames == len(buffers) and not is_called:
         before, after = source[: found[0].start(1)], source[found[0].end(1) :]
-        return name, before + listed + offsets + after.replace("{", "{ " + moves, 1)
+        return name, before + listed + after.replace("{", "{ " + moves, 1)
     declarations = [
-        f"{p.declared} {p.name}"
-        if p.space == "private"
-        else f"{p.space} {p.declared}* {'ocl_buffer_' * p.is_buffer}{p.name}"
+        f"{p.space} {p.declared}* ocl_buffer_{p.name}, long ocl_offset_{p.name}"
+        if p.is_buffer
+        else (f"local {p.declared}* " if p.space == "local" else f"{p.declared} ") + p.name
         for p in parameters
     ]
     call = f"{name}({', '.join(p.name for p in parameters)});"
     entry = f"{name}_with_offsets"
-    return (
-        entry,
-        f"{source}\nkernel void {entry}({', '.join(declarations)}{offsets}) {{ {moves}{call} }}",
-    )
+    return entry, f"{source}\nkernel void {entry}({', '.join(declarations)}) {{ {moves}{call} }}"
 
 
 def _sizes(name: str, given: Size) -> list[int]:
@@ -182,19 +187,17 @@ class Kernel:
         if not value.is_contiguous() or value.is_conj() or value.is_neg():
             raise ValueError(f"{who} must be contiguous, with no lazy conjugation; pass a copy")
         if parameter.element in _TYPES:
-            letter, dtypes = _TYPES[parameter.element]
+            dtypes = _TYPES[parameter.element][1]
             if value.dtype not in dtypes or (value.is_complex() and parameter.lanes == 1):
                 raise TypeError(
                     f"{who} points to {parameter.declared}, but the tensor is {value.dtype}"
                 )
-            size = struct.calcsize(letter) * (parameter.lanes + (parameter.lanes == 3))
+            size = _layout(parameter.element, parameter.lanes).size
             if value.data_ptr() % size:
                 raise ValueError(f"{who} must start at a multiple of {size} bytes; pass a copy")
         return value
 
-    def _argument(
-        self, parameter: _Parameter, value: Any, index: int
-    ) -> Tensor | bytes | int | None:
+    def _argument(self, parameter: _Parameter, value: Any, index: int) -> object:
         if parameter.is_buffer:
             return self._tensor(parameter, value, index)
         who = f"{self.name}: argument '{parameter.name}'"
@@ -204,24 +207,21 @@ class Kernel:
             most = _C.properties(index)["local_memory_size"]
             if not 0 < value.nbytes <= most:
                 raise ValueError(f"{who} asks for {value.nbytes} bytes, where 1 to {most} fit")
-            return int(value.nbytes)
+            return _C.Local(-(-int(value.nbytes) // 4))
         if parameter.element not in _TYPES:
             if not isinstance(value, bytes):
                 raise TypeError(f"{who} is a {parameter.declared}, so pass its bytes")
             return value
-        letter = _TYPES[parameter.element][0]
-        size = struct.calcsize("=" + letter) * (parameter.lanes + (parameter.lanes == 3))
-        if isinstance(value, bytes) and len(value) == size:
+        numbers = _layout(parameter.element, parameter.lanes)
+        if isinstance(value, bytes) and len(value) == numbers.size:
             return value
         try:
             if isinstance(value, Tensor):
                 raise TypeError
-            layout = f"={parameter.lanes}{letter}"
-            packed = struct.pack(layout, *(value if parameter.lanes > 1 else [value]))
+            return numbers.pack(*(value if parameter.lanes > 1 else [value]))
         except (struct.error, TypeError, OverflowError):
             shown = "a tensor" if isinstance(value, Tensor) else repr(value)
             raise TypeError(f"{who} is a {parameter.declared}, which cannot hold {shown}") from None
-        return packed.ljust(len(packed) // 3 * 4 * (parameter.lanes == 3), b"\0")
 
     def __call__(self, *arguments: Any, global_size: Size, local_size: Size | None = None) -> None:
         """`global_size` counts work-items. With no `local_size`, the driver chooses one."""

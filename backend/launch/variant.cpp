@@ -58,7 +58,7 @@ int64_t bits_of(Value value) {
 }  // namespace
 
 int32_t to_int32(int64_t size) {
-  if (size > INT32_MAX) throw Unsupported("has no OpenCL kernel for tensors this large");
+  if (size != int32_t(size)) throw Unsupported("has no OpenCL kernel for tensors this large");
   return size;
 }
 
@@ -212,7 +212,7 @@ void Variant::pass(Launch& call, const at::Tensor& tensor) const {
   if (!tensor.defined() || tensor.numel() == 0) return call.pointer(nullptr, 1);
   void* address = tensor.data_ptr();
   TORCH_CHECK(address, "A tensor with elements has no memory; its storage was resized to zero");
-  call.pointer(address, tensor.element_size());
+  call.pointer(address, offsets_in_bytes ? 1 : tensor.element_size());
 }
 
 void Variant::pass(Launch& call, const std::optional<at::Tensor>& tensor) const {

@@ -142,7 +142,7 @@ class Variant {
   // Some operations of its arithmetic type, as a launch's work.
   double weighted(double operations) const { return operations * work_of_one(math); }
 
-  // What launch() does with each argument.
+  // What launch() does with each argument, and what Python's launches do.
   void pass(Launch& call, const at::Tensor& tensor) const;
   void pass(Launch& call, const std::optional<at::Tensor>& tensor) const;
   void pass(Launch& call, const at::Scalar& number) const;
@@ -151,6 +151,7 @@ class Variant {
   void pass(Launch& call, Local memory) const {
     call.bytes(nullptr, memory.elements * c10::elementSize(math));
   }
+  void pass(Launch& call, std::string_view bytes) const { call.bytes(bytes.data(), bytes.size()); }
   void pass(Launch& call, bool flag) const { pass(call, int32_t{flag}); }
   void pass(Launch& call, double number) const { pass(call, at::Scalar(number)); }
 
@@ -164,7 +165,8 @@ class Variant {
   const at::ScalarType math;
   bool cpu_schedule;
   int lanes;
-  double work = 0;  // of a heavy launch; see Launch::submit
+  double work = 0;                // of a heavy launch; see Launch::submit
+  bool offsets_in_bytes = false;  // for a user's kernel, whose pointers may have any type
 
  private:
   Variant(at::ScalarType dtype, bool takes_complex);

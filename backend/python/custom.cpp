@@ -5,8 +5,6 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include <variant>
-
 #include "engines/elementwise/pointwise.h"
 #include "runtime/recording.h"
 
@@ -20,40 +18,6 @@ std::pair<cl_mem, cl_long> buffer_of(const at::Tensor& tensor) {
   if (!tensor.defined() || tensor.numel() == 0) return {};
   auto [buffer, offset] = ocl::locate(tensor.data_ptr(), ocl::device(tensor.get_device()));
   return {buffer->memory.get(), offset};
-}
-
-// An int is a size of local memory, and None a null pointer. The buffers' byte offsets come last.
-void launch_program(ocl::Kernel& kernel, const py::list& given, const std::vector<size_t>& global,
-                    const std::vector<size_t>& local) {
-  using Argument = std::variant<at::Tensor, std::string, size_t>;
-  std::vector<Argument> arguments;
-  for (py::handle value : given) {
-    if (py::isinstance<py::bytes>(value)) {
-      arguments.emplace_back(value.cast<std::string>());
-    } else if (py::isinstance<py::int_>(value)) {
-      arguments.emplace_back(value.cast<size_t>());
-    } else {
-      arguments.emplace_back(value.is_none() ? at::Tensor() : value.cast<at::Tensor>());
-    }
-  }
-  py::gil_scoped_release unlocked;
-  ocl::Launch call(kernel);
-  std::vector<cl_long> offsets;
-  for (const Argument& argument : arguments) {
-    if (auto* bytes = std::get_if<std::string>(&argument)) {
-      call.bytes(bytes->data(), bytes->size());
-    } else if (auto* size = std::get_if<size_t>(&argument)) {
-      call.bytes(nullptr, *size);
-    } else {
-      auto [memory, offset] = buffer_of(std::get<at::Tensor>(argument));
-      call.bytes(&memory, sizeof memory);
-      offsets.push_back(offset);
-    }
-  }
-  for (cl_long offset : offsets) call.bytes(&offset, sizeof offset);
-  ocl::Grid grid{static_cast<cl_uint>(global.size()), {}, {}};
-  std::ranges::copy(global, grid.global), std::ranges::copy(local, grid.local);
-  call.submit(ocl::current_queue(kernel.device), grid);
 }
 
 // Where a tensor's elements lie. Resizing may give it less memory at the same address.
@@ -142,7 +106,6 @@ void bind_custom(py::module_& module) {
         return &ocl::Kernel::get(ocl::current_device(), {"", name, source});
       },
       py::return_value_policy::reference, Unlocked());
-  module.def("launch_program", launch_program);
   module.def("prepare", prepare);
   module.def("share_queue", [](int index, int stream) {
     return reinterpret_cast<uintptr_t>(ocl::Queue::get(ocl::device(index), stream).share());

@@ -22,6 +22,7 @@ void bind_custom(py::module_& module);
 void bind_device_names(py::module_& module);
 void bind_distributed(py::module_& module);
 void bind_engines(py::module_& module);
+void bind_launch(py::module_& module);
 void bind_memory(py::module_& module);
 void bind_operators(py::module_& module);
 void bind_trust(py::module_& module);
@@ -129,6 +130,7 @@ PYBIND11_MODULE(_C, module) {
 
   bind_device_names(module);
   bind_engines(module);
+  bind_launch(module);
   bind_memory(module);
   bind_operators(module);
   bind_trust(module);

@@ -1,11 +1,16 @@
 // bitsandbytes' 8-bit format, in which it keeps nested scales and optimizers' states. A level
-// indexes a rising table of 256 values, and each BLOCK of levels has a scale: its largest
-// magnitude.
+// indexes a rising table of 256 values, and each block of levels has a scale: its largest
+// magnitude. A work-item dequantizes one element, and a work-group updates one block.
+//
+// The host defines:
+//   BLOCK       the levels that share a scale
+//   RULE        for update, RULE_ADAM or another of those in arguments.h
+//   QUANTIZED   for update, whether the states are levels, and not float32
+//   STATE       for update, the states' dtype
 #include "common/quotient.cl"
 #include "common/team.cl"
 
 #ifdef KERNEL_dequantize
-// A work-item gives one element.
 ENTRY dequantize(OUT(T, out), IN(u8, levels), IN(f32, scales), IN(f32, values), long count) {
   size_t i = get_global_id(0);
   if (i >= count) return;
@@ -15,8 +20,7 @@ ENTRY dequantize(OUT(T, out), IN(u8, levels), IN(f32, scales), IN(f32, values), 
 #endif
 
 #ifdef KERNEL_update
-enum { ADAM, ADEMAMIX, MOMENTUM, LION, RMSPROP, ADAGRAD };
-#define STATES (RULE == ADEMAMIX ? 3 : RULE == ADAM ? 2 : 1)
+#define STATES (RULE == RULE_ADEMAMIX ? 3 : RULE == RULE_ADAM ? 2 : 1)
 #define SHARE (BLOCK / GROUP)
 #define AT(i) (i * GROUP + team.member)
 // A GPU keeps a share in registers. A CPU's is a whole block, which takes minutes to compile
@@ -58,14 +62,10 @@ TOGETHER void keep_state(Team team, const float share[SHARE], int length, global
 #endif
 }
 
-// A work-group takes an optimizer's step for one block of a parameter. The states are float32, or
-// QUANTIZED. A state becomes `keep` times itself, plus `take` times the gradient or its square.
+// Takes an optimizer's step for one block of a parameter.
 ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, state1),
              OUT(STATE, state2), OUT(f32, scales0), OUT(f32, scales1), OUT(f32, scales2),
-             IN(f32, values0), IN(f32, values1), long count, long skips_zeros, float gradient_scale,
-             float rate, float decay, float epsilon, float alpha, float correction0,
-             float correction1, float keep0, float take0, float keep1, float take1, float keep2,
-             float take2) {
+             IN(f32, values0), IN(f32, values1), long count, OptimizerStep step) {
   JOIN_TEAM(GROUP);
   long start = team.row * BLOCK;
   int length = min(count - start, (long)BLOCK);
@@ -98,26 +98,29 @@ ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, 
 #else
     EACH(s, STATES) was[s] = stored[s][i];
 #endif
-    float p = JOIN(T, _decode)(ONE, old[i]), g = JOIN(T, _decode)(ONE, given[i]) * gradient_scale;
-    bool is_skipped = skips_zeros && g == 0;
+    float p = JOIN(T, _decode)(ONE, old[i]),
+          g = JOIN(T, _decode)(ONE, given[i]) * step.gradient_scale;
+    bool is_skipped = step.skips_zeros && g == 0;
     // As on CUDA, such a gradient resets its own moments rather than spoil the block's scale.
     bool is_reset = QUANTIZED && STATES > 1 && !isfinite(g);
-    if (RULE == ADAM || RULE == ADEMAMIX || RULE == LION) {
-      p *= 1 - rate * decay;
-    } else if (decay > 0) {
-      g += decay * p;
+    if (RULE == RULE_ADAM || RULE == RULE_ADEMAMIX || RULE == RULE_LION) {
+      p *= 1 - step.rate * step.decay;
+    } else if (step.decay > 0) {
+      g += step.decay * p;
     }
-    now[0] = RULE == LION
-                 ? keep1 * was[0] + take1 * g
-                 : keep0 * was[0] + take0 * (RULE == RMSPROP || RULE == ADAGRAD ? g * g : g);
-    now[1] = keep1 * was[1] + take1 * g * g;
-    now[2] = keep2 * was[2] + take2 * g;
-    float mean = now[0] * correction0 + (RULE == ADEMAMIX ? alpha * now[2] : 0);
-    float step = STATES > 1         ? mean / (sqrt(now[1]) * correction1 + epsilon)
-                 : RULE == MOMENTUM ? now[0]
-                 : RULE == LION     ? sign(keep0 * was[0] + take0 * g)
-                                    : g / (sqrt(now[0]) + epsilon);
-    if (AT(i) < length && !is_skipped && !is_reset) PUT(T, parameter + AT(i), p - rate * step);
+    now[0] = RULE == RULE_LION
+                 ? step.keep[1] * was[0] + step.take[1] * g
+                 : step.keep[0] * was[0] +
+                       step.take[0] * (RULE == RULE_RMSPROP || RULE == RULE_ADAGRAD ? g * g : g);
+    now[1] = step.keep[1] * was[1] + step.take[1] * g * g;
+    now[2] = step.keep[2] * was[2] + step.take[2] * g;
+    float mean = now[0] * step.correction[0] + (RULE == RULE_ADEMAMIX ? step.alpha * now[2] : 0);
+    float change = STATES > 1 ? mean / (sqrt(now[1]) * step.correction[1] + step.epsilon)
+                   : RULE == RULE_MOMENTUM ? now[0]
+                   : RULE == RULE_LION     ? sign(step.keep[0] * was[0] + step.take[0] * g)
+                                           : g / (sqrt(now[0]) + step.epsilon);
+    if (AT(i) < length && !is_skipped && !is_reset)
+      PUT(T, parameter + AT(i), p - step.rate * change);
     EACH(s, STATES) states[s][i] = is_skipped ? was[s] : is_reset ? 0 : now[s];
   }
 

@@ -1,5 +1,8 @@
 // A work-item draws one number from a distribution that needs an open number of attempts. Each
-// attempt has a Philox block of its own. The host defines LOG_GAMMA, POISSON or BINOMIAL.
+// attempt has a Philox block of its own.
+//
+// The host defines:
+//   LOG_GAMMA, POISSON, BINOMIAL   just one of them, for the distribution
 #include "common/philox.cl"
 #include "special/gamma.cl"
 
@@ -49,7 +52,7 @@ static real sample(Source* source, real rate, real unused) {
     if (k >= 0 && log(v * height / (a / (edge * edge) + b)) <= log_poisson(k, rate)) return k;
   }
 }
-#else
+#elif defined(BINOMIAL)
 // Up to a constant, since two Poisson counts with a given sum are binomial.
 static real log_binomial(real k, real n, real p) {
   return log_poisson(k, n * p) + log_poisson(n - k, n * (1 - p));

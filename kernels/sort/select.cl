@@ -1,21 +1,18 @@
-// Finds the key of one rank in each row, a digit of 8 bits at a time from the top. `found` holds
-// each row's digits so far.
+// Finds the key of one rank in each row, a digit of 8 bits at a time from the top. A work-group
+// reads one chunk of one row, and a work-item then chooses a row's digit. `found` holds each row's
+// digits so far.
 #include "sort/keys.cl"
-
-// A work-group reads one chunk of one row.
-#define CHUNK_PARAMETERS IN(i64, found), IN(T, rows), long length, long chunk, Extent chunks
-#define FIND_CHUNK                                                           \
-  uint row = GROUP_ID;                                                       \
-  long begin = peel(&row, chunks) * chunk, end = min(begin + chunk, length); \
-  Key wanted = found[found_offset + row];                                    \
-  rows += rows_offset + row * length
 
 #ifdef KERNEL_tally_digits
 // Counts the digits at `shift` of the keys that agree so far. Integer atomics give the same totals
 // in any order.
-ENTRY tally_digits(CHUNK_PARAMETERS, OUT(i32, tallies), long shift) {
+ENTRY tally_digits(IN(i64, found), IN(T, rows), long length, long chunk, Extent chunks,
+                   OUT(i32, tallies), long shift) {
   local int own[256];
-  FIND_CHUNK;
+  uint row = GROUP_ID;
+  long begin = peel(&row, chunks) * chunk, end = min(begin + chunk, length);
+  Key wanted = found[found_offset + row];
+  rows += rows_offset + row * length;
   int id = get_local_id(0);
   for (int digit = id; digit < 256; digit += GROUP) own[digit] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -49,9 +46,12 @@ ENTRY choose_digit(OUT(i64, found), OUT(i64, ranks), OUT(i32, tallies), long cou
 #endif
 
 #ifdef KERNEL_mark_found
-ENTRY mark_found(CHUNK_PARAMETERS, OUT(i32, marks)) {
-  FIND_CHUNK;
-  marks += marks_offset + row * length;
+ENTRY mark_found(IN(i64, found), IN(T, rows), long length, long chunk, Extent chunks,
+                 OUT(i32, marks)) {
+  uint row = GROUP_ID;
+  long begin = peel(&row, chunks) * chunk, end = min(begin + chunk, length);
+  Key wanted = found[found_offset + row];
+  rows += rows_offset + row * length, marks += marks_offset + row * length;
   for (long i = begin + get_local_id(0); i < end; i += GROUP)
     marks[i] = key_of(GET(T, rows + i), false) == wanted;
 }

@@ -6,20 +6,21 @@
 // A long row would keep one team busy after the others had ended. So a first launch, with PIECES,
 // totals each aligned piece of the entries that lies within one row, and the row's team then reads
 // that total in place of the piece.
+//
+// The host defines:
+//   MODE                   SPARSE_SUM or another of those in arguments.h
+//   WEIGHTED               whether there are weights
+//   PIECES                 whether this launch totals the pieces
+//   COLUMNS                the vectors of a work-item
+//   RESULT, PIECE, INDEX   the dtypes of `out`, of `pieces` and of the indices
 #include "common/extent.cl"
 #include "common/faults.cl"
 #include "common/math.cl"
 
-// The values of MODE. FIRST_EQUAL finds the first entry whose term is the one in `best`.
-#define SUM 0
-#define LARGEST 1
-#define SMALLEST 2
-#define FIRST_EQUAL 3
-
 #define STEP (GROUP > 1 ? 4 : 1)  // the entries whose loads are in flight together
 
-#if MODE == FIRST_EQUAL
-typedef long Total;
+#if MODE == SPARSE_FIRST_EQUAL
+typedef long Total;  // the first entry whose term is the one in `best`
 #define NOTHING count
 #define combine min
 #define LOAD_TOTAL(p) (*(p))
@@ -30,13 +31,13 @@ typedef vec Total;
 #define STORE_TOTAL(p, x) STORE(RESULT, p, x)
 #endif
 
-#if MODE == SUM
+#if MODE == SPARSE_SUM
 #define NOTHING 0
 #define combine(a, b) ((a) + (b))
-#elif MODE == LARGEST
+#elif MODE == SPARSE_LARGEST
 #define NOTHING LOWEST
 #define combine maximum
-#elif MODE == SMALLEST
+#elif MODE == SPARSE_SMALLEST
 #define NOTHING HIGHEST
 #define combine minimum
 #endif
@@ -118,7 +119,7 @@ ENTRY combine_rows(OUT(RESULT, out), IN(PIECE, pieces), IN(INDEX, starts), IN(IN
     EACH(s, STEP) {
       EACH(c, COLUMNS) {
         vec x = WEIGHTED ? times((vec)factors[s], terms[s][c]) : terms[s][c];
-#if MODE == FIRST_EQUAL
+#if MODE == SPARSE_FIRST_EQUAL
         bool equal = x != x || ROUND(T, x) == GET(T, best + best_offset + row * width + places[c]);
         Total term = equal ? entries[s] : count;
 #else
@@ -140,7 +141,7 @@ ENTRY combine_rows(OUT(RESULT, out), IN(PIECE, pieces), IN(INDEX, starts), IN(IN
 #endif
   if (!writes || turn) return;
   EACH(c, COLUMNS) {
-    if (MODE != FIRST_EQUAL && begin == end) totals[c] = 0;
+    if (MODE != SPARSE_FIRST_EQUAL && begin == end) totals[c] = 0;
     if (first + c * across * LANES < width) STORE_TOTAL(out + line * width + places[c], totals[c]);
   }
 }

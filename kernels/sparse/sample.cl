@@ -1,5 +1,8 @@
 // A team computes one entry of a product: the dot product of a row of `left` and a row of `right`.
-// Its members take turns along them, and each has the loads of STEP vectors in flight together.
+// Its members take turns along them.
+//
+// The host defines:
+//   STEP   the vectors whose loads a work-item has in flight together
 #include "common/faults.cl"
 #include "common/number.cl"
 

@@ -1,10 +1,11 @@
-// How a region of interest is cut into bins, along one axis of the image. KIND says what a bin
-// gives. With SENSITIVE, each bin has channels of its own.
+// How a region of interest is cut into bins, along one axis of the image.
+//
+// The host defines:
+//   KIND        what a bin gives: BIN_INTERPOLATED, a mean of samples, or BIN_LARGEST or BIN_MEAN
+//   SAMPLES     a bin's samples along each axis, or 0 for about one a pixel
+//   SENSITIVE   whether each bin has channels of its own
 #include "vision/exact.cl"
 
-#define INTERPOLATED 0  // the mean of SAMPLES points along each axis; for 0, of about one a pixel
-#define LARGEST 1
-#define MEAN 2
 #define FAR (1 << 29)
 
 typedef struct {
@@ -16,17 +17,11 @@ typedef struct {
   int first, end;
 } Range;
 
-// A region is its image's number, and then x1, y1, x2 and y2.
-#define REGION_PARAMETERS                                                                     \
-  IN(T, regions), long batch, long height, long width, long rows, long columns, scalar scale, \
-      long aligned
-#define AXES(region)                                                                         \
-  Axis down = axis_of(GET(T, region + 2), GET(T, region + 4), scale, aligned, rows, height), \
-       across = axis_of(GET(T, region + 1), GET(T, region + 3), scale, aligned, columns, width)
-
-INLINE Axis axis_of(real from, real to, real scale, bool aligned, int bins, int size) {
+// A region is its image's number, and then x1, y1, x2 and y2. `edge` points to its x1 or its y1.
+INLINE Axis axis_of(global const BITS(T) * edge, real scale, bool aligned, int bins, int size) {
+  real from = GET(T, edge), to = GET(T, edge + 2);
   Axis axis;
-#if KIND == INTERPOLATED
+#if KIND == BIN_INTERPOLATED
   real shift = aligned ? K(0.5) : 0;
   axis.start = from * scale - shift;
   real length = (to * scale - shift) - axis.start;
@@ -34,7 +29,7 @@ INLINE Axis axis_of(real from, real to, real scale, bool aligned, int bins, int 
 #else
   int first = clamped(round(from * scale), -FAR, FAR), last = clamped(round(to * scale), -FAR, FAR);
   axis.start = first;
-  real length = max(last - first + (KIND == LARGEST), 1);
+  real length = max(last - first + (KIND == BIN_LARGEST), 1);
 #endif
   axis.bin = divided_real(length, bins), axis.bins = bins, axis.size = size;
   axis.samples = SAMPLES ? SAMPLES : clamped(ceil(axis.bin), -FAR, FAR);
@@ -57,7 +52,7 @@ INLINE Range bins_near(Axis axis, int low, int high) {
   return bins;
 }
 
-#if KIND == INTERPOLATED
+#if KIND == BIN_INTERPOLATED
 
 INLINE real sample_at(Axis axis, int bin, int sample) {
   real along = (sample + K(0.5)) * axis.bin;

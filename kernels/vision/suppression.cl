@@ -1,5 +1,9 @@
-// Non-maximum suppression of boxes in falling order of score, a stripe of STRIPE boxes at a time.
-// `dropped` has one bit for each box, in words of 32. A box is x1, y1, x2 and y2.
+// Non-maximum suppression of boxes in falling order of score, a stripe at a time. A work-item
+// compares one box with 32 others, and one work-group settles a stripe. `dropped` has one bit for
+// each box, in words of 32. A box is x1, y1, x2 and y2.
+//
+// The host defines:
+//   STRIPE   the boxes of a stripe, a multiple of 32
 #include "common/extent.cl"
 #include "vision/exact.cl"
 

@@ -1,14 +1,15 @@
 """The native engines, and small helpers that operators share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch._prims_common import canonicalize_dim
 
 from .. import _C
+from ._arguments import entry
 
-FAULTS = _C.Faults()  # the argument of a kernel that reports bad indices
 NO_REDUCTION, MEAN, SUM = range(3)
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -28,26 +29,25 @@ class Pointwise:
         return out
 
 
-def launch(
+def launcher(
     file: str,
     name: str,
     dtype: torch.dtype,
     items: int,
-    *arguments: object,
+    *,
     group: int = 0,
     loads: int = 0,
-    cpu_vectors: bool = False,
+    vectors: bool = False,
     **macros: int | torch.dtype,
-) -> None:
-    """Runs a kernel of single elements on at least `items` work-items.
+) -> Callable[..., None]:
+    """A function that runs a kernel on at least `items` work-items.
 
+    Its keywords are the kernel's parameters; _arguments.py says what each takes.
     With `group`, it runs `items` work-groups of up to that size, or under the cpu schedule of one.
-    A tensor or None becomes a buffer and an offset, an int a long, and a float a `scalar`.
     Give all the work-items' `loads` if each may have many, so that a long launch is split.
-    With `cpu_vectors`, the cpu schedule gives it vectors of 8 real numbers, in groups of one.
+    With `vectors`, the kernel has the schedule's lanes and work-groups, and otherwise one lane.
     """
-    vectors = cpu_vectors and _C.on_cpu_schedule()
-    _C.launch(file, name, dtype, items, arguments, macros, group, float(loads), vectors)
+    return partial(_C.launch, file, entry(file, name), dtype, items, macros, group, loads, vectors)
 
 
 def fused_sum(

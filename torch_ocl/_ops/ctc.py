@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._engines import check, count_to, floating, launch, widened
+from ._engines import check, count_to, floating, launcher, widened
 
 Lengths = Sequence[int] | Tensor
 
@@ -63,9 +63,12 @@ class _Problem:
         """The losses, and the log chance of the paths up to or after each frame and state."""
         emitted = self.scores.gather(2, self.classes)
         paths, losses = torch.full_like(emitted, -torch.inf), emitted.new_empty(len(emitted))
-        given = paths, losses, emitted, self.classes, self.frames, self.labels, *paths.shape[1:]
-        options: dict = {"group": 256, "loads": 8 * paths.numel(), "BACKWARD": backward}
-        launch("ctc.cl", "walk", emitted.dtype, len(paths), *given, **options)
+        (batch, time, room), loads = paths.shape, 8 * paths.numel()
+        run = launcher(
+            "ctc.cl", "walk", paths.dtype, batch, group=256, loads=loads, BACKWARD=backward
+        )
+        counts = dict(frame_counts=self.frames, label_counts=self.labels, time=time, room=room)
+        run(paths=paths, losses=losses, emitted=emitted, classes=self.classes, **counts)
         return losses, paths
 
 

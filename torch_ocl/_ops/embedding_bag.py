@@ -1,12 +1,13 @@
 """Sums, means and maxima of bags of embeddings."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from .._ocl import get_device_properties
-from ._engines import FAULTS, check, check_later, count_to, floating, launch, widened
-
-_SUM, _MEAN, _MAX = range(3)
+from ._arguments import constants
+from ._engines import check, check_later, count_to, floating, launcher, widened
 
 
 def _embedding_bag(
@@ -39,7 +40,8 @@ def _embedding_bag(
     )
     check(len(offsets) >= ends_with_total, "include_last_offset: numBags should be at least 1")
     if weights is not None:
-        check(mode == _SUM, "embedding_bag: per_sample_weights only supported with mode='sum'")
+        is_sum = mode == constants.BAG_SUM
+        check(is_sum, "embedding_bag: per_sample_weights only supported with mode='sum'")
         check(
             weights.dtype == table.dtype,
             "embedding_bag: per_sample_weights must have the same type as the weight",
@@ -58,13 +60,26 @@ def _embedding_bag(
 
     bags, width = len(offsets) - ends_with_total, table.size(1)
     out, sizes = table.new_empty(bags, width), indices.new_zeros(bags)
-    chosen = indices.new_empty((bags, width) if mode == _MAX else (0,))
-    launch(
-        "embedding_bag.cl", "embedding_bag", floating(table), out.numel(),
-        out, sizes, chosen, table, indices, offsets, weights,
-        *table.shape, *table.stride(), len(indices), len(offsets), bags, padding, FAULTS,
-        loads=len(indices) * table.size(1), INDEX=dtype, MODE=mode,
-    )  # fmt: skip
+    chosen = indices.new_empty((bags, width) if mode == constants.BAG_MAX else (0,))
+    options: dict[str, Any] = dict(loads=len(indices) * width, INDEX=dtype, MODE=mode)
+    run = launcher("embedding_bag.cl", "embedding_bag", floating(table), out.numel(), **options)
+    run(
+        out=out,
+        sizes=sizes,
+        chosen=chosen,
+        table=table,
+        indices=indices,
+        offsets=offsets,
+        weights=weights,
+        rows=len(table),
+        width=width,
+        row_stride=table.stride(0),
+        column_stride=table.stride(1),
+        count=len(indices),
+        offset_count=len(offsets),
+        bags=bags,
+        padding=padding,
+    )
     places = count_to(len(indices), indices)
     owners = torch.searchsorted(offsets[1:], places, right=True, out_int32=dtype == torch.int32)
     return out, owners, sizes, chosen
@@ -90,10 +105,10 @@ def _embedding_bag_dense_backward(
     weights: Tensor | None,
     padding: int,
 ) -> Tensor:
-    if mode == _MAX:
+    if mode == constants.BAG_MAX:
         terms = grad.masked_fill(sizes[:, None] == 0, 0)
         return grad.new_zeros(rows, grad.size(1)).scatter_add_(0, chosen.long(), terms)
-    per_bag = widened(grad) / sizes.clamp(min=1)[:, None] if mode == _MEAN else grad
+    per_bag = widened(grad) / sizes.clamp(min=1)[:, None] if mode == constants.BAG_MEAN else grad
     terms = _with_spare_row(per_bag).index_select(0, owners)
     if weights is not None:
         terms *= weights[:, None]

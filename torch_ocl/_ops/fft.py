@@ -3,16 +3,17 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import _C
 from .._ocl import get_device_properties
-from ._engines import launch, need_room, widened
+from ._arguments import constants
+from ._engines import launcher, need_room, widened
 
 _LARGEST_PRIME = 61
-_FINE = 1024  # as in kernels/fft.cl
 
 
 def _primes(length: int) -> list[int] | None:
@@ -38,33 +39,30 @@ def _sizes(primes: list[int], longest: int) -> list[int]:
 
 def _roots(count: int, like: Tensor) -> Tensor:
     """The two tables from which kernels take exp(-2 pi i k / count)."""
-    roots = like.new_empty(_FINE + -(-count // _FINE))
-    launch("fft.cl", "roots_of_unity", like.dtype, len(roots), roots, count, len(roots))
+    items = constants.FINE_ROOTS + -(-count // constants.FINE_ROOTS)
+    roots = like.new_empty(items)
+    launcher("fft.cl", "roots_of_unity", like.dtype, items)(roots=roots, count=count, items=items)
     return roots
 
 
 def _stockham(x: Tensor, primes: list[int], forward: bool, scale: float) -> Tensor:
-    _, length, inner = x.shape
+    (_, length, inner), real = x.shape, x.dtype.to_real()
     on_cpu, roots, done = _C.on_cpu_schedule(), _roots(length, x), 1
     # With its spare copy and its roots, the longest line takes 28 KiB of local memory, or 14.
     is_roomy = on_cpu or get_device_properties(x.device).local_memory_size >= 32 << 10
     longest = (8192 if is_roomy else 4096) // x.itemsize
     room = longest if on_cpu else longest * 5 // 4
+    options: dict[str, Any] = dict(group=256, vectors=on_cpu, ROOM=room, LONGEST=longest)
     # Lines that lie side by side are taken several at a time, so that loads are wide.
     alone = length <= longest and (inner == 1 or on_cpu)
     for size in _sizes(primes, longest if alone else 256 if on_cpu else longest // 4):
         out, lines = torch.empty_like(x), x.numel() // size
         shift = 0 if on_cpu else max(s for s in range(6) if (1 << s | 1) * size <= room)
-        extents = map(_C.extent, (inner, done, length // size // done, lines))
-        launch(
-            *("fft.cl", "fft_pass", x.dtype.to_real(), -(-lines // (8 if on_cpu else 1 << shift))),
-            *(out, x, roots, *extents, size, shift, forward, scale if done == 1 else 1.0),
-            group=256,
-            cpu_vectors=True,
-            ROOM=room,
-            LONGEST=longest,
-        )
-        x, done = out, done * size
+        groups = -(-lines // (_C.lanes(real) if on_cpu else 1 << shift))
+        run = launcher("fft.cl", "fft_pass", real, groups, **options)
+        counts = dict(inner=inner, done=done, left=length // size // done, lines=lines, size=size)
+        run(out=out, source=x, roots=roots, **counts, wave_bits=shift, forward=forward, scale=scale)
+        x, done, scale = out, done * size, 1.0
     return x
 
 
@@ -74,7 +72,7 @@ def _bluestein(x: Tensor, forward: bool, scale: float) -> Tensor:
     size = 1 << (2 * length - 2).bit_length()
     need_room(x.numel() // length * size, x.dtype)
     chirp = x.new_empty(1, length, 1)
-    launch("fft.cl", "chirp", x.dtype, length, chirp, length, forward)
+    launcher("fft.cl", "chirp", x.dtype, length)(out=chirp, count=length, forward=forward)
     gap = chirp.new_zeros(1, size - 2 * length + 1, 1)
     response = _along(
         torch.cat([chirp, gap, chirp[:, 1:].flip(1)], 1).conj_physical(), 1, True, scale / size
@@ -115,11 +113,12 @@ def _fft_c2c(x: Tensor, dims: Sequence[int], normalization: int, forward: bool) 
 def _untangled(x: Tensor, half: int, forward: bool) -> Tensor:
     """Between the spectrum of a real line's pairs, taken as complex numbers, and its own."""
     out = x.new_empty(*x.shape[:-1], half + forward)
-    lines, run = x.numel() // x.size(-1), 256 if _C.on_cpu_schedule() else 1
+    on_cpu, roots, x = _C.on_cpu_schedule(), _roots(2 * half, x), x.contiguous()
+    run = 256 if on_cpu else 1
     runs = -(-(half // 2 + 1) // run)
-    counts = _C.extent(runs), _C.extent(lines * runs)
-    arguments = out, x.contiguous(), _roots(2 * half, x), half, *counts, forward
-    launch("fft.cl", "untangle", x.dtype, lines * runs, *arguments, cpu_vectors=True, RUN=run)
+    items = x.numel() // x.size(-1) * runs
+    untangle = launcher("fft.cl", "untangle", x.dtype, items, vectors=on_cpu, RUN=run)
+    untangle(out=out, source=x, roots=roots, pairs=half, runs=runs, items=items, forward=forward)
     return out
 
 

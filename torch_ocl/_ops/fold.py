@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from ._engines import check, launch
+from ._engines import check, launcher
 
 Sizes = Sequence[int]
 
@@ -31,11 +31,13 @@ def im2col(x: Tensor, size: Sizes, dilation: Sizes, padding: Sizes, stride: Size
     return _windows(padded, size, dilation, stride).contiguous().flatten(-2).flatten(-4, -2)
 
 
-def _fold(name: str, out: Tensor, windows: Tensor, *layout: bytes) -> Tensor:
-    _C.extent(out.numel())
-    arguments = out, windows.contiguous(), *layout, out.numel()
-    launch("fold.cl", name, out.dtype, out.numel(), *arguments, loads=windows.numel())
-    return out
+def _axis(size: int, stride: int, taps: int, dilation: int, padding: int) -> dict[str, int]:
+    """A FoldAxis."""
+    _C.to_int32(size + 2 * padding + stride)
+    count = (size + 2 * padding - dilation * (taps - 1) - 1) // stride + 1
+    return dict(
+        size=size, stride=stride, taps=taps, dilation=dilation, padding=padding, windows=count
+    )
 
 
 def col2im(
@@ -44,19 +46,16 @@ def col2im(
     _check_pairs(output_size=image, kernel_size=size)
     _check_pairs(dilation=dilation, padding=padding, stride=stride)
     _C.check_col2im(x, image, size, dilation, padding, stride)
-    sides = zip(image, stride, size, dilation, padding, strict=True)
-    axes = [
-        _C.fold_axis(n, s, k, d, p, (n + 2 * p - d * (k - 1) - 1) // s + 1)
-        for n, s, k, d, p in sides
-    ]
+    down, across = map(_axis, image, stride, size, dilation, padding)
     out = x.new_empty(*x.shape[:-2], x.size(-2) // math.prod(size), *image)
     if _C.on_cpu_schedule() and stride[1] == 1 and x.is_floating_point() and out.numel():
-        rows = out.numel() // image[1]
-        _C.extent(rows)
-        arguments = out, x.contiguous(), *axes, rows
-        launch("fold.cl", "fold_rows", x.dtype, rows, *arguments, cpu_vectors=True)
-        return out
-    return _fold("fold_image", out, x, *axes)
+        count = _C.to_int32(out.numel() // image[1])
+        run = launcher("fold.cl", "fold_rows", x.dtype, count, vectors=True)
+    else:
+        count = _C.to_int32(out.numel())
+        run = launcher("fold.cl", "fold_image", x.dtype, count, loads=x.numel())
+    run(image=out, columns=x.contiguous(), down=down, across=across, count=count)
+    return out
 
 
 def unfold_backward(grad: Tensor, shape: Sizes, dim: int, size: int, step: int) -> Tensor:
@@ -69,5 +68,8 @@ def unfold_backward(grad: Tensor, shape: Sizes, dim: int, size: int, step: int) 
         grad.shape == wanted,
         f"unfold_backward: expected a gradient of shape {list(wanted)}, but got {list(grad.shape)}",
     )
-    axis = _C.fold_axis(shape[dim], min(step, shape[dim] + 1), size, 1, 0, wanted[dim])
-    return _fold("fold_line", out, grad, axis, _C.extent(math.prod(shape[dim + 1 :])))
+    axis = _axis(shape[dim], min(step, shape[dim] + 1), size, 1, 0)
+    count, inner = _C.to_int32(out.numel()), math.prod(shape[dim + 1 :])
+    run = launcher("fold.cl", "fold_line", out.dtype, count, loads=grad.numel())
+    run(line=out, windows=grad.contiguous(), axis=axis, inner=inner, count=count)
+    return out

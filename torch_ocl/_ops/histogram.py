@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._engines import Pointwise, check, dtype_name, launch, need_room, widened
+from ._arguments import constants
+from ._engines import Pointwise, check, dtype_name, launcher, need_room, widened
 
 Bounds = Sequence[float] | None
 
-_PER_GROUP = 1 << 14  # as in kernels/histogram.cl
 _EVEN_BIN = Pointwise(
     "x",
     "x >= low && x <= high ? fmin(floor(divided((x - low) * bins, high - low)), bins - 1)"
@@ -26,8 +26,9 @@ def tally(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
         terms = bins.new_ones(()).expand_as(bins) if weights is None else widened(weights)
         return terms.new_zeros(count + 1).index_add_(0, bins + 1, terms)[1:].clone()
     totals = bins.new_zeros(count, dtype=torch.int32)
-    groups, arguments = -(-bins.numel() // _PER_GROUP), (bins.contiguous(), bins.numel(), count)
-    launch("histogram.cl", "tally", bins.dtype, groups, totals, *arguments, group=256)
+    groups = -(-bins.numel() // constants.TALLIED_PER_GROUP)
+    run = launcher("histogram.cl", "tally", bins.dtype, groups, group=256)
+    run(totals=totals, bins=bins.contiguous(), count=bins.numel(), bin_count=count)
     return totals.long()
 
 

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _C
-from ._engines import Pointwise, check, check_later, floating, launch, math_type
+from ._engines import Pointwise, check, check_later, floating, launcher, math_type
 
 Generator = torch.Generator | None
 
@@ -18,10 +17,10 @@ _DIRICHLET_SLOPE = Pointwise("x own total", "dirichlet_slope(x, own, total)", li
 def _draw(name: str, generator: Generator, first: Tensor, second: Tensor | None = None) -> Tensor:
     """In the dtype of the arithmetic."""
     out = first.new_empty(first.shape, dtype=math_type(floating(first)))
-    given = first.contiguous(), None if second is None else second.contiguous()
-    arguments: tuple = out, *given, out.numel(), _C.Draw(generator)
+    first, second = first.contiguous(), None if second is None else second.contiguous()
     macros: dict[str, Any] = {name: 1}
-    launch("random/rejection.cl", "draw", first.dtype, out.numel(), *arguments, **macros)
+    draw = launcher("random/rejection.cl", "draw", first.dtype, out.numel(), **macros)
+    draw(out=out, first=first, second=second, count=out.numel(), state=generator)
     return out
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from ._engines import check, check_later, count_to, launch
+from ._engines import check, check_later, count_to, launcher
 
 
 def searchsorted(
@@ -36,9 +36,10 @@ def searchsorted(
     if not (rows.is_contiguous() and wanted.is_contiguous()):
         warnings.warn(f"{name}a tensor is non-contiguous, which costs a copy", stacklevel=4)
     count, per_row = out.numel(), wanted.size(-1) if rows.dim() > 1 else 0
-    tensors = out, rows.to(dtype).contiguous(), wanted.to(dtype).contiguous()
-    sizes = count, per_row, rows.size(-1), right or side == "right"
-    launch("search.cl", "search", dtype, count, *tensors, *sizes, INDEX=out.dtype)
+    rows, wanted = rows.to(dtype).contiguous(), wanted.to(dtype).contiguous()
+    length, right = rows.size(-1), right or side == "right"
+    run = launcher("search.cl", "search", dtype, count, INDEX=out.dtype)
+    run(out=out, rows=rows, wanted=wanted, count=count, per_row=per_row, length=length, right=right)
     return out
 
 

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from ._engines import check, count_to, launch, need_room, wrap_dim
+from ._engines import check, count_to, launcher, need_room, wrap_dim
 
+_FILE = "sort/select.cl"
 _LONG_LINE = 4096  # from here on, selecting beats sorting
 _FEW = 64  # unless only so many are kept
 
@@ -31,18 +32,16 @@ def _select(lines: Tensor, dim: int, ranks: Tensor) -> tuple[Tensor, Tensor]:
     length, bits = rows.size(-1), max(32, 8 * rows.itemsize)
     count, chunk = left.numel(), 1 << (15 if _C.on_cpu_schedule() else 12)
     chunks = -(-length // chunk)
-    _C.extent(count * chunks)
+    groups = _C.to_int32(count * chunks)
     found, tallies = torch.zeros_like(left), left.new_zeros(count, 256, dtype=torch.int32)
     marks = torch.empty_like(rows, dtype=torch.int32)
-
-    def run(name: str, items: int, *arguments: object, group: int = 0) -> None:
-        launch("sort/select.cl", name, rows.dtype, items, found, *arguments, group=group)
-
-    layout = rows, length, chunk, _C.extent(chunks)
+    tally = launcher(_FILE, "tally_digits", rows.dtype, groups, group=256)
+    choose = launcher(_FILE, "choose_digit", rows.dtype, count)
+    layout = dict(found=found, rows=rows, length=length, chunk=chunk, chunks=chunks)
     for shift in range(bits - 8, -1, -8):
-        run("tally_digits", count * chunks, *layout, tallies, shift, group=256)
-        run("choose_digit", count, left, tallies, count)
-    run("mark_found", count * chunks, *layout, marks, group=256)
+        tally(**layout, tallies=tallies, shift=shift)
+        choose(found=found, ranks=left, tallies=tallies, count=count)
+    launcher(_FILE, "mark_found", rows.dtype, groups, group=256)(**layout, marks=marks)
     places = torch.searchsorted(marks.cumsum_(-1), left.int(), right=True)
     return rows.gather(-1, places).movedim(-1, dim), places.movedim(-1, dim)
 

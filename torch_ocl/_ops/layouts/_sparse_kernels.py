@@ -1,18 +1,19 @@
 """Plans and launches the kernels in kernels/sparse."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ... import _C
-from .._engines import FAULTS, check, launch, math_type
+from .._arguments import constants
+from .._engines import check, launcher, math_type
 
-SUM, LARGEST, SMALLEST, _FIRST_EQUAL = range(4)  # as in rows.cl
+SUM, LARGEST, SMALLEST = constants.SPARSE_SUM, constants.SPARSE_LARGEST, constants.SPARSE_SMALLEST
+_FIRST_EQUAL = constants.SPARSE_FIRST_EQUAL
 _TEAM_BITS = 5  # up to 32 work-items take turns
-_CPU_LANES, _GPU_LANES = 8, 4
 _DISORDER = "A sparse matrix's row indices are out of range, or its compressed ones out of order"
 
 
@@ -35,36 +36,28 @@ def _bits(count: int) -> int:
 
 def _lanes(*matrices: Tensor) -> int:
     """The width of the vectors along their rows. A GPU loads only aligned ones."""
-    width = matrices[0].size(1)
-    if matrices[0].is_complex():
-        return 1
+    width, lanes = matrices[0].size(1), _C.lanes(matrices[0].dtype)
     if _C.on_cpu_schedule():
-        return _CPU_LANES if width >= _CPU_LANES else 1
-    aligned = not any(x.data_ptr() % (_GPU_LANES * x.itemsize) for x in matrices)
-    return _GPU_LANES if aligned and width % _GPU_LANES == 0 else 1
+        return lanes if width >= lanes else 1
+    aligned = not any(x.data_ptr() % (lanes * x.itemsize) for x in matrices)
+    return lanes if aligned and width % lanes == 0 else 1
 
 
-def _launch_teams(
-    kernel: tuple[str, str],
-    dtype: torch.dtype,
-    items: int,
-    *arguments: object,
-    loads: int,
-    lanes: int,
-    **macros: int | torch.dtype,
-) -> None:
-    """With vectors under either schedule. The cpu schedule's work-groups have one work-item."""
+def _teams(
+    file: str, name: str, dtype: torch.dtype, items: int, lanes: int, **options: Any
+) -> Callable[..., None]:
+    """The cpu schedule's work-groups have one work-item, with vectors or without."""
     group = int(_C.on_cpu_schedule())
-    _C.launch(*kernel, dtype, items, arguments, macros, group, float(loads), lanes > 1)
+    return launcher(file, name, dtype, items, group=group, vectors=lanes > 1, **options)
 
 
 def flattened(indices: Tensor, sizes: Sequence[int]) -> Tensor:
     """Each entry's position in a contiguous tensor. An index out of range is reported."""
     count, keys = indices.size(1), None
+    run = launcher("sparse/flatten.cl", "flatten", torch.long, count)
     for index, size in zip(indices, sizes, strict=False):
         before, keys = keys, indices.new_empty(count)
-        arguments = keys, before, index, index.stride(0), count, size, FAULTS
-        launch("sparse/flatten.cl", "flatten", torch.long, count, *arguments)
+        run(out=keys, keys=before, indices=index, stride=index.stride(0), count=count, size=size)
     return indices.new_zeros(count) if keys is None else keys
 
 
@@ -87,21 +80,24 @@ def _combine(matrix: Rows, dense: Tensor, out: Tensor, mode: int, best: Tensor |
     most_turns = 0 if on_cpu or each > 1 else max(_TEAM_BITS - across, 0)
     turns = min(most_turns, _bits(count // (4 * rows)))
     tiles = -(-width // (each * lanes << across))
-    if rows * tiles >= 2**31 - 256:
-        raise _C.UnsupportedError("has no OpenCL kernel for tensors this large")
+    _C.to_int32(rows * tiles)
     # A row's team then takes a few times the square root of the count in steps, at the most.
     piece = max(_bits(math.isqrt(count << turns) // 4), 6)
     piece_dtype = torch.long if mode == _FIRST_EQUAL else math_type(dense.dtype)
+    options = dict(
+        loads=count * width, PIECE=piece_dtype, INDEX=starts.dtype, MODE=mode, COLUMNS=each
+    )
+    tensors = dict(starts=starts, columns=columns, weights=weights, dense=dense, best=best)
+    sizes = dict(rows=rows, count=count, height=len(dense), width=width, tiles=tiles)
+    common = dict(piece_bits=piece, across_bits=across, message=_C.fault_code(_DISORDER))
 
     def run(target: Tensor, pieces: Tensor | None, turns: int) -> None:
-        _launch_teams(
-            ("sparse/rows.cl", "combine_rows"), dense.dtype, len(target) * tiles << across + turns,
-            target, pieces, starts, columns, weights, dense, best, rows, count, *dense.shape,
-            piece, across, turns, _C.extent(tiles), _C.fault_code(_DISORDER), FAULTS,
-            loads=count * width, lanes=lanes,
-            RESULT=target.dtype, PIECE=piece_dtype, INDEX=starts.dtype, MODE=mode, COLUMNS=each,
-            WEIGHTED=int(weights is not None), PIECES=int(target is not out),
-        )  # fmt: skip
+        items = len(target) * tiles << across + turns
+        own = dict(RESULT=target.dtype, WEIGHTED=weights is not None, PIECES=target is not out)
+        combine = _teams(
+            "sparse/rows.cl", "combine_rows", dense.dtype, items, lanes, **options, **own
+        )
+        combine(out=target, pieces=pieces, turn_bits=turns, **tensors, **sizes, **common)
 
     pieces = None
     if count >> piece >= 4:
@@ -132,10 +128,9 @@ def sample(rows: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor
     lanes = _lanes(left, right)
     step = 1 if on_cpu else 2 if lanes > 1 else 4
     turns = 0 if on_cpu else min(_bits(-(-width // (step * lanes))), _TEAM_BITS)
-    _launch_teams(
-        ("sparse/sample.cl", "sample"), left.dtype, count << turns,
-        out, rows.long().contiguous(), columns.long().contiguous(), left, right,
-        count, len(left), len(right), width, turns, FAULTS,
-        loads=2 * count * width, lanes=lanes, STEP=step,
-    )  # fmt: skip
+    items, loads = count << turns, 2 * count * width
+    run = _teams("sparse/sample.cl", "sample", left.dtype, items, lanes, loads=loads, STEP=step)
+    rows, columns = rows.long().contiguous(), columns.long().contiguous()
+    sizes = dict(count=count, left_height=len(left), right_height=len(right), width=width)
+    run(out=out, rows=rows, columns=columns, left=left, right=right, **sizes, turn_bits=turns)
     return out

@@ -27,11 +27,10 @@ def as_for_cpu(op: Any, key: torch._C.DispatchKey, *arguments: object, **named: 
 
 
 def coo(indices: Tensor, values: Tensor, shape: Sequence[int], coalesced: bool = False) -> Tensor:
-    return aten._sparse_coo_tensor_with_dims_and_tensors.default(
-        len(indices), values.dim() - 1, shape, indices, values,
-        dtype=values.dtype, layout=torch.sparse_coo, device=values.device,
-        is_coalesced=coalesced or len(values) < 2,
-    )  # fmt: skip
+    build = aten._sparse_coo_tensor_with_dims_and_tensors.default
+    dims, coalesced = (len(indices), values.dim() - 1), coalesced or len(values) < 2
+    options = dict(dtype=values.dtype, layout=torch.sparse_coo, device=values.device)
+    return build(*dims, shape, indices, values, **options, is_coalesced=coalesced)
 
 
 def compressed(

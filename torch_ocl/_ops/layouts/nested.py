@@ -5,34 +5,30 @@ is a Python subclass, whose operators call ordinary ones and the two here that t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ... import _C
-from .._engines import FAULTS, check, launch
+from .._engines import check, launcher
 
 aten = torch.ops.aten
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
 
-def _copy(
-    name: str, padded: Tensor, packed: Tensor, width: int, padding: float | None,
-    *arguments: object, **macros: int,
-) -> None:  # fmt: skip
-    """Into `padded` if there is a padding, and otherwise out of it."""
-    if not padded.numel():
-        return
-    rows, lanes = padded.numel() // width, -(-width // 4)
-    _C.extent(rows * lanes)  # it refuses more than 32 bits
+def _copier(
+    name: str, padded: Tensor, width: int, padding: float | None, **macros: Any
+) -> Callable[..., None]:
+    """Copies into `padded` if there is a padding, and otherwise out of it."""
+    rows, lanes = padded.numel() // max(width, 1), -(-width // 4)
+    bits, items = _BITS[padded.itemsize], _C.to_int32(rows * lanes)
     filler = torch.full((1,), padding or 0, dtype=padded.dtype, device="cpu").view(torch.uint8)
-    launch(
-        "nested.cl", name, _BITS[padded.itemsize], rows * lanes,
-        padded, packed, rows, width, _C.extent(lanes), bytes(filler.tolist()), *arguments,
-        group=0, loads=0, cpu_vectors=False, PADS=padding is not None, **macros,
-    )  # fmt: skip
+    run = launcher("nested.cl", name, bits, items, PADS=padding is not None, **macros)
+    layout = dict(rows=rows, width=width, lanes=lanes, filler=bytes(filler.tolist()))
+    return partial(run, padded=padded, **layout)
 
 
 def _copy_strided(padded: Tensor, x: Tensor, padding: float | None) -> None:
@@ -44,7 +40,8 @@ def _copy_strided(padded: Tensor, x: Tensor, padding: float | None) -> None:
     lines = torch.cat([x._nested_tensor_storage_offsets()[:, None], sizes, strides], 1)
     table = torch.cat([lines.new_tensor([[0, *shape, *shape]]), lines])
     table = table.to(padded.device, non_blocking=True)
-    _copy("copy_strided", padded, x.values(), shape[-1], padding, table, RANK=len(shape))
+    copy = _copier("copy_strided", padded, shape[-1], padding, RANK=len(shape))
+    copy(packed=x.values(), table=table)
 
 
 def padded_shape(sizes: Tensor) -> list[int]:
@@ -141,8 +138,8 @@ def _only(offsets: list[Tensor]) -> Tensor:
 def _copy_jagged(padded: Tensor, values: Tensor, offsets: Tensor, padding: float | None) -> None:
     message = _C.fault_code("The offsets of a jagged tensor must rise, and stay within its values")
     inner = math.prod(values.shape[1:])
-    rest = offsets, inner, len(values), message, FAULTS
-    _copy("copy_jagged", padded, values, padded.size(1) * inner, padding, *rest)
+    copy = _copier("copy_jagged", padded, padded.size(1) * inner, padding)
+    copy(packed=values, offsets=offsets, inner=inner, total=len(values), message=message)
 
 
 def _jagged_to_padded_dense_forward(

@@ -1,27 +1,29 @@
 """bitsandbytes' 8-bit blockwise format, and its optimizers. The arguments are its operators'."""
 
 import math
+from itertools import zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ... import _ocl
-from .._engines import check, launch
+from .._arguments import constants
+from .._engines import check, launcher
 
 _FILE = "packed/blockwise.cl"
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _STATE_BLOCK = 256
 # The kernel's RULE, and its number of states.
 _OPTIMIZERS = {
-    "adam": (0, 2),
-    "lamb": (0, 2),
-    "ademamix": (1, 3),
-    "momentum": (2, 1),
-    "lars": (2, 1),
-    "lion": (3, 1),
-    "rmsprop": (4, 1),
-    "adagrad": (5, 1),
+    "adam": (constants.RULE_ADAM, 2),
+    "lamb": (constants.RULE_ADAM, 2),
+    "ademamix": (constants.RULE_ADEMAMIX, 3),
+    "momentum": (constants.RULE_MOMENTUM, 1),
+    "lars": (constants.RULE_MOMENTUM, 1),
+    "lion": (constants.RULE_LION, 1),
+    "rmsprop": (constants.RULE_RMSPROP, 1),
+    "adagrad": (constants.RULE_ADAGRAD, 1),
 }
 
 
@@ -46,15 +48,13 @@ def dequantize(
     _check_floating(dtype)
     check(block > 0, f"bitsandbytes: blocksize must be positive, but got {block}")
     count = levels.numel()
-    inputs = (
-        _checked("A", levels, torch.uint8, count, levels),
-        _checked("absmax", absmax, torch.float32, -(-count // block), levels),
-        _checked("code", code, torch.float32, 256, levels),
-    )
+    levels = _checked("A", levels, torch.uint8, count, levels).contiguous()
+    absmax = _checked("absmax", absmax, torch.float32, -(-count // block), levels).contiguous()
+    code = _checked("code", code, torch.float32, 256, levels).contiguous()
     out = levels.new_empty(levels.shape, dtype=dtype)
     with _ocl.device(levels.device):
-        dense = (tensor.contiguous() for tensor in inputs)
-        launch(_FILE, "dequantize", dtype, count, out, *dense, count, BLOCK=block)
+        run = launcher(_FILE, "dequantize", dtype, count, BLOCK=block)
+        run(out=out, levels=levels, scales=absmax, values=code, count=count)
     return out
 
 
@@ -104,30 +104,34 @@ def update(
     ]
     check(len(tables) == min(len(scales), 2), "bitsandbytes: absmax and qmap go together")
 
-    weights = [weight for beta in betas for weight in (beta, 1 - beta)]
+    keep, take = list(betas), [1 - beta for beta in betas]
     if optimizer in ("momentum", "lars"):
-        weights[:2] = (betas[0] if step > 1 else 0, 1)
+        keep[0], take[0] = betas[0] if step > 1 else 0, 1
     elif optimizer == "adagrad":
-        weights[:2] = (1, 1)
-    corrections = (1.0, 1.0)
+        keep[0] = take[0] = 1
+    correction = (1.0, 1.0)
     if kept > 1:
-        corrections = (1 / (1 - betas[0] ** step), 1 / math.sqrt(1 - betas[1] ** step))
-    numbers = (gradient_scale, lr, weight_decay, eps, alpha, *corrections, *weights)
-    tensors = (*moments, *[None] * (3 - kept), *scales, *[None] * (3 - len(scales)))
+        correction = (1 / (1 - betas[0] ** step), 1 / math.sqrt(1 - betas[1] ** step))
+    numbers = dict(
+        gradient_scale=gradient_scale,
+        rate=lr,
+        decay=weight_decay,
+        epsilon=eps,
+        alpha=alpha,
+        correction=correction,
+        keep=keep,
+        take=take,
+        skips_zeros=bool(skip_zeros),
+    )
+    tensors = dict(zip_longest(("state0", "state1", "state2"), moments))
+    tensors.update(zip_longest(("scales0", "scales1", "scales2"), scales))
+    tensors.update(zip_longest(("values0", "values1"), tables))
+    macros: dict[str, Any] = dict(RULE=rule, STATE=dtype, QUANTIZED=bool(absmax))
     with _ocl.device(parameter.device):
         dense = parameter.contiguous()
-        launch(
-            _FILE,
-            "update",
-            parameter.dtype,
-            blocks,
-            *(dense, gradient.contiguous(), *tensors),
-            *(*tables, *[None] * (2 - len(tables)), count, int(skip_zeros), *map(float, numbers)),
-            group=64,
-            BLOCK=_STATE_BLOCK,
-            RULE=rule,
-            STATE=dtype,
-            QUANTIZED=int(bool(absmax)),
+        run = launcher(
+            _FILE, "update", parameter.dtype, blocks, group=64, BLOCK=_STATE_BLOCK, **macros
         )
+        run(parameter=dense, gradient=gradient.contiguous(), **tensors, count=count, step=numbers)
         if dense is not parameter:
             parameter.detach().copy_(dense)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .... import _C
-from ..._engines import check, launch, math_type, widened
-from .checks import check_dtypes, check_shape, narrow
+from ..._engines import check, launcher, math_type, widened
+from .checks import check_dtypes, check_shape
 
 # A box keeps one bit for each other box of its stripe, so memory is linear in the boxes.
 _STRIPE = 2048
@@ -38,24 +38,19 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float, stripe: int = _STRIPE) 
     threshold = _rounded_down(threshold, dtype)
     order = scores.argsort(descending=True, stable=True)
     boxes = widened(boxes).index_select(0, order).contiguous()
-    overlaps = boxes.new_empty(narrow(words * rows), dtype=torch.int32)
+    overlaps = boxes.new_empty(_C.to_int32(words * rows), dtype=torch.int32)
     dropped = boxes.new_zeros(rows // 32, dtype=torch.int32)
-    run = partial(launch, "vision/suppression.cl", STRIPE=stripe)
-    run(
-        "find_overlaps", dtype, words * rows,
-        boxes, count, threshold, overlaps, _C.extent(rows), words,
-        loads=32 * words * rows,
-    )  # fmt: skip
+    kernel = partial(launcher, "vision/suppression.cl", STRIPE=stripe)
+    find = kernel("find_overlaps", dtype, words * rows, loads=32 * words * rows)
+    find(boxes=boxes, count=count, threshold=threshold, overlaps=overlaps, rows=rows, words=words)
+    settle = kernel("settle_stripe", dtype, 1, group=64)
     for first in range(0, count, stripe):
-        run("settle_stripe", dtype, 1, overlaps, rows, first, dropped, group=64)
+        settle(overlaps=overlaps, rows=rows, first=first, dropped=dropped)
         if (later := count - first - stripe) > 0:
-            run(
-                "drop_later", dtype, words * later,
-                boxes, threshold, first, _C.extent(later), dropped,
-                loads=32 * words * later,
-            )  # fmt: skip
+            drop = kernel("drop_later", dtype, words * later, loads=32 * words * later)
+            drop(boxes=boxes, threshold=threshold, first=first, later=later, dropped=dropped)
     kept = boxes.new_empty(count, dtype=torch.bool)
-    run("list_kept", dtype, count, dropped, count, kept)
+    kernel("list_kept", dtype, count)(dropped=dropped, count=count, kept=kept)
     return order[kept]
 
 
@@ -64,8 +59,6 @@ def box_iou_rotated(first: Tensor, second: Tensor) -> Tensor:
     check_shape("box_iou_rotated", "boxes2", second, "M", 5)
     dtype = check_dtypes("box_iou_rotated", boxes1=first, boxes2=second)
     out = first.new_empty(len(first), len(second), dtype=torch.float32)
-    launch(
-        "vision/rotated.cl", "rotated_iou", dtype, narrow(out.numel()),
-        first.contiguous(), second.contiguous(), len(first), _C.extent(len(second)), out,
-    )  # fmt: skip
+    run = launcher("vision/rotated.cl", "rotated_iou", dtype, _C.to_int32(out.numel()))
+    run(a=first.contiguous(), b=second.contiguous(), rows=len(first), columns=len(second), out=out)
     return out

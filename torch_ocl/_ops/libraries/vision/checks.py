@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from .... import _C
 from ..._engines import check
 
 
@@ -30,10 +29,3 @@ def check_shape(op: str, name: str, tensor: Tensor, *sizes: int | str) -> None:
         raise RuntimeError(
             f"{op}: {name} should have shape as Tensor[{wanted}], but has {list(tensor.shape)}"
         )
-
-
-def narrow(count: int) -> int:
-    """A count that a kernel keeps in 32 bits. A larger one takes the fallback."""
-    if count >= 2**31 - 1024:  # a launch rounds up to whole work-groups
-        raise _C.UnsupportedError("has no OpenCL kernel for tensors this large")
-    return count

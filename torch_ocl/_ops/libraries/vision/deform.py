@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from .... import _C
-from ..._engines import check, launch, math_type, need_room, widened
-from .checks import check_dtypes, check_shape, narrow
+from ..._engines import check, launcher, math_type, need_room, widened
+from .checks import check_dtypes, check_shape
 
 _OP = "deform_conv2d"
 # The most that a block has. The second bounds a pixel's work if every sample lands on it.
 _MOST_VALUES, _MOST_TAPS = 1 << 25, 1 << 20
-_launch = partial(launch, "vision/deform.cl")
+_launcher = partial(launcher, "vision/deform.cl")
 # Some images, all channels, and some rows.
 _Block = tuple[slice, slice, slice]
 
@@ -73,39 +73,37 @@ class _Convolution:
         """Whole images if one fits, and otherwise rows of one."""
         if self.is_empty:
             return
-        area = narrow((self.height + 1) * (self.width + 1) * self.channels)
-        narrow(max(self.height, self.width) + 2 * max(self.padding))
+        area = _C.to_int32((self.height + 1) * (self.width + 1) * self.channels)
+        _C.to_int32(max(self.height, self.width) + 2 * max(self.padding))
         row = self.columns * self.taps
         rows = max(1, min(_MOST_VALUES // self.channels, _MOST_TAPS) // row)
         images = max(1, min(rows // self.rows, _MOST_VALUES // area))
-        need_room(narrow(min(rows, self.batch * self.rows) * row * self.channels), self.dtype)
+        need_room(_C.to_int32(min(rows, self.batch * self.rows) * row * self.channels), self.dtype)
         for image in range(0, self.batch, images):
             for top in range(0, self.rows, rows):
                 yield slice(image, image + images), slice(None), slice(top, top + rows)
 
-    def geometry(self, block: _Block) -> tuple[int, tuple[object, ...]]:
-        """The number of a block's samples, and the kernels' GEOMETRY."""
-        offset = self.offset[block].contiguous()
-        mask = None if self.mask is None else self.mask[block].contiguous()
-        samples = offset.numel() // 2
-        top = block[2].start * self.stride[0] - self.padding[0]
-        return samples, (
-            offset, mask, samples, self.height, self.width, top, -self.padding[1],
-            *self.stride, *self.dilation,
-            *map(_C.extent, (*offset.shape[2:], *self.filter, self.offset_groups)),
-            self.shared, _C.extent(self.grouped),
-        )  # fmt: skip
+    def geometry(self, block: _Block) -> tuple[int, dict[str, object]]:
+        """The number of a block's samples, and the arguments of a kernel that locates them."""
+        offsets = self.offset[block].contiguous()
+        masks = None if self.mask is None else self.mask[block].contiguous()
+        samples = offsets.numel() // 2
+        origin = block[2].start * self.stride[0] - self.padding[0], -self.padding[1]
+        image = dict(height=self.height, width=self.width, origin=origin, out=offsets.shape[2:])
+        window = dict(filter=self.filter, stride=self.stride, dilation=self.dilation)
+        channels = dict(groups=self.offset_groups, shared=self.shared, grouped=self.grouped)
+        deformation = dict(samples=samples, lanes=self.lanes, **image, **window, **channels)
+        return samples, dict(
+            offsets=offsets, masks=masks, d=deformation, image=self.image[block[0]]
+        )
 
     def sampled(self, block: _Block) -> Tensor:
         """As [groups, places, taps * channels of a group]."""
         samples, geometry = self.geometry(block)
         places = samples // (self.taps * self.offset_groups)
         columns = self.image.new_empty(places, self.groups, self.taps * self.grouped)
-        _launch(
-            "sample_columns", self.dtype, samples * self.lanes,
-            *geometry, _C.extent(self.lanes), self.image[block[0]], columns,
-            CHANNELS=self.together,
-        )  # fmt: skip
+        run = _launcher("sample_columns", self.dtype, samples * self.lanes, CHANNELS=self.together)
+        run(**geometry, columns=columns)
         return columns.transpose(0, 1)
 
     def spread(
@@ -120,25 +118,20 @@ class _Convolution:
         cells, rows = columns.new_empty(2, samples, dtype=torch.int32)
         shares = columns.new_empty(samples, 4, dtype=grad_image.dtype)
         team = 1 if _C.on_cpu_schedule() else min(32, 1 << (self.lanes - 1).bit_length())
-        _launch(
-            "sample_gradients", self.dtype, samples * team,
-            *geometry, team, self.image[block[0]], columns, *[*found, None][:2],
-            cells, rows, shares,
-            loads=5 * columns.numel(),
-        )  # fmt: skip
+        grads = dict(grad_offsets=found[0], grad_masks=None if self.mask is None else found[1])
+        lists = dict(columns=columns, rows=rows, shares=shares)
+        run = _launcher("sample_gradients", self.dtype, samples * team, loads=5 * columns.numel())
+        run(**geometry, **grads, **lists, members=team, cells=cells)
         torch._foreach_copy_(wanted, found)
         grad_image = grad_image[block[0]]
         images = len(grad_image)
         count = images * self.offset_groups * (self.height + 1) * (self.width + 1)
         cells, order = cells.sort(stable=True)
         every = torch.arange(count + 1, dtype=torch.int32, device=cells.device)
-        _launch(
-            "gather_samples", self.dtype, grad_image.numel() // self.shared * self.lanes,
-            columns, order, torch.searchsorted(cells, every, out_int32=True), rows, shares,
-            grad_image, images, *map(_C.extent, (self.height, self.width, self.offset_groups)),
-            self.shared, _C.extent(self.grouped), self.taps, _C.extent(self.lanes),
-            loads=4 * columns.numel(), CHANNELS=self.together,
-        )  # fmt: skip
+        starts = torch.searchsorted(cells, every, out_int32=True)
+        items, loads = grad_image.numel() // self.shared * self.lanes, 4 * columns.numel()
+        run = _launcher("gather_samples", self.dtype, items, loads=loads, CHANNELS=self.together)
+        run(**lists, order=order, starts=starts, out=grad_image, images=images, d=geometry["d"])
 
 
 def deform_conv2d(
@@ -160,9 +153,14 @@ def deform_conv2d(
 
 
 def _deform_conv2d_backward(
-    grad: Tensor, x: Tensor, weight: Tensor, offset: Tensor, mask: Tensor, bias: Tensor,
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    mask: Tensor,
+    bias: Tensor,
     *numbers: int,
-) -> tuple[Tensor, ...]:  # fmt: skip
+) -> tuple[Tensor, ...]:
     convolution = _Convolution(x, weight, offset, mask, bias, *numbers)
     check_shape(_OP, "grad", grad, *convolution.shape)
     wide, matrices = math_type(check_dtypes(_OP, grad=grad, input=x)), convolution.matrices

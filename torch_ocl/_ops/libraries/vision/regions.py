@@ -1,16 +1,18 @@
 """Pooling regions of interest. kernels/vision/bins.cl describes the kinds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .... import _C
-from ..._engines import FAULTS, check, launch, math_type, need_room
-from .checks import check_dtypes, check_shape, narrow
+from ..._arguments import constants
+from ..._engines import check, launcher, math_type, need_room
+from .checks import check_dtypes, check_shape
 
-_INTERPOLATED, _LARGEST, _MEAN = range(3)
 _TILE_HEIGHT, _TILE_WIDTH = 4, 16
 # These keep a work-item short.
 _MOST_SAMPLES = 256  # along one axis of a bin
@@ -48,18 +50,16 @@ class _Pooling:
         )
         return channels // self.bins
 
-    def _launch(
-        self, file: str, name: str, items: int, rois: Tensor, shape: tuple[int, ...],
-        *arguments: object, loads: int, **macros: int,
-    ) -> None:  # fmt: skip
-        batch, _, height, width = shape
-        launch(
-            f"vision/{file}.cl", name, rois.dtype, narrow(items),
-            rois.contiguous(), batch, height, width, self.rows, self.columns, float(self.scale),
-            self.aligned, *arguments,
-            group=0, loads=loads, cpu_vectors=False,
-            KIND=self.kind, SENSITIVE=self.is_sensitive, SAMPLES=self.samples, **macros,
-        )  # fmt: skip
+    def _launcher(
+        self, file: str, name: str, items: int, rois: Tensor, shape: tuple[int, ...], **options: Any
+    ) -> Callable[..., None]:
+        """With the arguments that all the kernels have. `shape` is the input's."""
+        batch, channels, height, width = shape
+        image = dict(batch=batch, channels=self._channels_out(channels), height=height, width=width)
+        pooling = dict(**image, rows=self.rows, columns=self.columns, aligned=self.aligned)
+        options.update(KIND=self.kind, SENSITIVE=self.is_sensitive, SAMPLES=self.samples)
+        run = launcher(f"vision/{file}.cl", name, rois.dtype, _C.to_int32(items), **options)
+        return partial(run, regions=rois.contiguous(), p=pooling, scale=self.scale)
 
     def forward(self, x: Tensor, rois: Tensor) -> tuple[Tensor, Tensor]:
         """The results, and the pixel or the channel that each comes from, if the kind has one."""
@@ -71,24 +71,25 @@ class _Pooling:
         if 0 in shape:
             return x.new_empty(shape), x.new_empty(shape, dtype=torch.int32)
         check(x.numel(), f"{self.op}: there are regions, but the input is empty: {list(x.shape)}")
-        narrow(sum((n - 1) * step for n, step in zip(x.shape[1:], x.stride()[1:], strict=True)))
+        _C.to_int32(
+            sum((n - 1) * step for n, step in zip(x.shape[1:], x.stride()[1:], strict=True))
+        )
         per_bin = self.samples**2 or -(-pixels // self.bins)
         parts = 1 if self.samples else -(-per_bin // _PIXELS_OF_A_PART)
         together = 4 if channels > 1 else 1
         blocks = -(-channels // together)
         need_room(parts * len(rois) * channels * self.bins, math_type(dtype))
         out = x.new_empty(parts * len(rois), *shape[1:], dtype=math_type(dtype))
-        has_sources = self.is_sensitive or self.kind == _LARGEST
+        has_sources = self.is_sensitive or self.kind == constants.BIN_LARGEST
         sources = x.new_empty(out.shape if has_sources else 0, dtype=torch.int32)
         message = f"{self.op}: the first column of rois holds an index that is outside the batch"
-        self._launch(
-            "regions", "pool_regions", parts * len(rois) * blocks * self.bins, rois, x.shape,
-            x, *x.stride(), out, sources, channels,
-            *map(_C.extent, (blocks, self.rows, self.columns, len(rois))), parts,
-            _C.fault_code(message), FAULTS,
-            loads=4 * out.numel() * per_bin // parts, CHANNELS=together,
-        )  # fmt: skip
-        if parts > 1 and self.kind == _LARGEST:
+        items, loads = parts * len(rois) * blocks * self.bins, 4 * out.numel() * per_bin // parts
+        run = self._launcher(
+            "regions", "pool_regions", items, rois, x.shape, loads=loads, CHANNELS=together
+        )
+        counts = dict(blocks=blocks, count=len(rois), parts=parts, message=_C.fault_code(message))
+        run(image=x, stride=x.unsqueeze(2).stride(), out=out, sources=sources, **counts)
+        if parts > 1 and self.kind == constants.BIN_LARGEST:
             out, sources = out.view(parts, *shape), sources.view(parts, *shape)
             best = out.argmax(0, keepdim=True)
             out, sources = out.amax(0), sources.gather(0, best)[0].clone()
@@ -109,67 +110,70 @@ class _Pooling:
             sources = sources.int().contiguous()
         if not grad.numel() or 0 in shape:
             return grad.new_zeros(shape)
-        narrow(max(height * width, channels * self.bins))
+        _C.to_int32(max(height * width, channels * self.bins))
         need_room(batch * shape[1] * height * width, math_type(dtype))
         grad, out = grad.contiguous(), grad.new_empty(shape, dtype=math_type(dtype))
         down, across = -(-height // _TILE_HEIGHT), -(-width // _TILE_WIDTH)
         together = 8 if channels > 4 else 4 if channels > 1 else 1
         blocks, tiles = -(-channels // together), batch * down * across
-        own = (self.rows, self.columns) if self.is_sensitive else (1, 1)
-        items = tiles * _TILE_HEIGHT * _TILE_WIDTH * blocks * own[0] * own[1]
+        rows, columns = (self.rows, self.columns) if self.is_sensitive else (1, 1)
+        own = dict(own_rows=rows, own_columns=columns)
+        items = tiles * _TILE_HEIGHT * _TILE_WIDTH * blocks * rows * columns
         step = max(1, min(_REGIONS_OF_A_PASS, _BINS_OF_A_PASS // self.bins // (self.samples or 1)))
-        run = partial(
-            self._launch, "regions_backward", TILE_HEIGHT=_TILE_HEIGHT, TILE_WIDTH=_TILE_WIDTH
+        kernel = partial(
+            self._launcher, "regions_backward", TILE_HEIGHT=_TILE_HEIGHT, TILE_WIDTH=_TILE_WIDTH
         )
         for first in range(0, len(rois), step):
             some = rois[first : first + step]
             words = -(-len(some) // 32)
             marks = grad.new_empty(tiles * words, dtype=torch.int32)
-            common = len(some), *map(_C.extent, (words, down, across)), marks
-            run(
-                "mark_tiles", len(marks), some, shape, *common, _C.extent(batch),
-                loads=160 * len(marks),
-            )  # fmt: skip
-            run(
-                "gather_regions", items, some, shape, *common,
-                grad[first:], None if sources is None else sources[first:], out, channels,
-                *map(_C.extent, (blocks, *own)), first > 0,
-                loads=items * len(some) * together // batch, CHANNELS=together,
-            )  # fmt: skip
+            marking = dict(tiles=dict(down=down, across=across, words=words), marks=marks)
+            mark = kernel("mark_tiles", len(marks), some, shape, loads=160 * len(marks))
+            mark(**marking, count=len(some), images=batch)
+            loads = items * len(some) * together // batch
+            gather = kernel("gather_regions", items, some, shape, loads=loads, CHANNELS=together)
+            given = dict(grad=grad[first:], sources=None if sources is None else sources[first:])
+            gather(**marking, **given, out=out, blocks=blocks, **own, adds=first > 0)
         return out.to(dtype)
 
 
 def roi_align(
     x: Tensor, rois: Tensor, scale: float, rows: int, columns: int, samples: int, aligned: bool
 ) -> Tensor:
-    pooling = _Pooling("roi_align", _INTERPOLATED, scale, rows, columns, samples, aligned)
+    pooling = _Pooling(
+        "roi_align", constants.BIN_INTERPOLATED, scale, rows, columns, samples, aligned
+    )
     return pooling.forward(x, rois)[0]
 
 
 def _roi_align_backward(
-    grad: Tensor, rois: Tensor, scale: float, rows: int, columns: int,
-    batch: int, channels: int, height: int, width: int, samples: int, aligned: bool,
-) -> Tensor:  # fmt: skip
-    pooling = _Pooling("roi_align", _INTERPOLATED, scale, rows, columns, samples, aligned)
-    return pooling.backward(grad, rois, (batch, channels, height, width))
+    grad: Tensor, rois: Tensor, scale: float, rows: int, columns: int, *rest: Any
+) -> Tensor:
+    *shape, samples, aligned = rest
+    pooling = _Pooling(
+        "roi_align", constants.BIN_INTERPOLATED, scale, rows, columns, samples, aligned
+    )
+    return pooling.backward(grad, rois, tuple(shape))
 
 
 def roi_pool(
     x: Tensor, rois: Tensor, scale: float, rows: int, columns: int
 ) -> tuple[Tensor, Tensor]:
-    return _Pooling("roi_pool", _LARGEST, scale, rows, columns).forward(x, rois)
+    return _Pooling("roi_pool", constants.BIN_LARGEST, scale, rows, columns).forward(x, rois)
 
 
 def _roi_pool_backward(
     grad: Tensor, rois: Tensor, argmax: Tensor, scale: float, rows: int, columns: int, *shape: int
 ) -> Tensor:
-    return _Pooling("roi_pool", _LARGEST, scale, rows, columns).backward(grad, rois, shape, argmax)
+    return _Pooling("roi_pool", constants.BIN_LARGEST, scale, rows, columns).backward(
+        grad, rois, shape, argmax
+    )
 
 
 _sensitive_alignment = partial(
-    _Pooling, "ps_roi_align", _INTERPOLATED, aligned=True, is_sensitive=True
+    _Pooling, "ps_roi_align", constants.BIN_INTERPOLATED, aligned=True, is_sensitive=True
 )
-_sensitive_mean = partial(_Pooling, "ps_roi_pool", _MEAN, is_sensitive=True)
+_sensitive_mean = partial(_Pooling, "ps_roi_pool", constants.BIN_MEAN, is_sensitive=True)
 
 
 def ps_roi_align(
@@ -179,10 +183,10 @@ def ps_roi_align(
 
 
 def _ps_roi_align_backward(
-    grad: Tensor, rois: Tensor, _channels: Tensor, scale: float, rows: int, columns: int,
-    samples: int, *shape: int,
-) -> Tensor:  # fmt: skip
-    return _sensitive_alignment(scale, rows, columns, samples).backward(grad, rois, shape)
+    grad: Tensor, rois: Tensor, _channels: Tensor, scale: float, *sizes: int
+) -> Tensor:
+    """The sizes are the bins' rows and columns, the samples, and the input's shape."""
+    return _sensitive_alignment(scale, *sizes[:3]).backward(grad, rois, sizes[3:])
 
 
 def ps_roi_pool(
