@@ -49,11 +49,16 @@ ENTRY pool_regions(IN(T, regions), RegionPooling p, scalar scale, IN(T, image), 
       int first = x, left = first * dx, right = min(first + 1, across.size - 1) * dx;
       real v = y - top, u = x - first;
       bool counts = is_near_image(down, exact_y) && is_near_image(across, exact_x);
+      BITS(T) read[CHANNELS][4];
       EACH(c, CHANNELS) {
-        real value = (1 - v) * (1 - u) * GET(T, image + (plane[c] + above + left)) +
-                     (1 - v) * u * GET(T, image + (plane[c] + above + right)) +
-                     v * (1 - u) * GET(T, image + (plane[c] + below + left)) +
-                     v * u * GET(T, image + (plane[c] + below + right));
+        EACH(k, 4) read[c][k] = image[plane[c] + (k / 2 ? below : above) + (k % 2 ? right : left)];
+      }
+      ISSUE_LOADS;
+      EACH(c, CHANNELS) {
+        real pixel[4];
+        EACH(k, 4) pixel[k] = JOIN(T, _decode)(ONE, read[c][k]);
+        real value = (1 - v) * (1 - u) * pixel[0] + (1 - v) * u * pixel[1] +
+                     v * (1 - u) * pixel[2] + v * u * pixel[3];
         result[c] += counts ? value : 0;
       }
     }
