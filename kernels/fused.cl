@@ -34,13 +34,6 @@ INLINE longs counting_longs(long first, long end) {
   return min(first + to_longs((ints)IOTA), (longs)(end - 1));
 }
 
-INLINE bool all_lanes(ints flag) {
-#define KEEP_BOTH(rotation) flag &= flag.rotation;
-  ROTATIONS(KEEP_BOTH)
-#undef KEEP_BOTH
-  return FIRST(flag);
-}
-
 // GATHER and SCATTER for the lanes that are `wanted`. The others read as zero.
 #define MASKED_ACCESSORS(T, V)                                                                  \
   INLINE V gather_where_##T(global const BITS(T) * p, longs offsets, ints wanted) {             \

@@ -1,5 +1,8 @@
-// The float8 dtypes, which only a program that uses one includes. The host lists those in
-// FLOAT8_DTYPES(X), and all the real ones in ALL_DTYPES(X). No step needs denormal floats.
+// The float8 dtypes, which only a program that uses one includes. No step needs denormal floats.
+//
+// The host defines:
+//   ALL_DTYPES        as DTYPES, with the float8 ones too
+//   E4M3FN_OVERFLOW   the largest number's code or NaN's, as this release of PyTorch overflows
 #include "common/types.cl"
 
 #define e4m3fn_bits uchar
@@ -87,7 +90,6 @@ FLOAT8_CODECS(WIDE)
 #define e5m2fnuz_decode(W, bits) W(fnuz_widen)(bits, 2, 16)
 #define e8m0fnu_decode(W, bits) W(exponent_widen)(bits)
 
-// E4M3FN_OVERFLOW is the largest number's code or NaN's, as this release of PyTorch has it.
 #define e4m3fn_encode(W, x) W(signed_narrow)(W(convert_float)(x), 3, 7, E4M3FN_OVERFLOW)
 #define e5m2_encode(W, x) W(signed_narrow)(W(convert_float)(x), 2, 15, 0x7c)
 #define e4m3fnuz_encode(W, x) W(fnuz_narrow)(W(convert_float)(x), 3, 8)

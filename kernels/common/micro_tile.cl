@@ -1,8 +1,7 @@
-// The cpu schedule's innermost product: 6 rows by two vectors of 8, held in 12 registers.
+// The cpu schedule's matmul micro-kernel: 6 rows by two vectors of 8, held in 12 registers.
 #include "common/types.cl"
 
-#define TILE_ROWS 6
-#define TILE_COLUMNS 16
+enum { TILE_ROWS = 6, TILE_COLUMNS = 16 };
 
 // With AVX-512 a row of the tile is one register. LLVM halves such vectors in any function that
 // does not ask for them.

@@ -1,6 +1,10 @@
-// A piece is the PIECE neighbouring elements of dtype T that a work-item loads in one instruction.
-// It stays raw bits until it is used: a conversion or a branch after each load would make a GPU
-// wait for the loads one at a time. The host checks the alignment; see launch/pieces.h.
+// A piece is the neighbouring elements of dtype T that a work-item loads in one instruction. It
+// stays raw bits until it is used: a conversion or a branch after each load would make a GPU wait
+// for the loads one at a time. The host checks the alignment; see launch/pieces.h.
+//
+// The host defines:
+//   PIECE         the elements in a piece
+//   PIECE_WORDS   the type of that size: uint, uint2 or uint4
 #include "common/types.cl"
 
 #if PIECE == 1
@@ -18,7 +22,7 @@ INLINE Piece zero_unless(bool wanted, Piece piece) { return wanted ? piece : (Pi
 #define ELEMENTS_OF(piece) JOIN(as_, JOIN(BITS(T), PIECE))(piece)
 #define UNPACK_FOUR(to, at, bits)                                                       \
   {                                                                                     \
-    vec four = TO_VEC(JOIN(T, _decode)(WIDE, bits));                                    \
+    vec four = DECODE(T, bits);                                                         \
     to[at] = four.s0, to[at + 1] = four.s1, to[at + 2] = four.s2, to[at + 3] = four.s3; \
   }
 #if PIECE == 1

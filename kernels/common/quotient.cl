@@ -2,7 +2,8 @@
 // 41 must not truncate to 1. OpenCL lets both be a few places off in float32, and Mesa and Intel's
 // GPUs do multiply by the reciprocal.
 //
-// The host defines ROUNDS_DIVISION where the driver's own are right.
+// The host defines:
+//   ROUNDS_DIVISION   only where the driver's own are right
 #include "common/types.cl"
 
 #if !FLOATING

@@ -1,7 +1,9 @@
 // How the gpu schedule's teams hold the rows of a contiguous tensor. A chunk of a row is one vec
 // for each member, whose loads are all issued together. A row of one chunk is read only once.
 //
-// The host names the FORM in which neighbouring work-items come to read neighbouring memory.
+// The host defines:
+//   FORM     how neighbouring work-items come to read neighbouring memory: one of the four below
+//   OFFSET   int, or long if the tensor needs it
 #include "common/team.cl"
 
 #define QUADS 0    // The rows are aligned, and the members take turns at four elements.
@@ -12,6 +14,7 @@
 typedef struct {
   Team team;
   bool busy;           // An idle team reads the last row, and writes nothing.
+  long index;          // of the row that it reads
   long start, length;  // `start` is the row's offset, or the staged block's
   OFFSET inner;
   ints own;  // each lane's place in a chunk
@@ -22,21 +25,20 @@ typedef struct {
 #endif
 } Row;
 
-// Declares `row` in a kernel's outermost scope. A staged row has a spare element for each member,
-// which keeps the teams on different banks.
-#define JOIN_ROW(rows)                                          \
-  JOIN_TEAM(rows.members);                                      \
-  local scalar stage[FORM == STAGED ? (LANES + 1) * GROUP : 1]; \
-  const Row row = row_of(rows, team, stage)
+// A staged row has a spare element for each member, which keeps the teams on different banks.
+enum { STAGE_SIZE = FORM == STAGED ? (LANES + 1) * GROUP : 1 };
 
-INLINE Row row_of(TeamRows rows, Team team, local scalar* stage) {
+// This work-item's row. `scratch` has GROUP elements, and `stage` has STAGE_SIZE.
+INLINE Row row_of(TeamRows rows, local scalar* scratch, local scalar* stage) {
+  Team team = team_of(rows.members, scratch);
   Row row;
   int id = get_local_id(0), teams = GROUP >> (31 - clz(team.size));
   if (FORM == COLUMNS) {
     team.member = id >> (31 - clz(teams));
     team.row = (long)GROUP_ID * teams + (id & (teams - 1));
   }
-  OFFSET index = min(team.row, rows.count - 1), inner = FORM == COLUMNS ? rows.inner : 1;
+  row.index = min(team.row, rows.count - 1);
+  OFFSET index = row.index, inner = FORM == COLUMNS ? rows.inner : 1;
   row.team = team, row.busy = team.row < rows.count;
   row.length = rows.length, row.inner = inner;
   row.start = index + index / inner * inner * (rows.length - 1);
@@ -56,7 +58,7 @@ INLINE Row row_of(TeamRows rows, Team team, local scalar* stage) {
 }
 
 // A chunk is named by its first element. The first chunk is 0, and a staged row has no other.
-#define EACH_LATER_CHUNK(first)                                                  \
+#define EACH_LATER_CHUNK(first, row)                                             \
   for (long first = LANES * row.team.size; FORM != STAGED && first < row.length; \
        first += LANES * row.team.size)
 
@@ -69,36 +71,66 @@ INLINE vec within_row(Row row, long first, vec x, scalar other) {
   return TO_MASK(row.own < chunk_size(row, first)) ? x : (vec)other;
 }
 
-// Loads past a row's end repeat its last, since a branch would make each wait for the one before.
+// The sum of a member's share of a chunk.
+INLINE scalar chunk_sum(Row row, long first, vec x) {
+  return lane_sum(within_row(row, first, x, 0));
+}
+
+// These move a member's `bits` from or to its `own` places in a chunk of `size` elements at `p`.
+// Loads past the end repeat the last, since a branch would make each wait for the one before.
 #if FORM == QUADS
-#define QUAD(T) JOIN(BITS(T), 4)
-#define LOAD_QUAD(T, i) *(global const QUAD(T)*)(p + min(LANE(int, row.own, i), size - 4))
-#define STORE_QUAD(T, i, part) \
-  if (LANE(int, row.own, i) < size) *(global QUAD(T)*)(p + LANE(int, row.own, i)) = bits.part;
+#define QUAD(T, p, at) *(global JOIN(BITS(T), 4)*)(p + at)
+#define LOAD_QUAD(T, p, at, size) QUAD(T, p, min(at, size - 4))
+#define STORE_QUAD(T, p, at, size, quad) \
+  if (at < size) QUAD(T, p, at) = quad
 #if LANES == 4
-#define LOAD_OWN(T) bits = LOAD_QUAD(T, 0)
-#define STORE_OWN(T) STORE_QUAD(T, 0, s0123)
+#define LOAD_OWN(T, p, own, size, inner, bits) bits = LOAD_QUAD(T, p, own.s0, size)
+#define STORE_OWN(T, p, own, size, inner, bits) STORE_QUAD(T, p, own.s0, size, bits)
 #else
-#define LOAD_OWN(T) \
-  bits = (WIDE(BITS(T)))(LOAD_QUAD(T, 0), LOAD_QUAD(T, 4), LOAD_QUAD(T, 8), LOAD_QUAD(T, 12))
-#define STORE_OWN(T) \
-  STORE_QUAD(T, 0, s0123) STORE_QUAD(T, 4, s4567) STORE_QUAD(T, 8, s89ab) STORE_QUAD(T, 12, scdef)
+#define LOAD_OWN(T, p, own, size, inner, bits)                                         \
+  bits = (WIDE(BITS(T)))(LOAD_QUAD(T, p, own.s0, size), LOAD_QUAD(T, p, own.s4, size), \
+                         LOAD_QUAD(T, p, own.s8, size), LOAD_QUAD(T, p, own.sc, size))
+#define STORE_OWN(T, p, own, size, inner, bits) \
+  STORE_QUAD(T, p, own.s0, size, bits.s0123);   \
+  STORE_QUAD(T, p, own.s4, size, bits.s4567);   \
+  STORE_QUAD(T, p, own.s8, size, bits.s89ab);   \
+  STORE_QUAD(T, p, own.sc, size, bits.scdef)
 #endif
 #else
-#define OFFSETS \
-  WIDE(OFFSET) at = WIDE(JOIN(convert_, OFFSET))(min(row.own, (ints)(size - 1))) * row.inner
-#define LOAD_OWN(T) \
-  OFFSETS;          \
-  UNROLL for (int i = 0; i < LANES; ++i) LANE(BITS(T), bits, i) = p[LANE(OFFSET, at, i)]
-#define STORE_OWN(T)                                                                   \
-  OFFSETS;                                                                             \
-  UNROLL for (int i = 0; i < LANES; ++i) {                                             \
-    if (LANE(int, row.own, i) < size) p[LANE(OFFSET, at, i)] = LANE(BITS(T), bits, i); \
+INLINE WIDE(OFFSET) offsets_of(ints own, int size, OFFSET inner) {
+  return WIDE(JOIN(convert_, OFFSET))(min(own, (ints)(size - 1))) * inner;
+}
+#define LOAD_OWN(T, p, own, size, inner, bits)    \
+  WIDE(OFFSET) at = offsets_of(own, size, inner); \
+  EACH(i, LANES) LANE(BITS(T), bits, i) = p[LANE(OFFSET, at, i)]
+#define STORE_OWN(T, p, own, size, inner, bits)   \
+  WIDE(OFFSET) at = offsets_of(own, size, inner); \
+  EACH(i, LANES)                                  \
+    if (LANE(int, own, i) < size) p[LANE(OFFSET, at, i)] = LANE(BITS(T), bits, i)
+#endif
+
+#define CHUNK_ACCESSORS(T)                                                             \
+  INLINE WIDE(BITS(T)) chunk_bits_##T(Row row, global const BITS(T) * p, long first) { \
+    int size = chunk_size(row, first);                                                 \
+    p += first * row.inner;                                                            \
+    WIDE(BITS(T)) bits;                                                                \
+    LOAD_OWN(T, p, row.own, size, row.inner, bits);                                    \
+    return bits;                                                                       \
+  }                                                                                    \
+  INLINE void write_chunk_##T(Row row, global BITS(T) * p, long first, vec x) {        \
+    if (!row.busy) return;                                                             \
+    int size = chunk_size(row, first);                                                 \
+    p += first * row.inner;                                                            \
+    WIDE(BITS(T)) bits = T##_encode(WIDE, x);                                          \
+    STORE_OWN(T, p, row.own, size, row.inner, bits);                                   \
   }
-#endif
+DTYPES(CHUNK_ACCESSORS)
 
-#define DECODE(T, bits) TO_VEC(JOIN(T, _decode)(WIDE, bits))
+// The stored bits of a member's share of a single row, such as a weight that all rows use.
+#define CHUNK_BITS(T, row, p, first) JOIN(chunk_bits_, T)(row, p, first)
 
+// READ_CHUNK and WRITE_CHUNK move a member's share of a chunk of its own row of a tensor. All of a
+// work-group must call them together.
 #if FORM == STAGED
 // From the order in which the group moves its block to the order in which teams hold it.
 TOGETHER vec to_teams(Row row, vec x) {
@@ -117,35 +149,15 @@ TOGETHER vec from_teams(Row row, vec x) {
   return x;
 }
 
-#define TAKE(T, tensor, first) to_teams(row, GATHER(T, tensor + row.start, row.flat))
-#define GIVE(T, tensor, first, x)                                                                  \
+#define READ_CHUNK(T, row, tensor, first) to_teams(row, GATHER(T, tensor + row.start, row.flat))
+#define WRITE_CHUNK(T, row, tensor, first, x)                                                      \
   SCATTER(T, tensor + row.start, row.flat, (row.block - (int)get_local_id(0) + GROUP - 1) / GROUP, \
           from_teams(row, x))
 #else
-// A member's share of a chunk of its row. All of a group must take and give together.
-#define TAKE(T, tensor, first) DECODE(T, FETCH(T, tensor + row.start, first))
-#define GIVE(T, tensor, first, x) JOIN(give_, T)(row, tensor + row.start, first, x)
+#define READ_CHUNK(T, row, tensor, first) DECODE(T, CHUNK_BITS(T, row, tensor + row.start, first))
+#define WRITE_CHUNK(T, row, tensor, first, x) \
+  JOIN(write_chunk_, T)(row, tensor + row.start, first, x)
 #endif
-
-// The stored bits of a member's share of a single row, such as a weight that all rows use.
-#define FETCH(T, p, first) JOIN(fetch_, T)(row, p, first)
-
-#define CHUNK_ACCESSORS(T)                                                        \
-  INLINE WIDE(BITS(T)) fetch_##T(Row row, global const BITS(T) * p, long first) { \
-    int size = chunk_size(row, first);                                            \
-    p += first * row.inner;                                                       \
-    WIDE(BITS(T)) bits;                                                           \
-    LOAD_OWN(T);                                                                  \
-    return bits;                                                                  \
-  }                                                                               \
-  INLINE void give_##T(Row row, global BITS(T) * p, long first, vec x) {          \
-    if (!row.busy) return;                                                        \
-    int size = chunk_size(row, first);                                            \
-    p += first * row.inner;                                                       \
-    WIDE(BITS(T)) bits = T##_encode(WIDE, x);                                     \
-    STORE_OWN(T)                                                                  \
-  }
-DTYPES(CHUNK_ACCESSORS)
 
 // The total of the members' numbers, or the largest, for which NaNs may be passed over.
 TOGETHER scalar across_row(Row row, scalar x, bool is_sum) {
@@ -163,8 +175,5 @@ TOGETHER scalar across_row(Row row, scalar x, bool is_sum) {
   return across_team(row.team, x, is_sum);
 #endif
 }
-#define ROW_SUM(x) across_row(row, x, true)
-#define ROW_MAX(x) across_row(row, x, false)
-
-// The sum of a member's share of a chunk.
-#define CHUNK_SUM(first, x) lane_sum(within_row(row, first, x, 0))
+TOGETHER scalar row_sum(Row row, scalar x) { return across_row(row, x, true); }
+TOGETHER scalar row_max(Row row, scalar x) { return across_row(row, x, false); }

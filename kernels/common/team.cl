@@ -1,22 +1,25 @@
 // A team is the work-items that share one row: a power of two of neighbours in a work-group, or a
 // single work-item under the cpu schedule. All of a group must call team_sum and team_max together.
+//
+// The host defines:
+//   SUBGROUPS   only if the device has sub-groups (warps) that passed their self-test
 #include "common/types.cl"
 
 typedef struct {
   local scalar* scratch;
   int size, member;
-  long row;
+  long row;  // the team's number in the launch
 } Team;
 
-// Declares `team` in a kernel's outermost scope.
-#if CPU_SCHEDULE
-#define JOIN_TEAM(members) Team team = {0, 1, 0, get_global_id(0)}
-#else
-#define JOIN_TEAM(members)                                             \
-  local scalar team_scratch[GROUP];                                    \
-  Team team = {team_scratch, members, get_local_id(0) & (members - 1), \
-               get_global_id(0) >> (31 - clz(members))}
-#endif
+// This work-item's team. `scratch` has GROUP elements, and only team_sum and team_max need it.
+INLINE Team team_of(int members, local scalar* scratch) {
+  Team team = {scratch, 1, 0, get_global_id(0)};
+  if (!CPU_SCHEDULE) {
+    team.size = members, team.member = get_local_id(0) & (members - 1);
+    team.row = get_global_id(0) >> (31 - clz(members));
+  }
+  return team;
+}
 
 // A pragma's words are not macro-expanded, so this asks the compiler which extension it has.
 #if defined(SUBGROUPS) && defined(cl_intel_subgroups)
@@ -25,7 +28,7 @@ typedef struct {
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
 
-// The branch on `is_sum` is resolved at compile time.
+// The members' sum, or else their largest. `is_sum` is known at compile time.
 TOGETHER scalar across_team(Team team, scalar x, bool is_sum) {
 #if CPU_SCHEDULE
   return x;
@@ -57,15 +60,9 @@ TOGETHER scalar across_team(Team team, scalar x, bool is_sum) {
 #endif
 }
 
-INLINE scalar lane_sum(vec x) {
-#define ADD(rotation) x += x.rotation;
-  ROTATIONS(ADD)
-#undef ADD
-  return FIRST(x);
-}
-
-// The total of every lane of every member.
+// The total of every lane of every member, and the largest, for which NaNs may be passed over.
 TOGETHER scalar team_sum(Team team, vec x) { return across_team(team, lane_sum(x), true); }
+TOGETHER scalar team_max(Team team, vec x) { return across_team(team, lane_max(x), false); }
 
 // Each lane's own total, for the first member only. `scratch` holds GROUP vectors.
 TOGETHER vec team_lane_sums(Team team, vec x, local vec* scratch) {
@@ -80,18 +77,6 @@ TOGETHER vec team_lane_sums(Team team, vec x, local vec* scratch) {
 #endif
   return x;
 }
-
-// The largest of them; NaNs may be passed over.
-TOGETHER scalar team_max(Team team, vec x) {
-#define KEEP_LARGER(rotation) x = larger(x, x.rotation);
-  ROTATIONS(KEEP_LARGER)
-#undef KEEP_LARGER
-  return across_team(team, FIRST(x), false);
-}
-
-// A member's share of a row of `length` elements, a vector at a time.
-#define EACH_VECTOR(i, length) \
-  for (long i = team.member * LANES; i < (length); i += team.size * LANES)
 
 // Zero in the lanes from `count` on.
 INLINE vec only_first(long count, vec x) { return count >= LANES ? x : BELOW(count) ? x : (vec)0; }

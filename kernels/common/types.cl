@@ -1,8 +1,19 @@
 // Dtypes, and loads and stores that convert between a dtype and the program's arithmetic type.
+// Every program includes this file. docs/kernels.md is a guide to it.
 //
-// The host defines SCALAR (the arithmetic type), LANES (the width of a vec), GROUP (the work-group
-// size), CPU_SCHEDULE, and DTYPES(X), which lists the dtypes in use by their short names. A
-// complex program also has REAL, the type of a part, and COMPLEX_DTYPES(X).
+// The host defines:
+//   T, MATH                short names, such as f16: the main dtype, and that of its arithmetic
+//   SCALAR, SCALAR_BITS    the arithmetic type, and its width or that of a complex one's part
+//   FLOATING               whether that is a floating-point type
+//   DTYPES                 X(name) for each dtype in use, but for the following
+//   FLOAT8_DTYPES          only if any is in use: the same for the float8 ones
+//   COMPLEX_DTYPES, REAL   only in a complex program: the same for those, and the type of a part
+//   USES_DOUBLE            only if a dtype in use needs float64
+//   LANES, GROUP           the width of a vec, and the size of a work-group
+//   CPU_SCHEDULE           whether the schedule is cpu, with long work-items in groups of one
+//   KERNEL_name            only for the one kernel that the program is for
+//   ON_MESA, ON_LLVMPIPE   only on rusticl, and only on its CPU device
+//   LOSES_STORES           only on rusticl before Mesa 26
 #include "arguments.h"
 
 #ifdef USES_DOUBLE
@@ -141,22 +152,30 @@ typedef ints mask;
 #define LANE(type, v, i) ((private type*)&(v))[i]
 #endif
 
-// PoCL's any() is a chain of branches.
-INLINE bool any_lane(mask flags) {
-  ints narrow = WIDE(convert_int)(flags);
-  int any = 0;
-  UNROLL for (int i = 0; i < LANES; ++i) any |= LANE(int, narrow, i);
-  return any != 0;
+// The sum of a vector's lanes, and the largest of them, for which NaNs may be passed over.
+INLINE scalar lane_sum(vec x) {
+#define ADD_ROTATED(rotation) x += x.rotation;
+  ROTATIONS(ADD_ROTATED)
+  return FIRST(x);
 }
 
-// Whether the lanes are consecutive offsets.
-INLINE bool is_dense(ints offsets) {
-  // PoCL's all() is a chain of branches.
-  ints gaps = offsets - FIRST(offsets) - IOTA;
-  int any = 0;
-  UNROLL for (int i = 0; i < LANES; ++i) any |= LANE(int, gaps, i);
-  return any == 0;
+INLINE scalar lane_max(vec x) {
+#define KEEP_LARGER(rotation) x = larger(x, x.rotation);
+  ROTATIONS(KEEP_LARGER)
+  return FIRST(x);
 }
+
+// PoCL's any() and all() are chains of branches.
+INLINE bool any_nonzero(ints x) {
+  int any = 0;
+  EACH(i, LANES) any |= LANE(int, x, i);
+  return any != 0;
+}
+INLINE bool any_lane(mask flags) { return any_nonzero(WIDE(convert_int)(flags)); }
+INLINE bool all_lanes(ints flags) { return !any_nonzero(flags == 0); }
+
+// Whether the lanes are consecutive offsets.
+INLINE bool is_dense(ints offsets) { return !any_nonzero(offsets - FIRST(offsets) - IOTA); }
 
 // Indices from `first` on, of which those from `end` on repeat the last. Both arguments of min()
 // are vectors here and elsewhere, since Oclgrind misreads a scalar one.
@@ -354,6 +373,8 @@ DTYPES(ACCESSORS)
 // What a value becomes when it is stored as T.
 #define ROUND(T, x) JOIN(round_, T)(x)
 #define round_exact(x) (x)
+// A vector of stored bits as a vec.
+#define DECODE(T, bits) TO_VEC(JOIN(T, _decode)(WIDE, bits))
 
 // READ and WRITE for indices, which stay integers whatever the arithmetic type.
 COLD longs read_indices(global const long* from, long stride, int count) {

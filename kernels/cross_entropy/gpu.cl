@@ -1,39 +1,46 @@
-// A team serves one row of scores, which it reads once each way.
+// Cross-entropy with class indices as targets. A team serves one row of scores, which it reads once
+// each way, a vector to a work-item at a time; see common/rows.cl.
 #include "cross_entropy/terms.cl"
 #include "softmax/terms.cl"
 
-// Declares `index` and `target`.
-#define START_ROW                                \
-  JOIN_ROW(rows);                                \
-  OPEN(scores);                                  \
-  long index = min(team.row, rows.count - 1);    \
-  long target = targets[targets_offset + index]; \
-  terms += terms_offset + index
-
 #ifdef KERNEL_cross_entropy
-ENTRY cross_entropy(TeamRows rows, INPUTS, OUT(i64, fault)) {
-  START_ROW;
-  OPEN(weights);
+ENTRY cross_entropy(TeamRows rows, IN(T, scores), IN(i64, targets), IN(T, weights), long ignored,
+                    OUT(MATH, terms), OUT(i64, fault)) {
+  local scalar scratch[GROUP], stage[STAGE_SIZE];
+  const Row row = row_of(rows, scratch, stage);
+  long target = targets[targets_offset + row.index];
+  OPEN(scores), OPEN(weights), terms += terms_offset + row.index;
   Terms t = terms_of(row, scores);
-  if (team.member == 0 && row.busy) {
-    keep_terms(terms, rows.count, scores + index * rows.length, rows.length, weights, target,
+  if (row.team.member == 0 && row.busy) {
+    keep_terms(terms, rows.count, scores + row.index * rows.length, rows.length, weights, target,
                ignored, t.top, t.total, fault);
   }
 }
 #endif
 
 #ifdef KERNEL_cross_entropy_backward
-#define CHOSEN(first) truth(TO_MASK(row.own == (int)clamp(target - first, -1L, (long)INT_MAX)))
-#define GIVE_SLOPES(first) \
-  GIVE(T, out, first, slope*(exp(TAKE(T, scores, first) - top) * share - CHOSEN(first)))
+// The softmax of a chunk's scores, which come less the largest, less one at the target.
+INLINE vec error_of(Row row, long first, vec shifted, scalar share, long target) {
+  vec terms = exp(shifted);
+  vec chosen = truth(TO_MASK(row.own == (int)clamp(target - first, -1L, (long)INT_MAX)));
+  return terms * share - chosen;
+}
 
-ENTRY cross_entropy_backward(TeamRows rows, INPUTS, GRADIENTS) {
-  START_ROW;
-  OPEN(total_weight), OPEN(grad), OPEN(out);
-  scalar slope =
-      slope_of(terms, rows.count, grad + index * grad_stride, total_weight, target == ignored);
+ENTRY cross_entropy_backward(TeamRows rows, IN(T, scores), IN(i64, targets), IN(T, weights),
+                             long ignored, IN(MATH, terms), IN(MATH, total_weight), IN(T, grad),
+                             long grad_stride, OUT(T, out)) {
+  local scalar scratch[GROUP], stage[STAGE_SIZE];
+  const Row row = row_of(rows, scratch, stage);
+  long target = targets[targets_offset + row.index];
+  OPEN(scores), OPEN(total_weight), OPEN(out);
+  terms += terms_offset + row.index, grad += grad_offset + row.index * grad_stride;
+  scalar slope = slope_of(terms, rows.count, grad, total_weight, target == ignored);
   scalar top = terms[2 * rows.count], share = 1 / terms[3 * rows.count];
-  GIVE_SLOPES(0);
-  EACH_LATER_CHUNK(first) GIVE_SLOPES(first);
+  vec shifted = READ_CHUNK(T, row, scores, 0) - top;
+  WRITE_CHUNK(T, row, out, 0, slope * error_of(row, 0, shifted, share, target));
+  EACH_LATER_CHUNK(first, row) {
+    shifted = READ_CHUNK(T, row, scores, first) - top;
+    WRITE_CHUNK(T, row, out, first, slope * error_of(row, first, shifted, share, target));
+  }
 }
 #endif

@@ -3,10 +3,6 @@
 #include "common/faults.cl"
 #include "common/math.cl"
 
-#define INPUTS IN(T, scores), IN(i64, targets), IN(T, weights), long ignored, OUT(MATH, terms)
-// Only a mean has a total weight.
-#define GRADIENTS IN(MATH, total_weight), IN(T, grad), long grad_stride, OUT(T, out)
-
 // `scores`, `terms` and `grad` point at the row's own, here and below.
 INLINE void keep_terms(global scalar* terms, long rows, global const BITS(T) * scores, long classes,
                        global const BITS(T) * weights, long target, long ignored, scalar top,
@@ -19,7 +15,7 @@ INLINE void keep_terms(global scalar* terms, long rows, global const BITS(T) * s
   terms[3 * rows] = total;
 }
 
-// The gradient of a row's unweighted loss.
+// The gradient of a row's unweighted loss. Only a mean has a total weight.
 INLINE scalar slope_of(global const scalar* terms, long rows, global const BITS(T) * grad,
                        global const scalar* total_weight, bool is_ignored) {
   scalar slope = GET(T, grad) * terms[rows];

@@ -1,60 +1,59 @@
-// A work-item normalises one contiguous row. Without a tensor of means, this is RMS norm.
+// Layer norm, or without a tensor of means RMS norm. A work-item normalises one contiguous row.
+//
+// The host defines:
+//   PARAMETER, STATISTIC   the dtypes of the weight and the bias, and of `means` and `rstds`
 #include "common/long_sum.cl"
 #include "common/quotient.cl"
 #include "common/team.cl"
 
-#define PARAMETERS \
-  IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds), long width
-
-#define START_ROW                         \
-  JOIN_TEAM(1);                           \
-  OPEN(weight), OPEN(means), OPEN(rstds); \
-  x += x_offset + team.row * width
-
-#define AT(TYPE, row, i) READ(TYPE, row + (i), 1, width - (i))
-#define WEIGHT(i) (weight ? AT(PARAMETER, weight, i) : (vec)1)
+INLINE vec weight_at(global const BITS(PARAMETER) * weight, long i, long width) {
+  return weight ? READ(PARAMETER, weight + i, 1, width - i) : (vec)1;
+}
 
 #ifdef KERNEL_layer_norm
-ENTRY layer_norm(PARAMETERS, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
-  START_ROW;
-  OPEN(bias);
-  y += y_offset + team.row * width;
+ENTRY layer_norm(IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds),
+                 long width, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
+  long row = get_global_id(0);
+  OPEN(weight), OPEN(bias), OPEN(means), OPEN(rstds);
+  x += x_offset + row * width, y += y_offset + row * width;
   LongSum sum = empty_sum(), squares = sum;
-  if (means)
-    EACH_VECTOR(i, width) add_to(&sum, only_first(width - i, AT(T, x, i)));
+  for (long i = 0; means && i < width; i += LANES)
+    add_to(&sum, only_first(width - i, READ(T, x + i, 1, width - i)));
   scalar mean = divided_real(lane_sum(total_of(sum)), max(width, 1L));
-  EACH_VECTOR(i, width) {
-    vec deviation = only_first(width - i, AT(T, x, i) - mean);
+  for (long i = 0; i < width; i += LANES) {
+    vec deviation = only_first(width - i, READ(T, x + i, 1, width - i) - mean);
     add_to(&squares, deviation * deviation);
   }
   scalar rstd = 1 / sqrt(lane_sum(total_of(squares)) / width + eps);
-  EACH_VECTOR(i, width) {
-    vec scaled = (AT(T, x, i) - mean) * rstd * WEIGHT(i);
-    WRITE(T, y + i, 1, width - i, bias ? scaled + AT(PARAMETER, bias, i) : scaled);
+  for (long i = 0; i < width; i += LANES) {
+    vec scaled = (READ(T, x + i, 1, width - i) - mean) * rstd * weight_at(weight, i, width);
+    WRITE(T, y + i, 1, width - i, bias ? scaled + READ(PARAMETER, bias + i, 1, width - i) : scaled);
   }
-  if (means) PUT(STATISTIC, means + team.row, mean);
-  PUT(STATISTIC, rstds + team.row, rstd);
+  if (means) PUT(STATISTIC, means + row, mean);
+  PUT(STATISTIC, rstds + row, rstd);
 }
 #endif
 
 #ifdef KERNEL_layer_norm_backward
-ENTRY layer_norm_backward(PARAMETERS, IN(T, dy), OUT(T, dx)) {
-  START_ROW;
-  dy += dy_offset + team.row * width;
-  dx += dx_offset + team.row * width;
-  scalar mean = means ? GET(STATISTIC, means + team.row) : 0;
-  scalar rstd = GET(STATISTIC, rstds + team.row);
+ENTRY layer_norm_backward(IN(T, x), IN(PARAMETER, weight), IN(STATISTIC, means),
+                          IN(STATISTIC, rstds), long width, IN(T, dy), OUT(T, dx)) {
+  long row = get_global_id(0);
+  OPEN(weight), OPEN(means), OPEN(rstds);
+  x += x_offset + row * width, dy += dy_offset + row * width, dx += dx_offset + row * width;
+  scalar mean = means ? GET(STATISTIC, means + row) : 0, rstd = GET(STATISTIC, rstds + row);
   LongSum sum = empty_sum(), along_x = sum;
-  EACH_VECTOR(i, width) {
-    vec grad = AT(T, dy, i) * WEIGHT(i);
+  for (long i = 0; i < width; i += LANES) {
+    vec grad = READ(T, dy + i, 1, width - i) * weight_at(weight, i, width);
     add_to(&sum, only_first(width - i, grad));
-    add_to(&along_x, only_first(width - i, grad * (AT(T, x, i) - mean)));
+    add_to(&along_x, only_first(width - i, grad * (READ(T, x + i, 1, width - i) - mean)));
   }
   scalar shift = means ? lane_sum(total_of(sum)) / width : 0;
   scalar slope = lane_sum(total_of(along_x)) / width * rstd * rstd;
-  EACH_VECTOR(i, width) {
-    vec grad = AT(T, dy, i) * WEIGHT(i);  // rounded as above, so that its mean cancels
-    WRITE(T, dx + i, 1, width - i, (grad - shift - (AT(T, x, i) - mean) * slope) * rstd);
+  for (long i = 0; i < width; i += LANES) {
+    // It is rounded as above, so that its mean cancels.
+    vec grad = READ(T, dy + i, 1, width - i) * weight_at(weight, i, width);
+    vec deviation = READ(T, x + i, 1, width - i) - mean;
+    WRITE(T, dx + i, 1, width - i, (grad - shift - deviation * slope) * rstd);
   }
 }
 #endif

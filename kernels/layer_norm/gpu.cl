@@ -1,73 +1,91 @@
-// A team normalises one contiguous row. Unless it is CENTERED, this is RMS norm.
+// Layer norm and RMS norm. A team normalises one contiguous row, and each of its work-items keeps
+// a vector of the row's first chunk in registers; see common/rows.cl.
+//
+// The host defines:
+//   PARAMETER, STATISTIC   the dtypes of the weight and the bias, and of `means` and `rstds`
+//   CENTERED               whether the mean is subtracted, as in layer norm
 #include "common/quotient.cl"
 #include "common/rows.cl"
 
-#define PARAMETERS \
-  IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds), TeamRows rows
-
 // A parameter stays in its stored form until it is used, so that nothing waits for its load.
 typedef WIDE(BITS(PARAMETER)) Stored;
-#define STORED(p, first, absent) \
-  (p ? FETCH(PARAMETER, p, first) : JOIN(PARAMETER, _encode)(WIDE, (vec)absent))
+
+INLINE Stored stored(Row row, global const BITS(PARAMETER) * p, long first, scalar absent) {
+  return p ? CHUNK_BITS(PARAMETER, row, p, first) : JOIN(PARAMETER, _encode)(WIDE, (vec)absent);
+}
 
 #ifdef KERNEL_layer_norm
 INLINE vec squared(vec x) { return x * x; }
 INLINE vec affine(vec x, Stored weight, Stored bias) {
   return x * DECODE(PARAMETER, weight) + DECODE(PARAMETER, bias);
 }
-#define BIAS(first) STORED((CENTERED ? bias : 0), first, -0.0f)
 
-ENTRY layer_norm(PARAMETERS, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
-  JOIN_ROW(rows);
-  OPEN(x), OPEN(weight), OPEN(bias), OPEN(y);
-  Stored scale = STORED(weight, 0, 1), shift = BIAS(0);
-  vec held = TAKE(T, x, 0);
+ENTRY layer_norm(IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds),
+                 TeamRows rows, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
+  local scalar scratch[GROUP], stage[STAGE_SIZE];
+  const Row row = row_of(rows, scratch, stage);
+  OPEN(x), OPEN(weight), OPEN(y);
+  bias = CENTERED ? bias + bias_offset : 0;
+  Stored scale = stored(row, weight, 0, 1), shift = stored(row, bias, 0, -0.0f);
+  vec held = READ_CHUNK(T, row, x, 0);
   scalar mean = 0;
 #if CENTERED
-  mean = CHUNK_SUM(0, held);
-  EACH_LATER_CHUNK(first) mean += CHUNK_SUM(first, TAKE(T, x, first));
-  mean = divided_real(ROW_SUM(mean), rows.length);
+  mean = chunk_sum(row, 0, held);
+  EACH_LATER_CHUNK(first, row) mean += chunk_sum(row, first, READ_CHUNK(T, row, x, first));
+  mean = divided_real(row_sum(row, mean), rows.length);
 #endif
-  scalar squares = CHUNK_SUM(0, squared(held - mean));
-  EACH_LATER_CHUNK(first) squares += CHUNK_SUM(first, squared(TAKE(T, x, first) - mean));
-  scalar rstd = 1 / sqrt(ROW_SUM(squares) / rows.length + eps);
-  GIVE(T, y, 0, affine((held - mean) * rstd, scale, shift));
-  EACH_LATER_CHUNK(first) {
-    scale = STORED(weight, first, 1), shift = BIAS(first);
-    GIVE(T, y, first, affine((TAKE(T, x, first) - mean) * rstd, scale, shift));
+  scalar squares = chunk_sum(row, 0, squared(held - mean));
+  EACH_LATER_CHUNK(first, row)
+    squares += chunk_sum(row, first, squared(READ_CHUNK(T, row, x, first) - mean));
+  scalar rstd = 1 / sqrt(row_sum(row, squares) / rows.length + eps);
+  WRITE_CHUNK(T, row, y, 0, affine((held - mean) * rstd, scale, shift));
+  EACH_LATER_CHUNK(first, row) {
+    scale = stored(row, weight, first, 1), shift = stored(row, bias, first, -0.0f);
+    vec later = READ_CHUNK(T, row, x, first);
+    WRITE_CHUNK(T, row, y, first, affine((later - mean) * rstd, scale, shift));
   }
-  if (team.member == 0 && row.busy) {
-    if (CENTERED) PUT(STATISTIC, means + means_offset + team.row, mean);
-    PUT(STATISTIC, rstds + rstds_offset + team.row, rstd);
+  if (row.team.member == 0 && row.busy) {
+    if (CENTERED) PUT(STATISTIC, means + means_offset + row.team.row, mean);
+    PUT(STATISTIC, rstds + rstds_offset + row.team.row, rstd);
   }
 }
 #endif
 
 #ifdef KERNEL_layer_norm_backward
-// Declares a chunk's `deviation` and its weighted gradient, `grad`.
-#define TAKE_CHUNK(first)                   \
-  Stored scale = STORED(weight, first, 1);  \
-  vec deviation = TAKE(T, x, first) - mean; \
-  vec grad = TAKE(T, dy, first) * DECODE(PARAMETER, scale)
+// A member's share of a chunk: x less its mean, and the gradient times the weight.
+typedef struct {
+  vec deviation, grad;
+} Chunk;
 
-ENTRY layer_norm_backward(PARAMETERS, IN(T, dy), OUT(T, dx)) {
-  JOIN_ROW(rows);
+TOGETHER Chunk chunk_at(Row row, long first, global const BITS(T) * x, scalar mean,
+                        global const BITS(T) * dy, global const BITS(PARAMETER) * weight) {
+  Stored scale = stored(row, weight, first, 1);
+  Chunk chunk = {READ_CHUNK(T, row, x, first) - mean,
+                 READ_CHUNK(T, row, dy, first) * DECODE(PARAMETER, scale)};
+  return chunk;
+}
+
+ENTRY layer_norm_backward(IN(T, x), IN(PARAMETER, weight), IN(STATISTIC, means),
+                          IN(STATISTIC, rstds), TeamRows rows, IN(T, dy), OUT(T, dx)) {
+  local scalar scratch[GROUP], stage[STAGE_SIZE];
+  const Row row = row_of(rows, scratch, stage);
   OPEN(x), OPEN(weight), OPEN(dy), OPEN(dx);
-  long index = min(team.row, rows.count - 1);
-  scalar mean = CENTERED ? GET(STATISTIC, means + means_offset + index) : 0;
-  scalar rstd = GET(STATISTIC, rstds + rstds_offset + index);
-  TAKE_CHUNK(0);
-  scalar sum = CHUNK_SUM(0, grad), along_x = CHUNK_SUM(0, grad * deviation);
-  EACH_LATER_CHUNK(first) {
-    TAKE_CHUNK(first);
-    sum += CHUNK_SUM(first, grad), along_x += CHUNK_SUM(first, grad * deviation);
+  scalar mean = CENTERED ? GET(STATISTIC, means + means_offset + row.index) : 0;
+  scalar rstd = GET(STATISTIC, rstds + rstds_offset + row.index);
+  Chunk held = chunk_at(row, 0, x, mean, dy, weight);
+  scalar sum = chunk_sum(row, 0, held.grad),
+         along_x = chunk_sum(row, 0, held.grad * held.deviation);
+  EACH_LATER_CHUNK(first, row) {
+    Chunk later = chunk_at(row, first, x, mean, dy, weight);
+    sum += chunk_sum(row, first, later.grad);
+    along_x += chunk_sum(row, first, later.grad * later.deviation);
   }
-  scalar shift = CENTERED ? ROW_SUM(sum) / rows.length : 0;
-  scalar slope = ROW_SUM(along_x) / rows.length * rstd * rstd;
-  GIVE(T, dx, 0, (grad - shift - deviation * slope) * rstd);
-  EACH_LATER_CHUNK(first) {
-    TAKE_CHUNK(first);
-    GIVE(T, dx, first, (grad - shift - deviation * slope) * rstd);
+  scalar shift = CENTERED ? row_sum(row, sum) / rows.length : 0;
+  scalar slope = row_sum(row, along_x) / rows.length * rstd * rstd;
+  WRITE_CHUNK(T, row, dx, 0, (held.grad - shift - held.deviation * slope) * rstd);
+  EACH_LATER_CHUNK(first, row) {
+    Chunk later = chunk_at(row, first, x, mean, dy, weight);
+    WRITE_CHUNK(T, row, dx, first, (later.grad - shift - later.deviation * slope) * rstd);
   }
 }
 #endif
