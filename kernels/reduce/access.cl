@@ -6,6 +6,12 @@
 //
 // Where a GPU cannot load whole vectors, a run has one element from each quarter of its dimension.
 // They lie `apart`, and neighbouring slots then hold neighbouring elements.
+//
+// The host defines:
+//   INPUTS                       how many inputs there are
+//   T0, T1, T2, T3, OUT0, OUT1   the dtypes of the inputs and of the outputs
+//   STAGED                       gpu: whether short rows first go to local memory as one block
+//   MOST_DIMS                    gpu: a bound on either side's rank
 #include "common/extent.cl"
 #include "reduce/kinds.cl"
 
@@ -15,7 +21,7 @@
 #define STAGED 0
 #define MOST_DIMS REDUCE_DIMS
 #endif
-#define RANK(side) (STAGED ? 1 : (side)->rank)
+INLINE uint rank_of(const ReduceSide* side) { return STAGED ? 1 : side->rank; }
 
 typedef struct {
   global const BITS(T0) * x0;
@@ -28,20 +34,6 @@ typedef struct {
   global long* partial_indices;
   scalar p;
 } Tensors;
-
-#define PARAMETERS                                                                  \
-  ReducePlan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0), \
-      OUT(OUT1, out1), OUT(MATH, partials), OUT(i64, partial_indices), scalar p
-#define TENSORS                              \
-  {x0 + x0_offset,                           \
-   x1 + x1_offset,                           \
-   x2 + x2_offset,                           \
-   x3 + x3_offset,                           \
-   out0 + out0_offset,                       \
-   out1 + out1_offset,                       \
-   partials + partials_offset,               \
-   partial_indices + partial_indices_offset, \
-   p}
 
 INLINE Offsets moved(Offsets at, Offsets stride, long steps) {
   UNROLL for (int i = 0; i < 5; ++i) at.of[i] += steps * stride.of[i];
@@ -59,15 +51,15 @@ INLINE uint apart_of(const ReduceSide* side) { return CPU_SCHEDULE ? 1 : side->a
 INLINE uint pace_of(const ReduceSide* side) { return apart_of(side) == 1 ? side->run : 1; }
 
 INLINE Slot find_slot(const ReduceSide* side, uint slot) {
-  long start = (long)(RANK(side) > 1 ? peel(&slot, side->extent[0]) : slot) * pace_of(side);
+  long start = (long)(rank_of(side) > 1 ? peel(&slot, side->extent[0]) : slot) * pace_of(side);
   long left = side->length - start, apart = apart_of(side);
   Slot found;
   found.first = start;
   found.count = apart == 1 ? min((long)side->run, left)
                            : 1 + (left > apart) + (left > 2 * apart) + (left > 3 * apart);
   UNROLL for (int i = 0; i < 5; ++i) found.at.of[i] = start * side->stride[0].of[i];
-  if (RANK(side) > 1) found.first += slot * side->length;
-  UP_TO(d, 1, RANK(side), MOST_DIMS) {
+  if (rank_of(side) > 1) found.first += slot * side->length;
+  UP_TO(d, 1, rank_of(side), MOST_DIMS) {
     found.at = moved(found.at, side->stride[d], peel(&slot, side->extent[d]));
   }
   return found;
@@ -98,13 +90,13 @@ INLINE Accumulator only_where(mask counts, Accumulator a) {
 INLINE Accumulator combine_lanes(Accumulator a) {
   Accumulator b;
 #if INDEXED
-#define ROTATE_INDEX(rotation) b.index = a.index.rotation;
+#define COMBINE_ROTATED(rotation) \
+  b.field[0] = a.field[0].rotation, b.index = a.index.rotation, a = combine(a, b);
 #else
-#define ROTATE_INDEX(rotation)
+#define COMBINE_ROTATED(rotation)                   \
+  EACH(f, FIELDS) b.field[f] = a.field[f].rotation; \
+  a = combine(a, b);
 #endif
-#define COMBINE_ROTATED(rotation)                                           \
-  UNROLL for (int f = 0; f < FIELDS; ++f) b.field[f] = a.field[f].rotation; \
-  ROTATE_INDEX(rotation) a = combine(a, b);
   ROTATIONS(COMBINE_ROTATED)
   return a;
 }
@@ -128,7 +120,8 @@ INLINE void deliver(const ReducePlan* plan, Tensors t, Slot kept, int skip, uint
   if (t.out0) WRITE(OUT0, t.out0 + at, stride, count, finish(a, t.p));
 #if INDEXED
   write_indices(t.out1 + at, stride, count, a.index);
-#elif defined(SECOND_OUTPUT)
-  if (t.out1) WRITE(OUT1, t.out1 + at, stride, count, SECOND_OUTPUT(a));
+#elif FIELDS > 1
+  // The second sum of a pair, or the mean.
+  if (t.out1) WRITE(OUT1, t.out1 + at, stride, count, a.field[FIELDS == 2]);
 #endif
 }

@@ -1,5 +1,7 @@
-// A work-item reduces one part for one output, or for a run of up to WIDEST_RUN neighbouring ones.
-#include "common/apart.cl"
+// A work-item reduces one part for one output, or for a run of neighbouring ones.
+//
+// The host defines:
+//   WIDEST_RUN   the most outputs in a run
 #include "reduce/access.cl"
 
 // Where a reduced slot lies for one kept slot, with the index as its tag.
@@ -14,20 +16,18 @@ INLINE Accumulator fetch(const ReducePlan* plan, Tensors t, Offsets at, Offsets 
   if (plan->read_at >= 0) {
     a = read_partials(plan, t, at.of[0], stride.of[0], count);
   } else {
-#define INPUT(i) (i < INPUTS ? READ(T##i, t.x##i + at.of[i], stride.of[i], count) : (vec)0)
-    a = single(INPUT(0), INPUT(1), INPUT(2), INPUT(3), t.p,
+    a = single(READ(T0, t.x0 + at.of[0], stride.of[0], count),
+               INPUTS > 1 ? READ(T1, t.x1 + at.of[1], stride.of[1], count) : (vec)0,
+               INPUTS > 2 ? READ(T2, t.x2 + at.of[2], stride.of[2], count) : (vec)0,
+               INPUTS > 3 ? READ(T3, t.x3 + at.of[3], stride.of[3], count) : (vec)0, t.p,
                at.of[TAG] + WIDE(convert_long)(IOTA) * stride.of[TAG]);
   }
   if (count < LANES) a = only_where(BELOW(count), a);
   return a;
 }
 
-#define REDUCE_ARGUMENTS                                                                \
-  plan, BOTH(x0), BOTH(x1), BOTH(x2), BOTH(x3), BOTH(out0), BOTH(out1), BOTH(partials), \
-      BOTH(partial_indices), p
-ENTRY_APART(reduce, PARAMETERS, REDUCE_ARGUMENTS) {
-  Tensors t = TENSORS;
-  uint part = ITEM;
+// PoCL would compile this three times if it were in the kernel.
+NOINLINE void reduce_part(uint part, ReducePlan plan, Tensors t) {
   Slot kept = find_slot(&plan.kept, peel(&part, plan.tiles));
   uint begin = part * plan.slots_per_part;
   uint end = min(begin + plan.slots_per_part, plan.reduced.slots);
@@ -61,4 +61,12 @@ ENTRY_APART(reduce, PARAMETERS, REDUCE_ARGUMENTS) {
     totals[0] = combine_lanes(total);
   }
   for (int i = 0; i < kept.count; i += LANES) deliver(&plan, t, kept, i, part, totals[i / LANES]);
+}
+
+ENTRY reduce(ReducePlan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0),
+             OUT(OUT1, out1), OUT(MATH, partials), OUT(i64, partial_indices), scalar p) {
+  OPEN(x0), OPEN(x1), OPEN(x2), OPEN(x3), OPEN(out0), OPEN(out1), OPEN(partials),
+      OPEN(partial_indices);
+  Tensors t = {x0, x1, x2, x3, out0, out1, partials, partial_indices, p};
+  reduce_part(get_global_id(0), plan, t);
 }

@@ -1,20 +1,22 @@
 // A team of work-items reduces one part for one output, or for a vector of neighbouring ones.
 // Work-items that are neighbours in a group read neighbouring memory either way. In each turn a
-// member finds four slots, with OFFSET arithmetic, and issues all of their loads together.
+// member finds four slots, and issues all of their loads together.
 //
-// With STAGED, the group first copies its short rows to local memory as one block.
+// The host defines:
+//   OFFSET                   int, or long if an input needs it
+//   USE0, USE1, USE2, USE3   how each input varies: one of the three below
 #include "reduce/access.cl"
 
-// How the host describes each input, as USE0 to USE3.
-#define FIXED 0   // It is the same throughout the reduction, or is absent.
-#define SHARED 1  // It is the same in every lane.
-#define VARIED 2
+enum {
+  FIXED,   // It is the same throughout the reduction, or is absent.
+  SHARED,  // It is the same in every lane.
+  VARIED,
+};
 
-#define ACROSS(plan) (!STAGED && (plan)->across)
+INLINE bool is_across(const ReducePlan* plan) { return !STAGED && plan->across; }
 
 typedef WIDE(OFFSET) offsets;
 #define TO_OFFSETS(v) WIDE(JOIN(convert_, OFFSET))(v)
-#define EACH_INPUT(X) X(0) X(1) X(2) X(3)
 
 // The four slots of a turn, one in each lane.
 typedef struct {
@@ -24,12 +26,12 @@ typedef struct {
 
 INLINE Turn find_turn(const ReduceSide* side, uint4 slots, uint end) {
   uint4 rest = min(slots, (uint4)(end - 1));
-  offsets start = TO_OFFSETS(RANK(side) > 1 ? peel_each(&rest, side->extent[0]) : rest);
+  offsets start = TO_OFFSETS(rank_of(side) > 1 ? peel_each(&rest, side->extent[0]) : rest);
   start *= (OFFSET)pace_of(side);
   Turn turn;
   turn.left = TO_OFFSETS(slots < end) ? (OFFSET)side->length - start : (offsets)0;
   UNROLL for (int i = 0; i < 5; ++i) turn.of[i] = start * (OFFSET)side->stride[0].of[i];
-  UP_TO(d, 1, RANK(side), MOST_DIMS) {
+  UP_TO(d, 1, rank_of(side), MOST_DIMS) {
     offsets steps = TO_OFFSETS(peel_each(&rest, side->extent[d]));
     UNROLL for (int i = 0; i < 5; ++i) turn.of[i] += steps * (OFFSET)side->stride[d].of[i];
   }
@@ -57,50 +59,85 @@ INLINE Accumulator absorb(Accumulator total, const Accumulator* next, const mask
   return total;
 }
 
-#define OPEN_INPUT(i)                                                                  \
-  const OFFSET stride##i = plan->lane_stride.of[i];                                    \
-  const vec fixed##i = i < INPUTS && USE##i == FIXED                                   \
-                           ? READ(T##i, t.x##i + kept.at.of[i], stride##i, kept.count) \
-                           : (vec)0;                                                   \
-  if (!STAGED) t.x##i += kept.at.of[i];
-#define DECLARE_BITS(i) WIDE(BITS(T##i)) bits##i[4];
-#define AT(i) LANE(OFFSET, turn.of[i], k)
-#define LOAD_WHOLE(i) \
-  if (USE##i == VARIED) bits##i[k] = LOAD_VECTOR(T##i, t.x##i + AT(i));
-#define LOAD_APART(i)                                                                  \
-  if (USE##i == VARIED) {                                                              \
-    offsets at = AT(i) + (lanes * stride##i & inside[k]);                              \
-    UNROLL for (int j = 0; j < LANES; ++j) {                                           \
-      OFFSET place = LANE(OFFSET, at, j);                                              \
-      LANE(BITS(T##i), bits##i[k], j) = STAGED && i == 0 ? row[place] : t.x##i[place]; \
-    }                                                                                  \
+// A turn's loads for the VARIED inputs, in WHOLE vectors or BY_LANE, or those for the SHARED ones.
+enum { WHOLE, BY_LANE, BROADCAST };
+
+// The inputs differ in dtype, so each has functions of its own. open() moves an input to the kept
+// slot, and returns its value if that is FIXED. Input 0 may be staged, in `row`.
+#define INPUT_FUNCTIONS(i)                                                       \
+  typedef WIDE(BITS(T##i)) Bits##i;                                              \
+  INLINE vec open##i(Tensors* t, Slot kept, OFFSET stride) {                     \
+    vec fixed = i < INPUTS && USE##i == FIXED                                    \
+                    ? READ(T##i, t->x##i + kept.at.of[i], stride, kept.count)    \
+                    : (vec)0;                                                    \
+    if (!STAGED) t->x##i += kept.at.of[i];                                       \
+    return fixed;                                                                \
+  }                                                                              \
+  INLINE void load##i(Bits##i* bits, int how, global const BITS(T##i) * x,       \
+                      local const BITS(T0) * row, OFFSET first, offsets steps) { \
+    if (USE##i == SHARED && how == BROADCAST) *bits = (Bits##i)x[first];         \
+    if (USE##i == VARIED && how == WHOLE) *bits = LOAD_VECTOR(T##i, x + first);  \
+    if (USE##i != VARIED || how != BY_LANE) return;                              \
+    offsets at = first + steps;                                                  \
+    EACH(j, LANES) {                                                             \
+      OFFSET place = LANE(OFFSET, at, j);                                        \
+      LANE(BITS(T##i), *bits, j) = STAGED && i == 0 ? row[place] : x[place];     \
+    }                                                                            \
   }
-#define LOAD_SHARED(i) \
-  if (USE##i == SHARED) bits##i[k] = (WIDE(BITS(T##i)))t.x##i[AT(i)];
-#define VALUE(i) (USE##i == FIXED ? fixed##i : TO_VEC(JOIN(T##i, _decode)(WIDE, bits##i[k])))
+INPUT_FUNCTIONS(0)
+INPUT_FUNCTIONS(1)
+INPUT_FUNCTIONS(2)
+INPUT_FUNCTIONS(3)
+
+// What a turn has loaded for its four slots, as raw bits.
+typedef struct {
+  Bits0 x0[4];
+  Bits1 x1[4];
+  Bits2 x2[4];
+  Bits3 x3[4];
+} Loaded;
 
 // Lanes past an end repeat an element, since a branch would make each load wait for the last.
+INLINE void load_turn(Loaded* to, int how, Tensors t, local const BITS(T0) * row, Turn turn,
+                      const offsets* steps, const offsets* inside) {
+  EACH(k, 4) {
+    load0(&to->x0[k], how, t.x0, row, LANE(OFFSET, turn.of[0], k), steps[0] & inside[k]);
+    load1(&to->x1[k], how, t.x1, row, LANE(OFFSET, turn.of[1], k), steps[1] & inside[k]);
+    load2(&to->x2[k], how, t.x2, row, LANE(OFFSET, turn.of[2], k), steps[2] & inside[k]);
+    load3(&to->x3[k], how, t.x3, row, LANE(OFFSET, turn.of[3], k), steps[3] & inside[k]);
+  }
+}
+
 INLINE Accumulator reduce_inputs(const ReducePlan* plan, Tensors t, local const BITS(T0) * row,
                                  Slot kept, uint first, uint end) {
-  EACH_INPUT(OPEN_INPUT)
-  offsets lanes = TO_OFFSETS(counting(0, ACROSS(plan) ? kept.count : LANES));
-  offsets ahead = ACROSS(plan) ? (offsets)0 : lanes * (OFFSET)plan->reduced.apart;
+  const int64_t* strides = plan->lane_stride.of;
+  open0(&t, kept, strides[0]);  // which is always VARIED
+  const vec fixed1 = open1(&t, kept, strides[1]), fixed2 = open2(&t, kept, strides[2]),
+            fixed3 = open3(&t, kept, strides[3]);
+  offsets lanes = TO_OFFSETS(counting(0, is_across(plan) ? kept.count : LANES));
+  offsets ahead = is_across(plan) ? (offsets)0 : lanes * (OFFSET)plan->reduced.apart;
+  offsets steps[5];  // from a vector's first lane to each
+  EACH(i, 5) steps[i] = lanes * (OFFSET)strides[i];
   Accumulator total = identity();
   for (uint slot = first; slot < end; slot = STAGED ? end : slot + 4 * plan->team) {
     Turn turn = find_turn(&plan->reduced, slot + as_uint4(IOTA) * plan->team, end);
     offsets inside[4];
-    UNROLL for (int k = 0; k < 4; ++k) inside[k] = ahead < LANE(OFFSET, turn.left, k);
-    EACH_INPUT(DECLARE_BITS)
+    EACH(k, 4) inside[k] = ahead < LANE(OFFSET, turn.left, k);
+    Loaded bits;
     if (!STAGED && plan->whole) {
-      UNROLL for (int k = 0; k < 4; ++k) { EACH_INPUT(LOAD_WHOLE) }
+      load_turn(&bits, WHOLE, t, row, turn, steps, inside);
     } else {
-      UNROLL for (int k = 0; k < 4; ++k) { EACH_INPUT(LOAD_APART) }
+      load_turn(&bits, BY_LANE, t, row, turn, steps, inside);
     }
-    UNROLL for (int k = 0; k < 4; ++k){EACH_INPUT(LOAD_SHARED)} Accumulator next[4];
+    load_turn(&bits, BROADCAST, t, row, turn, steps, inside);
+    Accumulator next[4];
     mask counts[4];
-    UNROLL for (int k = 0; k < 4; ++k) {
-      longs index = WIDE(convert_long)(AT(TAG) + lanes * (OFFSET)plan->lane_stride.of[TAG]);
-      next[k] = single(VALUE(0), VALUE(1), VALUE(2), VALUE(3), t.p, index);
+    EACH(k, 4) {
+      offsets index = LANE(OFFSET, turn.of[TAG], k) + steps[TAG];
+      next[k] =
+          single(DECODE(T0, bits.x0[k]), USE1 == FIXED ? fixed1 : DECODE(T1, bits.x1[k]),
+                 USE2 == FIXED ? fixed2 : DECODE(T2, bits.x2[k]),
+                 USE3 == FIXED ? fixed3 : DECODE(T3, bits.x3[k]), t.p, WIDE(convert_long)(index));
       counts[k] = TO_MASK(inside[k]);
     }
     total = absorb(total, next, counts);
@@ -113,7 +150,7 @@ INLINE Accumulator reduce_partials(const ReducePlan* plan, Tensors t, Slot kept,
   Accumulator total = identity();
   for (uint slot = first; slot < end; slot += plan->team) {
     long part = (long)slot * plan->reduced.run, at = kept.at.of[0] + part * plan->outputs;
-    int count = ACROSS(plan) ? kept.count : min(plan->reduced.length - part, (long)LANES);
+    int count = is_across(plan) ? kept.count : min(plan->reduced.length - part, (long)LANES);
     Accumulator next = read_partials(plan, t, at, plan->lane_stride.of[0], count);
     total = combine(total, only_where(BELOW(count), next));
   }
@@ -138,13 +175,17 @@ TOGETHER void stage_rows(const ReducePlan* plan, global const BITS(T0) * from,
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-ENTRY reduce(PARAMETERS) {
+ENTRY reduce(ReducePlan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0),
+             OUT(OUT1, out1), OUT(MATH, partials), OUT(i64, partial_indices), scalar p) {
   local Accumulator shared[GROUP];
   local BITS(T0) stage[STAGED ? 17 * GROUP : 1];
-  Tensors t = TENSORS;
+  OPEN(x0), OPEN(x1), OPEN(x2), OPEN(x3), OPEN(out0), OPEN(out1), OPEN(partials),
+      OPEN(partial_indices);
+  Tensors t = {x0, x1, x2, x3, out0, out1, partials, partial_indices, p};
   uint id = get_local_id(0), bits = 31 - clz(plan.team), teams = GROUP >> bits, part = GROUP_ID;
-  uint member = ACROSS(&plan) ? id >> (31 - clz(teams)) : id & (plan.team - 1);
-  uint team = ACROSS(&plan) ? id & (teams - 1) : id >> bits, apart = ACROSS(&plan) ? teams : 1;
+  uint member = is_across(&plan) ? id >> (31 - clz(teams)) : id & (plan.team - 1);
+  uint team = is_across(&plan) ? id & (teams - 1) : id >> bits,
+       apart = is_across(&plan) ? teams : 1;
   uint first_own = peel(&part, plan.tiles) * teams;
   bool busy = first_own + team < plan.kept.slots;
   Slot kept = find_slot(&plan.kept, busy ? first_own + team : 0);
@@ -168,7 +209,7 @@ ENTRY reduce(PARAMETERS) {
     if (member < step) total = combine(total, shared[id + step * apart]);
   }
   if (busy && member == 0) {
-    if (!ACROSS(&plan)) total = combine_lanes(total);
+    if (!is_across(&plan)) total = combine_lanes(total);
     deliver(&plan, t, kept, 0, part, total);
   }
 }

@@ -1,6 +1,13 @@
-// What a reduction computes: an identity, a combine and a finish over an accumulator of FIELDS
-// vectors. The host names one kind, and defines TERM (and SECOND_TERM for a pair) over the inputs
-// x0 to x3, and FINISH over `total` and the parameter `p`.
+// What a reduction computes: an identity, a combine and a finish over an accumulator.
+//
+// The host defines:
+//   KIND_SUM, KIND_PRODUCT, KIND_XOR   only the one kind: one of these,
+//   KIND_MAX, KIND_MIN                 or of these,
+//   KIND_ARGMAX, KIND_ARGMIN           or of these, which keep an index too,
+//   KIND_SUM_PAIR, KIND_MOMENTS        or of these, which have two results
+//   FIELDS, INDEXED                    the vectors in its accumulator, and whether it has an index
+//   TERM, SECOND_TERM                  what is reduced: code over the inputs x0 to x3 and `p`
+//   FINISH                             the result: code over `total` and the parameter `p`
 #include "common/math.cl"
 
 typedef struct {
@@ -83,9 +90,3 @@ INLINE vec finish(Accumulator a, vec p) {
 #endif
   return FINISH;
 }
-
-#if defined(KIND_MOMENTS)
-#define SECOND_OUTPUT(a) (a).field[0]
-#elif defined(KIND_SUM_PAIR)
-#define SECOND_OUTPUT(a) (a).field[1]
-#endif
