@@ -1,6 +1,10 @@
-// Flash attention. A work-item computes PANELS panels of 16 queries, meeting the keys a block at a
-// time and rescaling its sums whenever a query's largest score grows. Scores and sums are kept
+// FlashAttention for CPUs. A work-item computes some panels of 16 queries, meeting the keys a block
+// at a time and rescaling its sums whenever a query's largest score grows. Scores and sums are kept
 // transposed, so a vector's lanes are queries, and no step has to cross lanes.
+//
+// The host defines:
+//   PANELS   the panels of a work-item
+//   KEYS     the keys of a block
 #include "attention/problem.cl"
 #include "common/micro_tile.cl"
 
@@ -46,14 +50,20 @@ MULTIPLIER void accumulate(local vec* sums, const vec shrink[2], local const sca
   accumulate_rows(sums + 2 * d, VALUE_WIDTH % TILE_ROWS, shrink, values + d, weights, count);
 }
 
-ENTRY attention(FORWARD_PARAMETERS, Extent blocks, scalar keep, Philox state, OUT(i64, saved),
-                local vec* queries) {
+ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias), OUT(T, out),
+                OUT(MATH, logsumexp), scalar scale, Extent blocks, scalar keep, Philox state,
+                OUT(i64, saved), local vec* queries) {
   local vec *sums = queries + PANELS * 2 * WIDTH, *scores = sums + PANELS * 2 * VALUE_WIDTH;
   local vec *keys = scores + 2 * KEYS, *values = keys + KEYS * PADDED(WIDTH) / 8;
   uint pair = get_global_id(0);
   int first = peel(&pair, blocks) * 16 * PANELS;
   int panels = min(PANELS, (problem.queries - first + 15) / 16);
-  OPEN_PAIR(pair);
+  q += q_offset + start_of(&problem, problem.q, pair, false);
+  k += k_offset + start_of(&problem, problem.k, pair, true);
+  v += v_offset + start_of(&problem, problem.v, pair, true);
+  out += out_offset + start_of(&problem, problem.out, pair, false);
+  logsumexp += logsumexp_offset + (long)pair * problem.queries;
+  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
   if (keep < 1) remember(state, saved + saved_offset);
 
   vec top[PANELS][2], total[PANELS][2];

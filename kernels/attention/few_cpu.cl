@@ -1,16 +1,24 @@
 // Attention for one or a few queries, as in decoding, which is bound by reading the keys and
-// values. To fill the device the keys are cut into parts of KEYS, and a second kernel merges them.
+// values. To fill the device the keys are cut into parts, and merge.cl joins their results. A
+// work-item serves one query and one part.
+//
+// The host defines:
+//   KEYS   the keys of a part
 #include "attention/problem.cl"
 #include "common/team.cl"
 
-// A work-item serves one query and one part.
-ENTRY attend_to_part(FORWARD_PARAMETERS, Extent rows, Extent parts, OUT(MATH, results)) {
+ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
+                     OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent rows, Extent parts,
+                     OUT(MATH, results)) {
   local scalar weights[KEYS];
   local vec sums[VALUE_VECTORS];
   // Queries that share keys are neighbours, so that they find them in the cache.
   uint rest = GROUP_ID, row = peel(&rest, rows), part = peel(&rest, parts);
   uint query = row % problem.queries, pair = rest * problem.group.size + row / problem.queries;
-  OPEN_PAIR(pair);
+  q += q_offset + start_of(&problem, problem.q, pair, false);
+  k += k_offset + start_of(&problem, problem.k, pair, true);
+  v += v_offset + start_of(&problem, problem.v, pair, true);
+  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
   q += query * problem.q.token;
   k += part * KEYS * problem.k.token;
   v += part * KEYS * problem.v.token;

@@ -1,30 +1,38 @@
-// Attention for one or a few queries, as in decoding, which is bound by reading the keys and
-// values. A row is one query of one head. A work-group serves ROWS rows that share a key head, over
-// one part of the keys, and takes KEYS of those at a time:
+// Attention for one or a few queries, as in decoding, which is bound by reading the keys and values
+// (Flash-Decoding). A row is one query of one head. A work-group serves a few rows that share a key
+// head, over one part of the keys, and takes a block of those at a time:
 //
 // 1. KEY_LANES neighbours read each key, and leave their shares of its dot products.
 // 2. For each row and slice, a scorer adds up the shares, and keeps a running softmax.
 // 3. VALUE_LANES neighbours, a slice, read each value, and add it with the scorers' weights.
 //
 // The slices are merged at the end, and the parts by attention/merge.cl, if there are several.
+//
+// The host defines:
+//   ROWS, KEYS               the rows of a work-group, and the keys of a block
+//   KEY_LANES, VALUE_LANES   the work-items that read one key, and one value
+//   NATIVE_EXP               whether the driver's native_exp is accurate enough
 #include "attention/problem.cl"
 #include "common/piece.cl"
 
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
-// A work-item loads pieces of STEPS tokens, and TURNS pieces of each.
-#define KEY_PIECES (WIDTH / PIECE)
-#define KEY_TURNS CEIL_DIV(KEY_PIECES, KEY_LANES)
-#define KEY_SLOTS (GROUP / KEY_LANES)
-#define KEY_STEPS (KEYS / KEY_SLOTS)
-#define VALUE_PIECES (VALUE_WIDTH / PIECE)
-#define VALUE_TURNS CEIL_DIV(VALUE_PIECES, VALUE_LANES)
-#define SLICES (GROUP / VALUE_LANES)
-#define VALUE_STEPS (KEYS / SLICES)
-// The padding of these two puts the lanes of a wave in different banks.
-#define SHARE_PITCH (KEYS * KEY_LANES + 4)
-#define SUM_PITCH (GROUP * VALUE_TURNS + 32 / PIECE)
-#define SCRATCH larger((ROWS) * SHARE_PITCH, (PIECE) * SUM_PITCH)
-#define SCORERS (ROWS * SLICES)
+enum {
+  // A work-item loads pieces of STEPS tokens, and TURNS pieces of each.
+  KEY_PIECES = WIDTH / PIECE,
+  KEY_TURNS = CEIL_DIV(KEY_PIECES, KEY_LANES),
+  KEY_SLOTS = GROUP / KEY_LANES,
+  KEY_STEPS = KEYS / KEY_SLOTS,
+  VALUE_PIECES = VALUE_WIDTH / PIECE,
+  VALUE_TURNS = CEIL_DIV(VALUE_PIECES, VALUE_LANES),
+  SLICES = GROUP / VALUE_LANES,
+  VALUE_STEPS = KEYS / SLICES,
+  // The padding of these two puts the lanes of a warp in different banks.
+  SHARE_PITCH = KEYS * KEY_LANES + 4,
+  SUM_PITCH = GROUP * VALUE_TURNS + 32 / PIECE,
+  SCRATCH = larger((ROWS)*SHARE_PITCH, (PIECE)*SUM_PITCH),
+  SCORERS = ROWS * SLICES,
+  STAGED = CEIL_DIV(ROWS * KEY_TURNS * KEY_LANES, GROUP),  // a work-item's pieces of the queries
+};
 
 // Given many rows unrolled, compilers load all their queries first, and run out of registers.
 #if ROWS > 2
@@ -33,14 +41,9 @@
 #define ROW_LOOP UNROLL
 #endif
 
-#if NATIVE_EXP
-#define exponential native_exp
-#else
-#define exponential exp
-#endif
-
 INLINE scalar weight_of(scalar score, scalar top) {
-  return exponential(score - (top == LOWEST ? 0 : top));
+  scalar x = score - (top == LOWEST ? 0 : top);
+  return NATIVE_EXP ? native_exp(x) : exp(x);
 }
 
 INLINE scalar sum_of_shares(local const scalar* shares) {
@@ -61,8 +64,10 @@ INLINE scalar highest_of(local const scalar* tops) {
   return highest;
 }
 
-ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent parts,
-                     int part_keys, int visible_keys, OUT(MATH, results)) {
+ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
+                     OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent queries,
+                     Extent bundles, Extent parts, int part_keys, int visible_keys,
+                     OUT(MATH, results)) {
   local Piece q_rows[ROWS][KEY_TURNS * KEY_LANES];
   local scalar scratch[SCRATCH] __attribute__((aligned(16)));
   // Of each scorer: the weights of its keys, and the factor for its slice's earlier sums.
@@ -86,10 +91,9 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
   uint start = part * part_keys, last = min(start + part_keys, (uint)visible_keys) - 1;
   uint last_seen = problem.causal ? min(last, query) : last;
 
-#define STAGED CEIL_DIV(ROWS * KEY_TURNS * KEY_LANES, GROUP)
-#define STAGED_AT(i) min((i * GROUP + id) / ROWS, (uint)KEY_PIECES - 1)
   Piece staged[STAGED];
-  EACH(i, STAGED) staged[i] = load_piece(q + STAGED_AT(i) * PIECE);
+  EACH(i, STAGED)
+    staged[i] = load_piece(q + min((i * GROUP + id) / ROWS, (uint)KEY_PIECES - 1) * PIECE);
   EACH(i, STAGED) {
     uint at = (i * GROUP + id) / ROWS;
     if (at < KEY_TURNS * KEY_LANES) q_rows[id % ROWS][at] = zero_unless(at < KEY_PIECES, staged[i]);
@@ -121,6 +125,7 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
         values[s][t] = load_piece(v + key * problem.v.token + at * PIECE);
       }
 
+    // Step 1.
     scalar numbers[KEY_STEPS][KEY_TURNS][PIECE];
     EACH(s, KEY_STEPS)
       EACH(t, KEY_TURNS) {
@@ -138,6 +143,7 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    // Step 2.
     if (is_scorer) {
       scalar scores[VALUE_STEPS], before = top;
       EACH(s, VALUE_STEPS) {
@@ -152,6 +158,7 @@ ENTRY attend_to_part(FORWARD_PARAMETERS, Extent queries, Extent bundles, Extent 
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    // Step 3.
     EACH(r, ROWS) {
       scalar factor = factors[slice * ROWS + r];
       EACH(i, VALUE_TURNS * PIECE) sums[r][i] *= factor;

@@ -1,38 +1,59 @@
-// Flash attention. A work-group's own tokens are queries. It streams the keys, or one split of
-// them, and rescales its sums whenever a query's largest score grows.
+// FlashAttention's forward pass. A work-group's own tokens are queries. It streams the keys, or one
+// split of them, and rescales its sums whenever a query's largest score grows. A work-item keeps
+// the scores, the sums and the running softmax of a few queries, its columns; see stream.cl.
+//
+// The host defines:
+//   SCALES_FIRST   whether the scores are scaled before the softmax, and not in its exponent
 #include "attention/scores.cl"
 
 // With several splits, the results go to `unfinished`, for merge.cl.
-MATRIX_ENTRY attention(FORWARD_PARAMETERS, Extent blocks, Extent splits, int split_keys,
-                       OUT(MATH, unfinished), scalar keep, Philox state, OUT(i64, saved)) {
-  DECLARE_STATE;
+MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
+                       OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent blocks,
+                       Extent splits, int split_keys, OUT(MATH, unfinished), scalar keep,
+                       Philox state, OUT(i64, saved)) {
+  local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
+  local scalar shares[SHARES_SIZE];
+  local float16 emulation[EMULATION_SIZE];
+  const Wave wave = wave_of(emulation);
+  const Shared shared = {(local staged*)buffers, (local staged*)weight_lines, shares};
+  Held held[MOST_LOADS];
+  uint current = 0;
+
   uint pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS, split = peel(&pair, splits);
   // The last queries first, as under a causal mask they take longest.
   int first = (blocks.size - 1 - peel(&pair, blocks)) * OWN, key = split * split_keys;
   int end = min(problem.keys, problem.causal ? first + OWN : key + split_keys);
-  OPEN_PAIR(pair);
+  q += q_offset + start_of(&problem, problem.q, pair, false);
+  k += k_offset + start_of(&problem, problem.k, pair, true);
+  v += v_offset + start_of(&problem, problem.v, pair, true);
+  out += out_offset + start_of(&problem, problem.out, pair, false);
+  logsumexp += logsumexp_offset + (long)pair * problem.queries;
+  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
   if (DROPOUT) remember(state, saved + saved_offset);
-#define KEYS_AT(key) scoring(rows_of(k, problem.k, key, problem.keys, WIDTH), queries)
+  const Rows keys = rows_of(k, problem.k, 0, problem.keys, WIDTH);
   const Rows queries = rows_of(q, problem.q, first, problem.queries, WIDTH);
-  fetch(held, KEYS_AT(key), 0);
-  DECLARE_KEPT(kept_queries, WIDTH);
+  fetch(held, scoring(starting_at(keys, key), queries), 0);
+  KEPT kept_queries[KEPT_SIZE(WIDTH)];
   keep_own(wave, kept_queries, queries);
 
   // Unless the scores are scaled first, the scale is positive and goes into the exponent.
   const scalar factor = SCALES_FIRST ? 1 : scale;
   scalar tops[OWN_COLUMNS], totals[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) tops[i] = LOWEST, totals[i] = 0;
-  Piece sums[SUMS(PART_UNITS(VALUE_WIDTH))];
+  Sums sums[SUMS(PART_UNITS(VALUE_WIDTH))];
   clear(sums, PART_UNITS(VALUE_WIDTH));
   do {
+    // The scores of one block of keys.
     const Corner corner = {first, key, false, pair};
     const Task values = gathering(rows_of(v, problem.v, key, problem.keys, VALUE_WIDTH), part);
-    Piece scores[SUMS(SCORE_UNITS)];
+    Sums scores[SUMS(SCORE_UNITS)];
     clear(scores, SCORE_UNITS);
-    score(PASS_STATE, scores, kept_queries, KEYS_AT(key), values);
+    score(wave, shared, held, &current, scores, kept_queries,
+          scoring(starting_at(keys, key), queries), values);
     if (SCALES_FIRST) scale_and_bias(wave, scores, &problem, corner, scale, bias);
     hide(wave, scores, &problem, corner);
 
+    // The online softmax, which turns them into weights.
     scalar before[OWN_COLUMNS];
     EACH_OWN_COLUMN(i) before[i] = tops[i];
     EACH_SCORE(run, i) {
@@ -54,8 +75,11 @@ MATRIX_ENTRY attention(FORWARD_PARAMETERS, Extent blocks, Extent splits, int spl
       totals[i] = (total.x + total.y) + (total.z + total.w);
       scale_column(sums, PART_UNITS(VALUE_WIDTH), i, shrink);
     }
+
+    // The weighted values are added, while the next block's keys are fetched.
     key += STREAM;
-    gather(PASS_STATE, sums, scores, values, KEYS_AT(key));
+    gather(wave, shared, held, &current, sums, scores, values,
+           scoring(starting_at(keys, key), queries));
   } while (key < end);
 
   combine_columns(wave, shared, totals, false);

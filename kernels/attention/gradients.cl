@@ -1,4 +1,4 @@
-// Attention's backward pass under the gpu schedule. Both kernels recompute the weights from each
+// FlashAttention's backward pass; see stream.cl. Both kernels recompute the weights from each
 // query's logsumexp. One work-group computes all of a token's gradient, so nothing needs atomics
 // and results repeat.
 //
@@ -9,10 +9,6 @@
 
 #define STATISTICS (2L + BIASED)
 
-#define BACKWARD_PARAMETERS                                                                     \
-  FORWARD_PARAMETERS, GradientStrides strides, IN(T, grad), OUT(MATH, statistics), scalar keep, \
-      IN(i64, saved)
-
 INLINE Philox saved_state(global const long* saved) {
   Philox state = {DROPOUT ? saved[0] : 0, DROPOUT ? saved[1] : 0};
   return state;
@@ -20,12 +16,28 @@ INLINE Philox saved_state(global const long* saved) {
 
 #ifdef KERNEL_attention_query_gradient
 // A work-group's own tokens are queries, and it streams the keys.
-MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T, dq)) {
-  DECLARE_STATE;
+MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v),
+                                      IN(BIAS, bias), OUT(T, out), OUT(MATH, logsumexp),
+                                      scalar scale, GradientStrides strides, IN(T, grad),
+                                      OUT(MATH, statistics), scalar keep, IN(i64, saved),
+                                      Extent blocks, OUT(T, dq)) {
+  local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
+  local scalar shares[SHARES_SIZE];
+  local float16 emulation[EMULATION_SIZE];
+  const Wave wave = wave_of(emulation);
+  const Shared shared = {(local staged*)buffers, (local staged*)weight_lines, shares};
+  Held held[MOST_LOADS];
+  uint current = 0;
+
   uint pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS;
   int first = (blocks.size - 1 - peel(&pair, blocks)) * OWN, key = 0;
   int end = problem.causal ? min(problem.keys, first + OWN) : problem.keys;
-  OPEN_PAIR(pair);
+  q += q_offset + start_of(&problem, problem.q, pair, false);
+  k += k_offset + start_of(&problem, problem.k, pair, true);
+  v += v_offset + start_of(&problem, problem.v, pair, true);
+  out += out_offset + start_of(&problem, problem.out, pair, false);
+  logsumexp += logsumexp_offset + (long)pair * problem.queries;
+  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
   grad += grad_offset + start_of(&problem, strides.grad, pair, false);
   const Philox state = saved_state(saved + saved_offset);
   const Rows queries = rows_of(q, problem.q, first, problem.queries, WIDTH);
@@ -51,23 +63,22 @@ MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T,
       statistics[query] = offsets[i], statistics[pitch + query] = -means[i];
   }
 
-#define KEYS_AT(key) rows_of(k, problem.k, key, problem.keys, WIDTH)
-  fetch(held, scoring(KEYS_AT(key), queries), 0);
-  DECLARE_KEPT(kept_queries, WIDTH);
-  DECLARE_KEPT(kept_grads, VALUE_WIDTH);
+  const Rows all_keys = rows_of(k, problem.k, 0, problem.keys, WIDTH);
+  fetch(held, scoring(all_keys, queries), 0);
+  KEPT kept_queries[KEPT_SIZE(WIDTH)], kept_grads[KEPT_SIZE(VALUE_WIDTH)];
   keep_own(wave, kept_queries, queries), keep_own(wave, kept_grads, grads);
-  Piece sums[SUMS(PART_UNITS(WIDTH))];
+  Sums sums[SUMS(PART_UNITS(WIDTH))];
   clear(sums, PART_UNITS(WIDTH));
   do {
     const Corner corner = {first, key, false, pair};
     const Task values = scoring(rows_of(v, problem.v, key, problem.keys, VALUE_WIDTH), grads);
-    const Task keys = gathering(KEYS_AT(key), part);
-    Piece scores[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
+    const Rows keys = starting_at(all_keys, key);
+    Sums scores[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
     clear(scores, SCORE_UNITS), clear(slopes, SCORE_UNITS);
-    score(PASS_STATE, scores, kept_queries, scoring(KEYS_AT(key), queries), values);
+    score(wave, shared, held, &current, scores, kept_queries, scoring(keys, queries), values);
     scale_and_bias(wave, scores, &problem, corner, scale, bias);
     hide(wave, scores, &problem, corner);
-    score(PASS_STATE, slopes, kept_grads, values, keys);
+    score(wave, shared, held, &current, slopes, kept_grads, values, gathering(keys, part));
     EACH_SCORE(run, i) {
       vec slope = get_run(slopes, run, i);
       if (DROPOUT)
@@ -77,7 +88,8 @@ MATRIX_ENTRY attention_query_gradient(BACKWARD_PARAMETERS, Extent blocks, OUT(T,
       set_run(slopes, run, i, weight * (slope - means[i]));
     }
     key += STREAM;
-    gather(PASS_STATE, sums, slopes, keys, scoring(KEYS_AT(key), queries));
+    gather(wave, shared, held, &current, sums, slopes, gathering(keys, part),
+           scoring(starting_at(all_keys, key), queries));
   } while (key < end);
 
   scalar factors[OWN_COLUMNS];
@@ -103,12 +115,27 @@ INLINE void read_statistics(Wave wave, vec* runs, global const scalar* row, int 
   }
 }
 
+INLINE Rows queries_of(const AttentionLayout* problem, global const BITS(T) * q, int head,
+                       int first) {
+  return rows_of(q + head * problem->q.head, problem->q, first, problem->queries, WIDTH);
+}
+
 // A work-group's own tokens are keys. It streams the queries of each head that shares them, or one
 // split of those. With several splits, each leaves a row in `unfinished` for each key: the key's
 // gradient before scaling and then the value's, in whole vectors.
-MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent splits, OUT(T, dk),
-                                    OUT(T, dv), OUT(MATH, unfinished)) {
-  DECLARE_STATE;
+MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v),
+                                    IN(BIAS, bias), OUT(T, out), OUT(MATH, logsumexp), scalar scale,
+                                    GradientStrides strides, IN(T, grad), OUT(MATH, statistics),
+                                    scalar keep, IN(i64, saved), Extent blocks, Extent splits,
+                                    OUT(T, dk), OUT(T, dv), OUT(MATH, unfinished)) {
+  local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
+  local scalar shares[SHARES_SIZE];
+  local float16 emulation[EMULATION_SIZE];
+  const Wave wave = wave_of(emulation);
+  const Shared shared = {(local staged*)buffers, (local staged*)weight_lines, shares};
+  Held held[MOST_LOADS];
+  uint current = 0;
+
   uint key_pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS, split = peel(&key_pair, splits);
   int first = peel(&key_pair, blocks) * OWN, pitch = ROUND_UP(problem.queries, 4);
   uint pair = key_pair * problem.group.size;
@@ -118,32 +145,34 @@ MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent s
   uint share = (all + splits.size - 1) / splits.size, turn = min(split * share, all - 1);
   uint end = min(turn + share, all);
   int head = turn / each, query = begin + turn % each * STREAM;
-  OPEN_PAIR(pair);
+  q += q_offset + start_of(&problem, problem.q, pair, false);
+  k += k_offset + start_of(&problem, problem.k, pair, true);
+  v += v_offset + start_of(&problem, problem.v, pair, true);
+  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
   grad += grad_offset + start_of(&problem, strides.grad, pair, false);
   statistics += statistics_offset + STATISTICS * pair * pitch;
   const Philox state = saved_state(saved + saved_offset);
   const Rows keys = rows_of(k, problem.k, first, problem.keys, WIDTH);
   const Rows values = rows_of(v, problem.v, first, problem.keys, VALUE_WIDTH);
 
-#define QUERIES rows_of(q + head * problem.q.head, problem.q, query, problem.queries, WIDTH)
-  fetch(held, scoring(QUERIES, keys), 0);
-  DECLARE_KEPT(kept_keys, WIDTH);
-  DECLARE_KEPT(kept_values, VALUE_WIDTH);
+  fetch(held, scoring(queries_of(&problem, q, head, query), keys), 0);
+  KEPT kept_keys[KEPT_SIZE(WIDTH)], kept_values[KEPT_SIZE(VALUE_WIDTH)];
   keep_own(wave, kept_keys, keys), keep_own(wave, kept_values, values);
-  Piece key_sums[SUMS(PART_UNITS(WIDTH))], value_sums[SUMS(PART_UNITS(VALUE_WIDTH))];
+  Sums key_sums[SUMS(PART_UNITS(WIDTH))], value_sums[SUMS(PART_UNITS(VALUE_WIDTH))];
   clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
   do {
     const Corner corner = {query, first, true, pair + head};
-    const Rows queries = QUERIES;
+    const Rows queries = queries_of(&problem, q, head, query);
     const Rows grads =
         rows_of(grad + head * strides.grad.head, strides.grad, query, problem.queries, VALUE_WIDTH);
     global const scalar* own_statistics = statistics + STATISTICS * head * pitch;
-    Piece weights[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
+    Sums weights[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
     vec runs[SCORE_UNITS * LANE_RUNS];
 
     read_statistics(wave, runs, own_statistics, query, pitch);
     clear(weights, SCORE_UNITS);
-    score(PASS_STATE, weights, kept_keys, scoring(queries, keys), gathering(grads, part));
+    score(wave, shared, held, &current, weights, kept_keys, scoring(queries, keys),
+          gathering(grads, part));
     scale_and_bias(wave, weights, &problem, corner, scale, bias + head * problem.bias.head);
     hide(wave, weights, &problem, corner);
 #if BIASED
@@ -157,12 +186,14 @@ MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent s
       set_run(weights, run, i, kept ? weight : -weight);
       set_run(slopes, run, i, weight * (kept ? (vec)1 : (vec)0));
     }
-    gather(PASS_STATE, value_sums, slopes, gathering(grads, part), scoring(grads, values));
+    gather(wave, shared, held, &current, value_sums, slopes, gathering(grads, part),
+           scoring(grads, values));
 
     // Without dropout the sums start from the statistics, which then take no registers.
     read_statistics(wave, runs, own_statistics + pitch, query, pitch);
     EACH_SCORE(run, i) set_run(slopes, run, i, DROPOUT ? (vec)0 : runs[run]);
-    score(PASS_STATE, slopes, kept_values, scoring(grads, values), gathering(queries, part));
+    score(wave, shared, held, &current, slopes, kept_values, scoring(grads, values),
+          gathering(queries, part));
     EACH_SCORE(run, i) {
       vec weight = get_run(weights, run, i), slope = get_run(slopes, run, i);
       if (DROPOUT) {
@@ -173,7 +204,8 @@ MATRIX_ENTRY attention_key_gradient(BACKWARD_PARAMETERS, Extent blocks, Extent s
     }
     bool moves_on = query + STREAM >= problem.queries && turn + 1 < end;
     head += moves_on, query = moves_on ? begin : query + STREAM;
-    gather(PASS_STATE, key_sums, slopes, gathering(queries, part), scoring(QUERIES, keys));
+    gather(wave, shared, held, &current, key_sums, slopes, gathering(queries, part),
+           scoring(queries_of(&problem, q, head, query), keys));
   } while (++turn < end);
 
   int count = problem.keys - first;

@@ -2,13 +2,15 @@
 // query's result. A work-group has several slices, which share out the parts of the same items.
 #include "attention/problem.cl"
 
-#define STEPS (CPU_SCHEDULE ? 1 : 4)  // parts that are loaded together
+enum { STEPS = CPU_SCHEDULE ? 1 : 4 };  // parts that are loaded together
 
 INLINE scalar factor_for(scalar own, scalar top) {
   return FIRST(exp_of_negative(own - offset_for(top)));
 }
 
-ENTRY merge_parts(FORWARD_PARAMETERS, int parts, IN(MATH, results), uint items, int slices) {
+ENTRY merge_parts(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
+                  OUT(T, out), OUT(MATH, logsumexp), scalar scale, int parts, IN(MATH, results),
+                  uint items, int slices) {
   uint id = get_local_id(0), across = GROUP >> (31 - clz(slices)), slice = id >> (31 - clz(across));
   uint given = GROUP_ID * across + (id & (across - 1)), item = min(given, items - 1);
   uint row = item / VALUE_VECTORS, d = item % VALUE_VECTORS * LANES;
@@ -49,7 +51,8 @@ ENTRY merge_parts(FORWARD_PARAMETERS, int parts, IN(MATH, results), uint items, 
   }
 #endif
   uint query = row % problem.queries, pair = row / problem.queries;
-  OPEN_PAIR(pair);
+  out += out_offset + start_of(&problem, problem.out, pair, false);
+  logsumexp += logsumexp_offset + (long)pair * problem.queries;
   WRITE(T, out + query * problem.out.token + d, 1, VALUE_WIDTH - d,
         total == 0 ? (vec)0 : sum / total);
   if (d == 0) logsumexp[query] = FIRST(top + log((vec)total));

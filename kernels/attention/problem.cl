@@ -1,32 +1,26 @@
-// softmax(scale * q k^T + bias) v over [batch, heads, tokens, width] tensors whose last dimension
-// is contiguous. Several query heads may share a key head.
+// What the attention kernels share. They compute softmax(scale * q k^T + bias) v over [batch,
+// heads, tokens, width] tensors whose last dimension is contiguous. Several query heads may share a
+// key head (grouped-query attention).
+//
+// The host defines:
+//   WIDTH, VALUE_WIDTH   the head dimension of the queries and keys, and of the values, if used
+//   BIAS                 the bias's dtype
 #include "common/extent.cl"
 #include "common/math.cl"
 #include "common/philox.cl"
 
+// The result for one part of the keys is the weighted values, then a vector that starts with the
+// largest score and the sum of the weights.
 #define VALUE_VECTORS ((VALUE_WIDTH + LANES - 1) / LANES)
-// The result for one part of the keys: the weighted values, then the largest score and the sum of
-// the weights.
 #define RESULT_SIZE ((VALUE_VECTORS + 1) * LANES)
 
-// A pair numbers a batch and a query head together.
+// Where a head starts in a tensor. A pair numbers a batch and a query head together, and a tensor
+// `is_shared` if it has the key heads.
 INLINE long start_of(const AttentionLayout* problem, Strides strides, uint pair, bool is_shared) {
   uint head = peel(&pair, problem->heads);
   if (is_shared) peel(&head, problem->group);
   return pair * strides.batch + head * strides.head;
 }
-
-#define FORWARD_PARAMETERS                                                            \
-  AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias), OUT(T, out), \
-      OUT(MATH, logsumexp), scalar scale
-
-#define OPEN_PAIR(pair)                                             \
-  q += q_offset + start_of(&problem, problem.q, pair, false);       \
-  k += k_offset + start_of(&problem, problem.k, pair, true);        \
-  v += v_offset + start_of(&problem, problem.v, pair, true);        \
-  out += out_offset + start_of(&problem, problem.out, pair, false); \
-  logsumexp += logsumexp_offset + (long)pair * problem.queries;     \
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false)
 
 // One key's scaled scores for a vector of queries, with the bias added and hidden ones at LOWEST.
 INLINE vec masked(const AttentionLayout* problem, global const BITS(BIAS) * bias, vec scores,

@@ -1,4 +1,8 @@
-// What happens to a tile of scores between the products: the bias, the masks and dropout.
+// What happens to a tile of scores between the matmuls: the bias, the masks and dropout.
+//
+// The host defines:
+//   BIASED, DROPOUT   whether there is a bias, and whether there is dropout
+//   NATIVE_EXP        whether the driver's native_exp2 is accurate enough
 #include "attention/stream.cl"
 
 #define EACH_SCORE(run, column) \
@@ -17,7 +21,7 @@ INLINE vec weight_of(vec x, scalar factor) {
 }
 
 // `bias` is the head's.
-INLINE void scale_and_bias(Wave wave, Piece* scores, const AttentionLayout* problem, Corner corner,
+INLINE void scale_and_bias(Wave wave, Sums* scores, const AttentionLayout* problem, Corner corner,
                            scalar scale, global const BITS(BIAS) * bias) {
 #if BIASED
   bias += corner.query * problem->bias.token + corner.key * problem->bias_key;
@@ -25,17 +29,18 @@ INLINE void scale_and_bias(Wave wave, Piece* scores, const AttentionLayout* prob
   int rows = corner.by_key ? queries : keys, columns = corner.by_key ? keys : queries;
   int row_step = corner.by_key ? problem->bias.token : problem->bias_key;
   int column_step = corner.by_key ? problem->bias_key : problem->bias.token;
-#define ADD_BIAS(load)                                                 \
-  EACH_SCORE(run, i) {                                                 \
-    int row = row_of(wave, run);                                       \
-    int at = min((int)column_of(wave, i), columns - 1) * column_step;  \
-    set_run(scores, run, i, get_run(scores, run, i) * scale + (load)); \
-  }
   if (!corner.by_key && row_step == 1 && column_step % 4 == 0 && CAN_VECTORIZE(bias) &&
       rows >= STREAM) {
-    ADD_BIAS(LOAD(BIAS, bias + (at + row)))
+    EACH_SCORE(run, i) {
+      int at = min((int)column_of(wave, i), columns - 1) * column_step + (int)row_of(wave, run);
+      set_run(scores, run, i, get_run(scores, run, i) * scale + LOAD(BIAS, bias + at));
+    }
   } else {
-    ADD_BIAS(GATHER(BIAS, bias, at + counting(row, rows) * row_step))
+    EACH_SCORE(run, i) {
+      ints at = min((int)column_of(wave, i), columns - 1) * column_step +
+                counting(row_of(wave, run), rows) * row_step;
+      set_run(scores, run, i, get_run(scores, run, i) * scale + GATHER(BIAS, bias, at));
+    }
   }
 #else
   EACH_SCORE(run, i) set_run(scores, run, i, get_run(scores, run, i) * scale);
@@ -43,7 +48,7 @@ INLINE void scale_and_bias(Wave wave, Piece* scores, const AttentionLayout* prob
 }
 
 // Sets to LOWEST the scores past the last streamed token, and those that a causal mask hides.
-INLINE void hide(Wave wave, Piece* scores, const AttentionLayout* problem, Corner corner) {
+INLINE void hide(Wave wave, Sums* scores, const AttentionLayout* problem, Corner corner) {
   int rows = corner.by_key ? problem->queries - corner.query : problem->keys - corner.key;
   int lead = problem->causal ? corner.query - corner.key : INT_MAX / 2;
   if (rows >= STREAM && lead >= (corner.by_key ? OWN : STREAM) - 1) return;

@@ -1,38 +1,47 @@
-// What the gpu schedule's attention kernels share. A work-group has OWN tokens, which are the
-// columns of the matrix primitive, and meets the tokens of the other kind STREAM at a time. It
-// does two things with them:
+// What the FlashAttention kernels share. A work-group has some tokens of its own, queries or keys,
+// which are the columns of the matrix primitive. It streams the tokens of the other kind past them,
+// a block at a time, with two kinds of matmul:
 //   score    [streamed token, own token] = the dot product of their rows of two tensors
 //   gather   [element of a row, own token] += the streamed rows, times weights shaped like scores
 // Both go in steps. Each stashes a slice in local memory, starts to fetch the one after it, which
 // may belong to the next score or gather, and multiplies.
 //
-// If CHAINED, a wave has whole columns, and the weights stay in its registers. The own tokens' rows
-// are kept IN_REGISTERS, or IN_LOCAL_MEMORY, or else fetched again with each slice. PARTS
-// work-groups share a result that is too wide for one.
+// The host defines:
+//   OWN, STREAM                     a work-group's own tokens, and the streamed tokens in a block
+//   PARTS                           the work-groups that share a result which is too wide for one
+//   SCORED_WIDTH, GATHERED_WIDTH    the widest row that is scored, and that is gathered
+//   SCORE_SLICE, GATHER_SLICE       the depth of a slice in each
+//   BUFFERS                         the slices that local memory holds: 2 saves a barrier
+//   LOAD_WIDTH                      the elements in one load
+//   CHAINED                         whether a wave has whole columns, and so keeps the weights
+//   IN_REGISTERS, IN_LOCAL_MEMORY   where the own rows are kept; with neither, each slice has them
 #include "attention/problem.cl"
 #include "matrix/staging.cl"
 #include "matrix/tile.cl"
 
 #define ROUND_UP(size, step) (((size) + (step) - 1) / (step) * (step))
-#define SCORE_UNITS (STREAM / 16 / ROW_WAVES)
 #define PART_ROWS(width) (ROUND_UP(width, 16 * ROW_WAVES * PARTS) / PARTS)
 #define PART_UNITS(width) (PART_ROWS(width) / 16 / ROW_WAVES)
 #define SCORE_DEPTH(width) (IN_REGISTERS ? ROUND_UP(width, 16) : SCORE_SLICE)
-#define REFETCHES (!IN_REGISTERS && !IN_LOCAL_MEMORY)
 
-// The host gives the widest row that is scored and the widest that is gathered.
-#define DEEPEST SCORE_DEPTH(SCORED_WIDTH)
-#define STREAMED_SIZE STAGED_SIZE(STREAM, DEEPEST)
-#define STREAMED_LOADS LOADS(STREAM, DEEPEST, LOAD_WIDTH, 1)
-#define BUFFER_SIZE                                             \
-  larger(STREAMED_SIZE + REFETCHES * STAGED_SIZE(OWN, DEEPEST), \
-         STAGED_SIZE(PART_ROWS(GATHERED_WIDTH), GATHER_SLICE))
-#define MOST_LOADS                                                        \
-  larger(STREAMED_LOADS + REFETCHES * LOADS(OWN, DEEPEST, LOAD_WIDTH, 1), \
-         LOADS(PART_ROWS(GATHERED_WIDTH), GATHER_SLICE, LOAD_WIDTH, 0))
-// The lanes that hold parts of one column.
-#define WAVE_SHARES (4 / LANE_RUNS)
-#define SHARES (WAVE_SHARES * ROW_WAVES)
+enum {
+  SCORE_UNITS = STREAM / 16 / ROW_WAVES,
+  REFETCHES = !IN_REGISTERS && !IN_LOCAL_MEMORY,
+  DEEPEST = SCORE_DEPTH(SCORED_WIDTH),
+  STREAMED_SIZE = STAGED_SIZE(STREAM, DEEPEST),
+  STREAMED_LOADS = LOADS(STREAM, DEEPEST, LOAD_WIDTH, 1),
+  BUFFER_SIZE = larger(STREAMED_SIZE + REFETCHES * STAGED_SIZE(OWN, DEEPEST),
+                       STAGED_SIZE(PART_ROWS(GATHERED_WIDTH), GATHER_SLICE)),
+  MOST_LOADS = larger(STREAMED_LOADS + REFETCHES * LOADS(OWN, DEEPEST, LOAD_WIDTH, 1),
+                      LOADS(PART_ROWS(GATHERED_WIDTH), GATHER_SLICE, LOAD_WIDTH, 0)),
+  // The lanes that hold parts of one column.
+  WAVE_SHARES = 4 / LANE_RUNS,
+  SHARES = WAVE_SHARES * ROW_WAVES,
+  // The sizes of the arrays in Shared.
+  BUFFER_LINES = LINES(BUFFERS * BUFFER_SIZE),
+  WEIGHT_LINES = LINES(CHAINED ? 1 : STAGED_SIZE(OWN, STREAM)),
+  SHARES_SIZE = CHAINED ? 1 : SHARES * OWN,
+};
 
 #if STEP == 16
 #define EACH_SLICE EACH_UNIT
@@ -40,21 +49,11 @@
 #define EACH_SLICE(slice, count) _Pragma("nounroll") for (int slice = 0; slice < (count); ++slice)
 #endif
 
-// A work-group's memory. `held` is the slice on its way, and `current` the buffer that it is for.
+// A work-group's local memory.
 typedef struct {
   local staged *buffers, *weights;
   local scalar* shares;
 } Shared;
-#define STATE Wave wave, Shared shared, Held *held, uint *current
-#define PASS_STATE wave, shared, held, &current
-#define DECLARE_STATE                                                    \
-  STAGING_MEMORY(buffers, BUFFERS* BUFFER_SIZE);                         \
-  STAGING_MEMORY(weight_memory, CHAINED ? 1 : STAGED_SIZE(OWN, STREAM)); \
-  local scalar shares[CHAINED ? 1 : SHARES * OWN];                       \
-  JOIN_WAVE;                                                             \
-  const Shared shared = {buffers, weight_memory, shares};                \
-  Held held[MOST_LOADS];                                                 \
-  uint current = 0
 
 // One head's rows from the token `first` on. Those past `last` repeat it.
 typedef struct {
@@ -65,6 +64,11 @@ typedef struct {
 INLINE Rows rows_of(global const BITS(T) * data, Strides strides, int first, int count, int width) {
   Rows rows = {data, strides.token, first, count - 1, width};
   return rows;
+}
+
+INLINE Rows starting_at(Rows rows, int first) {
+  Rows moved = {rows.data, rows.step, first, rows.last, rows.width};
+  return moved;
 }
 
 // A score of two tensors' rows, or with no own ones a gather of the part from element `first` on.
@@ -131,8 +135,10 @@ INLINE void stash_rows(local staged* to, Style style, Held* held, int width, int
   stash(style, to, held);
 }
 
-// All of a step but the multiplication. Returns where its slice is.
-TOGETHER local const staged* advance(STATE, Task task, int slice, int slices, Task next) {
+// All of a step but the multiplication. Returns where its slice is. `held` is the slice on its way,
+// and `*current` the offset of the buffer that the last step used.
+TOGETHER local const staged* advance(Shared shared, Held* held, uint* current, Task task, int slice,
+                                     int slices, Task next) {
 #if BUFFERS == 2
   *current = BUFFER_SIZE - *current;
 #else
@@ -166,13 +172,14 @@ INLINE vec read_own(Wave wave, Rows own, int column, int d) {
   return d < own.width ? x : (vec)0;
 }
 
+// keep_own() fills an array `KEPT name[KEPT_SIZE(width)]` with the own tokens' rows.
 #if IN_REGISTERS
-typedef Right* Kept;
-#define DECLARE_KEPT(name, width) Right name[ROUND_UP(width, 16) / 16 * COLUMN_UNITS]
+#define KEPT Right
+#define KEPT_SIZE(width) (ROUND_UP(width, 16) / 16 * COLUMN_UNITS)
 
-COLLECTIVE void keep_own(Wave wave, Kept kept, Rows own) {
+COLLECTIVE void keep_own(Wave wave, KEPT* kept, Rows own) {
   EACH_UNIT(step, ROUND_UP(own.width, 16) / 16) {
-    Piece units[SUMS(1)];
+    Sums units[SUMS(1)];
     clear(units, 1);
     EACH_OWN_COLUMN(i)
       EACH_RUN(run, 1) {
@@ -182,35 +189,36 @@ COLLECTIVE void keep_own(Wave wave, Kept kept, Rows own) {
   }
 }
 #else
-typedef local staged* Kept;
-#define DECLARE_KEPT(name, width) \
-  STAGING_MEMORY(name, IN_LOCAL_MEMORY ? STAGED_SIZE(OWN, ROUND_UP(width, SCORE_SLICE)) : 1)
+#define KEPT local Line
+#define KEPT_SIZE(width) LINES(IN_LOCAL_MEMORY ? STAGED_SIZE(OWN, ROUND_UP(width, SCORE_SLICE)) : 1)
 
-INLINE void keep_own(Wave wave, Kept kept, Rows own) {
+INLINE void keep_own(Wave wave, KEPT* kept, Rows own) {
   int depth = IN_LOCAL_MEMORY * ROUND_UP(own.width, SCORE_SLICE);
   _Pragma("nounroll") for (int first = 0; first < depth; first += 16 * ROW_WAVES) {
     EACH_OWN_COLUMN(i)
       EACH_RUN(run, 1) {
         int d = first + row_of(wave, run);
         vec x = read_own(wave, own, i, d);
-        if (d < depth) stash_run(kept, OWN, column_of(wave, i), d, x);
+        if (d < depth) stash_run((local staged*)kept, OWN, column_of(wave, i), d, x);
       }
   }
 }
 #endif
 
-// Adds to `scores`.
-TOGETHER void score(STATE, Piece* scores, Kept kept, Task task, Task next) {
+// Adds to `scores`. Here and in gather(), `next` is the task whose first slice is fetched last.
+TOGETHER void score(Wave wave, Shared shared, Held* held, uint* current, Sums* scores, KEPT* kept,
+                    Task task, Task next) {
   int depth = SCORE_DEPTH(task.own.width), slices = ROUND_UP(task.own.width, depth) / depth;
   EACH_SLICE(slice, slices) {
-    local const staged* left = advance(wave, shared, held, current, task, slice, slices, next);
+    local const staged* left = advance(shared, held, current, task, slice, slices, next);
 #if IN_REGISTERS
     EACH_UNIT(step, depth / 16) {
       multiply_step(wave, scores, SCORE_UNITS, left, 16 * step, kept + step * COLUMN_UNITS);
     }
 #else
-    local const staged* right =
-        REFETCHES ? left + STREAMED_SIZE : kept + staged_at(OWN, 0, slice * SCORE_SLICE);
+    local const staged* right = REFETCHES
+                                    ? left + STREAMED_SIZE
+                                    : (local staged*)kept + staged_at(OWN, 0, slice * SCORE_SLICE);
     multiply_staged(wave, scores, SCORE_UNITS, left, right, SCORE_SLICE);
 #endif
     settle(scores, SCORE_UNITS);
@@ -218,10 +226,11 @@ TOGETHER void score(STATE, Piece* scores, Kept kept, Task task, Task next) {
 }
 
 // A score must come between two gathers, whose barrier lets the weights' memory be used again.
-TOGETHER void gather(STATE, Piece* sums, const Piece* weights, Task task, Task next) {
+TOGETHER void gather(Wave wave, Shared shared, Held* held, uint* current, Sums* sums,
+                     const Sums* weights, Task task, Task next) {
   int units = PART_UNITS(task.streamed.width), slices = STREAM / GATHER_SLICE;
 #if CHAINED
-  local const staged* left = advance(wave, shared, held, current, task, 0, slices, next);
+  local const staged* left = advance(shared, held, current, task, 0, slices, next);
   EACH_UNIT(step, SCORE_UNITS) {
     Right rights[COLUMN_UNITS];
     EACH_UNIT(j, COLUMN_UNITS) rights[j] = right_from(wave, UNIT(weights, step, j));
@@ -235,7 +244,7 @@ TOGETHER void gather(STATE, Piece* sums, const Piece* weights, Task task, Task n
                 get_run(weights, run, i));
     }
   EACH_SLICE(slice, slices) {
-    local const staged* left = advance(wave, shared, held, current, task, slice, slices, next);
+    local const staged* left = advance(shared, held, current, task, slice, slices, next);
     multiply_staged(wave, sums, units, left,
                     shared.weights + staged_at(OWN, 0, slice * GATHER_SLICE), GATHER_SLICE);
     settle(sums, units);
@@ -279,7 +288,7 @@ INLINE int left_in_row(Wave wave, int part, int width, int run) {
 }
 
 // Stores a part of the first `count` own tokens' rows, each times its factor.
-INLINE void store_part(Wave wave, const Piece* sums, const scalar* factors, int part, int width,
+INLINE void store_part(Wave wave, const Sums* sums, const scalar* factors, int part, int width,
                        global BITS(T) * rows, long step, int count) {
   EACH_OWN_COLUMN(i) {
     if ((int)column_of(wave, i) >= count) continue;
@@ -295,7 +304,7 @@ INLINE void store_part(Wave wave, const Piece* sums, const scalar* factors, int 
 }
 
 // The same for sums that another kernel finishes, in rows of whole vectors.
-INLINE void store_unfinished(Wave wave, const Piece* sums, int part, int width, global scalar* rows,
+INLINE void store_unfinished(Wave wave, const Sums* sums, int part, int width, global scalar* rows,
                              long step, int count) {
   EACH_OWN_COLUMN(i) {
     if ((int)column_of(wave, i) >= count) continue;

@@ -1,13 +1,19 @@
-// A work-item computes one tile of up to BLOCK_M by BLOCK_N results. For each BLOCK_K of the depth
-// it packs b's block, then a strip of a at a time, into local memory, which a CPU driver keeps for
+// The blocked matmul for CPUs. A work-item computes one tile of the result. For each block of k it
+// packs b's block, then a strip of a at a time, into local memory, which a CPU driver keeps for
 // each thread and so in its L2 cache.
+//
+// The host defines:
+//   BLOCK_N, BLOCK_K   the most columns of a tile, and the most k of a block
+//   LONGEST_BLOCK      the largest of those and of a tile's rows
 #include "common/micro_tile.cl"
 #include "common/transpose.cl"
 #include "gemm/problem.cl"
 
-#define PANELS (BLOCK_N / TILE_COLUMNS)
-#define STRIP 24  // rows of a: whole tiles, and whole groups of eight
-#define TABLE (LONGEST_BLOCK + 16)
+enum {
+  PANELS = BLOCK_N / TILE_COLUMNS,
+  STRIP = 24,  // rows of a: whole tiles, and whole groups of eight
+  TABLE = LONGEST_BLOCK + 16,
+};
 
 // Where local memory is ordinary memory, rows of a that need no conversion are read in place, so
 // that fetching them overlaps the arithmetic.
@@ -163,16 +169,11 @@ MULTIPLIER void multiply(local vec* sums, int rows, local const scalar* a, int p
   }
 }
 
-#define GEMM_PARAMETERS PARAMETERS, local vec* packed_a
-#define GEMM_ARGUMENTS ARGUMENTS, packed_a
-// The local memory is an argument because PoCL loses track of a local array that is passed to a
-// function which is not inlined.
-ENTRY_APART(gemm, GEMM_PARAMETERS, GEMM_ARGUMENTS) {
+// PoCL would compile this three times if it were in the kernel.
+NOINLINE void compute_tile(Gemm problem, Tile tile, global const BITS(T) * a,
+                           global const BITS(T) * b, Result to, global scalar* partials,
+                           local vec* packed_a) {
   local vec *packed_b = packed_a + STRIP * BLOCK_K / 8, *sums = packed_b + 2 * PANELS * BLOCK_K;
-  Tile tile = tile_of(&problem, ITEM);
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
-  OPEN_RESULT(tile.batch);
   int rows = min(problem.tile_m, problem.m.size - tile.m);
   int vectors = (min(problem.tile_n, problem.n.size - tile.n) + 7) / 8, panels = (vectors + 1) / 2;
 
@@ -217,26 +218,38 @@ ENTRY_APART(gemm, GEMM_PARAMETERS, GEMM_ARGUMENTS) {
       if (k + block < tile.k_end) continue;
       for (int i = m; i < min(m + TILE_ROWS, rows); ++i, line += 2 * PANELS) {
         if (partials) {
-          long at = partials_offset + partial_at(&problem, tile.slice, tile.m + i, tile.n);
+          long at = partial_at(&problem, tile.slice, tile.m + i, tile.n);
           for (int v = 0; v < vectors; ++v) STORE(MATH, partials + at + 8 * v, line[v]);
           continue;
         }
         int4 row = place_of(&problem.m, problem.result_m, tile.m + i);
         int v = 0;
-        if (beta == 0 || addend_is_dense) {
+        if (to.beta == 0 || addend_is_dense) {
           long at = row.x + columns[0].out.s0;
-          global const BITS(RESULT)* from = addend + row.y + columns[0].addend.s0;
+          global const BITS(RESULT)* from = to.addend + row.y + columns[0].addend.s0;
           COLD_LOOP for (; v < dense_vectors; ++v) {
-            vec sum = alpha * line[v];
-            if (beta != 0) sum += beta * LOAD(RESULT, from + 8 * v);
-            KEEP(STORE(RESULT, kept + at + 8 * v, sum));
-            STORE(RESULT, out + at + 8 * v, FINISHED(sum, LOAD(RESULT, other + at + 8 * v)));
+            vec sum = to.alpha * line[v];
+            if (to.beta != 0) sum += to.beta * LOAD(RESULT, from + 8 * v);
+            if (KEEPS) STORE(RESULT, to.kept + at + 8 * v, sum);
+            vec other = READS_OTHER ? LOAD(RESULT, to.other + at + 8 * v) : (vec)0;
+            STORE(RESULT, to.out + at + 8 * v, finished(sum, other));
           }
         }
-        for (; v < vectors; ++v) {
-          store_result(RESULTS, row, columns[v], line[v], alpha, beta);
-        }
+        for (; v < vectors; ++v) store_result(to, row, columns[v], line[v]);
       }
     }
   }
+}
+
+// The local memory is an argument because PoCL loses track of a local array that is passed to a
+// function which is not inlined.
+ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+           IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha, scalar beta,
+           local vec* memory) {
+  Tile tile = tile_of(&problem, get_global_id(0));
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+  OPEN(partials), OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+  compute_tile(problem, tile, a, b, result, partials, memory);
 }

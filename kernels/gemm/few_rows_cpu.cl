@@ -1,23 +1,31 @@
-// Products with one or a few ROWS, which read b once and are bound by memory. Each axis has a
-// single dimension.
+// Matmuls with one or a few rows (GEMV), which read b once and are bound by memory. Each axis has a
+// single dimension. A work-item computes one tile.
+//
+// The host defines:
+//   ROWS           the rows of a tile
+//   COLUMNS, RUN   its columns in dot_rows, and the most in add_rows_of_b
 #include "common/team.cl"
 #include "gemm/problem.cl"
 
-// Row i of a; rows past the last repeat it, and are not stored.
-#define A_ROW(i) (a + (long)min(tile.m + (i), problem.m.size - 1) * problem.a.outer[0].x)
-
-#define OPEN_OPERANDS                                                   \
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride; \
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride; \
-  OPEN_RESULT(tile.batch)
+// The offset of a row of a, or a column of b. Those past the last repeat it, and are not stored.
+INLINE long line_at(const GemmOperand* operand, const GemmAxis* axis, int index) {
+  return (long)min(index, axis->size - 1) * operand->outer[0].x;
+}
 
 #ifdef KERNEL_dot_rows
-// For b contiguous along k: a work-item computes the dot products of COLUMNS columns.
-#define B_COLUMN(j) (b + (long)min(tile.n + (j), problem.n.size - 1) * problem.b.outer[0].x)
-
-ENTRY dot_rows(PARAMETERS) {
+// For b contiguous along k: each result is a dot product.
+ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+               IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
+               scalar beta) {
   Tile tile = tile_of(&problem, get_global_id(0));
-  OPEN_OPERANDS;
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+  global const BITS(T) * rows[ROWS];
+  EACH(i, ROWS) rows[i] = a + line_at(&problem.a, &problem.m, tile.m + i);
+  global const BITS(T) * columns[COLUMNS];
+  EACH(j, COLUMNS) columns[j] = b + line_at(&problem.b, &problem.n, tile.n + j);
   int length = problem.k.size, a_step = problem.a.depth[0].x;
   vec sums[ROWS][COLUMNS];
   UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) sums[i / COLUMNS][i % COLUMNS] = 0;
@@ -29,17 +37,17 @@ ENTRY dot_rows(PARAMETERS) {
     // Whole vectors have a loop of their own, as READ's calls would push the sums out of registers.
     for (; a_step == 1 && k + LANES <= end; k += LANES) {
       UNROLL for (int j = 0; j < COLUMNS; ++j) {
-        vec right = LOAD(T, B_COLUMN(j) + k);
-        UNROLL for (int i = 0; i < ROWS; ++i) block[i][j] += LOAD(T, A_ROW(i) + k) * right;
+        vec right = LOAD(T, columns[j] + k);
+        UNROLL for (int i = 0; i < ROWS; ++i) block[i][j] += LOAD(T, rows[i] + k) * right;
       }
     }
     for (; k < end; k += LANES) {
       vec left[ROWS];
       UNROLL for (int i = 0; i < ROWS; ++i) {
-        left[i] = only_first(length - k, READ(T, A_ROW(i) + k * a_step, a_step, length - k));
+        left[i] = only_first(length - k, READ(T, rows[i] + k * a_step, a_step, length - k));
       }
       UNROLL for (int j = 0; j < COLUMNS; ++j) {
-        vec right = only_first(length - k, READ(T, B_COLUMN(j) + k, 1, length - k));
+        vec right = only_first(length - k, READ(T, columns[j] + k, 1, length - k));
         UNROLL for (int i = 0; i < ROWS; ++i) block[i][j] += left[i] * right;
       }
     }
@@ -54,19 +62,25 @@ ENTRY dot_rows(PARAMETERS) {
       totals = TO_MASK(IOTA == j) ? (vec)lane_sum(sums[0][j]) : totals;
       UNROLL for (int later = 1; later < ROWS; ++later) sums[later - 1][j] = sums[later][j];
     }
-    Columns columns = columns_at(&problem, tile.n, COLUMNS);
-    store_row(&problem, RESULTS, tile.m + i, columns, totals, alpha, beta);
+    store_row(&problem, result, tile.m + i, columns_at(&problem, tile.n, COLUMNS), totals);
   }
 }
 #endif
 
 #ifdef KERNEL_add_rows_of_b
-// For b contiguous along n: a work-item sums a run of up to RUN columns over one split of k.
-ENTRY add_rows_of_b(PARAMETERS) {
+// For b contiguous along n: each row of b is scaled and added, over one split of k.
+ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+                    IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
+                    scalar beta) {
   Tile tile = tile_of(&problem, get_global_id(0));
-  OPEN_OPERANDS;
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+  global const BITS(T) * rows[ROWS];
+  EACH(i, ROWS) rows[i] = a + line_at(&problem.a, &problem.m, tile.m + i);
   int count = min(RUN, problem.n.size - tile.n), b_step = problem.b.depth[0].x;
-  b += tile.n;
+  b += tile.n, OPEN(partials);
   vec sums[RUN / LANES][ROWS];
   for (int n = 0; n < RUN && n < count; n += LANES) {
     UNROLL for (int i = 0; i < ROWS; ++i) sums[n / LANES][i] = 0;
@@ -77,7 +91,7 @@ ENTRY add_rows_of_b(PARAMETERS) {
     UNROLL for (int step = 0; step < 4; ++step) {
       int at = min(k + step, tile.k_end - 1) * problem.a.depth[0].x;
       UNROLL for (int i = 0; i < ROWS; ++i) left[step][i] =
-          k + step < tile.k_end ? GET(T, A_ROW(i) + at) : 0;
+          k + step < tile.k_end ? GET(T, rows[i] + at) : 0;
     }
     for (int n = 0; n < RUN && n < count; n += LANES) {
       vec right[4];
@@ -93,14 +107,8 @@ ENTRY add_rows_of_b(PARAMETERS) {
   }
   for (int n = 0; n < RUN && n < count; n += LANES) {
     UNROLL for (int i = 0; i < ROWS; ++i) {
-      if (tile.m + i >= problem.m.size) continue;
-      if (partials) {
-        long at = partials_offset + partial_at(&problem, tile.slice, tile.m + i, tile.n + n);
-        STORE(MATH, partials + at, sums[n / LANES][i]);
-      } else {
-        Columns columns = columns_at(&problem, tile.n + n, LANES);
-        store_row(&problem, RESULTS, tile.m + i, columns, sums[n / LANES][i], alpha, beta);
-      }
+      if (tile.m + i < problem.m.size)
+        deliver(&problem, result, partials, tile, tile.m + i, tile.n + n, sums[n / LANES][i]);
     }
   }
 }

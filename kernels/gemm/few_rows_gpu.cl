@@ -1,38 +1,37 @@
-// Products with one or a few ROWS, which read b once and are bound by memory. Each axis has a
-// single dimension. Every turn of a loop issues all its loads before it uses any.
+// Matmuls with one or a few rows (GEMV), which read b once and are bound by memory. Each axis has a
+// single dimension. A team computes a few rows by a few columns over one split of k, and its
+// work-items share out that k. Every turn of a loop issues all its loads before it uses any.
+//
+// Rows and columns past the last repeat it, and are not stored. A team past the last tile keeps its
+// work-group company at the barriers, and does nothing else.
+//
+// The host defines:
+//   ROWS    the rows of a tile
+//   STEPS   the places along k that a work-item loads in one turn
 #include "common/piece.cl"
 #include "common/team.cl"
 #include "gemm/problem.cl"
 
-#define VECTOR_OF(array, at) (vec)(array[at], array[at + 1], array[at + 2], array[at + 3])
+INLINE vec vector_of(const scalar* x) { return (vec)(x[0], x[1], x[2], x[3]); }
 
-// Rows and columns past the last repeat it, and are not stored.
-#define A_ROW(i) (a + min(tile.m + (i), problem.m.size - 1) * problem.a.outer[0].x)
-
-// A team past the last tile keeps its group company at the barriers, and does nothing else.
-#define OPEN_TILE                                                       \
-  JOIN_TEAM(members);                                                   \
-  bool is_wanted = team.row < tiles;                                    \
-  Tile tile = tile_of(&problem, min((uint)team.row, tiles - 1));        \
-  int id = get_local_id(0), end = is_wanted ? tile.k_end : 0;           \
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride; \
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride; \
-  OPEN_RESULT(tile.batch)
-
-// One vector of a row's totals, from column n on.
-#define FINISH(row, n, totals)                                                                  \
-  if (partials) {                                                                               \
-    STORE(MATH, partials + partials_offset + partial_at(&problem, tile.slice, row, n), totals); \
-  } else {                                                                                      \
-    store_row(&problem, RESULTS, row, columns_at(&problem, n, LANES), totals, alpha, beta);     \
-  }
+INLINE int row_of_a(const Gemm* problem, int m) {
+  return min(m, problem->m.size - 1) * problem->a.outer[0].x;
+}
 
 #ifdef KERNEL_dot_rows
 // For b contiguous along k: a team computes the dot products of LANES columns over one split of k,
 // and its members take neighbouring pieces. Only pieces of one element allow a stride in a.
-ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
+ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+               IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha, scalar beta,
+               uint tiles, int members) {
   local vec scratch[ROWS * GROUP];
-  OPEN_TILE;
+  Team team = team_of(members, 0);
+  bool is_wanted = team.row < tiles;
+  Tile tile = tile_of(&problem, min((uint)team.row, tiles - 1));
+  int id = get_local_id(0), end = is_wanted ? tile.k_end : 0;
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+
   int a_step = PIECE == 1 ? problem.a.depth[0].x : 1, stride = team.size * PIECE;
   scalar sums[ROWS][LANES];
   EACH(i, ROWS)
@@ -45,7 +44,7 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
         right[step][j] =
             load_piece(b + min(tile.n + j, problem.n.size - 1) * problem.b.outer[0].x + at);
       }
-      EACH(i, ROWS) left[step][i] = load_piece(A_ROW(i) + at * a_step);
+      EACH(i, ROWS) left[step][i] = load_piece(a + row_of_a(&problem, tile.m + i) + at * a_step);
     }
     EACH(step, STEPS) {
       bool inside = step == 0 || k + step * stride < end;
@@ -61,11 +60,11 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
     }
   }
 
-  vec totals = VECTOR_OF(sums[0], 0);
+  vec totals = vector_of(sums[0]);
   int row = tile.m;
 #if ROWS > 1
   // The team divides into a smaller one for each row.
-  EACH(i, ROWS) scratch[i * GROUP + id] = VECTOR_OF(sums[i], 0);
+  EACH(i, ROWS) scratch[i * GROUP + id] = vector_of(sums[i]);
   barrier(CLK_LOCAL_MEM_FENCE);
   int own = team.member * ROWS >> (31 - clz(team.size)), first = id - team.member;
   team.size /= ROWS, team.member &= team.size - 1;
@@ -73,9 +72,10 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
   EACH(i, ROWS) totals += scratch[own * GROUP + first + i * team.size + team.member];
 #endif
   totals = team_lane_sums(team, totals, scratch);
-  if (team.member == 0 && is_wanted && row < problem.m.size) {
-    FINISH(row, tile.n, totals)
-  }
+  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+  if (team.member == 0 && is_wanted && row < problem.m.size)
+    deliver(&problem, result, partials + partials_offset, tile, row, tile.n, totals);
 }
 #endif
 
@@ -83,12 +83,21 @@ ENTRY dot_rows(PARAMETERS, uint tiles, int members) {
 // For b contiguous along n: a team sums some columns over one split of k. Its members form slices
 // of `across` neighbours. A slice reads neighbouring pieces of a row, and the next slice the next
 // row. A member has at least a vector of columns, in as many PIECES as that takes.
-#define PIECES (PIECE < LANES ? LANES / PIECE : 1)
-#define COLUMNS (PIECES * PIECE)
+enum { PIECES = PIECE < LANES ? LANES / PIECE : 1, COLUMNS = PIECES * PIECE };
 
-ENTRY add_rows_of_b(PARAMETERS, uint tiles, int members, int across) {
+ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+                    IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
+                    scalar beta, uint tiles, int members, int across) {
   local scalar scratch[GROUP * COLUMNS] __attribute__((aligned(sizeof(vec))));
-  OPEN_TILE;
+  Team team = team_of(members, 0);
+  bool is_wanted = team.row < tiles;
+  Tile tile = tile_of(&problem, min((uint)team.row, tiles - 1));
+  int id = get_local_id(0), end = is_wanted ? tile.k_end : 0;
+  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
+  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+
   int shift = 31 - clz(across), slices = team.size >> shift, lane = team.member & (across - 1);
   int columns[PIECES];
   EACH(p, PIECES) columns[p] = min(tile.n + (p * across + lane) * PIECE, problem.n.size - PIECE);
@@ -101,7 +110,7 @@ ENTRY add_rows_of_b(PARAMETERS, uint tiles, int members, int across) {
     EACH(step, STEPS) {
       int at = min(k + step * slices, end - 1);
       EACH(p, PIECES) right[step][p] = load_piece(b + (at * problem.b.depth[0].x + columns[p]));
-      EACH(i, ROWS) left[step][i] = A_ROW(i)[at * problem.a.depth[0].x];
+      EACH(i, ROWS) left[step][i] = (a + row_of_a(&problem, tile.m + i))[at * problem.a.depth[0].x];
     }
     EACH(step, STEPS)
       EACH(p, PIECES) {
@@ -123,7 +132,7 @@ ENTRY add_rows_of_b(PARAMETERS, uint tiles, int members, int across) {
 #if PIECE < LANES
     EACH(j, COLUMNS) mine[j / PIECE * across * PIECE + j % PIECE] = sums[0][j];
 #else
-    EACH(j, COLUMNS / LANES) ((local vec*)mine)[j] = VECTOR_OF(sums[0], j * LANES);
+    EACH(j, COLUMNS / LANES) ((local vec*)mine)[j] = vector_of(sums[0] + j * LANES);
 #endif
     EACH(i, ROWS - 1)
       EACH(j, COLUMNS) sums[i][j] = sums[i + 1][j];
@@ -132,9 +141,8 @@ ENTRY add_rows_of_b(PARAMETERS, uint tiles, int members, int across) {
       vec totals = 0;
       for (int slice = 0; slice < slices; ++slice) totals += ours[slice * vectors + i];
       int n = tile.n + i * LANES;
-      if (is_wanted && row < problem.m.size && n < problem.n.size) {
-        FINISH(row, n, totals)
-      }
+      if (is_wanted && row < problem.m.size && n < problem.n.size)
+        deliver(&problem, result, partials + partials_offset, tile, row, n, totals);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }

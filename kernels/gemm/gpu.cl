@@ -1,23 +1,35 @@
-// A work-group computes a TILE_M by TILE_N tile on the matrix primitive, whose rows are n, so that
-// a lane's runs lie along the result's rows. Slices of TILE_K pass through local memory, and the
-// next one is fetched into registers while the current one is multiplied.
+// The tiled matmul, with or without tensor cores (matrix/unit.cl). A work-group computes one tile
+// of the result, and a work-item keeps a share of its sums in registers. The primitive's rows are
+// n, so that a lane's runs lie along the result's rows. Slices of k pass through local memory, and
+// the next one is fetched into registers while the current one is multiplied.
 //
 // The slices end where k does. Only the first can then be ragged, and the loop needs no masks.
+//
+// The host defines:
+//   TILE_M, TILE_N, TILE_K         the size of a tile, and the depth of a slice
+//   BUFFERS                        the slices that local memory holds: 2 saves a barrier
+//   A_ALONG_DEPTH, B_ALONG_DEPTH   whether an operand is contiguous along k
+//   A_WIDTH, B_WIDTH               its elements in one load
+//   A_BOUNDED, B_BOUNDED           whether it is an image, with zeros outside
+//   RESULT_IN_RUNS                 whether each run of four results is an aligned vector
 #include "gemm/problem.cl"
 #include "matrix/staging.cl"
 #include "matrix/tile.cl"
 
-#define ROW_UNITS (TILE_N / 16 / ROW_WAVES)
-#define A_LOADS LOADS(TILE_M, TILE_K, A_WIDTH, A_ALONG_DEPTH)
-#define B_LOADS LOADS(TILE_N, TILE_K, B_WIDTH, B_ALONG_DEPTH)
-#define A_SIZE STAGED_SIZE(TILE_M, TILE_K)
-#define BUFFER_SIZE (A_SIZE + STAGED_SIZE(TILE_N, TILE_K))
+enum {
+  ROW_UNITS = TILE_N / 16 / ROW_WAVES,
+  A_LOADS = LOADS(TILE_M, TILE_K, A_WIDTH, A_ALONG_DEPTH),
+  B_LOADS = LOADS(TILE_N, TILE_K, B_WIDTH, B_ALONG_DEPTH),
+  A_SIZE = STAGED_SIZE(TILE_M, TILE_K),
+  BUFFER_SIZE = A_SIZE + STAGED_SIZE(TILE_N, TILE_K),
+};
 
 // Where an axis has several dimensions, finding a place takes divisions. The work-group shares that
 // work through a table for each operand: the places of the next GROUP k, then of the tile's outers.
 #define HAS_TABLES (RANK > 1)
 
-// An operand as one work-group sees it. Outers past `last` repeat it, and are not stored.
+// An operand as one work-group sees it. Its outers are its m or its n. Those past `last` repeat it,
+// and are not stored.
 typedef struct {
   Style style;
   global const BITS(T) * data;
@@ -72,10 +84,9 @@ INLINE void stash_wanted(local staged* slice, Side side, Held* held, const bool*
 
 #if RESULT_IN_RUNS
 // Each run is an aligned vector of the result, and of the addend unless that is constant along it.
-INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, RESULT_PARAMETERS,
-                       scalar alpha, scalar beta) {
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Result to) {
   // A few columns at a time, whose addends load together.
-#define BATCH (OWN_COLUMNS < 4 ? OWN_COLUMNS : 4)
+  enum { BATCH = OWN_COLUMNS < 4 ? OWN_COLUMNS : 4 };
   UNROLL for (int first = 0; first < OWN_COLUMNS; first += BATCH) {
     uint2 rows[BATCH];
     EACH(i, BATCH) {
@@ -86,27 +97,27 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, R
       int n = tile.n + row_of(wave, run);
       int2 place = place_of(&problem->n, problem->result_n, min(n, problem->n.size - 4)).xy;
       vec results[BATCH];
-      EACH(i, BATCH) results[i] = alpha * get_run(sums, run, first + i);
-      if (beta != 0 && problem->result_n[0].y) {
-        EACH(i, BATCH) results[i] += beta * LOAD(RESULT, addend + (rows[i].y + place.y));
-      } else if (beta != 0) {
-        EACH(i, BATCH) results[i] += beta * GET(RESULT, addend + (rows[i].y + place.y));
+      EACH(i, BATCH) results[i] = to.alpha * get_run(sums, run, first + i);
+      if (to.beta != 0 && problem->result_n[0].y) {
+        EACH(i, BATCH) results[i] += to.beta * LOAD(RESULT, to.addend + (rows[i].y + place.y));
+      } else if (to.beta != 0) {
+        EACH(i, BATCH) results[i] += to.beta * GET(RESULT, to.addend + (rows[i].y + place.y));
       }
-      vec finished[BATCH];
+      vec stored[BATCH];
       EACH(i, BATCH)
-        finished[i] = FINISHED(results[i], LOAD(RESULT, other + (rows[i].x + place.x)));
+        stored[i] = finished(results[i],
+                             READS_OTHER ? LOAD(RESULT, to.other + (rows[i].x + place.x)) : (vec)0);
       EACH(i, BATCH) {
         if (n < problem->n.size && tile.m + column_of(wave, first + i) < problem->m.size) {
-          STORE(RESULT, out + (rows[i].x + place.x), finished[i]);
-          KEEP(STORE(RESULT, kept + (rows[i].x + place.x), results[i]));
+          STORE(RESULT, to.out + (rows[i].x + place.x), stored[i]);
+          if (KEEPS) STORE(RESULT, to.kept + (rows[i].x + place.x), results[i]);
         }
       }
     }
   }
 }
 #else
-INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, RESULT_PARAMETERS,
-                       scalar alpha, scalar beta) {
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Result to) {
   // Not unrolled, to keep the code small. The runs move up one at a time instead, since a computed
   // index would put the sums in memory.
   _Pragma("nounroll") for (int run = 0; run < ROW_UNITS * LANE_RUNS; ++run) {
@@ -116,11 +127,12 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, R
       int m = tile.m + column_of(wave, i);
       if (n < problem->n.size && m < problem->m.size) {
         int4 row = place_of(&problem->m, problem->result_m, m);
-        vec result = alpha * get_run(sums, 0, i);
-        if (beta != 0) result += beta * GATHER(RESULT, addend + row.y, places.y);
-        KEEP(SCATTER(RESULT, kept + row.x, places.x, problem->n.size - n, result));
-        result = FINISHED(result, GATHER(RESULT, other + row.x, places.x));
-        SCATTER(RESULT, out + row.x, places.x, problem->n.size - n, result);
+        vec result = to.alpha * get_run(sums, 0, i);
+        if (to.beta != 0) result += to.beta * GATHER(RESULT, to.addend + row.y, places.y);
+        if (KEEPS) SCATTER(RESULT, to.kept + row.x, places.x, problem->n.size - n, result);
+        result =
+            finished(result, READS_OTHER ? GATHER(RESULT, to.other + row.x, places.x) : (vec)0);
+        SCATTER(RESULT, to.out + row.x, places.x, problem->n.size - n, result);
       }
       EACH_RUN(later, ROW_UNITS) {
         if (later) set_run(sums, later - 1, i, get_run(sums, later, i));
@@ -130,10 +142,14 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Piece* sums, R
 }
 #endif
 
-MATRIX_ENTRY gemm(PARAMETERS) {
-  STAGING_MEMORY(buffers, BUFFERS * BUFFER_SIZE);
+MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+                  IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
+                  scalar beta) {
+  local Line lines[LINES(BUFFERS * BUFFER_SIZE)];
   local int4 a_table[HAS_TABLES ? GROUP + TILE_M : 1], b_table[HAS_TABLES ? GROUP + TILE_N : 1];
-  JOIN_WAVE;
+  local float16 emulation[EMULATION_SIZE];
+  local staged* const buffers = (local staged*)lines;
+  const Wave wave = wave_of(emulation);
   const Tile tile = tile_of(&problem, GROUP_ID);
   const Style a_style = {TILE_M, TILE_K, A_WIDTH, A_ALONG_DEPTH};
   const Style b_style = {TILE_N, TILE_K, B_WIDTH, B_ALONG_DEPTH};
@@ -149,6 +165,7 @@ MATRIX_ENTRY gemm(PARAMETERS) {
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 
+  // The first slice.
   Held a_held[A_LOADS], b_held[B_LOADS];
   bool a_wanted[A_LOADS], b_wanted[B_LOADS];
   int a_step = problem.a.depth[0].x, b_step = problem.b.depth[0].x;
@@ -159,7 +176,8 @@ MATRIX_ENTRY gemm(PARAMETERS) {
   // The last turn fetches its own slice again, which must not reach before a ragged one's start.
   if (depth == TILE_K) a_step = b_step = 0;
 
-  Piece sums[SUMS(ROW_UNITS)];
+  // Each turn fetches the next slice, multiplies the current one, and stashes the next.
+  Sums sums[SUMS(ROW_UNITS)];
   clear(sums, ROW_UNITS);
   uint next = 0, current = 0;
   do {
@@ -192,7 +210,8 @@ MATRIX_ENTRY gemm(PARAMETERS) {
           STORE(MATH, partials + partial_at(&problem, tile.slice, m, n), get_run(sums, run, i));
       }
   } else {
-    OPEN_RESULT(tile.batch);
-    store_tile(&problem, tile, wave, sums, RESULTS, alpha, beta);
+    OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+    const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+    store_tile(&problem, tile, wave, sums, result);
   }
 }

@@ -1,17 +1,24 @@
-// A work-item adds up the splits of k for one vector of the result.
+// The second pass of a split-k matmul. A work-item adds up the splits for one vector of the result.
 #include "gemm/problem.cl"
 
-#define GEMM_MERGE_PARAMETERS PARAMETERS, Extent vectors, Extent rows, uint items
-#define GEMM_MERGE_ARGUMENTS ARGUMENTS, vectors, rows, items
-ENTRY_APART(gemm_merge, GEMM_MERGE_PARAMETERS, GEMM_MERGE_ARGUMENTS) {
-  uint batch = ITEM, splits = problem.splits.size;
-  if (batch >= items) return;
-  int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
-  OPEN(partials);
-  OPEN_RESULT(batch);
+// PoCL would compile this three times if it were in the kernel.
+COLD void merge(const Gemm* problem, Result to, global const scalar* partials, uint batch, int m,
+                int n) {
+  uint splits = problem->splits.size;
   vec sum = 0;
   for (uint split = 0; split < splits; ++split) {
-    sum += LOAD(MATH, partials + partial_at(&problem, batch * splits + split, m, n));
+    sum += LOAD(MATH, partials + partial_at(problem, batch * splits + split, m, n));
   }
-  store_row(&problem, RESULTS, m, columns_at(&problem, n, LANES), sum, alpha, beta);
+  store_row(problem, to, m, columns_at(problem, n, LANES), sum);
+}
+
+ENTRY gemm_merge(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
+                 IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
+                 scalar beta, Extent vectors, Extent rows, uint items) {
+  uint batch = get_global_id(0);
+  if (batch >= items) return;
+  int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
+  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  const Result result = result_of(&problem, batch, out, addend, other, kept, alpha, beta);
+  merge(&problem, result, partials + partials_offset, batch, m, n);
 }

@@ -1,36 +1,45 @@
-// A product out[m, n] = alpha * sum over k of a[m, k] * b[k, n] + beta * addend[m, n], where each
-// of m, n and k counts through up to RANK dimensions. A convolution is such a product, in which
-// the indices also move a position in an image, and elements outside the image are zero.
-#include "common/apart.cl"
+// What the matmul kernels share. They compute
+//   out[m, n] = alpha * sum over k of a[m, k] * b[k, n] + beta * addend[m, n]
+// where each of m, n and k counts through several dimensions. A convolution is such a matmul (an
+// implicit GEMM): the indices also move a position in an image, outside which elements are zero.
+//
+// All the kernels start with the same parameters, of which these may be absent: `addend`; an
+// epilogue's `other` and `kept`, which are laid out as `out` is; and `partials`, unless k is split.
+//
+// The host defines:
+//   RESULT               the dtype of out, addend, other and kept
+//   RANK                 the most dimensions of any of m, n and k
+//   EPILOGUE             if any: a function's body, over a result x and an element y of `other`
+//   READS_OTHER, KEEPS   whether the epilogue reads y, and whether x is stored too, in `kept`
 #include "common/extent.cl"
 
-// An EPILOGUE is the body of a function of that result, x, and of an element y of `other`. Its
-// value is stored instead, and with KEEPS, x goes to `kept`. Both tensors are laid out as `out` is.
+// What is stored in `out`.
 #ifdef EPILOGUE
 #include "common/words.cl"
-#define WITH_EPILOGUE(code) code
-#define AND_EPILOGUE(first, second) , first, second
-INLINE vec epilogue(vec x, vec y){EPILOGUE}
-#define FINISHED(x, load) epilogue(ROUND(RESULT, x), READS_OTHER ? (load) : (vec)0)
+INLINE vec epilogue(vec x, vec y) { EPILOGUE; }
+INLINE vec finished(vec x, vec y) { return epilogue(ROUND(RESULT, x), y); }
 #else
-#define WITH_EPILOGUE(code)
-#define AND_EPILOGUE(first, second)
-#define FINISHED(x, load) (x)
+INLINE vec finished(vec x, vec y) { return x; }
 #endif
-#define KEEP(store) WITH_EPILOGUE(if (KEEPS) store)
 
-#define PARAMETERS                                                                             \
-  Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend), OUT(MATH, partials), \
-      scalar alpha, scalar beta AND_EPILOGUE(IN(RESULT, other), OUT(RESULT, kept))
-#define ARGUMENTS                                                            \
-  problem, BOTH(a), BOTH(b), BOTH(out), BOTH(addend), BOTH(partials), alpha, \
-      beta AND_EPILOGUE(BOTH(other), BOTH(kept))
-#define RESULT_PARAMETERS         \
-  global BITS(RESULT) * out,      \
-      global const BITS(RESULT) * \
-          addend AND_EPILOGUE(global const BITS(RESULT) * other, global BITS(RESULT) * kept)
-#define RESULTS out, addend AND_EPILOGUE(other, kept)
+// Where one matrix of the batch goes, and how.
+typedef struct {
+  global BITS(RESULT) * out, *kept;
+  global const BITS(RESULT) * addend, *other;
+  scalar alpha, beta;
+} Result;
 
+// A matmul with an epilogue has no batch.
+INLINE Result result_of(const Gemm* problem, uint batch, global BITS(RESULT) * out,
+                        global const BITS(RESULT) * addend, global const BITS(RESULT) * other,
+                        global BITS(RESULT) * kept, scalar alpha, scalar beta) {
+  out += problem->out_base + batch * problem->out_batch_stride;
+  addend += problem->addend_base + batch * problem->addend_batch_stride;
+  Result result = {out, kept + problem->out_base, addend, other + problem->out_base, alpha, beta};
+  return result;
+}
+
+// A place is an element's offset (x) and its position in the image (y, z and w).
 INLINE int4 place_of(const GemmAxis* axis, const int4* steps, uint index) {
   int4 place = 0;
   UNROLL for (int d = 0; d < RANK - 1; ++d) {
@@ -109,44 +118,48 @@ INLINE Columns columns_at(const Gemm* problem, int n, int most) {
   return columns_from(places.x, places.y, count);
 }
 
-INLINE void store_result(RESULT_PARAMETERS, int4 row, Columns columns, vec sum, scalar alpha,
-                         scalar beta) {
-  out += row.x, addend += row.y AND_EPILOGUE(other += row.x, kept += row.x);
-  sum *= alpha;
-  if (beta != 0) {
-    global const BITS(RESULT)* first = addend + FIRST(columns.addend);
+// Finishes and stores one vector of sums. `row` is its row's offset in out (x) and the addend (y).
+INLINE void store_result(Result to, int4 row, Columns columns, vec sum) {
+  to.out += row.x, to.addend += row.y, to.other += row.x, to.kept += row.x;
+  sum *= to.alpha;
+  if (to.beta != 0) {
+    global const BITS(RESULT)* first = to.addend + FIRST(columns.addend);
     if (columns.addend_is_constant) {
-      sum += beta * GET(RESULT, first);
+      sum += to.beta * GET(RESULT, first);
     } else if (columns.addend_is_dense && CAN_VECTORIZE(first)) {
-      sum += beta * LOAD(RESULT, first);
+      sum += to.beta * LOAD(RESULT, first);
     } else {
-      sum += beta * GATHER(RESULT, addend, columns.addend);
+      sum += to.beta * GATHER(RESULT, to.addend, columns.addend);
     }
   }
-  bool is_vector = columns.out_is_dense && CAN_VECTORIZE(out + FIRST(columns.out));
-  vec result = FINISHED(sum, is_vector ? LOAD(RESULT, other + FIRST(columns.out))
-                                       : GATHER(RESULT, other, columns.out));
+  bool is_vector = columns.out_is_dense && CAN_VECTORIZE(to.out + FIRST(columns.out));
+  vec result = finished(sum, !READS_OTHER ? (vec)0
+                             : is_vector  ? LOAD(RESULT, to.other + FIRST(columns.out))
+                                          : GATHER(RESULT, to.other, columns.out));
   if (is_vector) {
-    STORE(RESULT, out + FIRST(columns.out), result);
-    KEEP(STORE(RESULT, kept + FIRST(columns.out), sum));
+    STORE(RESULT, to.out + FIRST(columns.out), result);
+    if (KEEPS) STORE(RESULT, to.kept + FIRST(columns.out), sum);
   } else {
-    SCATTER(RESULT, out, columns.out, columns.count, result);
-    KEEP(SCATTER(RESULT, kept, columns.out, columns.count, sum));
+    SCATTER(RESULT, to.out, columns.out, columns.count, result);
+    if (KEEPS) SCATTER(RESULT, to.kept, columns.out, columns.count, sum);
   }
 }
 
-INLINE void store_row(const Gemm* problem, RESULT_PARAMETERS, int m, Columns columns, vec sum,
-                      scalar alpha, scalar beta) {
-  store_result(RESULTS, place_of(&problem->m, problem->result_m, m), columns, sum, alpha, beta);
+INLINE void store_row(const Gemm* problem, Result to, int m, Columns columns, vec sum) {
+  store_result(to, place_of(&problem->m, problem->result_m, m), columns, sum);
 }
-
-// A product with an epilogue has no batch.
-#define OPEN_RESULT(batch)                                                                         \
-  WITH_EPILOGUE(other += other_offset + problem.out_base; kept += kept_offset + problem.out_base;) \
-  out += out_offset + problem.out_base + batch * problem.out_batch_stride;                         \
-  addend += addend_offset + problem.addend_base + batch * problem.addend_batch_stride
 
 // When k is split, each split leaves its sums in a matrix of whole vectors, for gemm/merge.cl.
 INLINE long partial_at(const Gemm* problem, uint slice, int m, int n) {
   return ((long)slice * problem->m.size + m) * ((problem->n.size + LANES - 1) / LANES * LANES) + n;
+}
+
+// Stores the vector of a tile's sums from [m, n] on: among the partials if there are any.
+INLINE void deliver(const Gemm* problem, Result to, global scalar* partials, Tile tile, int m,
+                    int n, vec sum) {
+  if (partials) {
+    STORE(MATH, partials + partial_at(problem, tile.slice, m, n), sum);
+  } else {
+    store_row(problem, to, m, columns_at(problem, n, LANES), sum);
+  }
 }

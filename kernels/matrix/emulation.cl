@@ -1,13 +1,11 @@
 // A matrix instruction in plain OpenCL C, so that a CPU driver can run any recipe's indexing. The
 // lanes put their fragments where the instruction's manual says that they belong, and each then
 // computes the sums that the manual gives it. All of a work-group must call these together.
+#include "matrix/unit.cl"
 
 // Barriers must not be unrolled, for PoCL's sake.
 #define EACH_UNIT(i, count) _Pragma("nounroll") for (int i = 0; i < (count); ++i)
 #define COLLECTIVE TOGETHER
-#define EMULATION_MEMORY                   \
-  local float16 emulation_rows[2 * GROUP]; \
-  local float* emulation_memory = (local float*)emulation_rows
 
 // The recipe's account of its instruction D += A B. A lane's element i of A lies at (row, k), of B
 // at (column, k), and of D at (row, column); the counts of them are A_COUNT, B_COUNT and D_COUNT.

@@ -1,18 +1,17 @@
-// The recipes that need no matrix hardware: each of 16 lanes computes a 4 by 4 square of the unit.
+// The recipes that need no tensor cores: each of 16 lanes computes a 4 by 4 square of the unit.
 // The portable one multiplies numbers, and dot2 pairs of float16 in one of AMD's instructions.
 #include "matrix/unit.cl"
 
-typedef vec Piece;
-#define PIECES 4
-#define LANE_COLUMNS 4
-#define LANE_RUNS 1
+typedef vec Sums;
+#define RUNS_TOGETHER 1
+enum { LANE_COLUMNS = 4, LANE_RUNS = 1 };
 
 INLINE uint run_row(uint lane, uint run) { return lane % 4 * 4; }
 INLINE uint lane_column(uint lane, uint column) { return lane / 4 * 4 + column; }
 
 #if CHUNK == 1
 typedef vec Left;
-#define add_products(sums, left, right) ((sums) + (left) * (right))
+INLINE vec add_products(vec sums, vec left, scalar right) { return sums + left * right; }
 #else
 typedef uint4 Left;
 #if EMULATED
@@ -40,7 +39,7 @@ INLINE Left load_left(local const staged* tile, uint rows, uint lane) {
 }
 #define load_right load_left
 
-INLINE void multiply_unit(Wave wave, Piece* sums, Left left, Right right) {
+INLINE void multiply_unit(Wave wave, Sums* sums, Left left, Right right) {
   sums[0] = add_products(sums[0], left, right.x);
   sums[1] = add_products(sums[1], left, right.y);
   sums[2] = add_products(sums[2], left, right.z);

@@ -1,12 +1,10 @@
-// AMD's MFMA, in waves of 64. Lane l gives four k of row l % 16 of A and of column l % 16 of B, and
-// gets four rows of that column of D.
+// AMD's matrix cores (MFMA), in wavefronts of 64. Lane l gives four k of row l % 16 of A and of
+// column l % 16 of B, and gets four rows of that column of D.
 #include "matrix/unit.cl"
 
-typedef float4 Piece;
-#define PIECES 1
-#define LANE_COLUMNS 1
-#define LANE_RUNS 1
-#define SHARERS 48
+typedef float4 Sums;
+#define RUNS_TOGETHER 1
+enum { LANE_COLUMNS = 1, LANE_RUNS = 1, SHARERS = 48 };
 typedef uint2 Left, Right;
 
 INLINE uint run_row(uint lane, uint run) { return lane / 16 * 4; }
@@ -17,16 +15,14 @@ INLINE Left load_left(local const staged* tile, uint rows, uint lane) {
 }
 #define load_right load_left
 
-INLINE Right right_from(Wave wave, const Piece* sums) { return pack(sums[0]); }
+INLINE Right right_from(Wave wave, const Sums* sums) { return pack(sums[0]); }
 
 #if EMULATED
-#define A_COUNT 4
-#define B_COUNT 4
-#define D_COUNT 4
+enum { A_COUNT = 4, B_COUNT = 4, D_COUNT = 4 };
 INLINE uint2 place_in_a(uint lane, uint i) { return (uint2)(lane % 16, lane / 16 * 4 + i); }
 INLINE uint2 place_in_b(uint lane, uint i) { return place_in_a(lane, i); }
 INLINE uint2 place_in_d(uint lane, uint i) { return (uint2)(lane / 16 * 4 + i, lane % 16); }
-#define INSTRUCTION(a, b, d) \
+#define INSTRUCTION(wave, a, b, d) \
   emulate(wave, (uint8)(a, a, a, a), (uint8)(b, b, b, b), (float8)(d, d)).lo
 #else
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -52,10 +48,10 @@ INLINE float4 of_float16(half4 a, half4 b, float4 d) {
 #else
 #define of_float16(a, b, d) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, d, 0, 0, 0)
 #endif
-#define INSTRUCTION(a, b, d) \
+#define INSTRUCTION(wave, a, b, d) \
   OF_HALF_TYPE(of_float16(as_half4(a), as_half4(b), d), OF_BFLOAT16(a, b, d))
 #endif
 
-COLLECTIVE void multiply_unit(Wave wave, Piece* sums, Left left, Right right) {
-  sums[0] = INSTRUCTION(left, right, sums[0]);
+COLLECTIVE void multiply_unit(Wave wave, Sums* sums, Left left, Right right) {
+  sums[0] = INSTRUCTION(wave, left, right, sums[0]);
 }

@@ -1,13 +1,12 @@
-// NVIDIA's mma.sync m16n8k16, in warps of 32. It computes the unit's transpose, in two halves: its
-// A is our right fragment, of which lane l gives the columns l / 4 and l / 4 + 8. A lane's four k
-// are not neighbours for the instruction, which does not matter as they are the same in A and B.
+// NVIDIA's tensor cores: mma.sync m16n8k16, in warps of 32. It computes the unit's transpose, in
+// two halves: its A is our right fragment, of which lane l gives the columns l / 4 and l / 4 + 8. A
+// lane's four k are not neighbours for the instruction, which does not matter as they are the same
+// in A and B.
 #include "matrix/unit.cl"
 
-typedef float4 Piece;
-#define PIECES 2
-#define LANE_COLUMNS 2
-#define LANE_RUNS 1
-#define SHARERS 3
+typedef float4 Sums;
+#define RUNS_TOGETHER 1
+enum { LANE_COLUMNS = 2, LANE_RUNS = 1, SHARERS = 3 };
 typedef uint4 Left, Right;
 
 INLINE uint run_row(uint lane, uint run) { return lane % 4 * 4; }
@@ -26,14 +25,12 @@ INLINE Right load_right(local const staged* tile, uint columns, uint lane) {
       .xzyw;
 }
 
-INLINE Right right_from(Wave wave, const Piece* sums) {
+INLINE Right right_from(Wave wave, const Sums* sums) {
   return (uint4)(pack(sums[0]), pack(sums[1])).xzyw;
 }
 
 #if EMULATED
-#define A_COUNT 8
-#define B_COUNT 4
-#define D_COUNT 4
+enum { A_COUNT = 8, B_COUNT = 4, D_COUNT = 4 };
 INLINE uint2 place_in_a(uint lane, uint i) {
   return (uint2)(lane / 4 + i / 2 % 2 * 8, lane % 4 * 2 + i % 2 + i / 4 * 8);
 }
@@ -65,7 +62,7 @@ INLINE float4 instruction(Wave wave, uint4 a, uint2 b, float4 d) {
 }
 #endif
 
-COLLECTIVE void multiply_unit(Wave wave, Piece* sums, Left left, Right right) {
+COLLECTIVE void multiply_unit(Wave wave, Sums* sums, Left left, Right right) {
   float4 low = (float4)(sums[0].lo, sums[1].lo), high = (float4)(sums[0].hi, sums[1].hi);
   EACH_UNIT(i, 2) {
     float4 done = instruction(wave, right, i ? left.hi : left.lo, low);

@@ -59,7 +59,7 @@ INLINE void stash_run(local staged* slice, uint outers, uint outer, uint k, vec 
 }
 
 INLINE void stash_stack(Style style, local staged* slice, uint outer, uint k, const Held* held) {
-  vec x = TO_VEC(JOIN(T, _decode)(WIDE, held[0]));
+  vec x = DECODE(T, held[0]);
   if (style.width == 1) {
     slice[staged_at(style.outers, outer, k)] = x.x;
   } else if (style.along_depth) {
@@ -81,12 +81,12 @@ INLINE Held hold(Style style, global const BITS(T) * data, uint offset) {
 // Stores the first `count` halves, which are consecutive k of one outer index.
 INLINE void stash_bits(local staged* slice, uint outers, uint outer, uint k, uint count, uint4 x) {
   local staged* to = slice + staged_at(outers, outer, k);
-  uint piece = min(count, (uint)CHUNK);
-  UNROLL for (uint i = 0; i < count; i += piece, to += PITCH(outers) * CHUNK) {
-    if (piece == 8) *(local uint4*)to = x;
-    if (piece == 4) *(local uint2*)to = i ? x.hi : x.lo;
-    if (piece == 2) *(local uint*)to = x[i / 2];
-    if (piece == 1) *to = x.x;
+  uint each = min(count, (uint)CHUNK);
+  UNROLL for (uint i = 0; i < count; i += each, to += PITCH(outers) * CHUNK) {
+    if (each == 8) *(local uint4*)to = x;
+    if (each == 4) *(local uint2*)to = i ? x.hi : x.lo;
+    if (each == 2) *(local uint*)to = x[i / 2];
+    if (each == 1) *to = x.x;
   }
 }
 
@@ -127,8 +127,3 @@ INLINE void stash(Style style, local staged* slice, const Held* held) {
     if (load % STACK_OF(style) == 0 && at.z) stash_stack(style, slice, at.x, at.y, held + load);
   }
 }
-
-// Declares local memory for `size` staged elements, aligned for any load or store of them.
-#define STAGING_MEMORY(name, size)                                     \
-  local WIDE(ulong) name##_words[((size) * sizeof(staged) + 31) / 32]; \
-  local staged* const name = (local staged*)name##_words

@@ -1,5 +1,8 @@
-// A wave's part of a product of two operands in local memory: some units of rows by COLUMN_UNITS of
-// columns. Its sums are an array of SUMS(row units) pieces. This follows a recipe's file.
+// A wave's part of a matmul of two operands in local memory: some units of rows by some of columns.
+// A lane's accumulators are an array `Sums sums[SUMS(row units)]`. This follows a recipe's file.
+//
+// The host defines:
+//   COLUMN_UNITS   the units of columns that each wave has
 #include "matrix/unit.cl"
 
 #ifndef MATRIX_ENTRY
@@ -13,20 +16,22 @@
 #define RIGHT_START(lane) 0
 #endif
 
-// Declares `wave` in a kernel's outermost scope.
-#define JOIN_WAVE                                                                \
-  EMULATION_MEMORY;                                                              \
-  const Wave wave = {emulation_memory + EMULATED * WAVE_ID * 32 * WAVE, LANE_ID, \
-                     WAVE_ID / COLUMN_WAVES % ROW_WAVES, WAVE_ID % COLUMN_WAVES}
+// `emulation` has EMULATION_SIZE elements.
+INLINE Wave wave_of(local float16* emulation) {
+  Wave wave = {EMULATED ? (local float*)emulation + WAVE_ID * 32 * WAVE : 0, LANE_ID,
+               WAVE_ID / COLUMN_WAVES % ROW_WAVES, WAVE_ID % COLUMN_WAVES};
+  return wave;
+}
 
-#define SUMS(row_units) ((row_units) * COLUMN_UNITS * PIECES)
+enum { UNIT_SUMS = LANE_COLUMNS * LANE_RUNS / RUNS_TOGETHER };
+#define SUMS(row_units) ((row_units) * COLUMN_UNITS * UNIT_SUMS)
 #define UNIT(sums, row_unit, column_unit) \
-  ((sums) + ((row_unit) * COLUMN_UNITS + (column_unit)) * PIECES)
+  ((sums) + ((row_unit) * COLUMN_UNITS + (column_unit)) * UNIT_SUMS)
 
 // A lane's runs and columns are numbered through all of its units.
-#define OWN_COLUMNS (COLUMN_UNITS * LANE_COLUMNS)
-#define EACH_RUN(run, row_units) UNROLL for (int run = 0; run < (row_units) * LANE_RUNS; ++run)
-#define EACH_OWN_COLUMN(column) UNROLL for (int column = 0; column < OWN_COLUMNS; ++column)
+enum { OWN_COLUMNS = COLUMN_UNITS * LANE_COLUMNS };
+#define EACH_RUN(run, row_units) EACH(run, (row_units) * LANE_RUNS)
+#define EACH_OWN_COLUMN(column) EACH(column, OWN_COLUMNS)
 
 INLINE uint row_of(Wave wave, uint run) {
   return (run / LANE_RUNS * ROW_WAVES + wave.row) * 16 + run_row(wave.lane, run % LANE_RUNS);
@@ -42,42 +47,42 @@ INLINE uint column_of(Wave wave, uint column) {
          lane_column(wave.lane, column % LANE_COLUMNS);
 }
 
-#define RUNS_IN_PIECE (LANE_COLUMNS * LANE_RUNS / PIECES)
-#define PIECE_OF(sums, run, column)                  \
+// The vector that holds a run of a column.
+#define HOLDER(sums, run, column)                    \
   UNIT(sums, run / LANE_RUNS, column / LANE_COLUMNS) \
-  [(column % LANE_COLUMNS * LANE_RUNS + run % LANE_RUNS) / RUNS_IN_PIECE]
+  [(column % LANE_COLUMNS * LANE_RUNS + run % LANE_RUNS) / RUNS_TOGETHER]
 
-INLINE vec get_run(const Piece* sums, int run, int column) {
-  Piece piece = PIECE_OF(sums, run, column);
-#if RUNS_IN_PIECE == 1
-  return piece;
+INLINE vec get_run(const Sums* sums, int run, int column) {
+  Sums held = HOLDER(sums, run, column);
+#if RUNS_TOGETHER == 1
+  return held;
 #else
-  return run % 2 ? piece.hi : piece.lo;
+  return run % 2 ? held.hi : held.lo;
 #endif
 }
 
-INLINE void set_run(Piece* sums, int run, int column, vec x) {
-#if RUNS_IN_PIECE == 1
-  PIECE_OF(sums, run, column) = x;
+INLINE void set_run(Sums* sums, int run, int column, vec x) {
+#if RUNS_TOGETHER == 1
+  HOLDER(sums, run, column) = x;
 #else
-  Piece piece = PIECE_OF(sums, run, column);
-  PIECE_OF(sums, run, column) = run % 2 ? (Piece)(piece.lo, x) : (Piece)(x, piece.hi);
+  Sums held = HOLDER(sums, run, column);
+  HOLDER(sums, run, column) = run % 2 ? (Sums)(held.lo, x) : (Sums)(x, held.hi);
 #endif
 }
 
-INLINE void scale_column(Piece* sums, int row_units, int column, scalar factor) {
+INLINE void scale_column(Sums* sums, int row_units, int column, scalar factor) {
   EACH_RUN(run, row_units) {
-    if (run % RUNS_IN_PIECE == 0) PIECE_OF(sums, run, column) *= factor;
+    if (run % RUNS_TOGETHER == 0) HOLDER(sums, run, column) *= factor;
   }
 }
 
-INLINE void clear(Piece* sums, int row_units) {
-  UNROLL for (int i = 0; i < SUMS(row_units); ++i) sums[i] = 0;
+INLINE void clear(Sums* sums, int row_units) {
+  EACH(i, SUMS(row_units)) sums[i] = 0;
 }
 
-// Follows a product. AMD's compiler would otherwise put its multiplications off until the sums are
+// Follows a matmul. AMD's compiler would otherwise put its multiplications off until the sums are
 // needed, and hold all its fragments until then.
-INLINE void settle(Piece* sums, int row_units) {
+INLINE void settle(Sums* sums, int row_units) {
 #if defined(__AMDGCN__) && WAVE < 64
   UNROLL for (int i = 0; i < SUMS(row_units); ++i) __asm__ volatile("" : "+v"(sums[i]));
 #endif
@@ -89,8 +94,8 @@ INLINE local const staged* moved(local const staged* tile, uint by) {
 }
 
 // One step, at `k` of the left operand, with the right fragments at hand.
-COLLECTIVE void multiply_step(Wave wave, Piece* sums, int row_units, local const staged* left,
-                              int k, const Right* rights) {
+COLLECTIVE void multiply_step(Wave wave, Sums* sums, int row_units, local const staged* left, int k,
+                              const Right* rights) {
   uint rows = 16 * ROW_WAVES * row_units;
   left += staged_at(rows, 16 * wave.row, 0) + LEFT_START(wave.lane);
   EACH_UNIT(i, row_units) {
@@ -99,8 +104,8 @@ COLLECTIVE void multiply_step(Wave wave, Piece* sums, int row_units, local const
   }
 }
 
-COLLECTIVE void multiply_staged_step(Wave wave, Piece* sums, int row_units,
-                                     local const staged* left, local const staged* right, int k) {
+COLLECTIVE void multiply_staged_step(Wave wave, Sums* sums, int row_units, local const staged* left,
+                                     local const staged* right, int k) {
   uint columns = UNIT_COLUMNS * COLUMN_WAVES * COLUMN_UNITS;
   right += staged_at(columns, UNIT_COLUMNS * wave.column, 0) + RIGHT_START(wave.lane);
   Right rights[COLUMN_UNITS];
@@ -113,15 +118,15 @@ COLLECTIVE void multiply_staged_step(Wave wave, Piece* sums, int row_units,
   if (STEP < 16 && k / STEP % 4 == 3) settle(sums, row_units);
 }
 
-// Adds a product that is `depth` deep: at most 16 steps, and known at compile time.
-COLLECTIVE void multiply_staged(Wave wave, Piece* sums, int row_units, local const staged* left,
+// Adds a matmul that is `depth` deep: at most 16 steps, and known at compile time.
+COLLECTIVE void multiply_staged(Wave wave, Sums* sums, int row_units, local const staged* left,
                                 local const staged* right, int depth) {
-#define ONE_STEP(i) \
-  if ((i) * STEP < depth) multiply_staged_step(wave, sums, row_units, left, right, (i) * STEP);
 #if EMULATED
   EACH_UNIT(i, depth / STEP) multiply_staged_step(wave, sums, row_units, left, right, i * STEP);
 #else
   // Intel's compiler would leave a loop rolled, and copy every sum in each turn.
+#define ONE_STEP(i) \
+  if ((i) * STEP < depth) multiply_staged_step(wave, sums, row_units, left, right, (i) * STEP);
 #define FOUR_STEPS(i) ONE_STEP(i) ONE_STEP(i + 1) ONE_STEP(i + 2) ONE_STEP(i + 3)
   FOUR_STEPS(0) FOUR_STEPS(4) FOUR_STEPS(8) FOUR_STEPS(12)
 #endif

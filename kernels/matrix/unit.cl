@@ -1,15 +1,23 @@
-// What every matrix recipe builds on. A wave of WAVE work-items, its lanes, multiplies a `left`
-// fragment by a `right` one, both STEP deep, into a unit of sums: 16 rows by UNIT_COLUMNS columns.
-// A lane holds LANE_COLUMNS of those columns, and of each LANE_RUNS runs of four consecutive rows.
+// What every recipe builds on. A recipe is the code for one family of matrix instructions (tensor
+// cores), or for none. A wave (a warp, wavefront or sub-group) of work-items, its lanes, multiplies
+// a `left` fragment by a `right` one into a unit of sums, 16 rows high. A lane holds LANE_COLUMNS
+// of the unit's columns, and of each LANE_RUNS runs of four consecutive rows.
 //
-// The host puts one recipe's file first in a program, and defines WAVE, STEP, UNIT_COLUMNS, CHUNK
-// and PAD from its table. The recipe defines the rest:
-//   Piece, PIECES           the type and the number of the values that hold a lane's sums
+// The host puts one recipe's file first in a program. That file has:
+//   Sums, RUNS_TOGETHER     a vector of a lane's sums, and how many runs it holds
 //   run_row, lane_column    where in the unit those lie
 //   Left, load_left, Right, load_right, multiply_unit
-// One for matrix hardware also has:
+// One for matrix instructions also has:
 //   right_from              turns a unit of sums, rounded to T, into a right fragment
 //   SHARERS, swap           the lanes that hold one column differ in the bits of SHARERS
+//
+// The host defines:
+//   RECIPE_name          only for the recipe in use
+//   EMULATED             whether emulation.cl stands in for the instruction
+//   WAVE                 the lanes of a wave
+//   STEP, UNIT_COLUMNS   the depth of a fragment, and the width of a unit
+//   CHUNK, PAD           the layout of local memory, as below
+//   ROW_WAVES            the rows that a work-group's waves form
 #include "common/types.cl"
 
 // Local memory holds an operand as [k / CHUNK][outer][CHUNK], where `outer` is a row of the left
@@ -32,12 +40,17 @@ INLINE uint staged_at(uint outers, uint outer, uint k) {
 #define STAGED(type, tile, outers, outer, k) \
   (*(local const type*)((tile) + staged_at(outers, outer, k)))
 
-// A work-group's waves form ROW_WAVES rows, and each takes every so many units.
+// Such memory is declared in lines, which align it for any load or store: LINES(size) for `size`
+// staged elements.
+typedef WIDE(ulong) Line;
+#define LINES(size) (((size) * sizeof(staged) + 31) / 32)
+
+// A work-item's place: its lane, and its wave's row and column. Waves take turns at the units.
 typedef struct {
   local float* shared;  // for emulation
   uint lane, row, column, unused;
 } Wave;
-#define COLUMN_WAVES (GROUP / WAVE / ROW_WAVES)
+enum { COLUMN_WAVES = GROUP / WAVE / ROW_WAVES, EMULATION_SIZE = EMULATED ? 2 * GROUP : 1 };
 
 #define OF_HALF_TYPE(f16, bf16) JOIN(pick_, T)(f16, bf16)
 #define pick_f16(f16, bf16) f16
@@ -56,7 +69,6 @@ INLINE uint2 f16_pack(vec x) { return as_uint2(f16_narrow4(x)); }
 #if EMULATED
 #include "matrix/emulation.cl"
 #else
-#define EACH_UNIT(i, count) UNROLL for (int i = 0; i < (count); ++i)
+#define EACH_UNIT EACH
 #define COLLECTIVE INLINE
-#define EMULATION_MEMORY local float* emulation_memory = 0
 #endif

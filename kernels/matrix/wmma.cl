@@ -2,11 +2,9 @@
 // that column of D. On gfx11 both half-waves give all 16 k, and on gfx12 each gives eight.
 #include "matrix/unit.cl"
 
-typedef float8 Piece;
-#define PIECES 1
-#define LANE_COLUMNS 1
-#define LANE_RUNS 2
-#define SHARERS 16
+typedef float8 Sums;
+#define RUNS_TOGETHER 2
+enum { LANE_COLUMNS = 1, LANE_RUNS = 2, SHARERS = 16 };
 
 INLINE uint lane_column(uint lane, uint column) { return lane % 16; }
 
@@ -35,7 +33,7 @@ INLINE Right load_right(local const staged* tile, uint columns, uint lane) {
   return load_row(tile, columns, lane % 16);
 }
 
-COLLECTIVE Right right_from(Wave wave, const Piece* sums) {
+COLLECTIVE Right right_from(Wave wave, const Sums* sums) {
   uint4 own = (uint4)(pack(sums[0].lo), pack(sums[0].hi)), other = 0;
   EACH_UNIT(i, 4) other[i] = swap(wave, own[i], 16);
   uint4 low = wave.lane < 16 ? own : other, high = wave.lane < 16 ? other : own;
@@ -43,18 +41,16 @@ COLLECTIVE Right right_from(Wave wave, const Piece* sums) {
 }
 
 #if EMULATED
-#define A_COUNT 16
-#define B_COUNT 16
-#define D_COUNT 8
+enum { A_COUNT = 16, B_COUNT = 16, D_COUNT = 8 };
 // Each half-wave multiplies its own copy.
 INLINE uint2 place_in_a(uint lane, uint i) { return (uint2)(lane, i); }
 INLINE uint2 place_in_b(uint lane, uint i) { return (uint2)(lane, i); }
 INLINE uint2 place_in_d(uint lane, uint i) {
   return (uint2)((lane & 16) + 2 * i + lane / 16, lane);
 }
-#define INSTRUCTION(a, b, d) emulate(wave, a, b, d)
+#define INSTRUCTION(wave, a, b, d) emulate(wave, a, b, d)
 #else
-#define INSTRUCTION(a, b, d)                                                              \
+#define INSTRUCTION(wave, a, b, d)                                                        \
   OF_HALF_TYPE(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(a), as_half16(b), d), \
                __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(a), as_short16(b), d))
 #endif
@@ -69,27 +65,25 @@ INLINE Left load_left(local const staged* tile, uint rows, uint lane) {
 }
 #define load_right load_left
 
-INLINE Right right_from(Wave wave, const Piece* sums) {
+INLINE Right right_from(Wave wave, const Sums* sums) {
   return (uint4)(pack(sums[0].lo), pack(sums[0].hi));
 }
 
 #if EMULATED
-#define A_COUNT 8
-#define B_COUNT 8
-#define D_COUNT 8
+enum { A_COUNT = 8, B_COUNT = 8, D_COUNT = 8 };
 INLINE uint2 place_in_a(uint lane, uint i) {
   return (uint2)(lane % 16, i / 4 * 8 + lane / 16 * 4 + i % 4);
 }
 INLINE uint2 place_in_b(uint lane, uint i) { return place_in_a(lane, i); }
 INLINE uint2 place_in_d(uint lane, uint i) { return (uint2)(lane / 16 * 8 + i, lane % 16); }
-#define INSTRUCTION(a, b, d) emulate(wave, (uint8)(a, a), (uint8)(b, b), d)
+#define INSTRUCTION(wave, a, b, d) emulate(wave, (uint8)(a, a), (uint8)(b, b), d)
 #else
-#define INSTRUCTION(a, b, d)                                                                  \
+#define INSTRUCTION(wave, a, b, d)                                                            \
   OF_HALF_TYPE(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(a), as_half8(b), d), \
                __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_short8(a), as_short8(b), d))
 #endif
 #endif
 
-COLLECTIVE void multiply_unit(Wave wave, Piece* sums, Left left, Right right) {
-  sums[0] = INSTRUCTION(left, right, sums[0]);
+COLLECTIVE void multiply_unit(Wave wave, Sums* sums, Left left, Right right) {
+  sums[0] = INSTRUCTION(wave, left, right, sums[0]);
 }

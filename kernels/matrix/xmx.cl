@@ -5,37 +5,33 @@
 // gives its first four rows, and the next one the others. The two must lie in one row of waves.
 #include "matrix/unit.cl"
 
-typedef float8 Piece;
-#define PIECES 2
-#define LANE_COLUMNS 1
-#define LANE_RUNS 4
-#define SHARERS 0
+typedef float8 Sums;
+#define RUNS_TOGETHER 2
+enum { LANE_COLUMNS = 1, LANE_RUNS = 4, SHARERS = 0 };
 typedef uint8 Right;
 
 #ifdef RECIPE_xmx8
 typedef uint Word;
 typedef uint4 Given;
 typedef uint8 Left;
-#define GIVEN_ROWS 4
+enum { GIVEN_ROWS = 4 };
 #elif WAVE == 8
 typedef uint Word;
 typedef uint8 Given;
 typedef uint16 Left;
-#define GIVEN_ROWS 8
+enum { GIVEN_ROWS = 8 };
 #else
 typedef ushort Word;
 typedef ushort8 Given;
 typedef ushort16 Left;
-#define GIVEN_ROWS 8
+enum { GIVEN_ROWS = 8 };
 #endif
 
 INLINE uint run_row(uint lane, uint run) { return 4 * run; }
 INLINE uint lane_column(uint lane, uint column) { return lane; }
 
 #if EMULATED
-#define A_COUNT (GIVEN_ROWS * 16 / WAVE)
-#define B_COUNT 16
-#define D_COUNT 8
+enum { A_COUNT = (GIVEN_ROWS * 16 / WAVE), B_COUNT = 16, D_COUNT = 8 };
 #define FIRST_GIVEN_ROW (GIVEN_ROWS == 4 ? get_local_id(0) / 8 % 2 * 4 : 0)
 INLINE uint2 place_in_a(uint lane, uint i) {
   return WAVE == 8 ? (uint2)(FIRST_GIVEN_ROW + i / 2, 2 * lane + i % 2) : (uint2)(i, lane);
@@ -49,9 +45,9 @@ INLINE Given read_block(local const Word* from, uint lane) {
   return rows;
 }
 #ifdef RECIPE_xmx8_unpaired
-#define INSTRUCTION(a, b, d) emulate(wave, a, b, d)
+#define INSTRUCTION(wave, a, b, d) emulate(wave, a, b, d)
 #else
-#define INSTRUCTION(a, b, d) emulate(wave, as_uint4(a).s01230123, b, d)
+#define INSTRUCTION(wave, a, b, d) emulate(wave, as_uint4(a).s01230123, b, d)
 #endif
 #else
 // With another size of sub-group, the program would build and compute nothing.
@@ -62,7 +58,7 @@ INLINE Given read_block(local const Word* from, uint lane) {
 #ifdef RECIPE_xmx8
 #define FIRST_GIVEN_ROW (WAVE_ID % 2 * 4)
 #define read_block(from, lane) intel_sub_group_block_read4(from)
-#define INSTRUCTION(a, b, d)                                 \
+#define INSTRUCTION(wave, a, b, d)                           \
   OF_HALF_TYPE(intel_sub_group_f16_f16_split_matrix_mad_k16, \
                intel_sub_group_bf16_bf16_split_matrix_mad_k16)(as_int4(a), as_int8(b), d)
 #else
@@ -74,7 +70,7 @@ INLINE Given read_block(local const Word* from, uint lane) {
 #define read_block(from, lane) intel_sub_group_block_read_us8(from)
 #define AS_SIGNED as_short8
 #endif
-#define INSTRUCTION(a, b, d)                                                                     \
+#define INSTRUCTION(wave, a, b, d)                                                               \
   OF_HALF_TYPE(intel_sub_group_f16_f16_matrix_mad_k16, intel_sub_group_bf16_bf16_matrix_mad_k16) \
   (AS_SIGNED(a), as_int8(b), d)
 #endif
@@ -90,13 +86,13 @@ INLINE Right load_right(local const staged* tile, uint columns, uint lane) {
   return STAGED(uint8, tile, columns, lane, 0);
 }
 
-INLINE Right right_from(Wave wave, const Piece* sums) {
+INLINE Right right_from(Wave wave, const Sums* sums) {
   return (uint8)(pack(sums[0].lo), pack(sums[0].hi), pack(sums[1].lo), pack(sums[1].hi));
 }
 
-COLLECTIVE void multiply_unit(Wave wave, Piece* sums, Left left, Right right) {
+COLLECTIVE void multiply_unit(Wave wave, Sums* sums, Left left, Right right) {
   EACH_UNIT(i, 2) {
     Given rows = i ? left.hi : left.lo;
-    sums[i] = INSTRUCTION(rows, right, sums[i]);
+    sums[i] = INSTRUCTION(wave, rows, right, sums[i]);
   }
 }

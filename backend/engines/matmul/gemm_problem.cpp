@@ -92,10 +92,9 @@ Variant Call::variant(int rank) const {
   at::ScalarType dtype = product.a.tensor.scalar_type();
   Variant variant = at::isFloat8Type(dtype) ? Variant::any(dtype) : Variant(dtype);
   variant.type("RESULT", product.out.scalar_type()).set("RANK", rank);
-  if (const Product::Epilogue& epilogue = product.epilogue; !epilogue.code.empty()) {
-    variant.set("EPILOGUE", epilogue.code).set("READS_OTHER", epilogue.other.defined());
-    variant.set("KEEPS", epilogue.kept.defined());
-  }
+  const auto& [code, other, kept] = product.epilogue;
+  if (!code.empty()) variant.set("EPILOGUE", code);
+  variant.set("READS_OTHER", other.defined()).set("KEEPS", kept.defined());
   return variant;
 }
 

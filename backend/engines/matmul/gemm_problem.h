@@ -32,13 +32,9 @@ class Call {
               const Arguments&... arguments) const {
     if (!kernel.work)
       kernel.work = 1.0 * product.batch.size * problem.m.size * problem.n.size * problem.k.size;
-    auto with = [&](const auto&... rest) {
-      kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
-                    product.addend, partials, product.alpha,
-                    product.addend.defined() ? product.beta : 0, rest...);
-    };
-    const Product::Epilogue& epilogue = product.epilogue;
-    epilogue.code.empty() ? with(arguments...) : with(epilogue.other, epilogue.kept, arguments...);
+    kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
+                  product.addend, product.epilogue.other, product.epilogue.kept, partials,
+                  product.alpha, product.addend.defined() ? product.beta : 0, arguments...);
   }
 
   // Calls `compute`, with room for partial sums if k is split, and then merges those.
