@@ -16,7 +16,8 @@ INLINE Pair pair_of(scalar value) {
 }
 
 ENTRY exchange(Extent period, OUT(T, out), IN(T, x), IN(T, absent)) {
-  JOIN_TEAM(GROUP);
+  local scalar team_scratch[GROUP];
+  Team team = team_of(GROUP, team_scratch);
   local scalar loaded[GROUP];
   uint id = get_local_id(0), other = GROUP - 1 - id, position = get_global_id(0);
   loaded[id] = GET(T, x + x_offset + GROUP_ID * GROUP + other);

@@ -3,7 +3,8 @@
 #include "common/tensor_table.cl"
 
 ENTRY foreach_norm(PARAMETERS) {
-  JOIN_TEAM(GROUP);
+  local scalar team_scratch[GROUP];
+  Team team = team_of(GROUP, team_scratch);
   FIND_CHUNK;
   FIND_TENSOR(data, 0, T)
   FIND_TENSOR(sums, 1, MATH)

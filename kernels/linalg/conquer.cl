@@ -108,7 +108,7 @@ INLINE scalar secular(global const scalar* numbers, int n, int count, scalar ori
     vec z = LOAD(T, &NUMBER(WEIGHT, i));
     total += z * z / (LOAD(T, &NUMBER(POLE, i)) - origin - offset);
   }
-  scalar sum = sum_of_lanes(total);
+  scalar sum = lane_sum(total);
   COLD_LOOP for (; i < count; ++i) {
     sum += NUMBER(WEIGHT, i) * NUMBER(WEIGHT, i) / (NUMBER(POLE, i) - origin - offset);
   }

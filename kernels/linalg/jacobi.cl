@@ -29,7 +29,7 @@ INLINE Pair measure(global scalar* p, global scalar* q, int split, int first, in
     pq += times(conjugate(a), b);
 #endif
   }
-  Pair pair = {sum_of_lanes(pp), sum_of_lanes(qq), sum_of_lanes(pq), sum_of_lanes(noise)};
+  Pair pair = {lane_sum(pp), lane_sum(qq), lane_sum(pq), lane_sum(noise)};
   return pair;
 }
 

@@ -29,12 +29,6 @@
 // What LAPACK chooses pivots by.
 #define pivot_size(x) (fabs(real_part(x)) + fabs((real)imaginary_part(x)))
 
-INLINE scalar sum_of_lanes(vec x) {
-#define ADD(rotation) x += x.rotation;
-  ROTATIONS(ADD)
-  return FIRST(x);
-}
-
 // `shared` holds GROUP elements. All members get the result.
 TOGETHER scalar group_sum(scalar x, local scalar* shared) {
 #if GROUP > 1

@@ -10,7 +10,8 @@ ENTRY lora(OUT(T, out), IN(X, x), IN(WEIGHT, weight), IN(INDEX, indices), IN(i64
            long out_row, long out_column, long x_row, long index_count, long adapters, long width,
            long depth, Extent parts, uint teams, int members, scalar scale, int adds,
            OUT(i64, fault)) {
-  JOIN_TEAM(members);
+  local scalar team_scratch[GROUP];
+  Team team = team_of(members, team_scratch);
   uint row = min((uint)team.row, teams - 1);
   long column = peel(&row, parts) * PART, place = ends ? 0 : row;
   for (long end = ends ? index_count : 0; place < end;) {
@@ -29,7 +30,7 @@ ENTRY lora(OUT(T, out), IN(X, x), IN(WEIGHT, weight), IN(INDEX, indices), IN(i64
 #endif
   {
     vec sum = 0;
-    EACH_VECTOR(i, used ? depth : 0) {
+    for (long i = team.member * LANES; used && i < depth; i += team.size * LANES) {
       sum += only_first(depth - i, READ(X, x + i, 1, depth - i) *
                                        READ(WEIGHT, weight + column * depth + i, 1, depth - i));
     }

@@ -66,7 +66,8 @@ TOGETHER void keep_state(Team team, const float share[SHARE], int length, global
 ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, state1),
              OUT(STATE, state2), OUT(f32, scales0), OUT(f32, scales1), OUT(f32, scales2),
              IN(f32, values0), IN(f32, values1), long count, OptimizerStep step) {
-  JOIN_TEAM(GROUP);
+  local scalar team_scratch[GROUP];
+  Team team = team_of(GROUP, team_scratch);
   long start = team.row * BLOCK;
   int length = min(count - start, (long)BLOCK);
   parameter += parameter_offset + start, gradient += gradient_offset + start;

@@ -25,7 +25,8 @@ INLINE scalar add_products(scalar sum, const scalar x[8], float8 y) {
 ENTRY few_rows(WEIGHT_PARAMETERS, OUT(T, out), IN(T, x), IN(T, bias), int rows, Extent row_tiles,
                uint tiles, int members, uint low_halves) {
   local vec scratch[ROWS * GROUP];
-  JOIN_TEAM(members);
+  local scalar team_scratch[GROUP];
+  Team team = team_of(members, team_scratch);
   OPEN_WEIGHT;
   OPEN_TABLE;
   // A team past the last tile keeps its group company at the barriers, and does nothing else.

@@ -98,7 +98,8 @@ ENTRY sample_columns(IN(T, offsets), IN(T, masks), Deformation d, IN(T, image), 
 ENTRY sample_gradients(IN(T, offsets), IN(T, masks), Deformation d, int members, IN(T, image),
                        IN(T, columns), OUT(T, grad_offsets), OUT(T, grad_masks), OUT(i32, cells),
                        OUT(i32, rows), OUT(MATH, shares)) {
-  JOIN_TEAM(members);
+  local scalar team_scratch[GROUP];
+  Team team = team_of(members, team_scratch);
   Sample s = locate(min(team.row, d.samples - 1), d, offsets, offsets_offset, masks, masks_offset);
   columns += columns_offset + row_of(s, d);
   real dy = 0, dx = 0, dm = 0;
