@@ -71,3 +71,28 @@ def assert_as_good(got, want, precise, values=True):
             error = (theirs - exact).abs().nan_to_num(0, 0, 0).max().item()
             near |= mine.isclose(exact, rtol, atol + 4 * error, equal_nan=True)
         assert near.all(), f"result {place}: {mine[~near][:5]}, not {theirs[~near][:5]}"
+
+
+def assert_drawn_alike(evaluate):
+    """For results of random numbers, which `evaluate(device)` gives for the current seed.
+
+    Over many seeds, each result's mean and mean size are as the CPU's: either device's median lies
+    within the other's range. Equal distributions fail that less than once in a million.
+    """
+
+    def summaries(device):
+        for seed in range(40):
+            torch.default_generator.manual_seed(seed), torch.ocl.manual_seed(seed)
+            results = [t.detach().cpu().to_dense() for t in tensors_in(evaluate(device))]
+            parts = [t.to(torch.complex128) for t in results]
+            yield torch.stack([x.nanmean() for t in parts for x in (t.real, t.imag, t.abs())])
+
+    slack = [bounds(t.dtype, 1)[1] for t in tensors_in(evaluate("cpu"))]
+    slack = torch.tensor(slack).repeat_interleave(3)
+    both = [
+        torch.stack([*summaries(device)]).nan_to_num(0, 1e30, -1e30) for device in ("ocl", "cpu")
+    ]
+    for one, other in (both, both[::-1]):
+        median, (least, most) = one.median(0).values, other.aminmax(dim=0)
+        excess = (median - median.clamp(least, most)).abs()
+        assert (excess <= slack * (1 + median.abs())).all(), f"{median} is not in {least} to {most}"

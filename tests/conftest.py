@@ -1,10 +1,13 @@
-"""`make test` runs three workers at once, and `make test-full` the first two.
+"""Which worker runs which test; docs/development.md has the table.
 
-0: the cpu schedule on the machine's driver, for the operators and for all that no other runs
-1: the gpu schedule on Intel's runtime, for the operators and half of the databases
-2: the cpu schedule on Intel's runtime, for the other half, and for the first run on a new driver
+`make test` runs three workers at once, and `make test-full` the first two:
+
+0: the cpu schedule on the machine's driver
+1: the gpu schedule on Intel's runtime
+2: the cpu schedule on Intel's runtime
 """
 
+import builtins
 import gc
 import os
 import subprocess
@@ -16,7 +19,21 @@ from random import Random
 import pytest
 
 WORKER = int(name[2:]) if (name := os.environ.get("PYTEST_XDIST_WORKER")) else None
+QUICK = os.environ.get("PYTEST_XDIST_WORKER_COUNT") == "3"  # as in `make test`
 PARTS = 8  # of `make test-full`
+# Under the cpu schedule, worker 0 takes one of these files in TURNS, and worker 2 the others.
+ROTATING = (
+    "ops",
+    "test_bench.py",
+    "test_cli.py",
+    "test_compiled.py",
+    "test_compiler.py",
+    "test_report.py",
+    "test_resources.py",
+    "test_training_features.py",
+    "test_tune.py",
+)
+TURNS = 12
 UNDER_BOTH_SCHEDULES = ("ops", "vision", "test_compiler.py", "test_graphs.py", "test_mnist.py")
 UNDER_THE_GPU_SCHEDULE = ("test_oclgrind.py", "test_process_group.py")
 OF_A_FIRST_RUN = (
@@ -31,6 +48,13 @@ if WORKER is not None:
 INTEL_RUNTIME = Path(sys.prefix, "intel")
 if WORKER and (INTEL_RUNTIME / "intel.icd").exists():
     os.environ.setdefault("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
+if QUICK:
+    # That halves Intel's time to compile, but breaks sub-groups, which the gpu schedule uses. No
+    # other program should find the slower binaries.
+    if WORKER == 2:
+        os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
+    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    os.environ["XDG_CACHE_HOME"] = str(Path(caches, "torch_ocl_tests"))
 os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("TORCHINDUCTOR_FX_GRAPH_CACHE", "0")  # or the generator might not run
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
@@ -39,9 +63,10 @@ os.environ.setdefault("POCL_DEVICES", "pthread pthread")
 collect_ignore = ["vision", "mesa"]
 pytest.register_assert_rewrite("helpers")
 
+import helpers  # noqa: E402
 import hypothesis  # noqa: E402
 import torch  # noqa: E402
-from expectations import reason_to_fail  # noqa: E402
+from expectations import expected_failure  # noqa: E402
 
 import torch_ocl  # noqa: E402
 
@@ -54,14 +79,20 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the slow tests, and whole databases")
     parser.addoption("--part", type=int, choices=range(PARTS), help="run only this share of them")
     commit = subprocess.getoutput("git rev-parse --short=7 HEAD 2>/dev/null") or "none"
-    parser.addoption("--sample", default=commit, help="any word, which picks the databases' cases")
+    parser.addoption("--sample", default=commit, help="any word, which picks what rotates")
     parser.addoption("--save-kernels", type=Path, help="a folder for the source of every program")
+
+
+def pytest_configure(config):
+    helpers.MAY_FORK = not config.getoption("full")
+    if QUICK and WORKER:  # or a feature's kernels would go untested
+        config.addinivalue_line("filterwarnings", "error:.*failed the self-test")
 
 
 def pytest_terminal_summary(terminalreporter, config):
     if not config.getoption("full"):
         repeat = f"make test ARGS=--sample={config.getoption('sample')}"
-        terminalreporter.write_line(f"To repeat this sample of the databases: {repeat}")
+        terminalreporter.write_line(f"To repeat this sample: {repeat}")
 
 
 def pytest_sessionfinish(session):
@@ -71,43 +102,65 @@ def pytest_sessionfinish(session):
             (folder / f"{name}-{zlib.crc32(source.encode()):08x}.cl").write_text(source)
 
 
-def pytest_ignore_collect(collection_path, config):
-    if not collection_path.is_file() or WORKER is None:
-        return None
-    names = {collection_path.parent.name, collection_path.name}
+def draw(config, name, choices):
+    """All that rotates is decided here, by its name and the commit."""
+    return Random(config.getoption("sample") + name).randrange(choices)
+
+
+def workers_for(path, config):
+    names = {path.parent.name, path.name}
     if "databases" in names:
-        workers = (0, 1) if config.getoption("full") else (1, 2)
-    elif names & {*OF_A_FIRST_RUN} and not config.getoption("full"):
-        workers = (2,)
-    elif names & {*UNDER_BOTH_SCHEDULES}:
-        workers = (0, 1)
-    else:
-        workers = (1,) if names & {*UNDER_THE_GPU_SCHEDULE} else (0,)
-    return None if WORKER in workers else True
+        return (0, 1) if config.getoption("full") else (1, 2)
+    if names & {*OF_A_FIRST_RUN} and not config.getoption("full"):
+        return (2,)
+    if names & {*UNDER_THE_GPU_SCHEDULE}:
+        return (1,)
+    workers = (0, 2) if QUICK and names & {*ROTATING} else (0,)
+    return (*workers, 1) if names & {*UNDER_BOTH_SCHEDULES} else workers
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.is_file() and WORKER not in (None, *workers_for(collection_path, config)):
+        return True
+    return None
+
+
+def is_wanted(item, config):
+    lot, is_once = zlib.crc32(item.name.encode()), item.get_closest_marker("once")
+    in_database = item.path.parent.name == "databases"
+    if is_once and WORKER is not None and lot % 2 != WORKER % 2:
+        return False
+    if config.getoption("full"):
+        # Other files stay whole, as their tests share fixtures.
+        part = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
+        return config.getoption("part") in (None, part % PARTS)
+    sample = item.get_closest_marker("sample")
+    if item.get_closest_marker("slow") or (sample and draw(config, item.name, *sample.args)):
+        return False
+    if in_database:
+        return is_once or WORKER is None or draw(config, f"schedule {item.name}", 2) == WORKER % 2
+    if WORKER in (0, 2) and {0, 2} <= {*workers_for(item.path, config)}:
+        # A file's tests share kernels. Intel's runtime has only one device.
+        stays = "second_device" in item.fixturenames or not draw(config, item.path.name, TURNS)
+        return stays == (WORKER == 0)
+    return True
 
 
 def pytest_collection_modifyitems(config, items):
-    def wanted(item):
-        lot, is_once = zlib.crc32(item.name.encode()), item.get_closest_marker("once")
-        in_database = item.path.parent.name == "databases"
-        if is_once and WORKER is not None and lot % 2 != WORKER % 2:
-            return False
-        if config.getoption("full"):
-            # Other files stay whole, as their tests share fixtures.
-            part = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
-            return config.getoption("part") in (None, part % PARTS)
-        draw = Random(config.getoption("sample") + item.name)
-        sample = item.get_closest_marker("sample")
-        if item.get_closest_marker("slow") or (sample and draw.randrange(*sample.args)):
-            return False
-        return not in_database or is_once or WORKER is None or draw.randrange(2) == WORKER % 2
-
-    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+    wanted = {item: is_wanted(item, config) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+    items[:] = filter(wanted.get, items)
     for item in items:
         name = item.name.removeprefix("test_").replace("[", " ").removesuffix("]")
-        if reason := reason_to_fail(name):
-            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+        reason, kind = expected_failure(name)
+        if reason:
+            raises = getattr(builtins, kind)
+            item.add_marker(pytest.mark.xfail(reason=reason, raises=raises, strict=True))
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each later collection would walk all of torch and its databases
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,11 @@
+import atexit
+import functools
 import math
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -20,6 +24,8 @@ EXTREMES = [0, -0.0, 1e-30, -1e-30, 0.5, 20, -20, 88.5, -95, 700, -700]
 EXTREMES += [math.inf, -math.inf, math.nan]
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
 WIDEST = {False: torch.float64, True: torch.complex128}
+MAY_FORK = True  # which `--full` clears
+_READ_AT_START = re.compile(r"LD_|OMP_|PYTHON(?!PATH)|TORCH_(?!OCL_)")
 
 
 def inexact(tensor):
@@ -122,12 +128,32 @@ def count_launches(function):
     return _C.activity()["launches"] - before
 
 
-def python(*arguments, status=0, timeout=900, **environment):
-    """Runs a new interpreter. A variable given as None is removed."""
+@functools.cache
+def _fork_server(early):
+    """The command that stands for `python`, with these of the variables that are read at the start."""
+    folder = tempfile.TemporaryDirectory()
+    command = [Path(__file__).with_name("fork_server.py"), Path(folder.name, "socket")]
+    others = {name: value for name, value in os.environ.items() if not _READ_AT_START.match(name)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    server = subprocess.Popen([sys.executable, *command], env=others | dict(early), **pipes)
+    atexit.register(lambda: (server.communicate(), folder.cleanup()))
+    assert server.stdout.readline() == b"listening\n"
+    return [sys.executable, "-I", "-S", *command]
+
+
+def python(*arguments, status=0, timeout=900, fresh=False, **environment):
+    """Runs Python in a process of its own. A variable given as None is removed.
+
+    The process is a fork of one that has imported torch, unless it must be `fresh`, or has one of
+    the interpreter's own options.
+    """
     merged = {**os.environ, **environment}
+    variables = {name: str(value) for name, value in merged.items() if value is not None}
+    early = frozenset(pair for pair in variables.items() if _READ_AT_START.match(pair[0]))
+    fresh |= not MAY_FORK or bool(re.match("-[^cm]", str(arguments[0])))
     done = subprocess.run(
-        [sys.executable, *map(str, arguments)],
-        env={name: str(value) for name, value in merged.items() if value is not None},
+        [*([sys.executable] if fresh else _fork_server(early)), *map(str, arguments)],
+        env=variables,
         cwd=ROOT,
         capture_output=True,
         text=True,

@@ -9,6 +9,10 @@ from tools.patches_page import page
 from torch_ocl.compat import _patch
 
 
+def library_of(patch):
+    return patch.module.partition(".")[0]
+
+
 def is_in_torch(patch):
     return patch.module.startswith("torch.")
 
@@ -23,15 +27,18 @@ def test_its_target_is_still_there(patch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "library", ["bitsandbytes", "diffusers", "kernels", "peft", "transformers"]
+    "library",
+    sorted({library_of(patch) for patch in _patch.PATCHES} - {"torch", "torchvision"}),
 )
-def test_a_library_still_has_its_target(library):
-    """Of a library's patches, each serves some of its releases."""
-    patches = [patch for patch in _patch.PATCHES if patch.module.startswith(f"{library}.")]
+def test_a_library_still_has_its_targets(library):
+    """Releases may keep a target in different modules. tests/vision tries torchvision's."""
+    patches = [patch for patch in _patch.PATCHES if library_of(patch) == library]
     for patch in patches:
         with contextlib.suppress(ModuleNotFoundError):
             importlib.import_module(patch.module)
-    assert any(patch.is_applied for patch in patches)
+    assert {patch.path for patch in patches if patch.is_applied} == {
+        patch.path for patch in patches
+    }
 
 
 def test_a_target_that_has_moved_is_named():

@@ -1,10 +1,11 @@
 """Every module of ModuleInfo, forward and backward, against the CPU."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
-from comparison import assert_as_good, gradients, in_float64, placed, tensors_in
+from comparison import assert_as_good, assert_drawn_alike, gradients, in_float64, placed, tensors_in
 from torch.testing._internal.common_modules import module_db
 from torch.utils._pytree import tree_map_only
 
@@ -31,6 +32,7 @@ def evaluate(module, given, device, wide=False):
 def test_module(info, mode):
     inputs = info.module_inputs_func(info, "cpu", torch.float32, True, mode == "train")
     assert inputs
+    drawn = []
     for sample in inputs[:: len(inputs) // SAMPLES + 1]:
         recipe, given = sample.constructor_input, sample.forward_input
         module = info.module_cls(*recipe.args, **recipe.kwargs).train(mode == "train")
@@ -39,3 +41,6 @@ def test_module(info, mode):
         certain = state.equal(torch.get_rng_state())
         got = evaluate(module, given, "ocl")
         assert_as_good(got, want, lambda m=module, g=given: evaluate(m, g, "cpu", True), certain)
+        drawn += [] if certain else [partial(evaluate, module, given)]
+    if drawn:
+        assert_drawn_alike(drawn[0])

@@ -1,10 +1,20 @@
 """Every operator of OpInfo, against the CPU."""
 
 import random
+from fnmatch import fnmatchcase
+from unittest import mock
 
 import pytest
 import torch
-from comparison import assert_as_good, gradients, in_float64, placed, tensors_in, waves_like
+from comparison import (
+    assert_as_good,
+    assert_drawn_alike,
+    gradients,
+    in_float64,
+    placed,
+    tensors_in,
+    waves_like,
+)
 from helpers import inexact, need
 from torch.autograd import forward_ad
 from torch.testing._internal.common_methods_invocations import op_db
@@ -19,10 +29,12 @@ ANY_SIGNS = {"svd", "linalg.svd", "linalg.eigh"}
 ANY_ORDER = {"linalg.eig", "linalg.eigvals"}
 
 
-def cases(*dtypes, where=lambda op, dtype: True):
+def cases(*dtypes, where=lambda op, dtype: True, but=""):
+    """`but` has patterns for the operators that have no such result on the CPU either."""
     return [
         pytest.param(op, dtype, id=f"{op.full_name}-{str(dtype)[6:]}")
         for op in OPS
+        if not any(fnmatchcase(op.full_name, pattern) for pattern in but.split())
         for dtype in dtypes
         if dtype in op.supported_dtypes("cpu") and where(op, dtype)
     ]
@@ -64,7 +76,7 @@ def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=S
     """`derive` takes a function of the inputs, and the inputs, and gives derivatives to compare."""
     need(dtype.to_real())
     samples = list(op.sample_inputs("cpu", dtype, bool(derive)))
-    compared, refusals = 0, []
+    compared, results, refusals, drawn = 0, 0, [], []
     for sample in random.Random(0).sample(samples, len(samples)):
 
         def evaluate(device, convert=lambda tensor: tensor, sample=sample):
@@ -100,10 +112,16 @@ def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=S
         values = not (draws.seen or op.name.startswith(UNSPECIFIED) or op.name in SEEDED)
         got = evaluate("ocl", arrange)
         assert_as_good(got, want, lambda run=evaluate: run("cpu", in_float64), values)
-        compared += 1
+        compared, results = compared + 1, results + len(want)
+        if draws.seen and op.name not in SEEDED and want:
+            drawn.append((sum(t.numel() for t in tensors_in(want)), evaluate))
         if compared == count:
             break
     assert compared, f"both devices refuse every sample: {set(refusals)}"
+    assert results, "no sample has a result to compare"
+    if drawn:
+        with mock.patch("torch.manual_seed"):  # with which OpInfo fixes the seed
+            assert_drawn_alike(max(drawn, key=lambda pair: pair[0])[1])
 
 
 @pytest.mark.parametrize("op, dtype", cases(torch.float32))
@@ -151,6 +169,11 @@ def second_order(function, inputs):
     return gradients(gradients(results, inputs, create_graph=True), inputs)
 
 
+NO_SECOND_ORDER = """angle bernoulli ceil chalf div.*[cr]_rounding fill floor normal normal.number_mean
+    max_pool2d_with_indices_backward nn.functional.ctc_loss round* *.scaled_dot_product_attention
+    sgn sign sparse.sampled_addmm trunc zero_"""
+
+
 def declares(*flags):
     return lambda op, dtype: differentiable(op, dtype) and all(getattr(op, flag) for flag in flags)
 
@@ -164,14 +187,18 @@ def test_forward_mode(op, dtype):
 
 @pytest.mark.once
 @pytest.mark.sample(40)
-@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("supports_gradgrad")))
+@pytest.mark.parametrize(
+    "op, dtype", cases(torch.float32, where=declares("supports_gradgrad"), but=NO_SECOND_ORDER)
+)
 def test_second_order(op, dtype):
     compare(op, dtype, op, second_order, count=FEW_SAMPLES)
 
 
 @pytest.mark.once
 @pytest.mark.sample(40)
-@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("check_batched_grad")))
+@pytest.mark.parametrize(
+    "op, dtype", cases(torch.float32, where=declares("check_batched_grad"), but="sparse.*")
+)
 def test_batched_gradient(op, dtype):
     def derive(function, inputs):
         results = [result for result in tensors_in(function(inputs)) if result.requires_grad]
@@ -186,6 +213,12 @@ def test_batched_gradient(op, dtype):
     compare(op, dtype, op, derive, count=FEW_SAMPLES)
 
 
+NO_VMAP = """_batch_norm_with_update _chunk_cat allclose broadcast_shapes column_stack empty
+    empty_permuted empty_strided equal eye histogramdd item nn.functional.rrelu nonzero
+    normal.number_mean randint randn scalar_tensor signal.windows.* sparse.* to_sparse unique
+    unique_consecutive"""
+
+
 def takes_tensors(op, dtype):
     """And reads them only through their strides."""
     return reads_no_storage(op, dtype) and not op.is_factory_function
@@ -197,7 +230,7 @@ def reads_no_storage(op, _):
 
 @pytest.mark.once
 @pytest.mark.sample(40)
-@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=takes_tensors))
+@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=takes_tensors, but=NO_VMAP))
 def test_vmap(op, dtype):
     def call(first, *rest, **named):
         def one(x):
@@ -234,8 +267,13 @@ def test_lazy_conjugate(op, dtype):
     compare(op, dtype, call)
 
 
+NO_OUT = "_batch_norm_with_update equal histogramdd"
+
+
 @pytest.mark.sample(8)
-@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=lambda op, _: op.supports_out))
+@pytest.mark.parametrize(
+    "op, dtype", cases(torch.float32, where=lambda op, _: op.supports_out, but=NO_OUT)
+)
 def test_strided_out(op, dtype):
     def call(*arguments, **named):
         result = op(*arguments, **named)
@@ -251,13 +289,21 @@ def test_strided_out(op, dtype):
 
 
 @pytest.mark.sample(8)
-@pytest.mark.parametrize("op, dtype", cases(torch.float32, where=lambda op, _: op.inplace_variant))
+@pytest.mark.parametrize(
+    "op, dtype", cases(torch.float32, where=lambda op, _: op.inplace_variant, but="float_power")
+)
 def test_in_place(op, dtype):
     compare(op, dtype, op.inplace_variant)
 
 
+# OpInfo expects these to refuse a Python number, but they take one, on the CPU too.
+TAKE_NUMBERS = {"clamp_max", "clamp_min", "__rmod__", "__rpow__", "__rsub__"}
+
+
 @pytest.mark.parametrize(
-    "op", [pytest.param(op, id=op.full_name) for op in OPS if op.error_inputs_func]
+    "op",
+    [op for op in OPS if op.error_inputs_func and op.name not in TAKE_NUMBERS],
+    ids=lambda op: op.full_name,
 )
 def test_errors(op, allow_fallback):
     for bad in op.error_inputs("ocl"):

@@ -1,11 +1,12 @@
 """PyTorch's device-generic test files, which `make test-full` takes from conda-forge's package."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import pytest
-from expectations import reason_to_fail
+from expectations import expected_failure
 from helpers import python
 
 pytestmark = [pytest.mark.slow, pytest.mark.once]
@@ -16,6 +17,11 @@ FILES = """autograd binary_ufuncs dlpack indexing linalg modules native_mha nn n
     torch transformers type_promotion unary_ufuncs view_ops"""
 # A CPU takes too long over their large tensors in the other schedule.
 SCHEDULES = {"linalg": "cpu", "reductions": "cpu"}
+
+
+def kind_of(trace):
+    """The name of the last exception in a traceback."""
+    return trace and re.findall(r"^Traceback .*\n(?:(?: .*)?\n)*([\w.]+)", trace, re.MULTILINE)[-1]
 
 
 @pytest.mark.parametrize("file", FILES.split())
@@ -36,6 +42,6 @@ def test_upstream(file, tmp_path):
     surprises = [
         f"{name}: {trace or 'passed, but is listed as a failure'}"
         for name, trace in traces.items()
-        if bool(trace) != bool(reason_to_fail(f"upstream {file} {name}"))
+        if kind_of(trace) != expected_failure(f"upstream {file} {name}")[1]
     ]
     assert not surprises, "\n".join(surprises)

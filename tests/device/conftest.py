@@ -21,6 +21,7 @@ def stand_in_settings(faulty):
     settings = {"TORCH_OCL_LOADER": faulty, "TORCH_OCL_SCHEDULE": None, "TORCH_OCL_DEVICES": None}
     if (INTEL_RUNTIME / "intel.icd").exists():  # which compiles faster
         settings["OCL_ICD_VENDORS"] = INTEL_RUNTIME
+        settings["CL_CONFIG_USE_VECTORIZER"] = None  # the stand-ins use sub-groups
     return settings | {"POCL_DEVICES": "pthread", "PYTHONPATH": Path(__file__).parents[1]}
 
 

@@ -1,4 +1,8 @@
-from helpers import python
+from functools import partial
+
+import helpers
+
+python = partial(helpers.python, fresh=True)
 
 
 def printed(code, **environment):

@@ -112,6 +112,7 @@ def test_what_cannot_be_generated_runs_eager(monkeypatch):
         assert_matches(torch.compile(lambda x: x.atan() + 1)(x.to("ocl")), x.atan() + 1)
 
 
+@pytest.mark.once
 def test_the_shim_the_log_and_a_second_process(tmp_path):
     code = """
 import torch, torch_ocl
@@ -131,6 +132,7 @@ print(torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"])
     assert python("-c", code, TORCH_OCL_SHIM=1, **caches).stdout == "3 False\n1\n"
 
 
+@pytest.mark.once
 def test_eager_operators_where_the_variable_ci_is_set(tmp_path):
     """There, Inductor holds graphs to a rule for PyTorch's own developers."""
     code = """
@@ -141,6 +143,7 @@ def test_eager_operators_where_the_variable_ci_is_set(tmp_path):
     assert run_code(code, CI="true", TORCHINDUCTOR_CACHE_DIR=tmp_path) == "[1.0, 0.0, 2.0]\n"
 
 
+@pytest.mark.once
 def test_compiling_for_the_cpu_loads_no_driver():
     code = """
     import torch._inductor.compile_fx

@@ -119,4 +119,4 @@ try:
 except ValueError:
     pass
 """
-    assert python("-c", code).stdout == "True\n"
+    assert python("-c", code, fresh=True).stdout == "True\n"

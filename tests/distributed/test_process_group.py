@@ -91,6 +91,7 @@ def test_default_and_mixed_backends_and_a_rank_that_never_joins():
     assert run_code(code) == "[1.0, 1.0] False\n" * 2 + "[1.0, 1.0] True\n" * 2 + "True\n"
 
 
+@pytest.mark.sample(4)
 def test_the_example_matches_one_process(tmp_path):
     def train(*launcher, options=()):
         script = ("examples/distributed.py", "--steps", 5, "--save", tmp_path / "weights.pt")

@@ -10,7 +10,7 @@ from helpers import assert_matches, check, random
 from torch_ocl import _C
 
 attend = F.scaled_dot_product_attention
-slow = pytest.mark.slow
+slow, sample = pytest.mark.slow, pytest.mark.sample
 f16, bf16 = torch.float16, torch.bfloat16
 USUAL = {
     "dot2": f16,
@@ -29,9 +29,12 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+def name_of(pair):
+    return f"{pair[0]}-{str(pair[1])[6:]}"
+
+
 @pytest.fixture(
-    params=[*USUAL.items(), *(pytest.param(pair, marks=slow) for pair in OTHER)],
-    ids=lambda pair: f"{pair[0]}-{str(pair[1])[6:]}",
+    params=[*USUAL.items(), *(pytest.param(pair, marks=slow) for pair in OTHER)], ids=name_of
 )
 def dtype(request, monkeypatch):
     recipe, dtype = request.param
@@ -68,7 +71,7 @@ def test_products(dtype, m, n, k, a_transposed, b_transposed):
     "channels, stride, groups, grad",
     [
         (16, 1, 1, False),
-        pytest.param(16, 1, 1, True, marks=slow),
+        pytest.param(16, 1, 1, True, marks=sample(4)),
         pytest.param(24, 2, 2, True, marks=slow),
         pytest.param(3, 2, 1, True, marks=slow),
     ],
@@ -87,11 +90,48 @@ def heads(queries, keys, width, value_width, dtype):
     return [random(1, *shape, dtype=dtype) for shape in shapes]
 
 
+def check_attention(dtype, queries, keys, width, value_width, causal):
+    """Tensor cores multiply half precision only, and the backward pass reads the stored output.
+
+    So the gradients' reference rounds the weights and their slopes, and takes that output. The
+    tolerance is then the usual one.
+    """
+    inputs = heads(queries, keys, width, value_width, dtype)
+    moved, seed = (
+        [t.to("ocl").requires_grad_() for t in inputs],
+        random(1, 2, queries, value_width, dtype=dtype),
+    )
+    out = attend(*moved, is_causal=causal, enable_gqa=True)
+    got = [out, *torch.autograd.grad(out, moved, seed.to("ocl"))]
+
+    q, k, v, grad, stored = (t.detach().cpu().double() for t in (*inputs, seed, out))
+    hidden = torch.ones(queries, keys, dtype=torch.bool).triu(1) & causal
+    weights = (q @ k.mT / width**0.5).masked_fill(hidden, -math.inf).softmax(3)
+    slopes = weights * (grad @ v.mT - (grad * stored).sum(3, keepdim=True))
+    slopes = slopes.to(dtype).double() / width**0.5
+    shared = [slopes.mT @ q, weights.to(dtype).double().mT @ grad]
+    want = [weights @ v, slopes @ k, *(t.sum(1, keepdim=True) for t in shared)]
+    for x, y in zip(got, want, strict=True):
+        assert_matches(x, y, dtype)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *((name, f16) for name in USUAL),
+        *(pytest.param((name, bf16), marks=sample(4)) for name in USUAL if name != "dot2"),
+    ],
+    indirect=True,
+    ids=name_of,
+)
+def test_causal_attention_of_width_64(dtype):
+    check_attention(dtype, 150, 137, 64, 64, True)
+
+
 @pytest.mark.parametrize(
     "queries, keys, width, value_width, causal",
     [
-        (70, 83, 24, 32, False),
-        pytest.param(150, 137, 64, 64, True, marks=slow),
+        pytest.param(70, 83, 24, 32, False, marks=sample(4)),
         pytest.param(33, 70, 13, 22, True, marks=slow),
         pytest.param(9, 600, 128, 128, False, marks=slow),  # the keys are split
         pytest.param(600, 20, 40, 40, False, marks=slow),  # the queries are, for the keys' gradient
@@ -99,8 +139,7 @@ def heads(queries, keys, width, value_width, dtype):
     ],
 )
 def test_attention(dtype, queries, keys, width, value_width, causal):
-    inputs = heads(queries, keys, width, value_width, dtype)
-    check(lambda *qkv: attend(*qkv, is_causal=causal, enable_gqa=True), *inputs, grad=True)
+    check_attention(dtype, queries, keys, width, value_width, causal)
 
 
 @slow

@@ -1,6 +1,7 @@
 """Special functions over their whole range, against mpmath, which comes with PyTorch."""
 
 import math
+from functools import partial
 
 import mpmath as mp
 import pytest
@@ -69,6 +70,13 @@ def test_of_two_arguments(dtype, error):
         torch.tensor([2.0, 3, 12]), torch.tensor([-40.3, 0.01, 1, 25, 999])
     ).t()
     assert_accurate(special.zeta, mp.zeta, [s, q], dtype, error, 0)
+
+
+@pytest.mark.parametrize("dtype, error", PRECISIONS)
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_polygamma(order, dtype, error):
+    x = torch.cat([torch.logspace(-5, 5, 21), torch.linspace(-9.93, 30, 70)])
+    assert_accurate(partial(special.polygamma, order), partial(mp.psi, order), [x], dtype, error, 0)
 
 
 @pytest.mark.sample(4)
