@@ -118,6 +118,9 @@ typedef struct {
   Extent tiles, vectors, across, down;
 } WinogradLayout;
 
+// A line of levels, and the room for a line of x with its totals; see packed/cpu.cl.
+enum { PACKED_LINE = 128, ARRANGED_LINE = PACKED_LINE + 16 };
+
 // What one step along each dimension moves in an operand of a plain convolution.
 typedef struct {
   int64_t image, channel, depth, y, x;

@@ -1,7 +1,5 @@
-// PyTorch's products with 8-bit and 4-bit weights.
+// PyTorch's matmuls with 8-bit and 4-bit weights.
 #include "generated/packed.h"
-
-#include <ATen/ExpandUtils.h>
 
 #include "engines/packed/packed.h"
 #include "ops/layout.h"
@@ -28,14 +26,6 @@ void check_depth(const char* op, Tensor x, int64_t depth) {
 
 at::Tensor _weight_int8pack_mm(Tensor self, Tensor mat2, Tensor scales) {
   const char* op = "_weight_int8pack_mm";
-  // Unlike the CPU, the device takes any scales that broadcast over the result.
-  if (self.dim() == 2 && mat2.dim() == 2 && self.is_floating_point() &&
-      (scales.sizes() != List(mat2.size(0)) || !scales.is_floating_point()) &&
-      at::is_expandable_to(scales.sizes(), {self.size(0), mat2.size(0)})) {
-    at::Tensor wide = self.to(math_type(self.scalar_type()));
-    at::Tensor sums = ops::_weight_int8pack_mm(wide, mat2, wide.new_ones(mat2.size(0)));
-    return sums.mul_(scales).to(self.scalar_type());
-  }
   check_operands(op, self, scales, /*takes_float64=*/true);
   TORCH_CHECK(mat2.scalar_type() == at::kChar && mat2.dim() == 2, op,
               ": expected an int8 weight of two dimensions, but got ", mat2.scalar_type(),

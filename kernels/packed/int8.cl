@@ -1,11 +1,12 @@
 // Signed bytes, column after column, with a scale for each column.
 #define HAS_TABLE 0
 #define HAS_ZEROS 0
-#define SCALES_COLUMNS 1
-#define HAS_WHOLE_TILES 0
+enum { SCALES_COLUMNS = 1, HAS_WHOLE_TILES = 0 };
 #include "packed/weight.cl"
 
-#define LEVELS_OF(n) ((global const char*)weight.levels + (long)(n) * weight.depth)
+INLINE global const char* levels_of(Weight weight, int n) {
+  return (global const char*)weight.levels + (long)n * weight.depth;
+}
 
 INLINE Scales load_scales(Weight weight, int n, int k) {
   Scales scales;
@@ -16,25 +17,29 @@ INLINE Scales load_scales(Weight weight, int n, int k) {
 #if CPU_SCHEDULE
 typedef global const char* Line;
 
-#define PLACE(step, lane) (16 * (step) + (lane))
-#define UNIT(step) 1
-#define BY_QUARTER s0000111122223333
+INLINE int place_of(int step, int lane) { return 16 * step + lane; }
+INLINE float unit_of(int step) { return 1; }
+INLINE float16 by_quarter(float4 x) { return x.s0000111122223333; }
 
 INLINE void fetch_ahead(Weight weight, int n, int k) { fetch_next_tile(weight, n, k, 8); }
 
-INLINE Line load_line(Weight weight, int n, int k) { return LEVELS_OF(n) + k; }
+INLINE Line load_line(Weight weight, int n, int k) { return levels_of(weight, n) + k; }
 
 INLINE float16 decode_line(Line line, int step, Table table) {
   return convert_float16(vload16(step, line));
 }
 #else
-#define STEPS 2
-#define SHARING_STEPS STEPS
-#define PLACE(piece, step, part) (16 * (piece) + 8 * (step) + PIECE * (part))
-#define NEXT_STEP(levels) (levels).zwxy
+#include "common/piece.cl"
+
+enum { STEPS = 2, SHARING_STEPS = STEPS };
+
+INLINE uint place_of(uint piece, uint step, int part) {
+  return 16 * piece + 8 * step + PIECE * part;
+}
+INLINE uint4 next_step(uint4 levels) { return levels.zwxy; }
 
 INLINE uint4 load_levels(Weight weight, int n, uint piece) {
-  return ((global const uint4*)LEVELS_OF(n))[piece];
+  return ((global const uint4*)levels_of(weight, n))[piece];
 }
 
 // AMD's compiler takes twice the instructions to convert a char4.

@@ -1,4 +1,5 @@
-// Multiplies a product by what its weight was divided by; see Headroom in engines/packed/packed.h.
+// Multiplies a matmul's result by what its weight was divided by; see Headroom in
+// engines/packed/packed.cpp. A work-item takes elements that are `items` apart.
 #include "common/types.cl"
 
 // The factor is nearly always 1, so there are few work-items, and they then touch nothing.

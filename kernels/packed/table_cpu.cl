@@ -6,10 +6,11 @@ INLINE float16 look_up(Table table, int16 index) {
 #if defined(__AVX512F__)
   return __builtin_ia32_permvarsf512(table, index);
 #elif defined(__AVX2__)
-#define FROM(values)                                       \
-  (float16)(__builtin_ia32_permvarsf256(values, index.lo), \
-            __builtin_ia32_permvarsf256(values, index.hi))
-  return index << 28 < 0 ? FROM(table.hi) : FROM(table.lo);
+  float16 low = (float16)(__builtin_ia32_permvarsf256(table.lo, index.lo),
+                          __builtin_ia32_permvarsf256(table.lo, index.hi));
+  float16 high = (float16)(__builtin_ia32_permvarsf256(table.hi, index.lo),
+                           __builtin_ia32_permvarsf256(table.hi, index.hi));
+  return index << 28 < 0 ? high : low;
 #else
   return shuffle(table, as_uint16(index));
 #endif
@@ -21,8 +22,8 @@ INLINE float8 decode_word(uint word, Table table) {
 }
 
 typedef int16 Line;
-#define UNIT(step) 1
-#define BY_QUARTER s0000111122223333
+INLINE float unit_of(int step) { return 1; }
+INLINE float16 by_quarter(float4 x) { return x.s0000111122223333; }
 
 #if defined(__AVX2__) && !defined(__AVX512F__)
 // AMD's processors look up bytes several times faster than floats. So each byte of the values has a
@@ -47,20 +48,24 @@ INLINE short16 zip_bytes(Bytes a, Bytes b, bool later) {
 
 INLINE float8 decode_half(int8 words, int step, Table table) {
   int8 levels = (step < 4 ? words >> 4 : words) & 0x0f0f0f0f;
-#define BYTE(i) look_up_byte(table, i, levels)
-  short16 low = zip_bytes(BYTE(0), BYTE(1), step & 2), high = zip_bytes(BYTE(2), BYTE(3), step & 2);
+  Bytes bytes[4];
+  EACH(i, 4) bytes[i] = look_up_byte(table, i, levels);
+  short16 low = zip_bytes(bytes[0], bytes[1], step & 2),
+          high = zip_bytes(bytes[2], bytes[3], step & 2);
   short16 both = step & 1 ? (short16)(low.s4567cdef, high.s4567cdef)
                           : (short16)(low.s012389ab, high.s012389ab);
   return as_float8(both.s08192a3b4c5d6e7f);
 }
 
-#define PLACE(step, lane) (32 * ((lane) / 4) + 8 * ((step) % 4) + 2 * ((lane) % 4) + (step) / 4)
+INLINE int place_of(int step, int lane) {
+  return 32 * (lane / 4) + 8 * (step % 4) + 2 * (lane % 4) + step / 4;
+}
 
 INLINE float16 decode_line(Line line, int step, Table table) {
   return (float16)(decode_half(line.lo, step, table), decode_half(line.hi, step, table));
 }
 #else
-#define PLACE(step, lane) (8 * (lane) + ((step) ^ 1))
+INLINE int place_of(int step, int lane) { return 8 * lane + (step ^ 1); }
 
 INLINE float16 decode_line(Line line, int step, Table table) {
   return look_up(table, line >> 4 * step);

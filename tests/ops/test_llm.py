@@ -134,6 +134,17 @@ def test_gptq_with_ragged_splits_and_misaligned_tensors(rows, group_size):
         assert_matches(ops.gptq_matmul(*given), want, torch.float32)
 
 
+def test_gptq_unpacks_a_wide_weight_in_blocks(no_garbage):
+    groups = torch.randperm(1024) // 256
+    levels, zeros = torch.randint(16, (1024, 4104)), torch.randint(1, 17, (4, 4104))
+    x, scales = random(33, 1024), random(4, 4104)
+    arguments = moved((x, pack(levels, 0), pack(zeros - 1, 1), scales, groups))
+    torch.ocl.reset_peak_memory_stats()
+    got = ops.gptq_matmul(*arguments)
+    assert torch.ocl.max_memory_allocated() - torch.ocl.memory_allocated() < 4 * levels.numel()
+    assert_matches(got, x.double() @ (scales.double()[groups] * (levels - zeros[groups])), x.dtype)
+
+
 def test_gptq_without_groups_raises():
     x, packed, zeros, scales, groups = moved(gptq()[0])
     with pytest.raises(IndexError, match="index 0 is out of bounds"):

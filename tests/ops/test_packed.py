@@ -236,6 +236,7 @@ def test_errors_name_their_cause():
         ("expected a 2D input", eight, x[0], chars, scales),
         ("expected an int8 weight", eight, x, chars.byte(), scales),
         ("scales of the shape [8], but got [16]", eight, x, chars, values),
+        ("scales of the shape [8], but got [1]", eight, x, chars, scales[:1]),
         ("same device", eight, x, chars.cpu(), scales),
         ("does not fit a weight", ops._linear_4bit, x, bytes_, [16, 32], scales, values, 64),
         ("weight to have 288 elements", ops._linear_4bit, x, bytes_, [9, 64], values, values, 64),
@@ -294,13 +295,3 @@ def test_a_state_of_the_wrong_size_is_refused_before_anything_changes():
     )
     assert "state2 to have 9 elements" in message
     assert parameter.tolist() == [1] * 9
-
-
-@pytest.mark.parametrize(
-    "shape, dtype",
-    [((), torch.float32), ((1,), torch.float32), ((1, 20), torch.float32), ((20,), torch.int64)],
-)
-def test_8_bit_scales_may_broadcast(shape, dtype):
-    x, weight, scales = random(3, 16), random(20, 16, dtype=torch.int8), random(*shape, dtype=dtype)
-    got = torch._weight_int8pack_mm(x.to("ocl"), weight.to("ocl"), scales.to("ocl"))
-    assert_matches(got, x @ weight.float().T * scales)

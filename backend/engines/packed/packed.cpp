@@ -16,8 +16,52 @@ namespace {
 constexpr int64_t kMostRows = 32;
 constexpr int64_t kUnpackedBytes = 16 << 20;
 constexpr int64_t kGpuItemsPerCore = 2048;
-// As in the kernels.
-constexpr int64_t kGpuColumns = 4, kCpuColumns = 8, kLine = 128, kArrangedLine = kLine + 16;
+constexpr int64_t kGpuColumns = 4, kCpuColumns = 8;  // that few rows are multiplied by at a time
+constexpr uint32_t kLowHalves = 0x0f0f0f0f;          // see kernels/common/nibbles.cl
+
+// In the order of PackedWeight::Format.
+constexpr struct {
+  const char* files;       // those of a program, but for the last one's stem
+  int64_t reach;           // no weight is more than so many times the largest scale
+  int64_t scales_in_load;  // of a GPU's work-item, with int4's zeros
+} kFormats[] = {{"packed/int8.cl packed/", 128, 1},
+                {"packed/int4.cl packed/", 9, 2 * kGpuColumns},
+                {"packed/table.cl packed/", 1, 1},
+                {"packed/gptq_", 16, kGpuColumns}};
+
+// An unpacked weight may be too large for float16 although the result is not. Its scales are then
+// divided by a number, and the result is multiplied by it. For any other weight that number is 1.
+class Headroom {
+ public:
+  Headroom(at::ScalarType dtype, const PackedWeight& weight) {
+    constexpr double kLargestWeight = 60000;
+    // A table's scale is its block's largest weight, which the model's dtype has held.
+    if (dtype != at::kHalf || weight.format == PackedWeight::table) return;
+    divisor_ = weight.scales.new_empty(at::DimVector(weight.scales.dim(), 1), at::kFloat);
+    reduce({Reduction::max, "isfinite(x0) ? fabs(x0) : (vec)0", "larger(total * p, 1)"}, {divisor_},
+           {weight.scales}, at::kFloat, kFormats[weight.format].reach / kLargestWeight);
+    divisor_ = divisor_.squeeze();
+  }
+
+  at::Tensor shrunk(const at::Tensor& tensor, at::ScalarType dtype = at::kFloat) const {
+    static constexpr Pointwise shrink{.inputs = "x divisor", .floating = "divided(x, divisor)"};
+    if (!divisor_.defined() || !tensor.defined()) return tensor;
+    at::Tensor result = tensor.new_empty(tensor.sizes(), dtype);
+    map(shrink, {result}, {tensor, divisor_});
+    return result;
+  }
+
+  // `out` is contiguous.
+  void restore(const at::Tensor& out) const {
+    if (!divisor_.defined()) return;
+    Variant variant = Variant::scalar(out.scalar_type());
+    int64_t items = variant.device.properties.cores * kGpuItemsPerCore;
+    variant.launch("packed/restore.cl", "restore", items, out, divisor_, out.numel(), items);
+  }
+
+ private:
+  at::Tensor divisor_;  // undefined for other dtypes
+};
 
 // Contiguous, and starting on a multiple of so many bytes.
 at::Tensor dense(const at::Tensor& tensor, int64_t alignment = 1) {
@@ -39,27 +83,36 @@ void make_dense(PackedWeight& weight) {
     words.narrow(0, 0, weight.levels.numel()).copy_(weight.levels.view(-1));
     weight.levels = words;
   }
-  bool has_pairs = weight.format == PackedWeight::int4;
-  weight.scales = dense(weight.scales, has_pairs ? 2 * kGpuColumns * weight.scales.itemsize() : 1);
-  for (at::Tensor* part : {&weight.values, &weight.scale_levels, &weight.scale_values})
+  int64_t together = kFormats[weight.format].scales_in_load;
+  weight.scales = dense(weight.scales, together * weight.scales.itemsize());
+  if (weight.groups.defined()) weight.groups = dense(weight.groups, 4 * weight.groups.itemsize());
+  for (at::Tensor* part :
+       {&weight.values, &weight.scale_levels, &weight.scale_values, &weight.zeros})
     *part = dense(*part);
 }
 
 Variant packed_variant(const PackedWeight& weight, at::ScalarType dtype) {
   Variant variant(dtype);
   variant.type("SCALES", weight.scales.scalar_type());
+  if (weight.format == PackedWeight::gptq)
+    return variant.type("INDEX", weight.groups.scalar_type());
+  variant.set("COLUMNS", variant.cpu_schedule ? kCpuColumns : kGpuColumns);
   if (weight.format == PackedWeight::int4) variant.set("WORDS", weight.levels.size(3));
   if (weight.format == PackedWeight::table) variant.set("NESTED", weight.scale_levels.defined());
   return variant;
 }
 
 std::string files(const PackedWeight& weight, const char* stem) {
-  constexpr const char* kFormats[] = {"int8", "int4", "table"};
-  return c10::str("packed/", kFormats[weight.format], ".cl packed/", stem, ".cl");
+  return c10::str(kFormats[weight.format].files, stem, ".cl");
 }
 
 void launch(Variant& variant, const PackedWeight& weight, const char* stem, const char* name,
             int64_t items, const auto&... more) {
+  if (weight.format == PackedWeight::gptq) {
+    return variant.launch(files(weight, stem), name, to_int32(items), weight.levels, weight.zeros,
+                          weight.scales, weight.groups, weight.scales.size(0),
+                          to_int32(weight.depth / 8), to_int32(weight.width), Faults{}, more...);
+  }
   at::Tensor bytes = weight.levels.itemsize() == 1 ? weight.levels : weight.levels.view(at::kByte);
   variant.launch(files(weight, stem), name, items, bytes, weight.scales, weight.values,
                  weight.scale_levels, weight.scale_values, weight.scale_mean,
@@ -77,11 +130,30 @@ void unpack_from(const PackedWeight& weight, int64_t first_column, const at::Ten
          to_int32(first_column), Extent(weight.depth / 8), count);
 }
 
+// So many columns from `first` on, as a [depth, count] matrix in `room`. An int8 weight's scales
+// are wide, so that a weight is rounded only once.
+at::Tensor unpack_columns(const PackedWeight& weight, int64_t first, int64_t count,
+                          const at::Tensor& room) {
+  if (weight.format == PackedWeight::gptq) {
+    Variant variant = packed_variant(weight, room.scalar_type());
+    int64_t run = variant.cpu_schedule ? 1024 : variant.lanes;
+    Extent runs = ceil_div(count, run);
+    launch(variant.set("RUN", run), weight, "unpack", "unpack", weight.depth / 8 * runs.size, room,
+           to_int32(first), to_int32(count), runs);
+    return room.as_strided({weight.depth, count}, {count, 1});
+  }
+  at::Tensor columns = room.as_strided({count, weight.depth}, {weight.depth, 1});
+  if (weight.format == PackedWeight::int8) {
+    at::mul_out(columns, weight.levels.narrow(0, first, count),
+                weight.scales.narrow(0, first, count).unsqueeze(1));
+  } else {
+    unpack_from(weight, first, room.narrow(0, 0, round_up(columns.numel(), 8)));
+  }
+  return columns.t();
+}
+
 void many_rows(const at::Tensor& out, const at::Tensor& x, PackedWeight weight, at::Tensor bias) {
-  // A table's scale is its block's largest weight, which the model's dtype has held.
-  bool is_table = weight.format == PackedWeight::table;
-  Headroom headroom(is_table ? at::kFloat : x.scalar_type(), weight.scales,
-                    weight.format == PackedWeight::int8 ? 128 : 9);
+  Headroom headroom(x.scalar_type(), weight);
   weight.scales = headroom.shrunk(weight.scales), bias = headroom.shrunk(bias, x.scalar_type());
   // A block as large as x adds little to what the caller holds, and gives a GPU more tiles.
   int64_t bytes = std::min(std::max<int64_t>(kUnpackedBytes, x.nbytes()), workspace_cap());
@@ -89,62 +161,113 @@ void many_rows(const at::Tensor& out, const at::Tensor& x, PackedWeight weight, 
   most = std::max(most / unit, int64_t{1}) * unit;
   int64_t step = round_up(ceil_div(weight.width, ceil_div(weight.width, most)), unit);
   at::Tensor room = x.new_empty(round_up(std::min(step, weight.width) * weight.depth, 8));
-  at::Tensor factors;  // wide, so that a weight is rounded only once
   if (weight.format == PackedWeight::int8)
-    factors = weight.scales.to(math_type(x.scalar_type())).unsqueeze(1);
+    weight.scales = weight.scales.to(math_type(x.scalar_type()));
   for (int64_t first = 0; first < weight.width; first += step) {
     int64_t count = std::min(step, weight.width - first);
-    at::Tensor block = room.as_strided({count, weight.depth}, {weight.depth, 1});
-    if (weight.format == PackedWeight::int8) {
-      at::mul_out(block, weight.levels.narrow(0, first, count), factors.narrow(0, first, count));
-    } else {
-      unpack_from(weight, first, room.narrow(0, 0, round_up(block.numel(), 8)));
-    }
-    multiply(out.narrow(1, first, count), x, block.t(),
+    multiply(out.narrow(1, first, count), x, unpack_columns(weight, first, count, room),
              bias.defined() ? bias.narrow(0, first, count) : bias);
   }
   headroom.restore(out);
 }
 
-void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight,
-              const at::Tensor& bias) {
-  Variant variant = packed_variant(weight, x.scalar_type());
-  bool is_int8 = weight.format == PackedWeight::int8;
-  variant.set("SPAN", is_int8 ? kLine : std::gcd(std::min(weight.block, kLine), weight.depth));
-  // A team of the gpu schedule needs a member for each row.
-  int32_t rows = x.size(0);
-  int64_t tile = rows == 1 || (!variant.cpu_schedule && variant.device.group_size < 4) ? 1 : 4;
-  Extent row_tiles = ceil_div(rows, tile);
-  int64_t columns = variant.cpu_schedule ? kCpuColumns : kGpuColumns;
-  int32_t tiles = to_int32(row_tiles.size * ceil_div(weight.width, columns));
-  if (variant.cpu_schedule) {
-    variant.lanes = 16;
-    int32_t lines = ceil_div(weight.depth, kLine);
-    at::Tensor arranged = x.new_empty({rows, lines * kArrangedLine}, at::kFloat);
-    variant.launch(files(weight, "cpu"), "arrange", rows, arranged, x, to_int32(weight.depth),
-                   lines);
-    launch(variant.set("ROWS", tile), weight, "cpu", "few_rows", tiles, out, arranged, x, bias,
-           rows, row_tiles, lines);
-    return;
+// A matmul that reads the levels directly, for tiles of one or four rows.
+class FewRows {
+ public:
+  FewRows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight)
+      : out_(out), x_(x), weight_(weight), variant_(packed_variant(weight, x.scalar_type())) {}
+
+  void run(const at::Tensor& bias) {
+    variant_.set("ROWS", tile_);
+    if (!variant_.cpu_schedule) {
+      bool in_pairs = weight_.format == PackedWeight::int4;
+      set_piece(variant_, x_.scalar_type(), in_pairs ? 2 : widest_piece(x_.scalar_type()));
+    }
+    if (weight_.format == PackedWeight::gptq) {
+      TORCH_INTERNAL_ASSERT(!bias.defined());
+      at::Tensor partials = variant_.cpu_schedule ? gptq_on_cpu() : gptq_on_gpu();
+      if (partials.defined()) reduce({Reduction::sum}, {out_.unsqueeze(0)}, {partials}, at::kFloat);
+      return;
+    }
+    int64_t span = std::gcd(std::min<int64_t>(weight_.block, PACKED_LINE), weight_.depth);
+    variant_.set("SPAN", weight_.format == PackedWeight::int8 ? int64_t{PACKED_LINE} : span);
+    variant_.cpu_schedule ? on_cpu(bias) : on_gpu(bias);
   }
-  bool in_pairs = weight.format == PackedWeight::int4;
-  set_piece(variant, x.scalar_type(), in_pairs ? 2 : widest_piece(x.scalar_type()));
-  variant.set("ROWS", tile).work = 2.0 * out.numel() * weight.depth;
-  variant.fit([&] {
-    int64_t pieces = std::max(weight.depth / levels_in_piece(weight), tile);
-    int32_t team = std::min<int64_t>(variant.group(), power_of_two_from(pieces));
-    // Small teams spend less of their time on the totals.
-    int64_t plenty = variant.device.properties.cores * kGpuItemsPerCore;
-    while (team > 32 && int64_t{tiles} * team > plenty) team /= 2;
-    launch(variant, weight, "gpu", "few_rows", int64_t{tiles} * team, out, x, bias, rows, row_tiles,
-           tiles, team, uint32_t{0x0f0f0f0f});
-  });
-}
+
+ private:
+  int32_t tiles_of(int64_t columns) const {
+    return to_int32(row_tiles_.size * ceil_div(weight_.width, columns));
+  }
+
+  void on_cpu(const at::Tensor& bias) {
+    variant_.lanes = 16;
+    int32_t lines = ceil_div(weight_.depth, PACKED_LINE);
+    at::Tensor arranged = x_.new_empty({rows_, lines * ARRANGED_LINE}, at::kFloat);
+    variant_.launch(files(weight_, "cpu"), "arrange", rows_, arranged, x_, to_int32(weight_.depth),
+                    lines);
+    launch(variant_, weight_, "cpu", "few_rows", tiles_of(kCpuColumns), out_, arranged, x_, bias,
+           rows_, row_tiles_, lines);
+  }
+
+  void on_gpu(const at::Tensor& bias) {
+    int32_t tiles = tiles_of(kGpuColumns);
+    variant_.work = 2.0 * out_.numel() * weight_.depth;
+    variant_.fit([&] {
+      int64_t pieces = std::max(weight_.depth / levels_in_piece(weight_), tile_);
+      int32_t team = std::min<int64_t>(variant_.group(), power_of_two_from(pieces));
+      // Small teams spend less of their time on the totals.
+      int64_t plenty = variant_.device.properties.cores * kGpuItemsPerCore;
+      while (team > 32 && int64_t{tiles} * team > plenty) team /= 2;
+      launch(variant_, weight_, "gpu", "few_rows", int64_t{tiles} * team, out_, x_, bias, rows_,
+             row_tiles_, tiles, team, kLowHalves);
+    });
+  }
+
+  // GPTQ's kernels split the depth. These return each split's result, unless they wrote the whole.
+  at::Tensor gptq_on_cpu() {
+    int64_t run = 4096 / tile_, words = weight_.depth / 8, tiles = tiles_of(run);
+    int64_t wanted = 2 * variant_.device.properties.cores;
+    int32_t per_split = std::max<int64_t>(ceil_div(words, ceil_div(wanted, tiles)), 8);
+    Extent splits = ceil_div(words, per_split);
+    at::Tensor partials = x_.new_empty({splits.size, rows_, weight_.width}, at::kFloat);
+    launch(variant_.set("RUN", run), weight_, "cpu", "few_rows", tiles * splits.size, partials, x_,
+           rows_, Extent(ceil_div(weight_.width, run)), per_split, splits);
+    return partials;
+  }
+
+  at::Tensor gptq_on_gpu() {
+    to_int32(weight_.scales.nbytes());
+    // A single row leaves most GPUs registers for twice the loads.
+    int64_t runs = rows_ == 1 && !variant_.device.properties.spills_deep_loads ? 2 : 1;
+    at::Tensor partials;
+    variant_.fit([&] {
+      int64_t group = variant_.group(), across = std::min<int64_t>(16, group);
+      int64_t columns = across * variant_.lanes;
+      int64_t splits = ceil_div(weight_.depth / 8, group / across * runs * 4);
+      partials =
+          splits > 1 ? x_.new_empty({splits, rows_, weight_.width}, at::kFloat) : at::Tensor();
+      launch(variant_.set("RUNS", runs).set("ACROSS", across), weight_, "gpu", "few_rows",
+             splits * tiles_of(columns) * group, partials, out_, x_, rows_, row_tiles_,
+             Extent(ceil_div(weight_.width, columns)), kLowHalves);
+    });
+    return partials;
+  }
+
+  const at::Tensor &out_, &x_;
+  const PackedWeight& weight_;
+  Variant variant_;
+  const int32_t rows_ = x_.size(0);
+  // A team of the gpu schedule needs a member for each row.
+  const int64_t tile_ =
+      rows_ == 1 || (!variant_.cpu_schedule && variant_.device.group_size < 4) ? 1 : 4;
+  const Extent row_tiles_ = ceil_div(rows_, tile_);
+};
 
 bool reads_directly(const at::Tensor& x, const PackedWeight& weight) {
-  bool on_cpu = on_cpu_schedule(), in_pieces = weight.depth % levels_in_piece(weight) == 0;
   if (x.size(0) > kMostRows || x.numel() > INT32_MAX / 2) return false;
-  if (on_cpu && weight.depth < kLine) return false;
+  if (weight.format == PackedWeight::gptq) return true;
+  bool on_cpu = on_cpu_schedule(), in_pieces = weight.depth % levels_in_piece(weight) == 0;
+  if (on_cpu && weight.depth < PACKED_LINE) return false;
   if (weight.format != PackedWeight::int8) return in_pieces;
   // These are unpacked whatever their strides and dtypes, with no copy of the whole weight.
   return weight.levels.is_contiguous() && element_address(weight.levels) % 16 == 0 &&
@@ -154,37 +277,13 @@ bool reads_directly(const at::Tensor& x, const PackedWeight& weight) {
 
 }  // namespace
 
-Headroom::Headroom(at::ScalarType dtype, const at::Tensor& scales, double reach) {
-  constexpr double kLargestWeight = 60000;
-  if (dtype != at::kHalf) return;
-  divisor_ = scales.new_empty(at::DimVector(scales.dim(), 1), at::kFloat);
-  reduce({Reduction::max, "isfinite(x0) ? fabs(x0) : (vec)0", "larger(total * p, 1)"}, {divisor_},
-         {scales}, at::kFloat, reach / kLargestWeight);
-  divisor_ = divisor_.squeeze();
-}
-
-at::Tensor Headroom::shrunk(const at::Tensor& tensor, at::ScalarType dtype) const {
-  static constexpr Pointwise shrink{.inputs = "x divisor", .floating = "divided(x, divisor)"};
-  if (!divisor_.defined() || !tensor.defined()) return tensor;
-  at::Tensor result = tensor.new_empty(tensor.sizes(), dtype);
-  map(shrink, {result}, {tensor, divisor_});
-  return result;
-}
-
-void Headroom::restore(const at::Tensor& product) const {
-  if (!divisor_.defined()) return;
-  Variant variant = Variant::scalar(product.scalar_type());
-  int64_t items = variant.cpu_schedule ? 1 : variant.device.properties.cores * kGpuItemsPerCore;
-  variant.launch("packed/restore.cl", "restore", items, product, divisor_, product.numel(), items);
-}
-
 at::Tensor multiply_packed(const at::Tensor& x, PackedWeight weight, const at::Tensor& bias) {
   at::Tensor out = x.new_empty({x.size(0), weight.width});
   if (out.numel() == 0) return out;
   if (weight.depth == 0) return bias.defined() ? out.copy_(bias) : out.zero_();
   bool is_direct = reads_directly(x, weight);
   if (is_direct || weight.format != PackedWeight::int8) make_dense(weight);
-  is_direct ? few_rows(out, dense(x, 16), weight, dense(bias)) : many_rows(out, x, weight, bias);
+  is_direct ? FewRows(out, dense(x, 16), weight).run(dense(bias)) : many_rows(out, x, weight, bias);
   return out;
 }
 

@@ -1,33 +1,42 @@
-// A few rows of x times a weight in GPTQ's format (see gptq.cl), which is bound by reading it.
+// A few rows of x times a GPTQ weight, under the gpu schedule, which is bound by reading it.
 //
 // A work-group multiplies ROWS rows by one split of the words, for ACROSS vectors of columns. Its
 // work-items form slices of ACROSS neighbours, and a slice takes RUNS runs of four words, which it
 // loads at the very start. Meanwhile the rows and the group indices go to local memory.
-#include "common/extent.cl"
-#include "common/faults.cl"
+//
+// The host defines:
+//   ROWS     the rows for one work-group
+//   ACROSS   the work-items in a slice
+//   RUNS     the runs for one slice
 #include "common/nibbles.cl"
 #include "common/piece.cl"
+#include "packed/gptq.cl"
 
-#define SLICES (GROUP / ACROSS)
-#define WORDS (SLICES * RUNS * 4)
+enum { SLICES = GROUP / ACROSS, WORDS = SLICES * RUNS * 4, MIXED = -1 };
 // A run's eight vectors of x, and one that puts the next run in other banks.
-#define RUN_PITCH 9
-#define ROW_PITCH (SLICES * RUNS * RUN_PITCH)
-#define MIXED (-1)
+enum { RUN_PITCH = 9, ROW_PITCH = SLICES * RUNS * RUN_PITCH };
 
 typedef JOIN(BITS(SCALES), 4) ScaleBits;
 typedef JOIN(BITS(INDEX), 4) Indices;
 
-// Of the four columns from n on, in the group that starts at this element. An offset in bytes that
-// has 32 bits spares a GPU the wide additions.
-#define AT_BYTE(type, p, offset) (*(global const type*)((global const char*)(p) + (uint)(offset)))
-#define LOAD_SCALES(start) AT_BYTE(ScaleBits, scales, (uint)((start) + n) * sizeof *scales)
-#define LOAD_ZEROS(start) AT_BYTE(ushort, zeros, ((start) + n) >> 1)
-INLINE vec scales_of(ScaleBits bits) { return JOIN(SCALES, _decode)(WIDE, bits); }
+// Of four columns, from this element of `scales` on. An offset in bytes that has 32 bits spares a
+// GPU the wide additions.
+INLINE ScaleBits scale_bits(global const BITS(SCALES) * scales, uint at) {
+  return *(global const ScaleBits*)((global const char*)scales + at * (uint)sizeof *scales);
+}
+INLINE ushort zero_bits(global const int* zeros, int at) {
+  return *(global const ushort*)((global const char*)zeros + (uint)(at >> 1));
+}
 INLINE vec zeros_of(int bits) { return TO_VEC(((ints)bits >> 4 * IOTA & 15) + 1); }
 
 INLINE scalar add_products(scalar sum, vec a, vec b) {
   return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+}
+
+// Adds the dot product of a word's eight levels with their even and odd elements of x.
+INLINE scalar add_word(scalar sum, vec even, vec odd, uint word, uint low_halves) {
+  sum = add_products(sum, even, even_levels(word, low_halves));
+  return add_products(sum, odd, even_levels(word >> 4, low_halves));
 }
 
 // Reports the first index that is out of range, and replaces each such index by 0.
@@ -39,28 +48,28 @@ INLINE ints checked(Indices index, BITS(INDEX) count, global long* fault) {
 }
 
 // With several splits it writes float [splits, rows, width], and otherwise the result.
-ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, groups),
-                long group_count, int words, int width, OUT(i64, fault), OUT(MATH, partials),
-                OUT(T, out), IN(T, x), int rows, Extent row_tiles, Extent column_tiles,
-                uint low_halves) {
+ENTRY few_rows(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, groups),
+               long group_count, int words, int width, OUT(i64, fault), OUT(MATH, partials),
+               OUT(T, out), IN(T, x), int rows, Extent row_tiles, Extent column_tiles,
+               uint low_halves) {
   local vec scratch[ROWS * larger(ROW_PITCH, GROUP)];
   // Where each row's group starts in `scales`. For each word, the same if its rows agree, or else
   // MIXED; and the sum of x over those rows.
   local ints row_groups[2 * WORDS];
   local int word_groups[WORDS] __attribute__((aligned(16)));
   local scalar word_sums[ROWS * WORDS] __attribute__((aligned(16)));
-  OPEN(packed), OPEN(zeros), OPEN(scales), OPEN(groups), OPEN(x);
+  OPEN(levels), OPEN(zeros), OPEN(scales), OPEN(groups), OPEN(x);
   uint split = GROUP_ID, id = get_local_id(0), slice = id / ACROSS;
   int first_row = peel(&split, row_tiles) * ROWS;
   int first_column = peel(&split, column_tiles) * ACROSS * LANES, first_word = split * WORDS;
   int n = min(first_column + (int)(id % ACROSS) * LANES, width - LANES);
   int last = min(words - first_word, WORDS) - 1;
 
-  uint4 levels[RUNS][4];
+  uint4 held[RUNS][4];
   EACH(i, RUNS)
     EACH(w, 4) {
       long word = first_word + min((int)(i * SLICES + slice) * 4 + w, last);
-      levels[i][w] = *(global const uint4*)(packed + word * width + n);
+      held[i][w] = *(global const uint4*)(levels + word * width + n);
     }
   // Words past the last repeat it, with an x of zero. So do rows, which are not stored.
   for (uint i = id; i < ROWS * WORDS; i += GROUP) {
@@ -105,7 +114,8 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
       vec part = ((local const vec*)word_sums)[r * WORDS / 4 + i * SLICES + slice];
       is_mixed |= !isfinite((part.x + part.y) + (part.z + part.w));
     }
-    run_scales[i] = LOAD_SCALES(max(group.x, 0)), run_zeros[i] = LOAD_ZEROS(max(group.x, 0));
+    run_scales[i] = scale_bits(scales, max(group.x, 0) + n),
+    run_zeros[i] = zero_bits(zeros, max(group.x, 0) + n);
   }
   vec sums[ROWS];
   EACH(r, ROWS) sums[r] = 0;
@@ -119,12 +129,12 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
         EACH(r, ROWS) {
           local const vec* from = scratch + r * ROW_PITCH + run * RUN_PITCH + 2 * w;
           vec even = from[0], odd = from[1];
-#define ADD_COLUMN(c)                                                                 \
-  dots[r].c = add_products(dots[r].c, even, even_levels(levels[i][w].c, low_halves)); \
-  dots[r].c = add_products(dots[r].c, odd, even_levels(levels[i][w].c >> 4, low_halves));
-          ADD_COLUMN(s0) ADD_COLUMN(s1) ADD_COLUMN(s2) ADD_COLUMN(s3)
+          dots[r].x = add_word(dots[r].x, even, odd, held[i][w].x, low_halves);
+          dots[r].y = add_word(dots[r].y, even, odd, held[i][w].y, low_halves);
+          dots[r].z = add_word(dots[r].z, even, odd, held[i][w].z, low_halves);
+          dots[r].w = add_word(dots[r].w, even, odd, held[i][w].w, low_halves);
         }
-      vec scale = run * 4 <= last ? scales_of(run_scales[i]) : (vec)0;
+      vec scale = run * 4 <= last ? DECODE(SCALES, run_scales[i]) : (vec)0;
       vec zero = zeros_of(run_zeros[i]);
       EACH(r, ROWS) {
         vec part = ((local const vec*)word_sums)[r * WORDS / 4 + run];
@@ -141,16 +151,16 @@ ENTRY gptq_rows(IN(i32, packed), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, g
       ushort row_zeros[8];
       EACH(j, 8) {
         int group = ((local const int*)row_groups)[8 * w + j];
-        row_scales[j] = LOAD_SCALES(group), row_zeros[j] = LOAD_ZEROS(group);
+        row_scales[j] = scale_bits(scales, group + n), row_zeros[j] = zero_bits(zeros, group + n);
       }
       local const scalar* from = (local const scalar*)(scratch + run * RUN_PITCH + turn % 4 * 2);
       EACH(j, 8) {
-        ints level = as_int4(levels[0][0] >> (j % 4 * 8 + j / 4 * 4) & 15);
+        ints level = as_int4(held[0][0] >> (j % 4 * 8 + j / 4 * 4) & 15);
         ints zero = ((ints)row_zeros[j] >> 4 * IOTA & 15) + 1;
-        vec weight = scales_of(row_scales[j]) * TO_VEC(level - zero);
+        vec weight = DECODE(SCALES, row_scales[j]) * TO_VEC(level - zero);
         EACH(r, ROWS) sums[r] += from[r * ROW_PITCH * LANES + j] * weight;
       }
-      EACH(j, RUNS * 4 - 1) levels[j / 4][j % 4] = levels[(j + 1) / 4][(j + 1) % 4];
+      EACH(j, RUNS * 4 - 1) held[j / 4][j % 4] = held[(j + 1) / 4][(j + 1) % 4];
     }
   }
 
