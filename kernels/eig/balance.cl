@@ -7,11 +7,12 @@
 // An index whose row is empty, off the diagonal, goes to the end of `order`, and one whose column
 // is empty to the start. Its diagonal element is then an eigenvalue, and the others go on without
 // it. `counts` has the number of other nonzero elements in each row, and then in each column.
-ENTRY isolate(MATRIX(a), OUT(i64, order), OUT(i64, counts), OUT(i32, state), int steps) {
+ENTRY isolate(OUT(T, a_data), MatrixShape a_shape, OUT(i64, order), OUT(i64, counts),
+              OUT(i32, state), int steps) {
   local real ranks[GROUP];
   local int places[GROUP];
-  int n = a_is.rows;
-  OPEN_MATRIX(a, GROUP_ID);
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  int n = a.rows;
   order += order_offset + GROUP_ID * n, counts += counts_offset + GROUP_ID * 2 * n;
   state += state_offset + GROUP_ID * 2;
   int first = state[0], end = n - state[1];
@@ -44,11 +45,11 @@ ENTRY isolate(MATRIX(a), OUT(i64, order), OUT(i64, counts), OUT(i32, state), int
 // Osborne's method, on the indices that isolate() left. Each in turn has its column multiplied and
 // its row divided by the power of two that brings their lengths closest. `factors` starts as ones,
 // and stays within `range` of that.
-ENTRY balance(MATRIX(a), global real* factors, long factors_offset, IN(i32, isolated),
-              OUT(i32, state), int steps, scalar range) {
+ENTRY balance(OUT(T, a_data), MatrixShape a_shape, global real* factors, long factors_offset,
+              IN(i32, isolated), OUT(i32, state), int steps, scalar range) {
   local scalar shared[GROUP];
-  int n = a_is.rows;
-  OPEN_MATRIX(a, GROUP_ID);
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  int n = a.rows;
   factors += factors_offset + GROUP_ID * n;
   isolated += isolated_offset + GROUP_ID * 2, state += state_offset + GROUP_ID * 2;
   int first = isolated[0], end = n - isolated[1], turn = state[0], unchanged = state[1];

@@ -3,13 +3,15 @@
 // `applies`, the group also reflects the rest of the matrix from both sides.
 #include "eig/reflector.cl"
 
-ENTRY clear_columns(MATRIX(a), MATRIX(v), OUT(T, taus), int begin, int end, int applies) {
+ENTRY clear_columns(OUT(T, a_data), MatrixShape a_shape, OUT(T, v_data), MatrixShape v_shape,
+                    OUT(T, taus), int begin, int end, int applies) {
   local scalar shared[GROUP];
   local real sizes[GROUP];
   local int places[GROUP];
-  int n = a_is.rows, k = begin;
-  OPEN_MATRIX(a, GROUP_ID), OPEN_MATRIX(v, GROUP_ID);
-  taus += taus_offset + GROUP_ID * v_is.columns;
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  Matrix v = matrix_of(v_data + v_data_offset, v_shape, GROUP_ID);
+  int n = a.rows, k = begin;
+  taus += taus_offset + GROUP_ID * v.columns;
   do {
     scalar top = AT(a, k + 1, k), tau, shrink;
     real largest = 0, squares = 0;

@@ -6,16 +6,13 @@
 // logs the reflectors. They are then applied to the lines that cross the window: the columns to
 // its right, the rows above it, and the rows of the Schur vectors `z`. Without `z`, the lines
 // outside the block are left out.
+//
+// The host defines:
+//   WINDOW        the side of that window
+//   STATE_WORDS   the room for one matrix's state
 #include "eig/roots.cl"
 
-#define ORDER (COMPLEX ? 2 : 3)
-#define MOST_STEPS (WINDOW - 4)
-#define PARAMETERS MATRIX(h), MATRIX(z), OUT(T, log), OUT(i32, state)
-#define OPEN_BATCH(batch)                         \
-  OPEN_MATRIX(h, batch);                          \
-  if (z) OPEN_MATRIX(z, batch);                   \
-  log += log_offset + (long)(batch) * 3 * WINDOW; \
-  state += state_offset + (long)(batch) * STATE_WORDS
+enum { ORDER = COMPLEX ? 2 : 3, MOST_STEPS = WINDOW - 4 };
 
 // A matrix's state, which starts as zeros. The block is from LOW to n - 1 - FOUND. The last turn
 // took COUNT steps from FIRST_STEP on, and the sweep goes on unless they reached the block's end.
@@ -31,15 +28,16 @@ INLINE void reflect(scalar* x0, scalar* x1, scalar* x2, scalar tau, scalar v1, s
 }
 
 // Lines are numbered from 0 to 2 n: an index of `h`, and then a row of `z`.
-INLINE void replay(global scalar* h, MatrixShape h_is, global scalar* z, MatrixShape z_is,
-                   global const scalar* log, int low, int high, int first, int count, int line) {
-  int n = h_is.rows, top = max(first - 1, low), bottom = min(first + count + 2, high);
+INLINE void replay(Matrix h, Matrix z, global const scalar* log, int low, int high, int first,
+                   int count, int line) {
+  int n = h.rows, top = max(first - 1, low), bottom = min(first + count + 2, high);
   bool in_z = line >= n, is_row = in_z || line < top;
-  if (count == 0 || (line >= top && line <= bottom) || (!z && (line < low || line > high))) return;
+  if (count == 0 || (line >= top && line <= bottom) || (!z.data && (line < low || line > high)))
+    return;
   global scalar* p = in_z     ? &AT(z, line - n, first)
                      : is_row ? &AT(h, line, first)
                               : &AT(h, first, line);
-  long stride = in_z ? z_is.column : is_row ? h_is.column : h_is.row;
+  long stride = in_z ? z.column : is_row ? h.column : h.row;
   int length = min(count + ORDER - 1, high + 1 - first);
   scalar x[MOST_STEPS + 2];
 #if CPU_SCHEDULE
@@ -57,30 +55,35 @@ INLINE void replay(global scalar* h, MatrixShape h_is, global scalar* z, MatrixS
 
 #ifdef KERNEL_replay_lines
 // A work-item takes one line through the last turn's reflectors.
-ENTRY replay_lines(PARAMETERS, uint lines, uint items) {
+ENTRY replay_lines(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixShape z_shape,
+                   OUT(T, log), OUT(i32, state), uint lines, uint items) {
   uint item = get_global_id(0);
   if (item >= items) return;
-  OPEN_BATCH(item / lines);
-  replay(h, h_is, z, z_is, log, state[LOW], h_is.rows - 1 - state[FOUND], state[FIRST_STEP],
-         state[COUNT], item % lines);
+  long batch = item / lines;
+  Matrix h = matrix_of(h_data + h_data_offset, h_shape, batch);
+  Matrix z = matrix_of(z_data + z_data_offset, z_shape, z_data ? batch : 0);
+  log += log_offset + batch * 3 * WINDOW, state += state_offset + batch * STATE_WORDS;
+  replay(h, z, log, state[LOW], h.rows - 1 - state[FOUND], state[FIRST_STEP], state[COUNT],
+         item % lines);
 }
 #endif
 
 #ifdef KERNEL_chase
-#define SIZE(i, j) pivot_size(AT(h, i, j))
+INLINE real size_at(Matrix h, int i, int j) { return pivot_size(AT(h, i, j)); }
 
 // Whether the element to the left of diagonal element k counts as zero. The test of Ahues and
 // Tisseur keeps the digits of a graded matrix's small eigenvalues. Where that stalls, any element
 // will do that is negligible beside its neighbours.
-INLINE bool decouples(global const scalar* h, MatrixShape h_is, int k, bool has_stalled) {
-  real below = SIZE(k, k - 1), above = SIZE(k - 1, k), beside = SIZE(k - 1, k - 1) + SIZE(k, k);
+INLINE bool decouples(Matrix h, int k, bool has_stalled) {
+  real below = size_at(h, k, k - 1), above = size_at(h, k - 1, k),
+       beside = size_at(h, k - 1, k - 1) + size_at(h, k, k);
   real tiny = SMALLEST_NORMAL / EPSILON;
   if (below <= tiny) return true;
   if (beside == 0 || has_stalled) {
-    beside += (k > 1 ? SIZE(k - 1, k - 2) : 0) + (k + 1 < h_is.rows ? SIZE(k + 1, k) : 0);
+    beside += (k > 1 ? size_at(h, k - 1, k - 2) : 0) + (k + 1 < h.rows ? size_at(h, k + 1, k) : 0);
   }
   if (has_stalled) return below <= EPSILON * (beside + above);
-  real gap = pivot_size(AT(h, k - 1, k - 1) - AT(h, k, k)), last = SIZE(k, k);
+  real gap = pivot_size(AT(h, k - 1, k - 1) - AT(h, k, k)), last = size_at(h, k, k);
   real total = fmax(below, above) + fmax(gap, last);
   return below <= EPSILON * beside &&
          fmin(below, above) * (fmax(below, above) / total) <=
@@ -88,8 +91,8 @@ INLINE bool decouples(global const scalar* h, MatrixShape h_is, int k, bool has_
 }
 
 // The first column of the product of h minus each shift, up to a factor.
-INLINE void start_bulge(global const scalar* h, MatrixShape h_is, int low, int high, int stalled,
-                        scalar* x0, scalar* x1, scalar* x2) {
+INLINE void start_bulge(Matrix h, int low, int high, int stalled, scalar* x0, scalar* x1,
+                        scalar* x2) {
   scalar shift = AT(h, high, high), far, near;
   real imaginary;
   find_roots(AT(h, high - 1, high - 1), AT(h, high - 1, high), AT(h, high, high - 1), shift, &far,
@@ -98,7 +101,7 @@ INLINE void start_bulge(global const scalar* h, MatrixShape h_is, int low, int h
   if (stalled % 10 == 0) {
     // Those shifts can go round in a circle, as for a permutation. One from either end breaks it.
     int corner = stalled % 20 ? low : high, k = stalled % 20 ? low + 1 : high + 2 - ORDER;
-    real size = SIZE(k, k - 1) + (ORDER == 3 ? SIZE(k + 1, k) : 0);
+    real size = size_at(h, k, k - 1) + (ORDER == 3 ? size_at(h, k + 1, k) : 0);
     shift = AT(h, corner, corner) + from_real(K(0.75) * size);
     imaginary = ORDER == 3 ? K(0.66) * size : 0;
   }
@@ -117,11 +120,15 @@ INLINE void start_bulge(global const scalar* h, MatrixShape h_is, int low, int h
 // A work-group takes one matrix through up to `turns` turns. If it `replays`, it does the lines
 // too. `left` becomes the number of eigenvalues still to find, and negative if `most_sweeps` were
 // too few. Every turn passes every barrier, whatever it has to do.
-ENTRY chase(PARAMETERS, OUT(i32, left), int turns, int replays, int most_sweeps) {
+ENTRY chase(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixShape z_shape, OUT(T, log),
+            OUT(i32, state), OUT(i32, left), int turns, int replays, int most_sweeps) {
   local scalar window[WINDOW][WINDOW + 1];
   local int lowest;
-  OPEN_BATCH(GROUP_ID);
-  int n = h_is.rows, high = n - 1 - state[FOUND], low = state[LOW], first = state[FIRST_STEP];
+  long batch = GROUP_ID;
+  Matrix h = matrix_of(h_data + h_data_offset, h_shape, batch);
+  Matrix z = matrix_of(z_data + z_data_offset, z_shape, z_data ? batch : 0);
+  log += log_offset + batch * 3 * WINDOW, state += state_offset + batch * STATE_WORDS;
+  int n = h.rows, high = n - 1 - state[FOUND], low = state[LOW], first = state[FIRST_STEP];
   int count = state[COUNT], sweeps = state[SWEEPS], stalled = state[STALLED];
   do {
     bool goes_on = count > 0 && first + count < high;
@@ -130,7 +137,7 @@ ENTRY chase(PARAMETERS, OUT(i32, left), int turns, int replays, int most_sweeps)
     MEET();
     int own = 0;
     for (int k = high - MEMBER; !goes_on && !own && k > 0; k -= GROUP) {
-      if (decouples(h, h_is, k, stalled >= 30)) own = k;
+      if (decouples(h, k, stalled >= 30)) own = k;
     }
     if (own) atomic_max(&lowest, own);
     MEET();
@@ -142,7 +149,7 @@ ENTRY chase(PARAMETERS, OUT(i32, left), int turns, int replays, int most_sweeps)
       if (high - low < ORDER - 1) {
         high = low - 1, stalled = 0;
       } else if ((sweeping = ++sweeps <= most_sweeps)) {
-        start_bulge(h, h_is, low, high, ++stalled, &x0, &x1, &x2);
+        start_bulge(h, low, high, ++stalled, &x0, &x1, &x2);
       }
     }
     count = sweeping ? min(MOST_STEPS, high - first) : 0;
@@ -191,8 +198,8 @@ ENTRY chase(PARAMETERS, OUT(i32, left), int turns, int replays, int most_sweeps)
       int row = i / WINDOW, column = i % WINDOW;
       if (column < size) AT(h, top + row, top + column) = window[row][column];
     }
-    SHARE(line, 0, !replays ? 0 : z ? 2 * n : n) {
-      replay(h, h_is, z, z_is, log, low, high, first, count, line);
+    SHARE(line, 0, !replays ? 0 : z.data ? 2 * n : n) {
+      replay(h, z, log, low, high, first, count, line);
     }
     MEET();
   } while (high >= 0 && sweeps <= most_sweeps && --turns);

@@ -4,11 +4,12 @@
 #ifdef KERNEL_split_blocks
 // For a real Schur form `h`. `values` gets the eigenvalues, as [batch, n, 2]. `turn` starts as
 // zeros, and becomes the unitary matrix, as [batch, n, n, 2], that makes each block triangular.
-ENTRY split_blocks(MATRIX(h), OUT(T, values), OUT(T, turn), uint items) {
-  if (get_global_id(0) >= items) return;
-  TAKE_COLUMN(h);
-  OPEN_MATRIX(h, batch);
-  int n = h_is.rows, j = column;
+ENTRY split_blocks(OUT(T, h_data), MatrixShape h_shape, OUT(T, values), OUT(T, turn), uint items) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  uint batch = item / h_shape.columns, column = item % h_shape.columns;
+  Matrix h = matrix_of(h_data + h_data_offset, h_shape, batch);
+  int n = h.rows, j = column;
   bool is_second = j > 0 && AT(h, j, j - 1) != 0;
   bool in_block = is_second || (j + 1 < n && AT(h, j + 1, j) != 0);
   int k = j - is_second;
@@ -32,10 +33,13 @@ ENTRY split_blocks(MATRIX(h), OUT(T, values), OUT(T, turn), uint items) {
 #ifdef KERNEL_substitute
 // Column j of `x` becomes an eigenvector of the triangular `t`, which ends in row j. This finds its
 // rows from `begin` to `end`. They come holding the products with the rows below, which are done.
-ENTRY substitute(MATRIX(t), MATRIX(x), int begin, int end, uint items) {
-  if (get_global_id(0) >= items) return;
-  TAKE_COLUMN(x);
-  OPEN_MATRIX(t, batch), OPEN_MATRIX(x, batch);
+ENTRY substitute(OUT(T, t_data), MatrixShape t_shape, OUT(T, x_data), MatrixShape x_shape,
+                 int begin, int end, uint items) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  uint batch = item / x_shape.columns, column = item % x_shape.columns;
+  Matrix t = matrix_of(t_data + t_data_offset, t_shape, batch);
+  Matrix x = matrix_of(x_data + x_data_offset, x_shape, batch);
   int j = column;
   scalar value = AT(t, j, j);
   real closest = fmax(EPSILON * pivot_size(value), SMALLEST_NORMAL / EPSILON);
@@ -59,13 +63,14 @@ ENTRY substitute(MATRIX(t), MATRIX(x), int begin, int end, uint items) {
 // Undoes the balancing of `v`, and gives each column length 1 and a real largest element. For a
 // real matrix, `out` is real and contiguous. A real eigenvalue then has a real column, and a
 // conjugate pair's columns are the real and the imaginary part of the first one's vector.
-ENTRY normalize_vectors(MATRIX(v), IN(T, values), global const real* factors, long factors_offset,
-                        IN(i64, order), global real* out, long out_offset, int is_real,
-                        uint items) {
-  if (get_global_id(0) >= items) return;
-  TAKE_COLUMN(v);
-  OPEN_MATRIX(v, batch);
-  long n = v_is.rows, parts = is_real ? 1 : 2;
+ENTRY normalize_vectors(OUT(T, v_data), MatrixShape v_shape, IN(T, values),
+                        global const real* factors, long factors_offset, IN(i64, order),
+                        global real* out, long out_offset, int is_real, uint items) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  uint batch = item / v_shape.columns, column = item % v_shape.columns;
+  Matrix v = matrix_of(v_data + v_data_offset, v_shape, batch);
+  long n = v.rows, parts = is_real ? 1 : 2;
   factors += factors_offset + batch * n, order += order_offset + batch * n;
   out += out_offset + (batch * n * n + column) * parts;
   real imaginary = values[values_offset + get_global_id(0)].y, largest = 0, squares = 0;

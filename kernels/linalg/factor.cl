@@ -3,15 +3,15 @@
 #include "linalg/matrix.cl"
 
 #ifdef KERNEL_cholesky
-ENTRY cholesky(MATRIX(a), OUT(i32, info), int first) {
-  OPEN_MATRIX(a, GROUP_ID);
+ENTRY cholesky(OUT(T, a_data), MatrixShape a_shape, OUT(i32, info), int first) {
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
   info += info_offset + GROUP_ID;
   int j = 0;
   do {
     real square = real_part(AT(a, j, j));
     for (int k = 0; k < j; ++k) square -= squared_magnitude(AT(a, j, k));
     real root = sqrt(square);
-    SHARE(i, j + 1, a_is.rows) {
+    SHARE(i, j + 1, a.rows) {
       scalar x = AT(a, i, j);
       for (int k = 0; k < j; ++k) x -= times(AT(a, i, k), conjugate(AT(a, j, k)));
       AT(a, i, j) = x / root;
@@ -21,37 +21,38 @@ ENTRY cholesky(MATRIX(a), OUT(i32, info), int first) {
       AT(a, j, j) = from_real(square > 0 ? root : square);
       if (!(square > 0) && *info == 0) *info = first + j + 1;
     }
-  } while (++j < a_is.rows);
+  } while (++j < a.rows);
 }
 #endif
 
 #ifdef KERNEL_lu
 // The panel is the columns from `begin` to `end`, but rows are exchanged whole.
-ENTRY lu(MATRIX(a), OUT(i32, pivots), OUT(i32, info), int begin, int end, int pivot) {
+ENTRY lu(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32, info), int begin, int end,
+         int pivot) {
   local real sizes[GROUP];
   local int places[GROUP];
-  OPEN_MATRIX(a, GROUP_ID);
-  pivots += pivots_offset + GROUP_ID * min(a_is.rows, a_is.columns);
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  pivots += pivots_offset + GROUP_ID * min(a.rows, a.columns);
   info += info_offset + GROUP_ID;
   int j = begin;
   do {
     real largest = 0;
     int chosen = j;
-    SHARE(i, j, pivot ? a_is.rows : 0) {
+    SHARE(i, j, pivot ? a.rows : 0) {
       if (pivot_size(AT(a, i, j)) > largest) largest = pivot_size(AT(a, i, j)), chosen = i;
     }
     group_largest(&largest, &chosen, sizes, places);
-    SHARE(k, 0, chosen != j ? a_is.columns : 0) EXCHANGE(AT(a, j, k), AT(a, chosen, k));
+    SHARE(k, 0, chosen != j ? a.columns : 0) EXCHANGE(AT(a, j, k), AT(a, chosen, k));
     MEET();
     scalar corner = AT(a, j, j);
     if (MEMBER == 0) {
       pivots[j] = chosen + 1;
       if (is_zero(corner) && *info == 0) *info = j + 1;
     }
-    SHARE(i, j + 1, is_zero(corner) ? 0 : a_is.rows) AT(a, i, j) = over(AT(a, i, j), corner);
+    SHARE(i, j + 1, is_zero(corner) ? 0 : a.rows) AT(a, i, j) = over(AT(a, i, j), corner);
     for (int k = j + 1; k < end; ++k) {
       scalar top = AT(a, j, k);
-      SHARE(i, j + 1, a_is.rows) AT(a, i, k) -= times(AT(a, i, j), top);
+      SHARE(i, j + 1, a.rows) AT(a, i, k) -= times(AT(a, i, j), top);
     }
     MEET();
   } while (++j < end);

@@ -1,5 +1,9 @@
 // Rotates pairs of columns. A column is `length` contiguous numbers: G's, and from `split` on V's.
-// A round pairs every column once, and a sweep is the rounds that make every pair.
+// A round pairs every column once, and a sweep is the rounds that make every pair. A
+// work-group takes a small matrix through all its sweeps, or one pair of a large one.
+//
+// The host defines:
+//   EIGEN   whether to find eigenvectors, or else singular vectors
 #include "linalg/matrix.cl"
 
 // The Hermitian 2 by 2 matrix that a rotation makes diagonal, and the size of its rounding errors.
@@ -35,7 +39,7 @@ INLINE Pair measure(global scalar* p, global scalar* q, int split, int first, in
 
 // A matrix of low rank leaves columns of rounding errors, which can take any number of sweeps to
 // become orthogonal. After so many, a column below the matrix's own rounding counts as zero.
-#define PATIENT_SWEEPS 15
+enum { PATIENT_SWEEPS = 15 };
 
 // Returns whether the pair was far enough from done to need another sweep.
 INLINE bool rotate_pair(global scalar* p, global scalar* q, Pair pair, int sweep, int length,

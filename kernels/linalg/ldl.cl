@@ -1,9 +1,10 @@
 // Bunch and Kaufman's factorisation of symmetric or Hermitian matrices, in LAPACK's lower format:
-// D has blocks of size 1 and 2, and both pivots of a block of 2 are negative.
+// D has blocks of size 1 and 2, and both pivots of a block of 2 are negative. Each kernel says
+// what its work-groups or work-items compute.
 #include "common/faults.cl"
 #include "linalg/matrix.cl"
 
-#define MIRROR(x) (hermitian ? conjugate(x) : (x))
+INLINE scalar mirrored(scalar x, bool hermitian) { return hermitian ? conjugate(x) : x; }
 
 // Solves [[top, beside], [below, bottom]] x = (*first, *second), scaled as LAPACK does.
 INLINE void solve_block(scalar top, scalar beside, scalar below, scalar bottom, scalar* first,
@@ -16,8 +17,7 @@ INLINE void solve_block(scalar top, scalar beside, scalar below, scalar bottom, 
 
 // Takes the block from `k` to `last` out of one later element. The block's columns hold their
 // multipliers by now, and its rows are as they were.
-INLINE void eliminate(global BITS(T) * a, MatrixShape a_is, int i, int j, int k, int last,
-                      bool hermitian) {
+INLINE void eliminate(Matrix a, int i, int j, int k, int last, bool hermitian) {
   scalar x = AT(a, i, j) - times(AT(a, i, k), AT(a, k, j));
   if (last > k) x -= times(AT(a, i, last), AT(a, last, j));
   AT(a, i, j) = hermitian && i == j ? from_real(real_part(x)) : x;
@@ -27,13 +27,13 @@ INLINE void eliminate(global BITS(T) * a, MatrixShape a_is, int i, int j, int k,
 // A work-group factors the columns from `begin` to `end` of one matrix, and keeps both triangles of
 // what is left up to date. With `sizes`, it leaves that to update_ldl, and notes the block's size
 // there. That is 0 for a singular column, and for the second of a block, whose pivot is set.
-ENTRY factor_ldl(MATRIX(a), OUT(i32, pivots), OUT(i32, info), OUT(i32, sizes), int hermitian,
-                 int begin, int end) {
+ENTRY factor_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32, info),
+                 OUT(i32, sizes), int hermitian, int begin, int end) {
   local real largest[GROUP];
   local int places[GROUP];
   const real growth = K(0.6403882032022076);  // (1 + sqrt(17)) / 8
-  int n = a_is.rows, k = begin;
-  OPEN_MATRIX(a, GROUP_ID);
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  int n = a.rows, k = begin;
   pivots += pivots_offset + GROUP_ID * n;
   info += info_offset + GROUP_ID;
   do {
@@ -67,7 +67,7 @@ ENTRY factor_ldl(MATRIX(a), OUT(i32, pivots), OUT(i32, info), OUT(i32, sizes), i
         solve_block(AT(a, k, k), AT(a, last, k), AT(a, k, last), AT(a, last, last), &first,
                     &second);
       AT(a, i, last) = second, AT(a, i, k) = first;
-      for (int j = last + 1; j < (sizes ? 0 : n); ++j) eliminate(a, a_is, i, j, k, last, hermitian);
+      for (int j = last + 1; j < (sizes ? 0 : n); ++j) eliminate(a, i, j, k, last, hermitian);
     }
     if (MEMBER == 0 && sizes) sizes[sizes_offset + GROUP_ID] = idle ? 0 : size;
     if (MEMBER == 0 && !done) {
@@ -81,42 +81,44 @@ ENTRY factor_ldl(MATRIX(a), OUT(i32, pivots), OUT(i32, info), OUT(i32, sizes), i
 
 #ifdef KERNEL_update_ldl
 // A work-item updates one element beyond column `k`.
-ENTRY update_ldl(MATRIX(a), IN(i32, sizes), int hermitian, int k, long batches) {
-  long rest = a_is.rows - k - 1, line = get_global_id(0) / rest, batch = line / rest;
+ENTRY update_ldl(OUT(T, a_data), MatrixShape a_shape, IN(i32, sizes), int hermitian, int k,
+                 long batches) {
+  long rest = a_shape.rows - k - 1, line = get_global_id(0) / rest, batch = line / rest;
   if (batch >= batches) return;
-  OPEN_MATRIX(a, batch);
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, batch);
   int i = k + 1 + get_global_id(0) % rest, j = k + 1 + line % rest;
   int last = k + sizes[sizes_offset + batch] - 1;
-  if (last >= k && min(i, j) > last) eliminate(a, a_is, i, j, k, last, hermitian);
+  if (last >= k && min(i, j) > last) eliminate(a, i, j, k, last, hermitian);
 }
 #endif
 
 #ifdef KERNEL_solve_ldl
 // A work-item solves for one column of b, in n steps forward and n back. A launch takes those from
 // `begin` to `end`.
-ENTRY solve_ldl(MATRIX(a), MATRIX(b), IN(i32, pivots), uint items, int hermitian, int begin,
-                int end, OUT(i64, fault)) {
-  if (get_global_id(0) >= items) return;
-  TAKE_COLUMN(b);
-  int n = a_is.rows;
-  OPEN_MATRIX(a, batch), OPEN_MATRIX(b, batch);
+ENTRY solve_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(T, b_data), MatrixShape b_shape,
+                IN(i32, pivots), uint items, int hermitian, int begin, int end, OUT(i64, fault)) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  uint batch = item / b_shape.columns, column = item % b_shape.columns;
+  Matrix a = matrix_of(a_data + a_data_offset, a_shape, batch);
+  Matrix b = matrix_of(b_data + b_data_offset, b_shape, batch);
+  int n = a.rows;
   pivots += pivots_offset + (long)batch * n;
-#define X(i) AT(b, i, column)
   for (int k = 0, last; k < n; k = last + 1) {
     last = k + (pivots[k] < 0);
     long other = abs(pivots[k]) - 1L;
     if (!in_range(other, n, other, fault) || !in_range(last, n, last, fault)) return;
     if (k < begin || k >= end) continue;
-    EXCHANGE(X(last), X(other));
+    EXCHANGE(AT(b, last, column), AT(b, other, column));
     for (int j = k; j <= last; ++j) {
-      for (int i = last + 1; i < n; ++i) X(i) -= times(AT(a, i, j), X(j));
+      for (int i = last + 1; i < n; ++i) AT(b, i, column) -= times(AT(a, i, j), AT(b, j, column));
     }
-    scalar first = X(k), second = X(last);
+    scalar first = AT(b, k, column), second = AT(b, last, column);
     if (last == k) first = over(first, hermitian ? from_real(real_part(AT(a, k, k))) : AT(a, k, k));
     if (last > k)
-      solve_block(AT(a, k, k), MIRROR(AT(a, last, k)), AT(a, last, k), AT(a, last, last), &first,
-                  &second);
-    X(last) = second, X(k) = first;
+      solve_block(AT(a, k, k), mirrored(AT(a, last, k), hermitian), AT(a, last, k),
+                  AT(a, last, last), &first, &second);
+    AT(b, last, column) = second, AT(b, k, column) = first;
   }
   for (int last = n - 1, k; last >= 0; last = k - 1) {
     k = last - (pivots[last] < 0);
@@ -124,9 +126,10 @@ ENTRY solve_ldl(MATRIX(a), MATRIX(b), IN(i32, pivots), uint items, int hermitian
     if (!in_range(other, n, other, fault) || !in_range(k, n, k, fault)) return;
     if (2 * n - 1 - last < begin || 2 * n - 1 - last >= end) continue;
     for (int j = k; j <= last; ++j) {
-      for (int i = last + 1; i < n; ++i) X(j) -= times(MIRROR(AT(a, i, j)), X(i));
+      for (int i = last + 1; i < n; ++i)
+        AT(b, j, column) -= times(mirrored(AT(a, i, j), hermitian), AT(b, i, column));
     }
-    EXCHANGE(X(last), X(other));
+    EXCHANGE(AT(b, last, column), AT(b, other, column));
   }
 }
 #endif

@@ -2,16 +2,21 @@
 // the group is a single work-item.
 #include "common/number.cl"
 
-#define MATRIX(a) OUT(T, a), MatrixShape a##_is
-#define OPEN_MATRIX(a, number) a += a##_offset + (number) * a##_is.batch
-#define AT(a, i, j) a[(i) * a##_is.row + (j) * a##_is.column]
+typedef struct {
+  global BITS(T) * data;
+  long row, column;  // strides
+  int rows, columns;
+} Matrix;
 
-// For a kernel whose work-items each take one `column` of the matrix b in one `batch`.
-#define TAKE_COLUMN(b)                                  \
-  uint batch = (uint)get_global_id(0) / b##_is.columns, \
-       column = (uint)get_global_id(0) % b##_is.columns
+// One matrix of a batch.
+INLINE Matrix matrix_of(global BITS(T) * data, MatrixShape shape, long number) {
+  Matrix a = {data + number * shape.batch, shape.row, shape.column, shape.rows, shape.columns};
+  return a;
+}
 
-// A member's share of a range.
+#define AT(a, i, j) a.data[(i) * a.row + (j) * a.column]
+
+// A work-item's number in its group, its share of a range, and a barrier.
 #define MEMBER ((int)get_local_id(0))
 #define SHARE(i, begin, end) for (int i = (begin) + MEMBER; i < (end); i += GROUP)
 #if GROUP == 1

@@ -3,27 +3,30 @@
 // the matrix applies a column's change and takes the next column's product.
 //
 // The matrix is stored whole, with rows of `pitch` that end in zeros. Row k comes to hold v. `work`
-// has the row w, and then a row of the product for each part of the matrix's rows.
+// has the row w, and then a row of the product for each part of the matrix's rows. A work-group
+// makes one matrix's reflectors, and a work-item takes a vector of columns through a pass.
 #include "common/extent.cl"
 #include "linalg/matrix.cl"
 
-#define PARAMETERS OUT(T, a), OUT(T, work), int n, int pitch, int rows_per_part
-#define OPEN_BATCH(batch)                    \
-  a += a_offset + (long)(batch) * n * pitch; \
-  work += work_offset + (long)(batch) * (1 + (n + rows_per_part - 1) / rows_per_part) * pitch
-#define ROW(k) (a + (long)max(k, 0) * pitch)
+INLINE global scalar* row_of(global scalar* a, int pitch, int k) {
+  return a + (long)max(k, 0) * pitch;
+}
+
+INLINE int work_rows(int n, int rows_per_part) {
+  return 1 + (n + rows_per_part - 1) / rows_per_part;
+}
 
 // The pass for column k, over one vector of columns and one part of the rows.
 INLINE void update(global scalar* a, global scalar* work, int n, int pitch, int rows_per_part,
                    int k, int column, int part) {
-  global const scalar *old = ROW(k - 1), *fresh = ROW(k);
+  global const scalar *old = row_of(a, pitch, k - 1), *fresh = row_of(a, pitch, k);
   vec v = conjugate(LOAD(T, old + column)), w = conjugate(LOAD(T, work + column)), total = 0;
   // Short sums round less.
   for (int i = k + 1 + part * rows_per_part, end = min(i + rows_per_part, n); i < end;) {
     vec sum = 0;
     for (int stop = min(i + 16, end); i < stop; ++i) {
-      vec x = LOAD(T, ROW(i) + column) - times(old[i], w) - times(work[i], v);
-      STORE(T, ROW(i) + column, x);
+      vec x = LOAD(T, row_of(a, pitch, i) + column) - times(old[i], w) - times(work[i], v);
+      STORE(T, row_of(a, pitch, i) + column, x);
       sum += times(conjugate(x), fresh[i]);
     }
     total += sum;
@@ -33,14 +36,15 @@ INLINE void update(global scalar* a, global scalar* work, int n, int pitch, int 
 
 #ifdef KERNEL_reflect_columns
 // A work-group makes one matrix's reflectors from `begin` to `end`, and does the passes between.
-ENTRY reflect_columns(PARAMETERS, OUT(T, tau), global real* bands, long bands_offset, int begin,
-                      int end) {
+ENTRY reflect_columns(OUT(T, a), OUT(T, work), int n, int pitch, int rows_per_part, OUT(T, tau),
+                      global real* bands, long bands_offset, int begin, int end) {
   local scalar shared[GROUP];
-  OPEN_BATCH(GROUP_ID);
+  a += a_offset + (long)GROUP_ID * n * pitch;
+  work += work_offset + (long)GROUP_ID * work_rows(n, rows_per_part) * pitch;
   tau += tau_offset + GROUP_ID * n, bands += bands_offset + GROUP_ID * 2 * n;
   int k = begin;
   do {
-    global scalar *old = ROW(k - 1), *row = ROW(k);
+    global scalar *old = row_of(a, pitch, k - 1), *row = row_of(a, pitch, k);
     scalar factor = k ? tau[k - 1] : (scalar)0, dot = 0;
     int parts = k ? (n - k + rows_per_part - 1) / rows_per_part : 0;
     SHARE(i, k, n) {
@@ -86,11 +90,13 @@ ENTRY reflect_columns(PARAMETERS, OUT(T, tau), global real* bands, long bands_of
 
 #ifdef KERNEL_update_columns
 // The pass alone, with a work-item for each vector of columns in each part of the rows.
-ENTRY update_columns(PARAMETERS, int k, Extent vectors, Extent parts, uint items) {
+ENTRY update_columns(OUT(T, a), OUT(T, work), int n, int pitch, int rows_per_part, int k,
+                     Extent vectors, Extent parts, uint items) {
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int vector = (k + 1) / LANES + peel(&batch, vectors), part = peel(&batch, parts);
-  OPEN_BATCH(batch);
+  a += a_offset + (long)batch * n * pitch;
+  work += work_offset + (long)batch * work_rows(n, rows_per_part) * pitch;
   update(a, work, n, pitch, rows_per_part, k, vector * LANES, part);
 }
 #endif

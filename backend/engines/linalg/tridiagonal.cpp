@@ -61,6 +61,7 @@ std::pair<at::Tensor, at::Tensor> conquer(const at::Tensor& bands, bool with_vec
   int64_t batch = bands.size(0), n = bands.size(2), leaves = power_of_two_from(n);
   Variant variant = variant_for(bands), summing = variant_for(bands);
   if (summing.cpu_schedule) summing.lanes = 8;
+  variant.set("FIELDS", kFields), summing.set("FIELDS", kFields);
   at::Tensor numbers = bands.new_empty({batch, kFields, n});
   at::Tensor places = bands.new_empty({batch, kFields, n}, at::kInt);
   at::Tensor values = bands.new_empty({batch, n}), q = bands.new_ones({batch * leaves, 1, 1});
