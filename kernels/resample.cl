@@ -1,7 +1,16 @@
 // Interpolation of contiguous [planes, depth, height, width, channels] volumes. Every filter is a
-// table of weights for each axis, so one kernel applies them all, forward and backward.
+// table of weights for each axis, so one kernel applies them all, forward and backward. Each
+// kernel says what its work-items compute.
+//
+// The host defines:
+//   PIXEL          the images' dtype, where T is that of the arithmetic
+//   BACKWARD       whether to compute the gradient, which goes from the outputs to the inputs
+//   WEIGHTED       false for the nearest pixel, which needs no weights
+//   WHOLE_PIXELS   whether a work-item goes through all the channels of its pixel
+//   ROOM           the most vectors that a stage holds
 #include "common/math.cl"
 #include "common/tile.cl"
+#include "common/volume.cl"
 
 #ifdef KERNEL_make_tables
 // PyTorch rounds each step of a position, and a position decides which pixels are read.
@@ -132,56 +141,61 @@ ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), I
 #endif
 
 #if defined(KERNEL_resample) || defined(KERNEL_resample_rows)
-#if BACKWARD
-#define FROM out
-#define TO in
-#define SPAN(a, own) vload2(a.spans_at + a.out.size + own, spans)
-#define WEIGHT(a, own, span, i) \
-  weights[a.weights_at + i * a.taps + own - spans[2 * (a.spans_at + i)]]
-#else
-#define FROM in
-#define TO out
-#define SPAN(a, own) vload2(a.spans_at + own, spans)
-#define WEIGHT(a, own, span, i) weights[a.weights_at + own * a.taps + i - span.x]
-#endif
+INLINE Volume volume_of(const ResampleAxes* a, bool of_inputs) {
+  Volume inputs = {a->z.in, a->y.in, a->x.in}, outputs = {a->z.out, a->y.out, a->x.out};
+  if (of_inputs) return inputs;
+  return outputs;
+}
 
-#if !WEIGHTED
-#undef WEIGHT
-#define WEIGHT(a, own, span, i) 1
-#endif
+// The sources of the result `own` along one axis, and the weight of source i among them.
+INLINE int2 sources_of(ResampleAxis a, global const int* spans, int own) {
+  return BACKWARD ? vload2(a.spans_at + a.out.size + own, spans) : vload2(a.spans_at + own, spans);
+}
+
+INLINE scalar weight_of(ResampleAxis a, global const int* spans, global const scalar* weights,
+                        int own, int2 sources, int i) {
+  if (!WEIGHTED) return 1;
+  if (BACKWARD) return weights[a.weights_at + i * a.taps + own - spans[2 * (a.spans_at + i)]];
+  return weights[a.weights_at + own * a.taps + i - sources.x];
+}
 #endif
 
 #ifdef KERNEL_resample
 // A work-item computes a vector of one pixel: of its channels, or if it has only one, of the
-// planes. With WHOLE_PIXELS, it goes on through all the channels.
+// planes.
 ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
                long planes, long channels, Extent vectors, uint items) {
   uint rest = get_global_id(0);
   if (rest >= items) return;
   OPEN(spans), OPEN(weights);
   long channel = peel(&rest, vectors) * LANES;
-  int x = peel(&rest, a.x.TO), y = peel(&rest, a.y.TO), z = peel(&rest, a.z.TO);
-  long plane = channels > 1 ? rest : (long)rest * LANES;
+  Volume source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
+  Voxel own = voxel_of(target, rest);
+  int z = own.z, y = own.y, x = own.x;
+  long plane = channels > 1 ? own.plane : (long)own.plane * LANES;
   long count = channels > 1 ? channels - channel : planes - plane;
-#define PIXELS(side) ((long)a.z.side.size * a.y.side.size * a.x.side.size)
-#define AT(side, i, j, k) \
-  ((((plane * a.z.side.size + i) * a.y.side.size + j) * a.x.side.size + k) * channels + channel)
-  int2 zs = SPAN(a.z, z), ys = SPAN(a.y, y), xs = SPAN(a.x, x);
+  long source_stride = channels > 1 ? 1 : offset_in(source, 1, 0, 0, 0);
+  long target_stride = channels > 1 ? 1 : offset_in(target, 1, 0, 0, 0);
+  int2 zs = sources_of(a.z, spans, z), ys = sources_of(a.y, spans, y),
+       xs = sources_of(a.x, spans, x);
   if (!WEIGHTED && !BACKWARD) zs.y = zs.x + 1, ys.y = ys.x + 1, xs.y = xs.x + 1;
   do {
     vec sum = BACKWARD ? 0.0f : -0.0f;
     for (int i = zs.x; i < zs.y; ++i) {
       for (int j = ys.x; j < ys.y; ++j) {
-        global const BITS(PIXEL)* row = from + from_offset + AT(FROM, i, j, 0);
+        global const BITS(PIXEL)* row =
+            from + from_offset + (offset_in(source, plane, i, j, 0) * channels + channel);
         vec part = -0.0f;
         for (int k = xs.x; k < xs.y; ++k) {
-          part += WEIGHT(a.x, x, xs, k) *
-                  READ(PIXEL, row + k * channels, channels > 1 ? 1 : PIXELS(FROM), count);
+          part += weight_of(a.x, spans, weights, x, xs, k) *
+                  READ(PIXEL, row + k * channels, source_stride, count);
         }
-        sum += WEIGHT(a.z, z, zs, i) * WEIGHT(a.y, y, ys, j) * part;
+        sum += weight_of(a.z, spans, weights, z, zs, i) * weight_of(a.y, spans, weights, y, ys, j) *
+               part;
       }
     }
-    WRITE(PIXEL, to + to_offset + AT(TO, z, y, x), channels > 1 ? 1 : PIXELS(TO), count, sum);
+    long at = offset_in(target, plane, z, y, x) * channels + channel;
+    WRITE(PIXEL, to + to_offset + at, target_stride, count, sum);
     channel += LANES, count -= LANES;
   } while (WHOLE_PIXELS && channel < channels);
 }
@@ -195,18 +209,20 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
 ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to),
                     IN(PIXEL, from), uint rows, local vec* columns) {
   OPEN(spans), OPEN(weights), OPEN(from);
+  Volume source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
   uint first = get_global_id(0) * 8;
-  int count = min(rows - first, 8u), width = a.x.FROM.size, length = a.x.TO.size;
+  int count = min(rows - first, 8u), width = source.x.size, length = target.x.size;
   const vec nothing = BACKWARD ? 0.0f : -0.0f;
   for (int k = 0; k < (width + 7) / 8 * 8; ++k) columns[k] = nothing;
   for (int r = 0; r < count; ++r) {
     uint plane = first + r;
-    int y = peel(&plane, a.y.TO), z = peel(&plane, a.z.TO);
-    int2 zs = SPAN(a.z, z), ys = SPAN(a.y, y);
+    int y = peel(&plane, target.y), z = peel(&plane, target.z);
+    int2 zs = sources_of(a.z, spans, z), ys = sources_of(a.y, spans, y);
     for (int i = zs.x; i < zs.y; ++i) {
       for (int j = ys.x; j < ys.y; ++j) {
-        scalar weight = WEIGHT(a.z, z, zs, i) * WEIGHT(a.y, y, ys, j);
-        long row = (((long)plane * a.z.FROM.size + i) * a.y.FROM.size + j) * width;
+        scalar weight =
+            weight_of(a.z, spans, weights, z, zs, i) * weight_of(a.y, spans, weights, y, ys, j);
+        long row = offset_in(source, plane, i, j, 0);
         for (int k = 0; k < width; k += 8)
           columns[k + r] += weight * READ(PIXEL, from + row + k, 1, width - k);
       }
@@ -222,9 +238,10 @@ ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL
   for (int left = 0; left < length; left += 8) {
     EACH(i, 8) {
       int x = min(left + i, length - 1);
-      int2 xs = SPAN(a.x, x);
+      int2 xs = sources_of(a.x, spans, x);
       v[i] = nothing;
-      COLD_LOOP for (int k = xs.x; k < xs.y; ++k) v[i] += WEIGHT(a.x, x, xs, k) * columns[k];
+      COLD_LOOP for (int k = xs.x; k < xs.y; ++k) v[i] +=
+          weight_of(a.x, spans, weights, x, xs, k) * columns[k];
     }
     transpose8(v);
     EACH(r, 8) {

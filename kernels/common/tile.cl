@@ -38,7 +38,7 @@ typedef struct {
   ints is_own;  // false for those repeats
 } Pixels;
 
-// A box's pixels are dealt out so that a wave's lie side by side in each lane.
+// A box's pixels are dealt out so that a warp's lie side by side in each lane.
 INLINE int vectors_in(Box box, int planes) {
   return (planes * area_of(box) + 32 * LANES - 1) / (32 * LANES) * 32;
 }

@@ -1,5 +1,5 @@
 // Depthwise convolution of contiguous [images, height, width, channels] tensors. A vector's lanes
-// are channels, and `f.channels` counts aligned vectors.
+// are channels, and `f.channels` counts aligned vectors. Work-items share nothing.
 #include "depthwise/filter.cl"
 
 typedef struct {
@@ -16,24 +16,28 @@ INLINE Strip strip_of(Strips strips, uint index) {
 
 // Reads `count` pixels of one column, `apart` rows from each other. One outside the image is zero.
 // The nearest is loaded in its place, and no load is in a branch or behind a conversion.
-#define READ_COLUMN(pixels, count, images, size, image, top, apart, x)                             \
-  {                                                                                                \
-    int nearest = clamp(x, 0, size[1] - 1), start = (image * size[0] * size[1] + nearest) * depth; \
-    WIDE(BITS(T)) bits[count];                                                                     \
-    EACH(i, count) {                                                                               \
-      int row = clamp(top + i * (apart), 0, size[0] - 1);                                          \
-      bits[i] = LOAD_VECTOR(T, images + (start + row * size[1] * depth));                          \
-    }                                                                                              \
-    EACH(i, count) {                                                                               \
-      bool inside = (nearest == x) & ((uint)(top + i * (apart)) < size[0]);                        \
-      WIDE(BITS(T)) kept = inside ? bits[i] : (WIDE(BITS(T)))0;                                    \
-      pixels[i] = TO_VEC(JOIN(T, _decode)(WIDE, kept));                                            \
-    }                                                                                              \
+INLINE void read_column(vec* pixels, int count, global const BITS(T) * images, const int size[2],
+                        int depth, int image, int top, int apart, int x) {
+  int nearest = clamp(x, 0, size[1] - 1), start = (image * size[0] * size[1] + nearest) * depth;
+  WIDE(BITS(T)) bits[SPAN];
+  UP_TO(i, 0, count, SPAN) {
+    int row = clamp(top + i * apart, 0, size[0] - 1);
+    bits[i] = LOAD_VECTOR(T, images + (start + row * size[1] * depth));
   }
+  UP_TO(i, 0, count, SPAN) {
+    bool inside = (nearest == x) & ((uint)(top + i * apart) < size[0]);
+    WIDE(BITS(T)) kept = inside ? bits[i] : (WIDE(BITS(T)))0;
+    pixels[i] = DECODE(T, kept);
+  }
+}
 
-#define READ_SPAN(span, strip, column)                                                \
-  READ_COLUMN(span, SPAN, in, f.in, strip.image, strip.y* f.stride[0] - f.padding[0], \
-              SPAN_ROW(f, 1), strip.x * f.stride[1] - f.padding[1] + column * f.dilation[1])
+// The pixels that a strip has under one column of the filter.
+INLINE void read_span(vec span[SPAN], global const BITS(T) * in, const DepthwiseFilter* f,
+                      Strip strip, int column) {
+  int top = strip.y * f->stride[0] - f->padding[0];
+  int x = strip.x * f->stride[1] - f->padding[1] + column * f->dilation[1];
+  read_column(span, SPAN, in, f->in, f->channels.size * LANES, strip.image, top, span_step(f), x);
+}
 
 #ifdef KERNEL_filter_channels
 // A work-item computes one strip of a vector of channels. The weights are [taps, channels].
@@ -53,9 +57,9 @@ ENTRY filter_channels(DepthwiseFilter f, Strips strips, IN(T, in), IN(T, weights
       int tap = t * columns + column;
       stored[t] = LOAD_VECTOR(T, weights + (f.flipped ? last - tap : tap) * depth);
     }
-    READ_SPAN(span, strip, column)
+    read_span(span, in, &f, strip, column);
     EACH(t, TAPS) {
-      vec weight = TO_VEC(JOIN(T, _decode)(WIDE, stored[t]));
+      vec weight = DECODE(T, stored[t]);
       EACH(r, ROWS) sums[r] += weight * span[r * STEP + t];
     }
   }
@@ -79,8 +83,8 @@ ENTRY channel_taps(DepthwiseFilter f, Strips strips, uint per_slice, IN(T, in), 
   EACH(t, TAPS) sums[t] = 0;
   for (uint index = first; index < end; ++index) {
     Strip strip = strip_of(strips, index);
-    READ_SPAN(span, strip, column)
-    READ_COLUMN(slopes, ROWS, grad, f.out, strip.image, strip.y, 1, strip.x)
+    read_span(span, in, &f, strip, column);
+    read_column(slopes, ROWS, grad, f.out, depth, strip.image, strip.y, 1, strip.x);
     EACH(r, ROWS)
       EACH(t, TAPS) sums[t] += slopes[r] * span[r * STEP + t];
   }

@@ -1,5 +1,11 @@
 // Depthwise convolution of contiguous [images, channels, height, width] tensors. A work-group
-// stages the padded pixels of one tile, whose results are strips.
+// stages the padded pixels of one tile, whose results are strips, and a work-item takes strips.
+//
+// The host defines:
+//   ROOM          the most pixels that a stage holds
+//   FILTER_ROOM   the most weights and biases of a tile's planes
+//   FOLDED        whether a single long row counts as several, of `pitch` outputs
+//   SPREAD        whether zeros stand between the input's pixels, as in a strided gradient
 #include "common/tile.cl"
 #include "depthwise/filter.cl"
 
@@ -40,11 +46,10 @@ INLINE Strip strip_of(const DepthwiseFilter* f, const Tiling* tiling, int index)
   return s;
 }
 
-#define READ_SPAN(span, strip, column)                                                        \
-  EACH(i, SPAN) {                                                                             \
-    span[i] =                                                                                 \
-        stage[strip.corner + column * f.dilation[1] + SPAN_ROW(f, i) * tiling.stage.size[1]]; \
-  }
+// Where pixel i of a strip's span under one column of the filter is on the stage.
+INLINE int span_at(const DepthwiseFilter* f, const Tiling* tiling, Strip strip, int column, int i) {
+  return strip.corner + column * f->dilation[1] + i * span_step(f) * tiling->stage.size[1];
+}
 
 #ifdef KERNEL_filter_planes
 // A work-item computes strips. The planes are those of all images.
@@ -72,7 +77,7 @@ ENTRY filter_planes(DepthwiseFilter f, Tiling tiling, IN(T, in), IN(T, weights),
     scalar sums[ROWS], span[SPAN];
     EACH(r, ROWS) sums[r] = filter[taps];
     for (int column = 0; column < f.columns.size; ++column) {
-      READ_SPAN(span, strip, column)
+      EACH(i, SPAN) span[i] = stage[span_at(&f, &tiling, strip, column, i)];
       EACH(t, TAPS) {
         scalar weight = filter[t * f.columns.size + column];
         EACH(r, ROWS) sums[r] += weight * span[r * STEP + t];
@@ -116,7 +121,7 @@ ENTRY plane_taps(DepthwiseFilter f, Tiling tiling, Box outputs, IN(T, in), IN(T,
   EACH(t, TAPS) sums[t] = 0;
   for (int index = id % members; index < strips; index += members) {
     Strip strip = strip_of(&f, &tiling, index);
-    READ_SPAN(span, strip, column)
+    EACH(i, SPAN) span[i] = stage[span_at(&f, &tiling, strip, column, i)];
     EACH(r, ROWS) {
       scalar slope =
           grads[(strip.plane * outputs.size[0] + strip.y + r) * outputs.size[1] + strip.x];

@@ -40,6 +40,12 @@ INLINE vec read_row(const Pooling* p, global const BITS(T) * row, ints xs, int c
   return p->depth > 1 ? READ(T, row + xs.s0 * p->depth, 1, count) : GATHER(T, row, xs);
 }
 
+// When `whole` is cut into `parts` adaptive windows, where window i begins and ends.
+INLINE int adaptive_begin(long i, int whole, int parts) { return wide_quotient(i * whole, parts); }
+INLINE int adaptive_end(long i, int whole, int parts) {
+  return wide_quotient((i + 1) * whole + parts - 1, parts);
+}
+
 // The windows, from and to in each dimension, that may hold a vector of the input's pixels.
 INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
   int low[2], high[2];
@@ -47,8 +53,8 @@ INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
   high[1] = p->depth > 1 ? spot.x : spot.x + min(spot.count, LANES) - 1;
   UNROLL for (int d = 0; d < 2; ++d) {
     if (p->adaptive) {
-      from[d] = wide_quotient((long)low[d] * p->out[d], p->in[d]);
-      to[d] = wide_quotient((high[d] + 1L) * p->out[d] + p->in[d] - 1, p->in[d]);
+      from[d] = adaptive_begin(low[d], p->out[d], p->in[d]);
+      to[d] = adaptive_end(high[d], p->out[d], p->in[d]);
     } else {
       int beyond = low[d] + p->padding[d] - (p->window[d] - 1) * max(p->dilation[d], 1);
       from[d] = beyond > 0 ? (beyond + p->stride[d] - 1) / p->stride[d] : 0;
@@ -151,11 +157,12 @@ INLINE Span span_of(const Pooling* p, int d, ints window, bool count_padding) {
   return span;
 }
 
-#define AVERAGE_PARAMETERS Pooling p, IN(T, from), OUT(T, to), int count_padding, int divisor
-#define DIVISOR (divisor ? (vec)divisor : TO_VEC(rows.size * columns.size))
+INLINE vec divisor_of(Span rows, Span columns, int given) {
+  return given ? (vec)given : TO_VEC(rows.size * columns.size);
+}
 
 #ifdef KERNEL_average_pool
-ENTRY average_pool(AVERAGE_PARAMETERS) {
+ENTRY average_pool(Pooling p, IN(T, from), OUT(T, to), int count_padding, int divisor) {
   OPEN(from), OPEN(to);
   int widest = p.adaptive ? (p.in[1] + p.out[1] - 1) / p.out[1] + 1 : p.window[1];
   for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
@@ -171,7 +178,8 @@ ENTRY average_pool(AVERAGE_PARAMETERS) {
                                : (vec)0;
       }
     }
-    WRITE(T, to + offset_of(&p, p.out, spot, spot.y, spot.x), 1, spot.count, divided(sum, DIVISOR));
+    WRITE(T, to + offset_of(&p, p.out, spot, spot.y, spot.x), 1, spot.count,
+          divided(sum, divisor_of(rows, columns, divisor)));
   }
 }
 #endif
@@ -182,11 +190,11 @@ INLINE void spread_windows(const Pooling* p, global const BITS(T) * dy, global B
   long size = p->in[0] * p->in[1];
   dx += get_global_id(0) * size, dy += get_global_id(0) * p->out[0] * p->out[1];
   for (long i = 0; i < size; i += LANES) WRITE(T, dx + i, 1, size - i, (vec)0);
-#define BEGIN(d, i) wide_quotient((long)(i) * p->in[d], p->out[d])
-#define END(d, i) wide_quotient(((i) + 1L) * p->in[d] + p->out[d] - 1, p->out[d])
   for (int i = 0; i < p->out[0]; ++i) {
-    for (int j = 0, top = BEGIN(0, i), bottom = END(0, i); j < p->out[1]; ++j) {
-      int left = BEGIN(1, j), right = END(1, j);
+    int top = adaptive_begin(i, p->in[0], p->out[0]), bottom = adaptive_end(i, p->in[0], p->out[0]);
+    for (int j = 0; j < p->out[1]; ++j) {
+      int left = adaptive_begin(j, p->in[1], p->out[1]);
+      int right = adaptive_end(j, p->in[1], p->out[1]);
       scalar share = GET(T, dy++) / ((bottom - top) * (right - left));
       for (int x = left; x < right; ++x) {
         for (int y = top; y < bottom; ++y)
@@ -196,7 +204,7 @@ INLINE void spread_windows(const Pooling* p, global const BITS(T) * dy, global B
   }
 }
 
-ENTRY average_pool_backward(AVERAGE_PARAMETERS) {
+ENTRY average_pool_backward(Pooling p, IN(T, from), OUT(T, to), int count_padding, int divisor) {
   OPEN(from), OPEN(to);
   // Wide windows fill vectors, and a half type must be rounded only once.
   if (CPU_SCHEDULE && p.adaptive && p.depth == 1 && p.in[1] / LANES < p.out[1] &&
@@ -213,8 +221,8 @@ ENTRY average_pool_backward(AVERAGE_PARAMETERS) {
       Span rows = span_of(&p, 0, y, count_padding);
       for (int x = first[1]; x < last[1]; ++x) {
         Span columns = span_of(&p, 1, x, count_padding);
-        vec share =
-            READ(T, from + offset_of(&p, p.out, spot, y, x), p.depth > 1, spot.count) / DIVISOR;
+        vec share = READ(T, from + offset_of(&p, p.out, spot, y, x), p.depth > 1, spot.count) /
+                    divisor_of(rows, columns, divisor);
         sum += TO_MASK(spot.xs >= columns.begin && spot.xs < columns.end) ? share : (vec)0;
       }
     }

@@ -1,7 +1,7 @@
 // Pooling of contiguous [planes, depth, height, width] volumes. A work-item computes one element of
 // the output, or of the input's gradient.
-#include "common/extent.cl"
 #include "common/math.cl"
+#include "common/volume.cl"
 
 // A window's elements within the input, and how many it has with the padding.
 typedef struct {
@@ -17,16 +17,6 @@ INLINE Span span_of(WindowAxis a, long window) {
   if (begin < 0) span.begin += wide_quotient(a.dilation - 1 - begin, a.dilation) * a.dilation;
   return span;
 }
-
-#define PARAMETERS                                                                                \
-  WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices), IN(T, samples), int dims, \
-      int count_padding, long divisor
-#define START_AT(side)                                                                    \
-  uint item = get_global_id(0), plane = item;                                             \
-  int x = peel(&plane, a.x.side), y = peel(&plane, a.y.side), z = peel(&plane, a.z.side); \
-  OPEN(in), OPEN(out)
-#define PLANE_SIZE(side) ((long)a.z.side.size * a.y.side.size * a.x.side.size)
-#define PLACE(side, i, j, k) (((long)(i) * a.y.side.size + (j)) * a.x.side.size + (k))
 
 INLINE long divisor_of(Span z, Span y, Span x, int count_padding, long divisor) {
   if (divisor) return divisor;
@@ -51,25 +41,29 @@ INLINE Span fractional_span(WindowAxis a, int window, scalar sample) {
 }
 
 // The first maximum wins, and the last NaN.
-ENTRY window_max(PARAMETERS) {
-  if (get_global_id(0) >= items) return;
-  START_AT(out);
-  Span zs = span_of(a.z, z), ys = span_of(a.y, y), xs = span_of(a.x, x);
+ENTRY window_max(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices),
+                 IN(T, samples), int dims, int count_padding, long divisor) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  OPEN(in), OPEN(out);
+  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Voxel own = voxel_of(output, item);
+  Span zs = span_of(a.z, own.z), ys = span_of(a.y, own.y), xs = span_of(a.x, own.x);
   if (samples) {  // width and height, or depth, height and width
-    samples += samples_offset + (long)plane * dims;
-    if (dims == 3) zs = fractional_span(a.z, z, GET(T, samples));
-    ys = fractional_span(a.y, y, GET(T, samples + 1));
-    xs = fractional_span(a.x, x, GET(T, samples + (dims == 3 ? 2 : 0)));
+    samples += samples_offset + (long)own.plane * dims;
+    if (dims == 3) zs = fractional_span(a.z, own.z, GET(T, samples));
+    ys = fractional_span(a.y, own.y, GET(T, samples + 1));
+    xs = fractional_span(a.x, own.x, GET(T, samples + (dims == 3 ? 2 : 0)));
   }
-  in += plane * PLANE_SIZE(in);
+  in += offset_in(input, own.plane, 0, 0, 0);
   scalar best = LOWEST;
-  long chosen = PLACE(in, zs.begin, ys.begin, xs.begin);
+  long chosen = offset_in(input, 0, zs.begin, ys.begin, xs.begin);
   for (int i = zs.begin; i < zs.end; i += a.z.dilation)
     for (int j = ys.begin; j < ys.end; j += a.y.dilation)
       for (int k = xs.begin; k < xs.end; k += a.x.dilation) {
-        scalar value = GET(T, in + PLACE(in, i, j, k));
+        scalar value = GET(T, in + offset_in(input, 0, i, j, k));
         bool better = (value > best) | (value != value);
-        best = better ? value : best, chosen = better ? PLACE(in, i, j, k) : chosen;
+        best = better ? value : best, chosen = better ? offset_in(input, 0, i, j, k) : chosen;
       }
   PUT(T, out + item, best);
   indices[indices_offset + item] = chosen;
@@ -77,16 +71,20 @@ ENTRY window_max(PARAMETERS) {
 #endif
 
 #ifdef KERNEL_window_average
-ENTRY window_average(PARAMETERS) {
-  if (get_global_id(0) >= items) return;
-  START_AT(out);
-  Span zs = span_of(a.z, z), ys = span_of(a.y, y), xs = span_of(a.x, x);
-  in += plane * PLANE_SIZE(in);
+ENTRY window_average(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices),
+                     IN(T, samples), int dims, int count_padding, long divisor) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  OPEN(in), OPEN(out);
+  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Voxel own = voxel_of(output, item);
+  Span zs = span_of(a.z, own.z), ys = span_of(a.y, own.y), xs = span_of(a.x, own.x);
+  in += offset_in(input, own.plane, 0, 0, 0);
   scalar sum = 0;
   for (int i = zs.begin; i < zs.end; ++i)
     for (int j = ys.begin; j < ys.end; ++j) {
       scalar row = 0;
-      for (int k = xs.begin; k < xs.end; ++k) row += GET(T, in + PLACE(in, i, j, k));
+      for (int k = xs.begin; k < xs.end; ++k) row += GET(T, in + offset_in(input, 0, i, j, k));
       sum += row;
     }
   PUT(T, out + item, divided(sum, divisor_of(zs, ys, xs, count_padding, divisor)));
@@ -109,19 +107,23 @@ INLINE Span covering(WindowAxis a, long i) {
 }
 
 // Of the maximum if there are indices, and else of the average.
-ENTRY window_backward(PARAMETERS) {
-  if (get_global_id(0) >= items) return;
-  START_AT(in);
-  Span zs = covering(a.z, z), ys = covering(a.y, y), xs = covering(a.x, x);
+ENTRY window_backward(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices),
+                      IN(T, samples), int dims, int count_padding, long divisor) {
+  uint item = get_global_id(0);
+  if (item >= items) return;
+  OPEN(in), OPEN(out);
+  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Voxel own = voxel_of(input, item);
+  Span zs = covering(a.z, own.z), ys = covering(a.y, own.y), xs = covering(a.x, own.x);
   scalar sum = 0;
   for (int i = zs.begin; i < zs.end; ++i)
     for (int j = ys.begin; j < ys.end; ++j)
       for (int k = xs.begin; k < xs.end; ++k) {
-        long at = plane * PLANE_SIZE(out) + PLACE(out, i, j, k);
+        long at = offset_in(output, own.plane, i, j, k);
         if (!indices) {
           sum += GET(T, out + at) / (scalar)divisor_of(span_of(a.z, i), span_of(a.y, j),
                                                        span_of(a.x, k), count_padding, divisor);
-        } else if (indices[indices_offset + at] == PLACE(in, z, y, x)) {
+        } else if (indices[indices_offset + at] == offset_in(input, 0, own.z, own.y, own.x)) {
           sum += GET(T, out + at);
         }
       }
