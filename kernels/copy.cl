@@ -1,12 +1,13 @@
-// Joins tensors. The output is `rows` rows, and each input is one run of every row. A work-group
+// Concatenation. The output is `rows` rows, and each input is one run of every row. A work-group
 // copies one chunk of one input, whose extra words are its run's start and its rows' pitch.
 #include "common/tensor_table.cl"
 
-ENTRY join(PARAMETERS, OUT(T, out), uint rows, uint out_pitch) {
-  FIND_CHUNK;
-  FIND_TENSOR(from, 0, T)
-  uint run = entry[0] / rows, pitch = EXTRA_WORD(1);
-  out += out_offset + EXTRA_WORD(0);
+ENTRY join(Table table BUFFERS(BUFFER_PARAMETER), OUT(T, out), uint rows, uint out_pitch) {
+  Chunk chunk = chunk_of(&table, GROUP_ID);
+  global BITS(T)* from = TENSOR_OF(T, chunk, 0);
+  long begin = chunk.begin, end = chunk.end;
+  uint run = chunk.entry[0] / rows, pitch = extra_word(&chunk, 1);
+  out += out_offset + extra_word(&chunk, 0);
 #if CPU_SCHEDULE
   for (long i = begin; run == 1 && i < end; ++i) out[i * out_pitch] = from[i * pitch];
   for (uint i = begin, row = i / run; run > 1 && i < end; ++row) {

@@ -1,7 +1,8 @@
-// Lists the places of a mask's true elements: count each run, scan the counts, then list.
+// Lists the places of a mask's true elements: count each run, scan the counts, then list. A
+// work-item reads one run.
 #include "common/types.cl"
 
-// A work-item reads one run. Without `places` it only counts, into `ends`.
+// Without `places` it only counts, into `ends`.
 ENTRY list_true(IN(b8, flags), long count, long run, OUT(i64, ends), OUT(i64, places)) {
   long own = get_global_id(0), begin = own * run;
   if (begin >= count) return;

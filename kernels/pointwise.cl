@@ -3,9 +3,14 @@
 // Where a GPU cannot load whole vectors, a slot has one element from each quarter of its row.
 // They lie `apart`, and neighbouring work-items then take neighbouring elements.
 //
-// The host defines INPUTS(X), OUTPUTS(X), SCALARS(X) and BODY, which sets the outputs' names. It
-// may name an input as DIVISOR, whose zeros are then reported.
-#include "common/apart.cl"
+// An X macro here is a field, a parameter or a statement that is repeated for each operand.
+//
+// The host defines:
+//   INPUTS, OUTPUTS   X(name, dtype, the dtype that its values are rounded through) for each
+//   SCALARS           X(name) for each number
+//   BODY              code that sets the outputs' names from the others
+//   DIMS              the most dimensions
+//   DIVISOR           only if an input's zeros are to be reported: its name
 #include "common/extent.cl"
 #include "common/math.cl"
 #ifdef DIVISOR
@@ -22,16 +27,29 @@ typedef struct {
   int stride[DIMS];
 } Operand;
 
+#define OPERANDS(X) OUTPUTS(X) INPUTS(X)
+#define AN_OPERAND(name, T, THROUGH) Operand name;
+#define AN_INT(name, T, THROUGH) int name;
+#define A_VEC(name, T, THROUGH) vec name;
+#define A_NUMBER(name) Words name;
+
 // Drivers spend time on each argument, so all but the buffers travel as one.
-#define OPERAND_FIELD(name, T, THROUGH) Operand name##_is;
-#define SCALAR_FIELD(name) Words name##_bits;
 typedef struct {
-  OUTPUTS(OPERAND_FIELD)
-  INPUTS(OPERAND_FIELD)
-  SCALARS(SCALAR_FIELD)
+  struct {
+    OPERANDS(AN_OPERAND)
+    SCALARS(A_NUMBER)
+  } of;
   Extent extent[DIMS];  // the first counts runs
   Runs runs;
 } Plan;
+
+typedef struct {
+  OPERANDS(AN_INT)
+} Starts;
+
+typedef struct {
+  OPERANDS(A_VEC)
+} Values;
 
 // An input with no buffer is a number too, whose bits come in place of the offset.
 INLINE scalar number_in(Words bits) {
@@ -44,57 +62,30 @@ INLINE scalar number_in(Words bits) {
 #endif
 }
 
-// The code sees no name of the kernel's, so none can hide one of its own.
-#define DECLARE_OUTPUT(name, T, THROUGH) vec name;
-#define RETURN_OUTPUT(name, T, THROUGH) name,
+// BODY sees no name of the kernel's, so none can hide one of its own.
 #define TAKE_INPUT(name, T, THROUGH) , const vec name
 #define TAKE_SCALAR(name) , const vec name
-typedef struct {
-  OUTPUTS(DECLARE_OUTPUT)
-} Results;
-
-INLINE Results compute(int no_argument INPUTS(TAKE_INPUT) SCALARS(TAKE_SCALAR)) {
-  OUTPUTS(DECLARE_OUTPUT)
+#define KEEP_OUTPUT(name, T, THROUGH) kept_values_->name = name;
+INLINE void run_body(Values* kept_values_ INPUTS(TAKE_INPUT) SCALARS(TAKE_SCALAR)) {
+  OUTPUTS(A_VEC)
   BODY;
-  return (Results){OUTPUTS(RETURN_OUTPUT)};
+  OUTPUTS(KEEP_OUTPUT)
 }
 
-#define GIVE_INPUT(name, T, THROUGH) , name##_value
-#define GIVE_SCALAR(name) , (vec)number_in(plan.name##_bits)
-#ifdef DIVISOR
-// Lanes past a row's end repeat its last element.
-#define CHECK_DIVISOR \
-  if (any_lane(JOIN(DIVISOR, _value) == 0)) report(0, message, fault)
-#define FAULT_PARAMETERS , long message, OUT(i64, fault)
-#define FAULT_ARGUMENTS , message, BOTH(fault)
-#else
-#define CHECK_DIVISOR
-#define FAULT_PARAMETERS
-#define FAULT_ARGUMENTS
-#endif
-#define COMPUTE  \
-  CHECK_DIVISOR; \
-  const Results results = compute(0 INPUTS(GIVE_INPUT) SCALARS(GIVE_SCALAR))
+// Sets the outputs' values from the inputs'.
+#define GIVE_INPUT(name, T, THROUGH) , values->name
+#define GIVE_SCALAR(name) , (vec)number_in(plan->of.name)
+INLINE void compute(Values* values, const Plan* plan) {
+  run_body(values INPUTS(GIVE_INPUT) SCALARS(GIVE_SCALAR));
+}
 
-#define INPUT_PARAMETER(name, T, THROUGH) , global const BITS(T) * name##_data
-#define OUTPUT_PARAMETER(name, T, THROUGH) , global BITS(T) * name##_data
+#if !CPU_SCHEDULE && LANES > 1
+// A GPU loads every input's bits before it converts any, so that the loads overlap.
+#define ITS_BITS(name, T, THROUGH) WIDE(BITS(T)) name;
+typedef struct {
+  OPERANDS(ITS_BITS)
+} Stored;
 
-#define START_AT(name, T, THROUGH) int name##_at = start * plan.name##_is.stride[0];
-#define MOVE_ALONG(name, T, THROUGH) name##_at += position * plan.name##_is.stride[d];
-#define ADDRESS(name, step) (name##_data + plan.name##_is.offset.word[0] + (name##_at + i * (step)))
-
-#define LANE_STRIDE(name) (plan.name##_is.stride[0] * apart)
-
-#if CPU_SCHEDULE || LANES == 1
-#define FETCH_INPUT(name, T, THROUGH)
-#define FETCHED(name, T) \
-  READ(T, ADDRESS(name, plan.name##_is.stride[0]), LANE_STRIDE(name), count - i)
-#else
-// Every input's bits are loaded before any is converted, so that the loads overlap.
-#define FETCH_INPUT(name, T, THROUGH) \
-  WIDE(BITS(T)) name##_stored = 0;    \
-  if (name##_data) name##_stored = fetch_##T(ADDRESS(name, 0), LANE_STRIDE(name), count);
-#define FETCHED(name, T) TO_VEC(T##_decode(WIDE, name##_stored))
 #define FETCHER(T)                                                                   \
   INLINE WIDE(BITS(T)) fetch_##T(global const BITS(T) * p, int stride, int count) {  \
     if (stride == 1 && count == LANES && CAN_VECTORIZE(p)) return LOAD_VECTOR(T, p); \
@@ -105,35 +96,18 @@ INLINE Results compute(int no_argument INPUTS(TAKE_INPUT) SCALARS(TAKE_SCALAR)) 
 DTYPES(FETCHER)
 #endif
 
-#define READ_INPUT(name, T, THROUGH) \
-  const vec name##_value =           \
-      name##_data ? ROUND(THROUGH, FETCHED(name, T)) : (vec)number_in(plan.name##_is.offset);
-#define WRITE_OUTPUT(name, T, THROUGH)                                            \
-  WRITE(T, ADDRESS(name, plan.name##_is.stride[0]), LANE_STRIDE(name), count - i, \
-        ROUND(THROUGH, results.name));
+#define BUFFER(name, T, THROUGH) , global BITS(T) * name##_data
+#define CONST_BUFFER(name, T, THROUGH) , global const BITS(T) * name##_data
 
-// The cpu schedule's inner loop, for inputs that are contiguous or constant along a run.
-#define INPUT_IS_DENSE(name, T, THROUGH) &&plan.name##_is.stride[0] <= 1
-#define OUTPUT_IS_DENSE(name, T, THROUGH) &&plan.name##_is.stride[0] == 1
-#define READ_CONSTANT(name, T, THROUGH)                                                   \
-  const vec name##_constant = name##_data ? ROUND(THROUGH, (vec)GET(T, ADDRESS(name, 0))) \
-                                          : (vec)number_in(plan.name##_is.offset);
-#define LOAD_INPUT(name, T, THROUGH) \
-  const vec name##_value =           \
-      plan.name##_is.stride[0] ? ROUND(THROUGH, LOAD(T, ADDRESS(name, 1L))) : name##_constant;
-#define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, 1L), ROUND(THROUGH, results.name));
-
-#define DATA(name, T, THROUGH) , name##_data
-#define POINTWISE_PARAMETERS \
-  Plan plan OUTPUTS(OUTPUT_PARAMETER) INPUTS(INPUT_PARAMETER) FAULT_PARAMETERS
-#define POINTWISE_ARGUMENTS plan OUTPUTS(DATA) INPUTS(DATA) FAULT_ARGUMENTS
-ENTRY_APART(pointwise, POINTWISE_PARAMETERS, POINTWISE_ARGUMENTS) {
+// PoCL would compile this three times if it were in the kernel.
+COLD void compute_slots(uint item, Plan plan OUTPUTS(BUFFER) INPUTS(CONST_BUFFER), long message,
+                        global long* fault) {
 #if CPU_SCHEDULE
-  uint first_slot = ITEM * plan.runs.slots_per_item;
+  uint first_slot = item * plan.runs.slots_per_item;
   for (uint slot = first_slot; slot < min(first_slot + plan.runs.slots_per_item, plan.runs.slots);
        ++slot) {
 #else
-  uint slot = get_global_id(0);
+  uint slot = item;
   if (slot < plan.runs.slots) {
 #endif
     uint rest = slot;
@@ -143,20 +117,37 @@ ENTRY_APART(pointwise, POINTWISE_PARAMETERS, POINTWISE_ARGUMENTS) {
     int left = plan.runs.length - start;
     int count =
         apart > 1 ? 2 + (left > 2 * apart) + (left > 3 * apart) : min((int)plan.runs.run, left);
-    INPUTS(START_AT)
-    OUTPUTS(START_AT)
+    Starts starts;
+#define STRIDE(name) plan.of.name.stride[0]
+#define START(name, T, THROUGH) starts.name = start * STRIDE(name);
+    OPERANDS(START)
     UP_TO(d, 1, plan.runs.rank, DIMS) {
       int position = peel(&rest, plan.extent[d]);
-      INPUTS(MOVE_ALONG)
-      OUTPUTS(MOVE_ALONG)
+#define MOVE_ALONG(name, T, THROUGH) starts.name += position * plan.of.name.stride[d];
+      OPERANDS(MOVE_ALONG)
     }
+#define ADDRESS(name, at) (name##_data + plan.of.name.offset.word[0] + (starts.name + at))
+    Values values;
 #if CPU_SCHEDULE
+    // The quick loop, for inputs that are contiguous or constant along the run.
     long i = 0;
+#define INPUT_IS_DENSE(name, T, THROUGH) &&STRIDE(name) <= 1
+#define OUTPUT_IS_DENSE(name, T, THROUGH) &&STRIDE(name) == 1
     if (true INPUTS(INPUT_IS_DENSE) OUTPUTS(OUTPUT_IS_DENSE)) {
+      Values constants;
+#define READ_CONSTANT(name, T, THROUGH)                                         \
+  constants.name = name##_data ? ROUND(THROUGH, (vec)GET(T, ADDRESS(name, 0L))) \
+                               : (vec)number_in(plan.of.name.offset);
       INPUTS(READ_CONSTANT)
       for (; i + LANES <= count; i += LANES) {
+#define LOAD_INPUT(name, T, THROUGH) \
+  values.name = STRIDE(name) ? ROUND(THROUGH, LOAD(T, ADDRESS(name, i))) : constants.name;
         INPUTS(LOAD_INPUT)
-        COMPUTE;
+#ifdef DIVISOR
+        if (any_lane(values.DIVISOR == 0)) report(0, message, fault);
+#endif
+        compute(&values, &plan);
+#define STORE_OUTPUT(name, T, THROUGH) STORE(T, ADDRESS(name, i), ROUND(THROUGH, values.name));
         OUTPUTS(STORE_OUTPUT)
       }
     }
@@ -165,10 +156,40 @@ ENTRY_APART(pointwise, POINTWISE_PARAMETERS, POINTWISE_ARGUMENTS) {
     const int i = 0;
 #endif
     {
-      INPUTS(FETCH_INPUT)
+#if CPU_SCHEDULE || LANES == 1
+#define FETCHED(name, T) READ(T, ADDRESS(name, STRIDE(name) * i), STRIDE(name), count - i)
+#else
+      Stored stored;
+#define FETCH(name, T, THROUGH) \
+  stored.name = 0;              \
+  if (name##_data) stored.name = fetch_##T(ADDRESS(name, 0), STRIDE(name) * apart, count);
+      INPUTS(FETCH)
+#define FETCHED(name, T) DECODE(T, stored.name)
+#endif
+#define READ_INPUT(name, T, THROUGH) \
+  values.name =                      \
+      name##_data ? ROUND(THROUGH, FETCHED(name, T)) : (vec)number_in(plan.of.name.offset);
       INPUTS(READ_INPUT)
-      COMPUTE;
+#ifdef DIVISOR
+      // Lanes past a row's end repeat its last element.
+      if (any_lane(values.DIVISOR == 0)) report(0, message, fault);
+#endif
+      compute(&values, &plan);
+#define WRITE_OUTPUT(name, T, THROUGH)                                       \
+  WRITE(T, ADDRESS(name, STRIDE(name) * i), STRIDE(name) * apart, count - i, \
+        ROUND(THROUGH, values.name));
       OUTPUTS(WRITE_OUTPUT)
     }
   }
 }
+
+#define DATA(name, T, THROUGH) , name##_data
+#ifdef DIVISOR
+ENTRY pointwise(Plan plan OUTPUTS(BUFFER) INPUTS(CONST_BUFFER), long message, OUT(i64, fault)) {
+  compute_slots(get_global_id(0), plan OPERANDS(DATA), message, fault);
+}
+#else
+ENTRY pointwise(Plan plan OUTPUTS(BUFFER) INPUTS(CONST_BUFFER)) {
+  compute_slots(get_global_id(0), plan OPERANDS(DATA), 0, 0);
+}
+#endif

@@ -1,5 +1,10 @@
 // Scans runs of contiguous [outer, length, inner] tensors. A work-item walks one run alone, or with
 // TEAMS a power of two of neighbours do, four elements each at a time.
+//
+// The host defines:
+//   KIND_SUM, KIND_PRODUCT, KIND_LOG_SUM_EXP, KIND_MAX, KIND_MIN   one, for the operation
+//   RESULT   the output's dtype
+//   TEAMS    whether neighbours share a run, which must then be contiguous
 #include "common/extent.cl"
 #include "common/math.cl"
 
@@ -45,78 +50,96 @@ INLINE Item combine(Item a, Item b) {
   return a;
 }
 
+// With no `indices`, an element's index is its place in its line.
+INLINE Item item_of(scalar value, global const long* indices, long at, long place) {
+  Item item;
+  item.value = value;
 #ifdef INDEXED
-#define FETCH(TYPE, name, at, place)                                            \
-  (Item) {                                                                      \
-    GET(TYPE, name + (at)),                                                     \
-        name##_indices ? name##_indices[name##_indices_offset + (at)] : (place) \
-  }
-#define DELIVER(at, item) \
-  PUT(RESULT, out + (at), (item).value), out_indices[out_indices_offset + (at)] = (item).index
-#else
-#define FETCH(TYPE, name, at, place) \
-  (Item) { GET(TYPE, name + (at)) }
-#define DELIVER(at, item) PUT(RESULT, out + (at), (item).value)
+  item.index = indices ? indices[at] : place;
+#endif
+  return item;
+}
+
+INLINE void deliver(global BITS(RESULT) * out, global long* indices, long at, Item item) {
+  PUT(RESULT, out + at, item.value);
+#ifdef INDEXED
+  indices[at] = item.index;
+#endif
+}
+
+// Element i of a line is at `start + i * stride`, and a work-item's run ends before `end`.
+typedef struct {
+  long start, stride, end;
+} Line;
+
+// A work-item loads AHEAD elements of its line before it waits for them. Those past the end repeat
+// the last. On a GPU, plain numbers move as one vector if the lines have aligned `quads`.
+enum { AHEAD = CPU_SCHEDULE ? 1 : 4 };
+#if !CPU_SCHEDULE && !defined(INDEXED) && !COMPLEX
+#define IN_QUADS
+typedef JOIN(BITS(T), 4) Quad;
+typedef JOIN(BITS(RESULT), 4) ResultQuad;
+INLINE scalar decoded(BITS(T) bits) { return JOIN(T, _decode)(ONE, bits); }
+INLINE BITS(RESULT) encoded(scalar x) { return JOIN(RESULT, _encode)(ONE, x); }
 #endif
 
-// A work-item loads AHEAD elements of its line, `stride` apart, before it waits for them. Those
-// past the end repeat the last. Plain numbers move as one vector if the lines have `quads`.
-#define AHEAD (CPU_SCHEDULE ? 1 : 4)
-#if CPU_SCHEDULE || defined(INDEXED) || COMPLEX
-#define FETCH_AHEAD(items, first, stride)                                                    \
-  UNROLL for (int k = 0; k < AHEAD; ++k) {                                                   \
-    items[k] = FETCH(T, in, at + (k ? min(first + k, end - 1) : first) * stride, first + k); \
+INLINE void fetch_ahead(Item items[AHEAD], global const BITS(T) * in, global const long* indices,
+                        Line line, long first, bool quads) {
+#ifdef IN_QUADS
+  in += line.start + first * line.stride;
+  int last = line.end - 1 - first;
+  Quad bits;
+  if (quads && last >= 3) {
+    bits = *(global const Quad*)in;
+  } else {
+    bits = (Quad)(in[min(0, last) * line.stride], in[min(1, last) * line.stride],
+                  in[min(2, last) * line.stride], in[min(3, last) * line.stride]);
   }
-#define DELIVER_AHEAD DELIVER_EACH
+  items[0].value = decoded(bits.s0), items[1].value = decoded(bits.s1);
+  items[2].value = decoded(bits.s2), items[3].value = decoded(bits.s3);
 #else
-#define QUAD(TYPE) JOIN(BITS(TYPE), 4)
-#define EACH_OF_QUAD(X) X(0), X(1), X(2), X(3)
-#define LOAD_ONE(k) from[min(k, last) * step]
-#define DECODE_ONE(k) items[k].value = JOIN(T, _decode)(ONE, bits.s##k)
-#define ENCODE_ONE(k) JOIN(RESULT, _encode)(ONE, items[k].value)
-#define FETCH_AHEAD(items, first, stride)                  \
-  {                                                        \
-    global const BITS(T)* from = in + at + first * stride; \
-    long step = stride;                                    \
-    int last = end - 1 - first;                            \
-    QUAD(T) bits;                                          \
-    if (quads && last >= 3) {                              \
-      bits = *(global const QUAD(T)*)from;                 \
-    } else {                                               \
-      bits = (QUAD(T))(EACH_OF_QUAD(LOAD_ONE));            \
-    }                                                      \
-    EACH_OF_QUAD(DECODE_ONE);                              \
-  }
-#define DELIVER_AHEAD(items, first, stride)                                               \
-  if (quads && first + 4 <= end) {                                                        \
-    *(global QUAD(RESULT)*)(out + at + first) = (QUAD(RESULT))(EACH_OF_QUAD(ENCODE_ONE)); \
-  } else {                                                                                \
-    DELIVER_EACH(items, first, stride)                                                    \
+  EACH(k, AHEAD) {
+    long at = line.start + (k ? min(first + k, line.end - 1) : first) * line.stride;
+    items[k] = item_of(GET(T, in + at), indices, at, first + k);
   }
 #endif
-#define DELIVER_EACH(items, first, stride)                                   \
-  UNROLL for (int k = 0; k < AHEAD; ++k) {                                   \
-    if (!k || first + k < end) DELIVER(at + (first + k) * stride, items[k]); \
+}
+
+INLINE void deliver_ahead(const Item items[AHEAD], global BITS(RESULT) * out, global long* indices,
+                          Line line, long first, bool quads) {
+#ifdef IN_QUADS
+  if (quads && first + 4 <= line.end) {
+    *(global ResultQuad*)(out + line.start + first) =
+        (ResultQuad)(encoded(items[0].value), encoded(items[1].value), encoded(items[2].value),
+                     encoded(items[3].value));
+    return;
   }
+#endif
+  EACH(k, AHEAD) {
+    if (!k || first + k < line.end)
+      deliver(out, indices, line.start + (first + k) * line.stride, items[k]);
+  }
+}
 
 // `totals` holds the scanned totals of the runs. With `only_totals`, `out` gets each run's own.
 ENTRY scan(OUT(RESULT, out), OUT(i64, out_indices), IN(T, in), IN(i64, in_indices),
            IN(MATH, totals), IN(i64, totals_indices), long length, long run, Extent inner,
            Extent runs, uint teams, int team, int only_totals, int quads) {
-  OPEN(out), OPEN(in), OPEN(totals);
+  OPEN(out), OPEN(out_indices), OPEN(in), OPEN(in_indices), OPEN(totals), OPEN(totals_indices);
   uint own = get_global_id(0) >> (31 - clz(team)), outer = own;
   long at = peel(&outer, inner), begin = peel(&outer, runs) * run;
   long end = own < teams ? min(begin + run, length) : 0;
-  at += outer * length * inner.size;
+  Line line = {at + outer * length * inner.size, TEAMS ? 1 : inner.size, end};
   Item before = identity();
-  if (begin > 0 && begin < end && !only_totals) before = FETCH(MATH, totals, own - inner.size, 0);
+  if (begin > 0 && begin < end && !only_totals)
+    before = item_of(GET(MATH, totals + (own - inner.size)), totals_indices, own - inner.size, 0);
 #if TEAMS
   local Item shared[2][GROUP];
   int id = get_local_id(0), member = id & (team - 1), side = 0;
   long first = begin + 4 * member, stop = first + run;
   do {
     Item items[4], sum = identity();
-    if (first < end) FETCH_AHEAD(items, first, 1)
+    if (first < end) fetch_ahead(items, in, in_indices, line, first, quads);
     UNROLL for (int i = 0; i < 4; ++i) {
       if (first + i < end) sum = combine(sum, items[i]);
       items[i] = sum;
@@ -130,9 +153,7 @@ ENTRY scan(OUT(RESULT, out), OUT(i64, out_indices), IN(T, in), IN(i64, in_indice
     Item start = member ? combine(before, shared[side][id - 1]) : before;
     before = combine(before, shared[side][id - member + team - 1]);
     UNROLL for (int i = 0; i < 4; ++i) items[i] = combine(start, items[i]);
-    if (first < end && !only_totals) {
-      DELIVER_AHEAD(items, first, 1)
-    }
+    if (first < end && !only_totals) deliver_ahead(items, out, out_indices, line, first, quads);
   } while ((first += 4 * team) < stop);
   if (member) return;
 #else
@@ -141,17 +162,15 @@ ENTRY scan(OUT(RESULT, out), OUT(i64, out_indices), IN(T, in), IN(i64, in_indice
     Item sum = identity();
     for (long i = first; i < min(first + 256, end); i += AHEAD) {
       Item items[AHEAD];
-      FETCH_AHEAD(items, i, inner.size)
+      fetch_ahead(items, in, in_indices, line, i, quads);
       UNROLL for (int k = 0; k < AHEAD; ++k) {
         if (!k || i + k < end) sum = combine(sum, items[k]);
         items[k] = combine(before, sum);
       }
-      if (!only_totals) {
-        DELIVER_AHEAD(items, i, inner.size)
-      }
+      if (!only_totals) deliver_ahead(items, out, out_indices, line, i, quads);
     }
     before = combine(before, sum);
   }
 #endif
-  if (only_totals && own < teams) DELIVER(own, before);
+  if (only_totals && own < teams) deliver(out, out_indices, own, before);
 }

@@ -1,5 +1,8 @@
 // A work-group copies one TILE by TILE square between a source that is contiguous along y and a
 // target that is contiguous along x: through local memory (gpu), or registers (cpu).
+//
+// The host defines:
+//   TILE   the side of that square
 #include "common/extent.cl"
 #if CPU_SCHEDULE
 #include "common/transpose.cl"

@@ -1,14 +1,22 @@
 // One launch serves several tensors of each of LISTS lists. Tensors that share a buffer share its
 // argument, so that the kilobyte that every device allows goes a long way. A work-group serves one
 // chunk.
+//
+// The host defines:
+//   LISTS         how many lists there are
+//   CAPACITY      the most entries in a table
+//   ENTRY_WORDS   the words of one entry
+//   CHUNK         the elements for one work-group
 #include "common/types.cl"
 
+// A kernel takes a Table, and then BUFFERS(BUFFER_PARAMETER).
 #define BUFFERS(X) \
   X(0)             \
   X(1)             \
   X(2)             \
   X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17) X(18) X(19)
 #define BUFFER_PARAMETER(i) , global char* buffer##i
+#define BUFFER_ARGUMENT(i) , buffer##i
 #define CHOOSE_BUFFER(i) slot == i ? buffer##i:
 
 // An entry is a tensor's length, its offset in each list, each list's buffer as a byte, and the
@@ -17,47 +25,52 @@ typedef struct {
   uint count, words[CAPACITY * ENTRY_WORDS];
 } Table;
 
-#define PARAMETERS Table table BUFFERS(BUFFER_PARAMETER)
-#define SLOT_WORDS ((LISTS + 3) / 4)
+// A work-group's share: the elements from `begin` to `end` of one entry's tensors.
+typedef struct {
+  long begin, end;
+  uint entry[ENTRY_WORDS], number;
+} Chunk;
 
-#define CHUNKS_OF(i) ((table->words[(i) * ENTRY_WORDS] - 1) / CHUNK + 1)
+INLINE uint chunks_in(const Table* table, uint entry) {
+  return (table->words[entry * ENTRY_WORDS] - 1) / CHUNK + 1;
+}
 
-// Gives the entry that this group serves, and returns which of its chunks.
-INLINE uint find_entry(uint entry[ENTRY_WORDS], const Table* table) {
-  uint chunk = GROUP_ID;
+INLINE Chunk chunk_of(const Table* table, uint group) {
+  Chunk chunk;
+  chunk.number = group;
 #if CPU_SCHEDULE
   uint found = 0;
-  for (; chunk >= CHUNKS_OF(found); ++found) chunk -= CHUNKS_OF(found);
-  for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] = table->words[found * ENTRY_WORDS + i];
+  for (; chunk.number >= chunks_in(table, found); ++found) chunk.number -= chunks_in(table, found);
+  for (int i = 0; i < ENTRY_WORDS; ++i) chunk.entry[i] = table->words[found * ENTRY_WORDS + i];
 #else
   // A computed index would make each work-item copy the whole argument to its private memory.
-  uint group = chunk, first = 0;
-  UNROLL for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] = 0;
-  UNROLL for (int other = 0; other < CAPACITY; ++other) {
+  uint first = 0;
+  EACH(i, ENTRY_WORDS) chunk.entry[i] = 0;
+  EACH(other, CAPACITY) {
     uint take = -(uint)((other < table->count) & (first <= group));
-    chunk = bitselect(chunk, group - first, take);
-    first += CHUNKS_OF(other);
-    UNROLL for (int i = 0; i < ENTRY_WORDS; ++i) entry[i] =
-        bitselect(entry[i], table->words[other * ENTRY_WORDS + i], take);
+    chunk.number = bitselect(chunk.number, group - first, take);
+    first += chunks_in(table, other);
+    EACH(i, ENTRY_WORDS)
+      chunk.entry[i] = bitselect(chunk.entry[i], table->words[other * ENTRY_WORDS + i], take);
   }
 #endif
+  chunk.begin = (long)chunk.number * CHUNK;
+  chunk.end = min(chunk.begin + CHUNK, (long)chunk.entry[0]);
   return chunk;
 }
 
-// Declares this group's `entry`, the `chunk` of that tensor, and its elements `begin` to `end`.
-#define FIND_CHUNK                                            \
-  uint entry[ENTRY_WORDS], chunk = find_entry(entry, &table); \
-  long begin = (long)chunk * CHUNK, end = min(begin + CHUNK, (long)entry[0])
+INLINE global char* buffer_of(const Chunk* chunk, int list BUFFERS(BUFFER_PARAMETER)) {
+  uint slot = chunk->entry[1 + LISTS + list / 4] >> list % 4 * 8 & 255;
+  return BUFFERS(CHOOSE_BUFFER) buffer0;
+}
 
-// Declares a pointer to this group's tensor in one list.
-#define FIND_TENSOR(name, list, TYPE)                                              \
-  global BITS(TYPE) * name;                                                        \
-  {                                                                                \
-    uint slot = entry[1 + LISTS + list / 4] >> list % 4 * 8 & 255;                 \
-    name = (global BITS(TYPE)*)(BUFFERS(CHOOSE_BUFFER) buffer0) + entry[1 + list]; \
-  }
+// A chunk's tensor in one list. Only a macro can pass the kernel's buffers on.
+#define TENSOR_OF(TYPE, chunk, list) \
+  ((global BITS(TYPE)*)buffer_of(&chunk, list BUFFERS(BUFFER_ARGUMENT)) + chunk.entry[1 + list])
 
-#define EXTRA_WORD(i) entry[1 + LISTS + SLOT_WORDS + (i)]
+INLINE uint extra_word(const Chunk* chunk, int i) {
+  return chunk->entry[1 + LISTS + (LISTS + 3) / 4 + i];
+}
 
-#define EACH_OWN_VECTOR(i) \
-  for (long i = begin + get_local_id(0) * LANES; i < end; i += GROUP * LANES)
+#define EACH_OWN_VECTOR(i, chunk) \
+  for (long i = chunk.begin + get_local_id(0) * LANES; i < chunk.end; i += GROUP * LANES)

@@ -1,9 +1,11 @@
-// A team multiplies one row of x by one row of its adapter, or under the cpu schedule by PART rows.
+// LoRA's matmuls. A team multiplies one row of x by PART rows of its adapter.
+//
+// The host defines:
+//   X, WEIGHT, INDEX   the dtypes of x, of the adapters and of their indices
+//   PART               1 under the gpu schedule, and many under the cpu one
 #include "common/extent.cl"
 #include "common/faults.cl"
 #include "common/team.cl"
-
-#define PART (CPU_SCHEDULE ? 256 : 1)
 
 // With `ends`, an index serves the run of rows up to its end.
 ENTRY lora(OUT(T, out), IN(X, x), IN(WEIGHT, weight), IN(INDEX, indices), IN(i64, ends),

@@ -1,9 +1,13 @@
-// A row is one head of one token, the query's heads first. So many `members` share a row's vectors
-// of pairs, and each takes `per_item` rows.
+// Rotary position embedding. A row is one head of one token, the query's heads first. So many
+// work-items as there are `members` share a row's vectors of pairs, and each takes `per_item` rows.
+//
+// The host defines:
+//   INDEX, CACHE   the dtypes of the positions, and of the cosines and sines
+//   NEOX           whether a head's two halves pair, or else neighbours
 #include "common/extent.cl"
 #include "common/faults.cl"
 
-#define STEP (NEOX ? 1 : 2)  // from one pair to the next
+enum { STEP = NEOX ? 1 : 2 };  // from one pair to the next
 
 ENTRY rotary(OUT(T, new_query), OUT(T, new_key), IN(T, query), IN(T, key), IN(INDEX, positions),
              IN(CACHE, cache), long query_token, long query_head, long key_token, long key_head,

@@ -1,16 +1,17 @@
 // A work-item turns `per_item` vectors of Philox blocks into elements of a dense tensor. A block
 // gives DRAWS numbers, which lie 8 elements apart, so that every vector width fills alike.
+//
+// The host defines:
+//   RESULT   the output's dtype
+//   UNIFORM, NORMAL, LOG_NORMAL, CAUCHY          the distribution of `fill`: one of these,
+//   EXPONENTIAL, GEOMETRIC, BERNOULLI, INTEGER   or one of these
 #include "common/math.cl"
 #include "common/philox.cl"
 
-#define DRAWS (128 / SCALAR_BITS)
+enum { DRAWS = 128 / SCALAR_BITS };
 
-#define PARAMETERS OUT(RESULT, out), long count, int per_item, Philox state
-
-// Runs its body with a `block`, whose draw d belongs at element `at + 8 * d`.
-#define EACH_BLOCK                                                                             \
-  for (long number = get_global_id(0) * per_item * LANES, end = number + per_item * LANES, at; \
-       number < end && (at = number / 8 * 8 * DRAWS + number % 8) < count; number += LANES)
+// The element that gets a block's first draw.
+INLINE long place_of(long block) { return block / 8 * 8 * DRAWS + block % 8; }
 
 // Mesa leaves a long loop over the draws rolled, and a computed index would put the block in
 // memory.
@@ -68,9 +69,10 @@ INLINE vec sample(Block block, int draw, scalar a, scalar b) {
 #endif
 }
 
-ENTRY fill(PARAMETERS, scalar a, scalar b) {
+ENTRY fill(OUT(RESULT, out), long count, int per_item, Philox state, scalar a, scalar b) {
   OPEN(out);
-  EACH_BLOCK {
+  long number = get_global_id(0) * per_item * LANES, end = number + per_item * LANES;
+  for (long at; number < end && (at = place_of(number)) < count; number += LANES) {
     Block block = philox(state, number + WIDE(convert_long)(IOTA));
     UNROLL for (int draw = 0; draw < DRAWS; ++draw, at += 8) {
       WRITE(RESULT, out + at, 1, count - at, sample(block, draw, a, b));
@@ -80,9 +82,11 @@ ENTRY fill(PARAMETERS, scalar a, scalar b) {
 #endif
 
 #ifdef KERNEL_dropout
-ENTRY dropout(PARAMETERS, IN(T, x), OUT(b8, kept), scalar keep, scalar scale) {
+ENTRY dropout(OUT(RESULT, out), long count, int per_item, Philox state, IN(T, x), OUT(b8, kept),
+              scalar keep, scalar scale) {
   OPEN(out), OPEN(x), OPEN(kept);
-  EACH_BLOCK {
+  long number = get_global_id(0) * per_item * LANES, end = number + per_item * LANES;
+  for (long at; number < end && (at = place_of(number)) < count; number += LANES) {
     Block block = philox(state, number + WIDE(convert_long)(IOTA));
     UNROLL for (int draw = 0; draw < DRAWS; ++draw, at += 8) {
       if (at < count) {

@@ -1,32 +1,36 @@
-// One step of a recurrent layer, with the product of its hidden state. A work-item computes a
+// One step of a recurrent layer, with the matmul of its hidden state. A work-item computes a
 // vector of units for SAMPLES samples. The step's tokens are `count` rows from `first` on, and
 // those of the step that was computed before it are `other_count` from `other_first` on.
+// `panels` is the weight as [units / BLOCK, width, GATES, BLOCK]. A large step has the finished
+// `product` instead.
+//
+// The host defines:
+//   LSTM, GRU, TANH   whether the layer is of that kind; if it is of none, it has a ReLU
+//   GATES             how many gates that kind has
+//   FIELDS            how many numbers a unit saves for the backward pass
+//   SAMPLES           the samples for one work-item
+//   BLOCK             the units in one panel
 #include "common/extent.cl"
 #include "common/math.cl"
 
-#define LSTM (KIND == 0)
-#define GRU (KIND == 1)
-#define TANH (KIND == 2)
-
-// `panels` is the weight as [units / BLOCK, width, GATES, BLOCK]. A large step has the finished
-// `product` instead.
-#define PARAMETERS                                                                               \
-  Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product), int first, int count, \
-      int other_first, int other_count
+// A work-item's `count` units from `first` on, of the `width` in a row, and its first sample.
+typedef struct {
+  int first, count, width, first_sample;
+} Units;
 
 // A CPU's neighbours share their weights, and a GPU's read neighbouring ones.
-#define FIND_UNITS                                           \
-  uint rest = get_global_id(0);                              \
-  if (rest >= groups.size * vectors.size) return;            \
-  uint part = peel(&rest, CPU_SCHEDULE ? groups : vectors);  \
-  int first_sample = (CPU_SCHEDULE ? part : rest) * SAMPLES, \
-      unit = (CPU_SCHEDULE ? rest : part) * LANES
+INLINE Units units_of(uint item, Extent groups, Extent vectors, int width) {
+  uint part = CPU_SCHEDULE ? peel(&item, groups) : peel(&item, vectors);
+  Units u;
+  u.first = (CPU_SCHEDULE ? item : part) * LANES, u.count = width - u.first, u.width = width;
+  u.first_sample = (CPU_SCHEDULE ? part : item) * SAMPLES;
+  return u;
+}
 
-#define AT(name, row, parts, part) (name + name##_offset + ((long)(row) * parts + part) * width)
-#define TAKE(TYPE, name, row, parts, part) \
-  READ(TYPE, AT(name, row, parts, part) + unit, 1, width - unit)
-#define GIVE(TYPE, name, row, parts, part, x) \
-  WRITE(TYPE, AT(name, row, parts, part) + unit, 1, width - unit, x)
+// Their place in a tensor of the shape [rows, parts, width].
+INLINE long at(Units u, long row, int parts, int part) {
+  return (row * parts + part) * u.width + u.first;
+}
 
 // sums[s][g] = the sum over k of rows[s][g * gate_step + k] * weight[k][g]
 INLINE void multiply(vec sums[SAMPLES][GATES], global const BITS(T) * rows[SAMPLES], int gate_step,
@@ -48,29 +52,34 @@ INLINE void multiply(vec sums[SAMPLES][GATES], global const BITS(T) * rows[SAMPL
 
 #ifdef KERNEL_step_forward
 // `h` and `c` are each sample's latest state.
-ENTRY step_forward(PARAMETERS, IN(T, given), IN(T, bias), IN(T, initial), OUT(T, out), OUT(T, h),
-                   OUT(MATH, c), OUT(T, saved)) {
-  FIND_UNITS;
+ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product),
+                   int first, int count, int other_first, int other_count, IN(T, given),
+                   IN(T, bias), IN(T, initial), OUT(T, out), OUT(T, h), OUT(MATH, c),
+                   OUT(T, saved)) {
+  if (get_global_id(0) >= groups.size * vectors.size) return;
+  OPEN(panels), OPEN(product), OPEN(given), OPEN(bias), OPEN(initial), OPEN(out), OPEN(h), OPEN(c),
+      OPEN(saved);
+  Units u = units_of(get_global_id(0), groups, vectors, width);
   global const BITS(T) * rows[SAMPLES];
   EACH(i, SAMPLES) {
-    int s = min(first_sample + i, count - 1);
-    rows[i] = s < other_count ? AT(out, other_first + s, 1, 0) : AT(initial, s, 1, 0);
+    int s = min(u.first_sample + i, count - 1);
+    rows[i] = s < other_count ? out + (long)(other_first + s) * width : initial + (long)s * width;
   }
   vec sums[SAMPLES][GATES];
-  if (panels) multiply(sums, rows, 0, panels + panels_offset, unit, width);
-  UP_TO(i, 0, count - first_sample, SAMPLES) {
-    int s = first_sample + i, token = first + s;
-    vec x[GATES], y[GATES], kept[FIELDS], old = READ(T, rows[i] + unit, 1, width - unit);
+  if (panels) multiply(sums, rows, 0, panels, u.first, width);
+  UP_TO(i, 0, count - u.first_sample, SAMPLES) {
+    int s = u.first_sample + i, token = first + s;
+    vec x[GATES], y[GATES], kept[FIELDS], old = READ(T, rows[i] + u.first, 1, u.count);
     EACH(g, GATES) {
-      x[g] = TAKE(T, given, token, GATES, g);
-      y[g] = panels ? sums[i][g] : TAKE(T, product, s, GATES, g);
-      if (bias) y[g] += TAKE(T, bias, 0, GATES, g);
+      x[g] = READ(T, given + at(u, token, GATES, g), 1, u.count);
+      y[g] = panels ? sums[i][g] : READ(T, product + at(u, s, GATES, g), 1, u.count);
+      if (bias) y[g] += READ(T, bias + at(u, 0, GATES, g), 1, u.count);
     }
 #if LSTM
     vec take = sigmoid(x[0] + y[0]), keep = sigmoid(x[1] + y[1]), fresh = tanh(x[2] + y[2]);
-    vec show = sigmoid(x[3] + y[3]), old_cell = TAKE(MATH, c, s, 1, 0);
+    vec show = sigmoid(x[3] + y[3]), old_cell = READ(MATH, c + at(u, s, 1, 0), 1, u.count);
     vec cell = keep * old_cell + take * fresh, state = show * tanh(cell);
-    GIVE(MATH, c, s, 1, 0, cell);
+    WRITE(MATH, c + at(u, s, 1, 0), 1, u.count, cell);
     kept[0] = take, kept[1] = keep, kept[2] = fresh, kept[3] = show, kept[4] = old_cell;
 #elif GRU
     vec recall = sigmoid(x[0] + y[0]), keep = sigmoid(x[1] + y[1]);
@@ -80,57 +89,65 @@ ENTRY step_forward(PARAMETERS, IN(T, given), IN(T, bias), IN(T, initial), OUT(T,
     vec state = kept[0] = TANH ? tanh(x[0] + y[0]) : maximum(x[0] + y[0], 0);
 #endif
     kept[FIELDS - 1] = old;
-    GIVE(T, out, token, 1, 0, state), GIVE(T, h, s, 1, 0, state);
+    WRITE(T, out + at(u, token, 1, 0), 1, u.count, state),
+        WRITE(T, h + at(u, s, 1, 0), 1, u.count, state);
     if (saved)
-      EACH(f, FIELDS) GIVE(T, saved, token, FIELDS, f, kept[f]);
+      EACH(f, FIELDS) WRITE(T, saved + at(u, token, FIELDS, f), 1, u.count, kept[f]);
   }
 }
 #endif
 
 #ifdef KERNEL_step_backward
 // `dh` and `dc` carry each sample's gradients. `dhidden` is `dgiven` itself, except in a GRU.
-ENTRY step_backward(PARAMETERS, IN(T, dy), IN(T, saved), OUT(T, dgiven), OUT(T, dhidden),
-                    OUT(MATH, dh), OUT(MATH, dc)) {
-  FIND_UNITS;
+ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product),
+                    int first, int count, int other_first, int other_count, IN(T, dy), IN(T, saved),
+                    OUT(T, dgiven), OUT(T, dhidden), OUT(MATH, dh), OUT(MATH, dc)) {
+  if (get_global_id(0) >= groups.size * vectors.size) return;
+  OPEN(panels), OPEN(product), OPEN(dy), OPEN(saved), OPEN(dgiven), OPEN(dhidden), OPEN(dh),
+      OPEN(dc);
+  Units u = units_of(get_global_id(0), groups, vectors, width);
   vec sums[SAMPLES][GATES];
-  if (panels && first_sample < other_count) {
+  if (panels && u.first_sample < other_count) {
     global const BITS(T) * rows[SAMPLES];
     EACH(i, SAMPLES)
-      rows[i] = AT(dhidden, other_first + min(first_sample + i, other_count - 1), GATES, 0);
-    multiply(sums, rows, width, panels + panels_offset, unit, width);
+      rows[i] =
+          dhidden + (long)(other_first + min(u.first_sample + i, other_count - 1)) * GATES * width;
+    multiply(sums, rows, width, panels, u.first, width);
   }
-  UP_TO(i, 0, max(count, other_count) - first_sample, SAMPLES) {
-    int s = first_sample + i, token = first + s;
-    vec slope = TAKE(MATH, dh, s, 1, 0);
+  UP_TO(i, 0, max(count, other_count) - u.first_sample, SAMPLES) {
+    int s = u.first_sample + i, token = first + s;
+    vec slope = READ(MATH, dh + at(u, s, 1, 0), 1, u.count);
     if (s < other_count && panels)
       EACH(g, GATES) slope += sums[i][g];
-    if (s < other_count && !panels) slope += TAKE(T, product, s, 1, 0);
+    if (s < other_count && !panels) slope += READ(T, product + at(u, s, 1, 0), 1, u.count);
     if (s >= count) {
-      GIVE(MATH, dh, s, 1, 0, slope);
+      WRITE(MATH, dh + at(u, s, 1, 0), 1, u.count, slope);
       continue;
     }
-    slope += TAKE(T, dy, token, 1, 0);
+    slope += READ(T, dy + at(u, token, 1, 0), 1, u.count);
     vec kept[FIELDS], d[GATES], carried = 0;
-    EACH(f, FIELDS) kept[f] = TAKE(T, saved, token, FIELDS, f);
+    EACH(f, FIELDS) kept[f] = READ(T, saved + at(u, token, FIELDS, f), 1, u.count);
 #if LSTM
     vec take = kept[0], keep = kept[1], fresh = kept[2], show = kept[3], old_cell = kept[4];
     vec squashed = tanh(keep * old_cell + take * fresh);
-    vec dcell = TAKE(MATH, dc, s, 1, 0) + slope * show * (1 - squashed * squashed);
+    vec dcell =
+        READ(MATH, dc + at(u, s, 1, 0), 1, u.count) + slope * show * (1 - squashed * squashed);
     d[0] = dcell * fresh * take * (1 - take), d[1] = dcell * old_cell * keep * (1 - keep);
     d[2] = dcell * take * (1 - fresh * fresh), d[3] = slope * squashed * show * (1 - show);
-    GIVE(MATH, dc, s, 1, 0, dcell * keep);
+    WRITE(MATH, dc + at(u, s, 1, 0), 1, u.count, dcell * keep);
 #elif GRU
     vec recall = kept[0], keep = kept[1], fresh = kept[2];
     d[2] = slope * (1 - keep) * (1 - fresh * fresh);
     d[0] = d[2] * kept[3] * recall * (1 - recall);
     d[1] = slope * (kept[4] - fresh) * keep * (1 - keep);
-    EACH(g, GATES) GIVE(T, dhidden, token, GATES, g, g == 2 ? d[2] * recall : d[g]);
+    EACH(g, GATES)
+      WRITE(T, dhidden + at(u, token, GATES, g), 1, u.count, g == 2 ? d[2] * recall : d[g]);
     carried = slope * keep;
 #else
     d[0] = TANH ? slope * (1 - kept[0] * kept[0]) : kept[0] <= 0 ? (vec)0 : slope;
 #endif
-    EACH(g, GATES) GIVE(T, dgiven, token, GATES, g, d[g]);
-    GIVE(MATH, dh, s, 1, 0, carried);
+    EACH(g, GATES) WRITE(T, dgiven + at(u, token, GATES, g), 1, u.count, d[g]);
+    WRITE(MATH, dh + at(u, s, 1, 0), 1, u.count, carried);
   }
 }
 #endif

@@ -1,16 +1,18 @@
 // A work-item sorts `per_group` tiles: by insertion if it keeps few, and else by radix.
 #include "sort/keys.cl"
 
-ENTRY sort_tiles(TILE_PARAMETERS) {
-  OPEN(rows), OPEN_STRETCHES(out, 0), OPEN_STRETCHES(spare, 0);
+ENTRY sort_tiles(OUT(KEY, out_keys), OUT(i32, out_places), OUT(KEY, spare_keys),
+                 OUT(i32, spare_places), Spacing spacing, IN(T, rows), int length, int keep,
+                 int width, Extent tiles, uint tile_count, int per_group, int descending) {
+  OPEN(rows), OPEN(out_keys), OPEN(out_places), OPEN(spare_keys), OPEN(spare_places);
   uint first_tile = get_global_id(0) * per_group;
   for (uint tile = first_tile; tile < min(first_tile + per_group, tile_count); ++tile) {
     uint row = tile;
     int number = peel(&row, tiles), begin = number * width, count = min(width, length - begin);
-    long at = (long)row * length + begin, start = START(spacing, row, number);
+    long at = (long)row * length + begin, start = start_of(spacing, row, number);
     global Key *keys = out_keys + start, *other_keys = spare_keys + start;
     global int *places = out_places + start, *other_places = spare_places + start;
-    if (min(keep, count) <= 64) {
+    if (min(keep, count) <= MOST_INSERTED) {
       for (int i = 0; i < count; ++i) {
         Key key = key_of(GET(T, rows + at + i), descending);
         if (i >= keep && key >= keys[keep - 1]) continue;

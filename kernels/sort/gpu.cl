@@ -1,11 +1,16 @@
 // A work-group sorts TILE elements in local memory with a bitonic network, as `per_group` separate
 // tiles of `width`. Places break ties, which makes it stable.
+//
+// The host defines:
+//   TILE   the elements for one work-group
 #include "sort/keys.cl"
 
-ENTRY sort_tiles(TILE_PARAMETERS) {
+ENTRY sort_tiles(OUT(KEY, out_keys), OUT(i32, out_places), OUT(KEY, spare_keys),
+                 OUT(i32, spare_places), Spacing spacing, IN(T, rows), int length, int keep,
+                 int width, Extent tiles, uint tile_count, int per_group, int descending) {
   local Key keys[TILE];
   local int places[TILE];
-  OPEN(rows), OPEN_STRETCHES(out, 0);
+  OPEN(rows), OPEN(out_keys), OPEN(out_places);
   int id = get_local_id(0), shift = 31 - clz(width);
   for (int i = id; i < TILE; i += GROUP) {
     uint tile = GROUP_ID * per_group + (i >> shift), row = tile;
@@ -33,8 +38,8 @@ ENTRY sort_tiles(TILE_PARAMETERS) {
     uint tile = GROUP_ID * per_group + (i >> shift), row = tile;
     uint rank = i & (width - 1), number = peel(&row, tiles), place = number * width + rank;
     if (tile < tile_count && place < length && rank < keep) {
-      out_keys[START(spacing, row, number) + rank] = keys[i];
-      out_places[START(spacing, row, number) + rank] = places[i];
+      out_keys[start_of(spacing, row, number) + rank] = keys[i];
+      out_places[start_of(spacing, row, number) + rank] = places[i];
     }
   }
 }

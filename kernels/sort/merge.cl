@@ -1,15 +1,18 @@
-// Merges sorted stretches, and turns the last of them into results.
+// Merges sorted stretches, and turns the last of them into results. Work-items share nothing.
 #include "sort/keys.cl"
 
 #ifdef KERNEL_merge
 // A work-item writes one run of the merge of two neighbours. A binary search finds how many of the
 // elements before its run come from the first.
-ENTRY merge(STRETCHES(out), Spacing merged, STRETCHES(in), Spacing spacing, int length, int keep,
-            int width, int run, Extent runs, Extent pairs, uint items) {
+ENTRY merge(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(KEY, in_keys),
+            OUT(i32, in_places), Spacing spacing, int length, int keep, int width, int run,
+            Extent runs, Extent pairs, uint items) {
   uint row = get_global_id(0);
   if (row >= items) return;
   int begin = peel(&row, runs) * run, pair = peel(&row, pairs), start = pair * 2 * width;
-  OPEN_STRETCHES(out, START(merged, row, pair)), OPEN_STRETCHES(in, START(spacing, row, 2 * pair));
+  long target = start_of(merged, row, pair), source = start_of(spacing, row, 2 * pair);
+  out_keys += out_keys_offset + target, out_places += out_places_offset + target;
+  in_keys += in_keys_offset + source, in_places += in_places_offset + source;
   int left = min(min(width, keep), length - start);
   int right = clamp(length - start - width, 0, min(width, keep));
   int end = min((long)begin + run, (long)min(keep, left + right));
@@ -36,14 +39,16 @@ ENTRY merge(STRETCHES(out), Spacing merged, STRETCHES(in), Spacing spacing, int 
 #ifdef KERNEL_merge_four
 // A work-item moves one element to its rank among four neighbours, which it searches all at once.
 // That is more work than two passes of `merge`, but wide, and one launch.
-ENTRY merge_four(STRETCHES(out), Spacing merged, STRETCHES(in), Spacing spacing, int length,
-                 int keep, int width, Extent held, Extent stretches, uint items) {
+ENTRY merge_four(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(KEY, in_keys),
+                 OUT(i32, in_places), Spacing spacing, int length, int keep, int width, Extent held,
+                 Extent stretches, uint items) {
   uint row = get_global_id(0);
   if (row >= items) return;
   int rank = peel(&row, held), number = peel(&row, stretches), own = number % 4;
   if (rank >= length - number * width) return;
-  OPEN_STRETCHES(out, START(merged, row, number / 4));
-  OPEN_STRETCHES(in, START(spacing, row, number - own));
+  long target = start_of(merged, row, number / 4), source = start_of(spacing, row, number - own);
+  out_keys += out_keys_offset + target, out_places += out_places_offset + target;
+  in_keys += in_keys_offset + source, in_places += in_places_offset + source;
   int at = own * spacing.stretch + rank, counts[4], before[4];
   Key key = in_keys[at];
   EACH(i, 4) {

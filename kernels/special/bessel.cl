@@ -4,7 +4,7 @@
 
 #define EULER K(0.57721566490153286061)
 // From here on, the asymptotic series reach full precision.
-#define FAR (SCALAR_BITS == 64 ? 20 : 10)
+enum { FAR = SCALAR_BITS == 64 ? 20 : 10 };
 
 // The sums of the even and of the odd terms of Hankel's series (10.17.1), whose terms have the
 // signs of the powers of i (if `waves`) or of -1.

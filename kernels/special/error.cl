@@ -3,7 +3,7 @@
 
 #define ROOT_PI K(1.7724538509055160273)
 #define ROOT_2 K(1.4142135623730950488)
-#define NEWTON_STEPS (SCALAR_BITS == 64 ? 4 : 2)
+enum { NEWTON_STEPS = SCALAR_BITS == 64 ? 4 : 2 };
 
 // exp(x^2) erfc(x).
 static real erfcx(real x) {

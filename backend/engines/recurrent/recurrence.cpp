@@ -35,8 +35,9 @@ class Stepper {
     if (!variant_.cpu_schedule) variant_.lanes = 1;
     samples_ = !variant_.cpu_schedule ? 1 : variant_.lanes == 16 ? 4 : 3;
     int64_t block = variant_.cpu_schedule ? variant_.lanes : 32, batch = layer.counts[0];
-    variant_.set("KIND", layer.kind).set("GATES", layer.gates()).set("FIELDS", fields_of(layer));
-    variant_.set("SAMPLES", samples_).set("BLOCK", block);
+    variant_.set("LSTM", layer.kind == Recurrence::lstm).set("GRU", layer.kind == Recurrence::gru);
+    variant_.set("TANH", layer.kind == Recurrence::tanh).set("GATES", layer.gates());
+    variant_.set("FIELDS", fields_of(layer)).set("SAMPLES", samples_).set("BLOCK", block);
     if (variant_.cpu_schedule ? width_ > 1024 : batch * weight.numel() > 1 << 23) return;
     at::Tensor padded = at::constant_pad_nd(weight, {0, 0, 0, round_up(width_, block) - width_});
     panels_ = padded.unflatten(1, {-1, block}).permute({1, 3, 0, 2}).contiguous();

@@ -10,7 +10,6 @@
 namespace ocl {
 namespace {
 
-constexpr int kPiece = 256;  // as in kernels/indexing/segments.cl
 constexpr int kMostIndices = 12;
 
 // The dimension that a work-item walks in order, since its elements may meet.
@@ -159,11 +158,11 @@ void scatter_sorted(const Places& to, const at::Tensor& given, Combine combine) 
   variant.lanes = std::min(variant.lanes, 4);
   Extent vectors = ceil_div(inner, variant.lanes);
   at::Tensor pieces;
-  if (count >= 4 * kPiece) {
-    pieces = values.new_empty({count / kPiece, inner}, variant.math);
+  if (count >= 4 * SEGMENT_PIECE) {
+    pieces = values.new_empty({count / SEGMENT_PIECE, inner}, variant.math);
     variant.launch("indexing/segments.cl", "combine_pieces",
-                   to_int32(count / kPiece * vectors.size), keys, order, values, pieces, count,
-                   inner, vectors);
+                   to_int32(count / SEGMENT_PIECE * vectors.size), keys, order, values, pieces,
+                   count, inner, vectors);
   }
   variant.launch("indexing/segments.cl", "combine_segments", to_int32(count * vectors.size), keys,
                  order, values, pieces, count, inner, vectors, to.view);

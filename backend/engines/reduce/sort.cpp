@@ -9,7 +9,6 @@ namespace {
 // A tile of the cpu schedule stays in the cache; a group of the gpu schedule has 16 KiB for its
 // own.
 constexpr int64_t kCpuTile = 1 << 16, kGpuTile = 1024;
-constexpr int64_t kMostInserted = 64;  // as in kernels/sort/cpu.cl
 // Up to so many keys, a GPU spends longer on launches than on merging.
 constexpr int64_t kFewKeys = 1 << 18;
 
@@ -41,7 +40,7 @@ void sort_rows(const at::Tensor& values, const at::Tensor& indices, const at::Te
     width = std::min(power_of_two_from(length), variant.cpu_schedule ? kCpuTile : tile);
     int64_t tiles = ceil_div(length, width), per_group = tile / width;
     if (variant.cpu_schedule) per_group = ceil_div(1024, width);
-    bool by_radix = variant.cpu_schedule && keep > kMostInserted;  // which moves the whole tile
+    bool by_radix = variant.cpu_schedule && keep > MOST_INSERTED;  // which moves the whole tile
     spacing = spacing_of(length, width, by_radix ? width : std::min(width, keep));
     from.emplace(rows, key_type(rows), spacing.row);
     to.emplace(rows, key_type(rows), by_radix || tiles > 1 ? spacing.row : 0);

@@ -48,9 +48,11 @@ struct Adapters {
       Variant variant(out.scalar_type());
       variant.fit([&] {
         int32_t team = variant.team_for(x.size(1), out.numel());
-        Extent parts = ceil_div(out.size(1), variant.cpu_schedule ? 256 : 1);
+        int64_t part = variant.cpu_schedule ? 256 : 1;
+        Extent parts = ceil_div(out.size(1), part);
         int32_t teams = out.numel() ? to_int32(out.size(0) * parts.size) : 0;
-        variant.type("X", x.scalar_type())
+        variant.set("PART", part)
+            .type("X", x.scalar_type())
             .type("WEIGHT", weight.scalar_type())
             .type("INDEX", indices.scalar_type())
             .launch("llm/lora.cl", "lora", int64_t{teams} * team, out, rows, weight.contiguous(),
