@@ -118,7 +118,7 @@ typedef struct {
   Extent tiles, vectors, across, down;
 } WinogradLayout;
 
-// A line of levels, and the room for a line of x with its totals; see packed/cpu.cl.
+// A line of levels, and the room for a line of x with a vector of its totals; see packed/cpu.cl.
 enum { PACKED_LINE = 128, ARRANGED_LINE = PACKED_LINE + 16 };
 
 // What one step along each dimension moves in an operand of a plain convolution.
@@ -280,6 +280,9 @@ typedef struct {
 enum { BAG_SUM, BAG_MEAN, BAG_MAX };  // as PyTorch numbers embedding_bag's modes
 enum { FINE_ROOTS = 1024 };           // of unity, in the first of an FFT's two tables
 enum { TALLIED_PER_GROUP = 16384 };   // the elements of a histogram that a work-group counts
+
+enum { MOST_INSERTED = 64 };   // keys that a CPU's sort keeps by insertion, and not by radix
+enum { SEGMENT_PIECE = 256 };  // the rows of a long segment that a work-item combines
 
 #ifdef __cplusplus
 }  // namespace ocl

@@ -6,7 +6,7 @@
 #include "common/volume.cl"
 
 // Where a work-item's share of a row ends, if it has `left` elements to go from x on.
-INLINE int row_end(Volume v, int x, uint left) {
+INLINE int row_end(Extents v, int x, uint left) {
   return RUN == 1 ? x + 1 : min(v.x.size, x + left);
 }
 
@@ -18,7 +18,7 @@ INLINE int source(WindowAxis a, int out, bool reflect) {
 
 ENTRY pad(WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflect) {
   OPEN(in), OPEN(out);
-  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   for (uint item = get_global_id(0) * RUN, end = min(item + RUN, count); item < end;) {
     Voxel own = voxel_of(output, item);
     int z = own.z, y = own.y, x = own.x, stop = row_end(output, x, end - item);
@@ -59,7 +59,7 @@ INLINE int count_plain(WindowAxis a, int i, bool reflect) {
 
 ENTRY pad_backward(WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflect) {
   OPEN(in), OPEN(out);
-  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   for (uint item = get_global_id(0) * RUN, end = min(item + RUN, count); item < end;) {
     Voxel own = voxel_of(input, item);
     int z = own.z, y = own.y, x = own.x, stop = row_end(input, x, end - item);

@@ -141,8 +141,8 @@ ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), I
 #endif
 
 #if defined(KERNEL_resample) || defined(KERNEL_resample_rows)
-INLINE Volume volume_of(const ResampleAxes* a, bool of_inputs) {
-  Volume inputs = {a->z.in, a->y.in, a->x.in}, outputs = {a->z.out, a->y.out, a->x.out};
+INLINE Extents volume_of(const ResampleAxes* a, bool of_inputs) {
+  Extents inputs = {a->z.in, a->y.in, a->x.in}, outputs = {a->z.out, a->y.out, a->x.out};
   if (of_inputs) return inputs;
   return outputs;
 }
@@ -169,7 +169,7 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
   if (rest >= items) return;
   OPEN(spans), OPEN(weights);
   long channel = peel(&rest, vectors) * LANES;
-  Volume source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
+  Extents source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
   Voxel own = voxel_of(target, rest);
   int z = own.z, y = own.y, x = own.x;
   long plane = channels > 1 ? own.plane : (long)own.plane * LANES;
@@ -209,7 +209,7 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
 ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to),
                     IN(PIXEL, from), uint rows, local vec* columns) {
   OPEN(spans), OPEN(weights), OPEN(from);
-  Volume source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
+  Extents source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
   uint first = get_global_id(0) * 8;
   int count = min(rows - first, 8u), width = source.x.size, length = target.x.size;
   const vec nothing = BACKWARD ? 0.0f : -0.0f;

@@ -46,7 +46,7 @@ ENTRY window_max(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, ind
   uint item = get_global_id(0);
   if (item >= items) return;
   OPEN(in), OPEN(out);
-  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   Voxel own = voxel_of(output, item);
   Span zs = span_of(a.z, own.z), ys = span_of(a.y, own.y), xs = span_of(a.x, own.x);
   if (samples) {  // width and height, or depth, height and width
@@ -76,7 +76,7 @@ ENTRY window_average(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64,
   uint item = get_global_id(0);
   if (item >= items) return;
   OPEN(in), OPEN(out);
-  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   Voxel own = voxel_of(output, item);
   Span zs = span_of(a.z, own.z), ys = span_of(a.y, own.y), xs = span_of(a.x, own.x);
   in += offset_in(input, own.plane, 0, 0, 0);
@@ -112,7 +112,7 @@ ENTRY window_backward(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64
   uint item = get_global_id(0);
   if (item >= items) return;
   OPEN(in), OPEN(out);
-  Volume input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
+  Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   Voxel own = voxel_of(input, item);
   Span zs = covering(a.z, own.z), ys = covering(a.y, own.y), xs = covering(a.x, own.x);
   scalar sum = 0;
