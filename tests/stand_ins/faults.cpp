@@ -38,7 +38,9 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
                               const size_t* offset, const size_t* global, const size_t* local,
                               cl_uint waits, const cl_event* events, cl_event* event) {
   if (program_invocation_short_name == std::string("try_recipe")) {
-    if (fault("parent")) kill(getppid(), fault("parent"));
+    // Not whoever adopts this process once that has worked.
+    static const pid_t parent = getppid();
+    if (fault("parent") && getppid() == parent) kill(parent, fault("parent"));
     if (fault("trial")) std::raise(fault("trial"));
     while (fault("hang")) pause();
   }
