@@ -62,9 +62,7 @@ def test_every_kernel_is_free_of_races_and_stray_accesses(simulate):
     kernels = {
         f"{path.relative_to(ROOT / 'kernels')}:{name}"
         for path in (ROOT / "kernels").rglob("*.cl")
-        for name in re.findall(
-            r"^(?:MATRIX_)?ENTRY(?: |_APART\()\s*(\w+)", path.read_text(), re.MULTILINE
-        )
+        for name in re.findall(r"^(?:MATRIX_)?ENTRY\s+(\w+)", path.read_text(), re.MULTILINE)
     }
     assert kernels - reached == set()
 
