@@ -7,7 +7,7 @@
 //   SINGLES         the same for each list of one-element tensors
 //   NUMBERS         X(name, place) for each number among an entry's extra words
 //   SETUP           code that runs once, and sees the singles and the numbers by name
-//   BODY            code for one vector, which sees every name
+//   BODY            code for one vector, which sees every name, and each tensor as name_data
 #include "common/math.cl"
 #include "common/tensor_table.cl"
 
@@ -24,7 +24,8 @@ ENTRY foreach_map(Table table BUFFERS(BUFFER_PARAMETER)) {
   Chunk chunk = chunk_of(&table, GROUP_ID);
 #define FIND(name, list, TYPE) global BITS(TYPE)* name##_data = TENSOR_OF(TYPE, chunk, list);
   DENSE(FIND)
-#define READ_SINGLE(name, list, TYPE) const vec name = GET(TYPE, TENSOR_OF(TYPE, chunk, list));
+  SINGLES(FIND)
+#define READ_SINGLE(name, list, TYPE) const vec name = GET(TYPE, name##_data);
   SINGLES(READ_SINGLE)
 #define READ_NUMBER(name, place) const vec name = number_of(&chunk, place);
   NUMBERS(READ_NUMBER)
