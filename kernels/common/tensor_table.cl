@@ -41,7 +41,7 @@ INLINE Chunk chunk_of(const Table* table, uint group) {
 #if CPU_SCHEDULE
   uint found = 0;
   for (; chunk.number >= chunks_in(table, found); ++found) chunk.number -= chunks_in(table, found);
-  for (int i = 0; i < ENTRY_WORDS; ++i) chunk.entry[i] = table->words[found * ENTRY_WORDS + i];
+  EACH(i, ENTRY_WORDS) chunk.entry[i] = table->words[found * ENTRY_WORDS + i];
 #else
   // A computed index would make each work-item copy the whole argument to its private memory.
   uint first = 0;

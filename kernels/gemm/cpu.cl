@@ -170,9 +170,15 @@ MULTIPLIER void multiply(local vec* sums, int rows, local const scalar* a, int p
 }
 
 // PoCL would compile this three times if it were in the kernel.
-NOINLINE void compute_tile(Gemm problem, Tile tile, global const BITS(T) * a,
-                           global const BITS(T) * b, Result to, global scalar* partials,
-                           local vec* packed_a) {
+NOINLINE void compute_tile(Gemm problem, uint item, global const BITS(T) * a,
+                           global const BITS(T) * b, global BITS(RESULT) * out,
+                           global const BITS(RESULT) * addend, global const BITS(RESULT) * other,
+                           global BITS(RESULT) * kept, global scalar* partials, scalar alpha,
+                           scalar beta, local vec* packed_a) {
+  const Tile tile = tile_of(&problem, item);
+  const Result to = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
+  a += problem.a.base + tile.batch * problem.a.batch_stride;
+  b += problem.b.base + tile.batch * problem.b.batch_stride;
   local vec *packed_b = packed_a + STRIP * BLOCK_K / 8, *sums = packed_b + 2 * PANELS * BLOCK_K;
   int rows = min(problem.tile_m, problem.m.size - tile.m);
   int vectors = (min(problem.tile_n, problem.n.size - tile.n) + 7) / 8, panels = (vectors + 1) / 2;
@@ -246,10 +252,7 @@ NOINLINE void compute_tile(Gemm problem, Tile tile, global const BITS(T) * a,
 ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
            IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha, scalar beta,
            local vec* memory) {
-  Tile tile = tile_of(&problem, get_global_id(0));
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
-  OPEN(partials), OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
-  const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
-  compute_tile(problem, tile, a, b, result, partials, memory);
+  OPEN(a), OPEN(b), OPEN(out), OPEN(addend), OPEN(other), OPEN(kept), OPEN(partials);
+  compute_tile(problem, get_global_id(0), a, b, out, addend, other, kept, partials, alpha, beta,
+               memory);
 }

@@ -2,13 +2,16 @@
 #include "gemm/problem.cl"
 
 // PoCL would compile this three times if it were in the kernel.
-COLD void merge(const Gemm* problem, Result to, global const scalar* partials, uint batch, int m,
+COLD void merge(const Gemm* problem, global BITS(RESULT) * out, global const BITS(RESULT) * addend,
+                global const BITS(RESULT) * other, global BITS(RESULT) * kept,
+                global const scalar* partials, scalar alpha, scalar beta, uint batch, int m,
                 int n) {
   uint splits = problem->splits.size;
   vec sum = 0;
   for (uint split = 0; split < splits; ++split) {
     sum += LOAD(MATH, partials + partial_at(problem, batch * splits + split, m, n));
   }
+  const Result to = result_of(problem, batch, out, addend, other, kept, alpha, beta);
   store_row(problem, to, m, columns_at(problem, n, LANES), sum);
 }
 
@@ -18,7 +21,6 @@ ENTRY gemm_merge(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, 
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
-  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
-  const Result result = result_of(&problem, batch, out, addend, other, kept, alpha, beta);
-  merge(&problem, result, partials + partials_offset, batch, m, n);
+  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept), OPEN(partials);
+  merge(&problem, out, addend, other, kept, partials, alpha, beta, batch, m, n);
 }
