@@ -35,7 +35,7 @@ ROTATING = (
 )
 TURNS = 12
 UNDER_BOTH_SCHEDULES = ("ops", "vision", "test_compiler.py", "test_graphs.py", "test_mnist.py")
-UNDER_THE_GPU_SCHEDULE = ("test_oclgrind.py", "test_process_group.py")
+UNDER_THE_GPU_SCHEDULE = ("test_process_group.py",)
 OF_A_FIRST_RUN = (
     "test_self_test.py",
     "test_check_script.py",
@@ -53,6 +53,8 @@ if QUICK:
     # other program should find the slower binaries.
     if WORKER == 2:
         os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
+    if WORKER != 1:  # which has as much work as the other two together
+        os.nice(3)
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     os.environ["XDG_CACHE_HOME"] = str(Path(caches, "torch_ocl_tests"))
 os.environ["TORCH_OCL_FALLBACK"] = "error"
