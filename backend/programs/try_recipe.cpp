@@ -1,6 +1,7 @@
 // The child of runtime/trial.cpp. Its arguments are a device's index, fingerprint and schedule, and
 // then `test NAME` or `build FILE KERNEL DEFINES MANY_REGISTERS`.
 #include <ATen/Parallel.h>
+#include <c10/core/DeviceGuard.h>
 
 #include <thread>
 
