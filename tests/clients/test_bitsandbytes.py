@@ -27,6 +27,8 @@ hf.set_seed(0)
 model = hf.AutoModelForCausalLM.from_pretrained(
     folder, quantization_config=quantization, device_map={"": device}
 )
+for layer in model.modules():  # that CPU kernel refuses rows that are no multiple of a block
+    layer.support_avx512bf16_for_cpu = False
 model = peft.prepare_model_for_kbit_training(model)
 lora = peft.LoraConfig(r=32, task_type="CAUSAL_LM", target_modules="all-linear")
 model = peft.get_peft_model(model, lora)
