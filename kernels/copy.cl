@@ -7,7 +7,7 @@ ENTRY join(Table table BUFFERS(BUFFER_PARAMETER), OUT(T, out), uint rows, uint o
   global BITS(T)* from = TENSOR_OF(T, chunk, 0);
   long begin = chunk.begin, end = chunk.end;
   uint run = chunk.entry[0] / rows, pitch = extra_word(&chunk, 1);
-  out += out_offset + extra_word(&chunk, 0);
+  out += extra_word(&chunk, 0);
 #if CPU_SCHEDULE
   for (long i = begin; run == 1 && i < end; ++i) out[i * out_pitch] = from[i * pitch];
   for (uint i = begin, row = i / run; run > 1 && i < end; ++row) {

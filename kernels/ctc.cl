@@ -9,10 +9,10 @@
 
 ENTRY walk(OUT(T, paths), OUT(T, losses), IN(T, emitted), IN(i64, classes), IN(i64, frame_counts),
            IN(i64, label_counts), long time, long room) {
-  long sample = GROUP_ID, frames = frame_counts[frame_counts_offset + sample];
-  long states = 2 * label_counts[label_counts_offset + sample] + 1;
-  paths += paths_offset + sample * time * room, emitted += emitted_offset + sample * time * room;
-  classes += classes_offset + sample * room;
+  long sample = GROUP_ID, frames = frame_counts[sample];
+  long states = 2 * label_counts[sample] + 1;
+  paths += sample * time * room, emitted += sample * time * room;
+  classes += sample * room;
 #define AT(t, s) ((t) * room + (s))
 #define THROUGH(t, s) \
   ((s) < 0 || (s) >= states ? -INFINITY : paths[AT(t, s)] + (BACKWARD ? emitted[AT(t, s)] : 0))
@@ -34,8 +34,7 @@ ENTRY walk(OUT(T, paths), OUT(T, losses), IN(T, emitted), IN(i64, classes), IN(i
   } while (++step < frames);
   if (get_local_id(0)) return;
   long last = BACKWARD ? 0 : states - 1;
-  losses[losses_offset + sample] = frames
-                                       ? -log_add_exp(THROUGH(t, last), THROUGH(t, last + TOWARDS))
-                                   : states == 1 ? 0
-                                                 : INFINITY;
+  losses[sample] = frames        ? -log_add_exp(THROUGH(t, last), THROUGH(t, last + TOWARDS))
+                   : states == 1 ? 0
+                                 : INFINITY;
 }

@@ -12,7 +12,6 @@ ENTRY embedding_bag(OUT(T, out), OUT(INDEX, sizes), OUT(INDEX, chosen), IN(T, ta
                     long padding, OUT(i64, fault)) {
   long item = get_global_id(0), bag = item / width, column = item % width;
   if (bag >= bags) return;
-  OPEN(table), OPEN(indices), OPEN(offsets);
   long begin = offsets[bag], end = bag + 1 < offset_count ? offsets[bag + 1] : count;
   if (!in_range(end, count + 1, end, fault) || !in_range(begin, end + 1, begin, fault)) end = begin;
   scalar total = 0;
@@ -22,13 +21,13 @@ ENTRY embedding_bag(OUT(T, out), OUT(INDEX, sizes), OUT(INDEX, chosen), IN(T, ta
     if (!in_range(row, rows, row, fault) || row == padding) continue;
     scalar x = GET(T, table + row * row_stride + column * column_stride);
     if (MODE != BAG_MAX) {
-      total += weights ? x * GET(T, weights + weights_offset + i) : x;
+      total += weights ? x * GET(T, weights + i) : x;
     } else if (size == 0 || x > total) {
       total = x, best = row;
     }
     ++size;
   }
-  PUT(T, out + out_offset + item, MODE == BAG_MEAN && size ? divided(total, size) : total);
-  if (MODE == BAG_MAX) chosen[chosen_offset + item] = best;
-  if (column == 0) sizes[sizes_offset + bag] = size;
+  PUT(T, out + item, MODE == BAG_MEAN && size ? divided(total, size) : total);
+  if (MODE == BAG_MAX) chosen[item] = best;
+  if (column == 0) sizes[bag] = size;
 }

@@ -12,5 +12,5 @@ ENTRY arange(OUT(T, out), long count, scalar start, scalar step, scalar start_re
 #else
   scalar value = start + (scalar)i * step;
 #endif
-  PUT(T, out + out_offset + i, value);
+  PUT(T, out + i, value);
 }

@@ -31,23 +31,18 @@ INLINE Number compute_root(long k, long count) {
   return (Number)(cospi(half_turns), -sinpi(half_turns));
 }
 
-#ifdef KERNEL_roots_of_unity
 ENTRY roots_of_unity(OUT(number, roots), long count, long items) {
   long own = get_global_id(0), k = own < FINE_ROOTS ? own : (own - FINE_ROOTS) * FINE_ROOTS;
-  if (own < items && k < count) roots[roots_offset + own] = compute_root(k, count);
+  if (own < items && k < count) roots[own] = compute_root(k, count);
 }
-#endif
 
-#ifdef KERNEL_chirp
 ENTRY chirp(OUT(number, out), long count, long forward) {
   long k = get_global_id(0);
   if (k >= count) return;
   Number root = compute_root(k * k % (2 * count), 2 * count);
-  out[out_offset + k] = forward ? root : conjugate(root);
+  out[k] = forward ? root : conjugate(root);
 }
-#endif
 
-#ifdef KERNEL_untangle
 // A real line's even and odd elements are transformed together, as the parts of `pairs` complex
 // numbers. This turns that spectrum into the line's own, of one more element, or back. A work-item
 // computes RUN elements and their mirror images.
@@ -56,8 +51,7 @@ ENTRY untangle(OUT(number, out), IN(number, source), IN(number, roots), long pai
   uint line = get_global_id(0);
   if (line >= items.size) return;
   long first = peel(&line, runs) * (long)RUN;
-  OPEN(roots), source += source_offset + line * (pairs + !forward),
-      out += out_offset + line * (pairs + forward);
+  source += line * (pairs + !forward), out += line * (pairs + forward);
   for (long k = first; k < min(first + RUN, pairs / 2 + 1); ++k) {
     vec a = source[k], b = conjugate(source[k || !forward ? pairs - k : 0]),
         turn = root_of(roots, k);
@@ -68,7 +62,6 @@ ENTRY untangle(OUT(number, out), IN(number, source), IN(number, roots), long pai
     if (k || forward) out[pairs - k] = conjugate(even - odd) * share;
   }
 }
-#endif
 
 #ifdef KERNEL_fft_pass
 // One complex number of each of LANES lines.
@@ -128,7 +121,6 @@ ENTRY fft_pass(OUT(number, out), IN(number, source), IN(number, roots), Extent i
                Extent left, Extent lines, int size, int wave_bits, long forward, scalar scale) {
   STAGE Wave stage[2 * ROOM];
   STAGE Number turns[LONGEST];
-  OPEN(out), OPEN(source), OPEN(roots);
   // An odd pitch keeps a line's elements on different banks.
   const int shift = CPU_SCHEDULE ? 0 : wave_bits, pitch = 1 << shift | 1, step = GROUP >> shift;
   const uint first_line = (GROUP_ID << shift) * LANES;

@@ -9,7 +9,6 @@ INLINE int window_of(FoldAxis axis, int place, int tap) {
   return peel(&window, axis.stride) == 0 && start >= 0 && window < axis.windows ? window : -1;
 }
 
-#ifdef KERNEL_fold_image
 // `columns` is [plane, tap's row, tap's column, window's row, window's column].
 ENTRY fold_image(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, long count) {
   uint plane = get_global_id(0);
@@ -22,29 +21,25 @@ ENTRY fold_image(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, 
       int column = window_of(across, x, j);
       long tap = ((long)plane * down.taps + i) * across.taps + j;
       if (column >= 0)
-        total +=
-            GET(T, columns + columns_offset + (tap * down.windows + row) * across.windows + column);
+        total += GET(T, columns + (tap * down.windows + row) * across.windows + column);
     }
   }
-  PUT(T, image + image_offset + get_global_id(0), total);
+  PUT(T, image + get_global_id(0), total);
 }
-#endif
 
-#ifdef KERNEL_fold_rows
 // The same under the cpu schedule, for a stride of 1 across. A work-item adds up one row.
 ENTRY fold_rows(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, long count) {
   uint plane = get_global_id(0);
   if (plane >= count) return;
   int y = peel(&plane, down.size), width = across.size.size;
-  image += image_offset + get_global_id(0) * width;
+  image += get_global_id(0) * width;
   for (int x = 0; x < width; x += LANES) {
     vec total = 0;
     for (int i = 0; i < down.taps; ++i) {
       int row = window_of(down, y, i);
       for (int j = 0; row >= 0 && j < across.taps; ++j) {
         long tap = ((long)plane * down.taps + i) * across.taps + j;
-        global const BITS(T)* p =
-            columns + columns_offset + (tap * down.windows + row) * across.windows;
+        global const BITS(T)* p = columns + (tap * down.windows + row) * across.windows;
         int first = x + across.padding - j * across.dilation;
         if (first >= 0 && first + LANES <= across.windows) {
           total += LOAD(T, p + first);
@@ -57,9 +52,7 @@ ENTRY fold_rows(OUT(T, image), IN(T, columns), FoldAxis down, FoldAxis across, l
     WRITE(T, image + x, 1, width - x, total);
   }
 }
-#endif
 
-#ifdef KERNEL_fold_line
 // `line` is [outer, place, inner], and `windows` is [outer, window, inner, tap].
 ENTRY fold_line(OUT(T, line), IN(T, windows), FoldAxis axis, Extent inner, long count) {
   uint outer = get_global_id(0);
@@ -70,8 +63,7 @@ ENTRY fold_line(OUT(T, line), IN(T, windows), FoldAxis axis, Extent inner, long 
   scalar total = 0;
   for (int w = window; w >= 0 && tap < axis.taps; --w, tap += axis.stride.size) {
     long start = (((long)outer * axis.windows + w) * inner.size + i) * axis.taps;
-    if (w < axis.windows) total += GET(T, windows + windows_offset + start + tap);
+    if (w < axis.windows) total += GET(T, windows + start + tap);
   }
-  PUT(T, line + line_offset + get_global_id(0), total);
+  PUT(T, line + get_global_id(0), total);
 }
-#endif

@@ -79,11 +79,10 @@ INLINE real pixel_at(global const BITS(T) * image, Volume stride, long c, int z,
   return GET(T, image + c * stride.c + z * stride.z + y * stride.y + x * stride.x);
 }
 
-#ifdef KERNEL_sample
 ENTRY sample(IN(T, image), IN(T, grid), GridSampling s, OUT(T, out)) {
   long item = get_global_id(0), n = item / s.points, point = item % s.points;
   if (n >= s.size.n) return;
-  image += image_offset + n * s.stride.n, grid += grid_offset + item * DIMS;
+  image += n * s.stride.n, grid += item * DIMS;
   Taps x = taps_at(GET(T, grid), s.size.x, s.padding, s.corners),
        y = taps_at(GET(T, grid + 1), s.size.y, s.padding, s.corners),
        z = layers_at(grid, s.size.z, s.padding, s.corners);
@@ -96,24 +95,22 @@ ENTRY sample(IN(T, image), IN(T, grid), GridSampling s, OUT(T, out)) {
             sum += z.weight[i] * y.weight[j] * x.weight[k] *
                    pixel_at(image, s.stride, c, z.place[i], y.place[j], x.place[k]);
         }
-    PUT(T, out + out_offset + (n * s.size.c + c) * s.points + point, sum);
+    PUT(T, out + (n * s.size.c + c) * s.points + point, sum);
   }
 }
-#endif
 
-#ifdef KERNEL_sample_backward
 // Gives the grid's gradient, and may list each tap's pixel, counted from 1, and its weight.
 ENTRY sample_backward(IN(T, image), IN(T, grid), GridSampling s, IN(T, grad), OUT(T, grad_grid),
                       OUT(i64, pixels), OUT(MATH, weights)) {
   long item = get_global_id(0), n = item / s.points, point = item % s.points;
   if (n >= s.size.n) return;
-  image += image_offset + n * s.stride.n, grid += grid_offset + item * DIMS;
+  image += n * s.stride.n, grid += item * DIMS;
   Taps x = taps_at(GET(T, grid), s.size.x, s.padding, s.corners),
        y = taps_at(GET(T, grid + 1), s.size.y, s.padding, s.corners),
        z = layers_at(grid, s.size.z, s.padding, s.corners);
   real dx = 0, dy = 0, dz = 0;
   for (long c = 0; c < s.size.c && TAPS > 1; ++c) {
-    real incoming = GET(T, grad + grad_offset + (n * s.size.c + c) * s.points + point);
+    real incoming = GET(T, grad + (n * s.size.c + c) * s.points + point);
     EACH(i, LAYERS)
       EACH(j, TAPS)
         EACH(k, TAPS) {
@@ -126,7 +123,7 @@ ENTRY sample_backward(IN(T, image), IN(T, grid), GridSampling s, IN(T, grad), OU
           dz += term * z.slope[i] * y.weight[j] * x.weight[k];
         }
   }
-  grad_grid += grad_grid_offset + item * DIMS;
+  grad_grid += item * DIMS;
   PUT(T, grad_grid, dx), PUT(T, grad_grid + 1, dy);
   if (DIMS == 3) PUT(T, grad_grid + 2, dz);
   if (!pixels) return;
@@ -135,8 +132,7 @@ ENTRY sample_backward(IN(T, image), IN(T, grid), GridSampling s, IN(T, grad), OU
       EACH(k, TAPS) {
         long tap = ((item * LAYERS + i) * TAPS + j) * TAPS + k;
         long pixel = ((n * s.size.z + z.place[i]) * s.size.y + y.place[j]) * s.size.x + x.place[k];
-        pixels[pixels_offset + tap] = is_inside(z.place[i], y.place[j], x.place[k]) ? 1 + pixel : 0;
-        weights[weights_offset + tap] = z.weight[i] * y.weight[j] * x.weight[k];
+        pixels[tap] = is_inside(z.place[i], y.place[j], x.place[k]) ? 1 + pixel : 0;
+        weights[tap] = z.weight[i] * y.weight[j] * x.weight[k];
       }
 }
-#endif

@@ -6,7 +6,6 @@
 
 ENTRY tally(OUT(i32, totals), IN(T, bins), long count, long bin_count) {
   local int nearby[LOCAL_BINS];
-  OPEN(totals), OPEN(bins);
   int id = get_local_id(0), kept = min(bin_count, (long)LOCAL_BINS);
   for (int bin = id; bin < kept; bin += GROUP) nearby[bin] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -6,7 +6,6 @@
 ENTRY list_true(IN(b8, flags), long count, long run, OUT(i64, ends), OUT(i64, places)) {
   long own = get_global_id(0), begin = own * run;
   if (begin >= count) return;
-  OPEN(flags), OPEN(ends);
   if (!places) {
     long found = 0;
     for (long i = begin; i < min(begin + run, count); ++i) found += flags[i] != 0;
@@ -16,7 +15,7 @@ ENTRY list_true(IN(b8, flags), long count, long run, OUT(i64, ends), OUT(i64, pl
   // A CPU would mispredict a branch, so it writes every place, over the last false one.
   for (long i = begin, next = own ? ends[own - 1] : 0, end = ends[own]; next < end; ++i) {
     bool is_true = flags[i];
-    if (CPU_SCHEDULE || is_true) places[places_offset + next] = i;
+    if (CPU_SCHEDULE || is_true) places[next] = i;
     next += is_true;
   }
 }

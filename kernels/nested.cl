@@ -26,37 +26,33 @@ INLINE void copy_row(global BITS(T) * padded, long width, global BITS(T) * packe
   }
 }
 
-#ifdef KERNEL_copy_strided
 // A line of `table` is a component's offset, RANK sizes and RANK strides. The first line has the
 // padded sizes instead.
 ENTRY copy_strided(OUT(T, padded), OUT(T, packed), long rows, long width, Extent lanes,
                    BITS(T) filler, IN(i64, table)) {
   uint row = get_global_id(0), lane = peel(&row, lanes);
   if (row >= rows) return;
-  OPEN(table), padded += padded_offset + row * width;
+  padded += row * width;
   uint index[RANK];
   UNROLL for (int d = RANK - 2; d >= 0; --d) {
     uint size = table[1 + d];
     index[d] = row % size, row /= size;
   }
   table += (row + 1L) * (1 + 2 * RANK);
-  long at = packed_offset + table[0], count = table[RANK];
+  long at = table[0], count = table[RANK];
   EACH(d, RANK - 1)
     at += index[d] * table[1 + RANK + d], count = index[d] < table[1 + d] ? count : 0;
   copy_row(padded, width, packed + at, table[2 * RANK], count, lane, lanes.size, filler);
 }
-#endif
 
-#ifdef KERNEL_copy_jagged
 // A row is a whole component, which has `inner` elements for each step of its offsets.
 ENTRY copy_jagged(OUT(T, padded), OUT(T, packed), long rows, long width, Extent lanes,
                   BITS(T) filler, IN(i64, offsets), long inner, long total, long message,
                   OUT(i64, fault)) {
   uint row = get_global_id(0), lane = peel(&row, lanes);
   if (row >= rows) return;
-  long first = offsets[offsets_offset + row], end = offsets[offsets_offset + row + 1];
+  long first = offsets[row], end = offsets[row + 1];
   if (first < 0 || end < first || end > total) report(0, message, fault), first = end = 0;
-  copy_row(padded + padded_offset + row * width, width, packed + packed_offset + first * inner, 1,
+  copy_row(padded + row * width, width, packed + first * inner, 1,
            min((end - first) * inner, width), lane, lanes.size, filler);
 }
-#endif

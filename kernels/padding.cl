@@ -10,14 +10,12 @@ INLINE int row_end(Extents v, int x, uint left) {
   return RUN == 1 ? x + 1 : min(v.x.size, x + left);
 }
 
-#ifdef KERNEL_pad
 INLINE int source(WindowAxis a, int out, bool reflect) {
   int i = out - a.padding, last = a.in.size - 1;
   return clamp(!reflect ? i : i < 0 ? -i : i > last ? 2 * last - i : i, 0, last);
 }
 
 ENTRY pad(WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflect) {
-  OPEN(in), OPEN(out);
   Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   for (uint item = get_global_id(0) * RUN, end = min(item + RUN, count); item < end;) {
     Voxel own = voxel_of(output, item);
@@ -35,9 +33,7 @@ ENTRY pad(WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflect) {
     }
   }
 }
-#endif
 
-#ifdef KERNEL_pad_backward
 // The first output from `out` on that is a copy of the input i, or else the output's size.
 INLINE int next_copy(WindowAxis a, int i, int out, bool reflect) {
   int from = out - a.padding, last = a.in.size - 1, none = a.out.size - a.padding;
@@ -58,7 +54,6 @@ INLINE int count_plain(WindowAxis a, int i, bool reflect) {
 }
 
 ENTRY pad_backward(WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflect) {
-  OPEN(in), OPEN(out);
   Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   for (uint item = get_global_id(0) * RUN, end = min(item + RUN, count); item < end;) {
     Voxel own = voxel_of(input, item);
@@ -83,4 +78,3 @@ ENTRY pad_backward(WindowAxes a, uint count, OUT(T, in), OUT(T, out), int reflec
     }
   }
 }
-#endif

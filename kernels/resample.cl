@@ -85,7 +85,7 @@ ENTRY make_tables(ResampleAxes axes, OUT(i32, spans), OUT(MATH, weights), real z
   int2 span;
   if (in < 0) {
     span = span_of(a, own, scale, corners);
-    weigh(a, own, scale, corners, span, weights + weights_offset + a.weights_at + own * a.taps);
+    weigh(a, own, scale, corners, span, weights + a.weights_at + own * a.taps);
   } else {
     // The first output that ends after the input, and the first that begins after it.
     for (int side = 0; side < 2; ++side) {
@@ -101,31 +101,26 @@ ENTRY make_tables(ResampleAxes axes, OUT(i32, spans), OUT(MATH, weights), real z
       span = (int2)(side ? span.x : low, low);
     }
   }
-  vstore2(span, entry, spans + spans_offset);
+  vstore2(span, entry, spans);
 }
 #endif
 
-#ifdef KERNEL_fix_weights
 // A work-item rounds a weight to as many binary places as leave the largest within 16 bits. That
 // number of places comes first in the result.
 ENTRY fix_weights(OUT(i32, fixed), IN(MATH, weights), IN(MATH, largest), long count) {
   long own = get_global_id(0);
   if (own >= count) return;
-  OPEN(fixed);
   int places = 0;
-  while (places < 22 && largest[largest_offset] * (2 << places) < K(32767.5)) ++places;
+  while (places < 22 && *largest * (2 << places) < K(32767.5)) ++places;
   if (own == 0) fixed[0] = places;
-  fixed[1 + own] = (int)round(weights[weights_offset + own] * (1 << places));
+  fixed[1 + own] = (int)round(weights[own] * (1 << places));
 }
-#endif
 
-#ifdef KERNEL_filter_bytes
 // Filters the middle axis of [rows, length, inner]. A work-item computes a vector along `inner`.
 ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), IN(T, from),
                    long inner, Extent vectors, uint items) {
   uint rest = get_global_id(0);
   if (rest >= items) return;
-  OPEN(spans), OPEN(fixed), OPEN(to), OPEN(from);
   long first = peel(&rest, vectors) * LANES;
   int own = peel(&rest, a.out), places = fixed[0];
   long row = rest;
@@ -138,7 +133,6 @@ ENTRY filter_bytes(ResampleAxis a, IN(i32, spans), IN(i32, fixed), OUT(T, to), I
   WRITE(T, to + (row * a.out.size + own) * inner + first, 1, inner - first,
         clamp(sum >> places, (vec)0, (vec)255));
 }
-#endif
 
 #if defined(KERNEL_resample) || defined(KERNEL_resample_rows)
 INLINE Extents volume_of(const ResampleAxes* a, bool of_inputs) {
@@ -160,14 +154,12 @@ INLINE scalar weight_of(ResampleAxis a, global const int* spans, global const sc
 }
 #endif
 
-#ifdef KERNEL_resample
 // A work-item computes a vector of one pixel: of its channels, or if it has only one, of the
 // planes.
 ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to), IN(PIXEL, from),
                long planes, long channels, Extent vectors, uint items) {
   uint rest = get_global_id(0);
   if (rest >= items) return;
-  OPEN(spans), OPEN(weights);
   long channel = peel(&rest, vectors) * LANES;
   Extents source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
   Voxel own = voxel_of(target, rest);
@@ -184,7 +176,7 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
     for (int i = zs.x; i < zs.y; ++i) {
       for (int j = ys.x; j < ys.y; ++j) {
         global const BITS(PIXEL)* row =
-            from + from_offset + (offset_in(source, plane, i, j, 0) * channels + channel);
+            from + (offset_in(source, plane, i, j, 0) * channels + channel);
         vec part = -0.0f;
         for (int k = xs.x; k < xs.y; ++k) {
           part += weight_of(a.x, spans, weights, x, xs, k) *
@@ -195,11 +187,10 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
       }
     }
     long at = offset_in(target, plane, z, y, x) * channels + channel;
-    WRITE(PIXEL, to + to_offset + at, target_stride, count, sum);
+    WRITE(PIXEL, to + at, target_stride, count, sum);
     channel += LANES, count -= LANES;
   } while (WHOLE_PIXELS && channel < channels);
 }
-#endif
 
 #ifdef KERNEL_resample_rows
 #include "common/transpose.cl"
@@ -208,7 +199,6 @@ ENTRY resample(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to)
 // their source rows, a vector at a time. It then turns those, so that a lane is a row, and filters.
 ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL, to),
                     IN(PIXEL, from), uint rows, local vec* columns) {
-  OPEN(spans), OPEN(weights), OPEN(from);
   Extents source = volume_of(&a, !BACKWARD), target = volume_of(&a, BACKWARD);
   uint first = get_global_id(0) * 8;
   int count = min(rows - first, 8u), width = source.x.size, length = target.x.size;
@@ -234,7 +224,7 @@ ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL
     transpose8(v);
     EACH(i, 8) columns[k + i] = v[i];
   }
-  to += to_offset + (long)first * length;
+  to += (long)first * length;
   for (int left = 0; left < length; left += 8) {
     EACH(i, 8) {
       int x = min(left + i, length - 1);
@@ -251,13 +241,11 @@ ENTRY resample_rows(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(PIXEL
 }
 #endif
 
-#ifdef KERNEL_resample_tiles
 // The forward pass over planes of one channel on a GPU. A work-group stages a tile's sources, for
 // vectors of planes, and a work-item computes such a vector for one pixel.
 ENTRY resample_tiles(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(T, to), IN(T, from),
                      int planes, Tiling tiling) {
   local vec stage[ROOM];
-  OPEN(spans), OPEN(weights);
   Tile tile = tile_of(&tiling, GROUP_ID);
   int in_plane = a.y.in.size * a.x.in.size, out_plane = a.y.out.size * a.x.out.size;
   int top = spans[2 * (a.y.spans_at + tile.y)], left = spans[2 * (a.x.spans_at + tile.x)];
@@ -265,7 +253,7 @@ ENTRY resample_tiles(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(T, t
     Pixel at = pixel_of(tiling.stage, i);
     int y = min(top + at.y, (int)a.y.in.size - 1), x = min(left + at.x, (int)a.x.in.size - 1);
     ints starts = counting((tile.plane + at.plane) * LANES, planes) * in_plane;
-    stage[i] = GATHER(T, from + from_offset, starts + (y * (int)a.x.in.size + x));
+    stage[i] = GATHER(T, from, starts + (y * (int)a.x.in.size + x));
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   Pixel at = pixel_of(tiling.results, get_local_id(0));
@@ -283,6 +271,5 @@ ENTRY resample_tiles(ResampleAxes a, IN(i32, spans), IN(MATH, weights), OUT(T, t
     sum += across[j] * part;
   }
   int first = plane * out_plane + y * a.x.out.size + x;
-  SCATTER(T, to + to_offset + first, counting(0, planes - plane) * out_plane, planes - plane, sum);
+  SCATTER(T, to + first, counting(0, planes - plane) * out_plane, planes - plane, sum);
 }
-#endif

@@ -125,7 +125,6 @@ INLINE void deliver_ahead(const Item items[AHEAD], global BITS(RESULT) * out, gl
 ENTRY scan(OUT(RESULT, out), OUT(i64, out_indices), IN(T, in), IN(i64, in_indices),
            IN(MATH, totals), IN(i64, totals_indices), long length, long run, Extent inner,
            Extent runs, uint teams, int team, int only_totals, int quads) {
-  OPEN(out), OPEN(out_indices), OPEN(in), OPEN(in_indices), OPEN(totals), OPEN(totals_indices);
   uint own = get_global_id(0) >> (31 - clz(team)), outer = own;
   long at = peel(&outer, inner), begin = peel(&outer, runs) * run;
   long end = own < teams ? min(begin + run, length) : 0;

@@ -8,8 +8,8 @@ ENTRY search(OUT(INDEX, out), IN(T, rows), IN(T, wanted), long count, long per_r
              long right) {
   long item = get_global_id(0), low = 0, high = length;
   if (item >= count) return;
-  rows += rows_offset + (per_row ? item / per_row * length : 0);
-  scalar x = GET(T, wanted + wanted_offset + item);
+  rows += (per_row ? item / per_row * length : 0);
+  scalar x = GET(T, wanted + item);
   while (low < high) {
     long middle = low + (high - low) / 2;
     scalar there = GET(T, rows + middle);
@@ -19,5 +19,5 @@ ENTRY search(OUT(INDEX, out), IN(T, rows), IN(T, wanted), long count, long per_r
       low = middle + 1;
     }
   }
-  out[out_offset + item] = low;
+  out[item] = low;
 }

@@ -20,7 +20,7 @@ ENTRY exchange(Extent period, OUT(T, out), IN(T, x), IN(T, absent)) {
   Team team = team_of(GROUP, team_scratch);
   local scalar loaded[GROUP];
   uint id = get_local_id(0), other = GROUP - 1 - id, position = get_global_id(0);
-  loaded[id] = GET(T, x + x_offset + GROUP_ID * GROUP + other);
+  loaded[id] = GET(T, x + GROUP_ID * GROUP + other);
   barrier(CLK_LOCAL_MEM_FENCE);
   scalar own = loaded[other];
   scalar errors = fabs(team_sum(team, id + 1) - GROUP * (GROUP + 1) / 2);
@@ -28,5 +28,5 @@ ENTRY exchange(Extent period, OUT(T, out), IN(T, x), IN(T, absent)) {
   Pair pairs[2];
   EACH(i, 2) pairs[i] = pair_of(own + i);
   errors += fabs(pairs[1].value - pairs[0].value - 1);
-  PUT(T, out + out_offset + get_global_id(0), own + peel(&position, period) + errors);
+  PUT(T, out + get_global_id(0), own + peel(&position, period) + errors);
 }

@@ -2,5 +2,5 @@
 #include "common/faults.cl"
 
 ENTRY require(IN(b8, flag), long message, OUT(i64, fault)) {
-  if (get_global_id(0) == 0 && !flag[flag_offset]) report(0, message, fault);
+  if (get_global_id(0) == 0 && !*flag) report(0, message, fault);
 }

@@ -12,8 +12,8 @@ ENTRY transpose(Transposition layout, OUT(T, to), IN(T, from)) {
   uint rest = GROUP_ID;
   int left = peel(&rest, layout.tiles_x) * TILE, top = peel(&rest, layout.tiles_y) * TILE;
   int inner = peel(&rest, layout.batch[0]);
-  to += to_offset + inner * layout.to_batch[0] + (int)rest * layout.to_batch[1];
-  from += from_offset + inner * layout.from_batch[0] + (int)rest * layout.from_batch[1];
+  to += inner * layout.to_batch[0] + (int)rest * layout.to_batch[1];
+  from += inner * layout.from_batch[0] + (int)rest * layout.from_batch[1];
   to += top * layout.to_stride + left;
   from += left * layout.from_stride + top;
   int width = min(TILE, layout.width - left), height = min(TILE, layout.height - top);

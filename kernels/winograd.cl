@@ -128,7 +128,6 @@ COLD void expand_tile(uint item, WinogradLayout layout, global const BITS(T) * i
 ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), int side, long size,
              int flipped) {
   if (get_global_id(0) >= layout.items) return;
-  OPEN(image), OPEN(coefficients);
   expand_tile(get_global_id(0), layout, image, coefficients, known_side(side), size, flipped);
 }
 #endif
@@ -230,7 +229,6 @@ COLD void contract_tile(uint item, WinogradLayout layout, global BITS(T) * image
 ENTRY contract(WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), int side, IN(T, bias),
                long bias_stride, PlainConvolution plain, IN(T, pixels), IN(T, window)) {
   if (get_global_id(0) >= layout.items) return;
-  OPEN(image), OPEN(coefficients), OPEN(bias), OPEN(pixels), OPEN(window);
   contract_tile(get_global_id(0), layout, image, coefficients, known_side(side), bias, bias_stride,
                 plain, pixels, window);
 }

@@ -154,10 +154,9 @@ Kernel::Kernel(Device& device, const KernelRequest& request, bool subgroups)
       many_registers_(request.many_registers),
       is_for_large_buffers_(defines_.starts_with(kLargeBuffers)) {
   Registry& all = registry();
-  // A file guards each of its kernels with this macro, so that a program holds just one.
-  std::string source = c10::str("#define KERNEL_", name_, "\n",
-                                subgroups && !file_.empty() ? "#define SUBGROUPS 1\n" : "",
-                                defines_, expanded_source(file_), generated_);
+  std::string source = c10::str(
+      "#define KERNEL_", name_, "\n", subgroups && !file_.empty() ? "#define SUBGROUPS 1\n" : "",
+      defines_, with_one_kernel(expanded_source(file_) + generated_, name_));
   std::string options = build_options(device, request, subgroups);
   std::string key = cache_key(device, options, source);
   auto load = [&] {

@@ -3,6 +3,7 @@
 #include <c10/util/Exception.h>
 
 #include <algorithm>
+#include <regex>
 #include <set>
 #include <sstream>
 
@@ -28,6 +29,15 @@ void expand(std::string_view name, std::set<std::string_view>& seen, std::ostrea
   }
 }
 
+// Statements that move each of a signature's tensors to its first element.
+std::string offsets_added(const std::string& signature) {
+  static const std::regex tensor(R"(\b(?:IN|OUT)\(\w+,\s+(\w+)\))");
+  std::string statements;
+  for (std::sregex_iterator at(signature.begin(), signature.end(), tensor), end; at != end; ++at)
+    statements += at->format(" $1 += $1_offset;");
+  return statements;
+}
+
 }  // namespace
 
 std::string expanded_source(std::string_view names) {
@@ -36,6 +46,24 @@ std::string expanded_source(std::string_view names) {
   std::istringstream words{std::string(names)};
   for (std::string name; words >> name;) expand(name, seen, out);
   return out.str();
+}
+
+std::string with_one_kernel(const std::string& source, std::string_view name) {
+  std::istringstream lines(source);
+  std::string kept;
+  for (std::string line, more; std::getline(lines, line); kept += '\n') {
+    size_t bracket = line.find('(');
+    if (bracket == line.npos ||
+        !(line.starts_with("ENTRY ") || line.starts_with("MATRIX_ENTRY "))) {
+      kept += line;
+    } else if (line.substr(0, bracket).ends_with(c10::str(" ", name))) {
+      while (!line.ends_with('{') && std::getline(lines, more)) line += '\n' + more;
+      kept += line + offsets_added(line);
+    } else {
+      while (line != "}" && std::getline(lines, line)) kept += '\n';
+    }
+  }
+  return kept;
 }
 
 }  // namespace ocl

@@ -17,4 +17,8 @@ std::span<const SourceFile> source_files();  // generated
 // no path of ours.
 std::string expanded_source(std::string_view names);
 
+// Blanks every other ENTRY, which ends at a lone "}", as a driver would compile them all. This
+// one's body first adds its tensors' offsets. Lines keep their numbers.
+std::string with_one_kernel(const std::string& source, std::string_view name);
+
 }  // namespace ocl

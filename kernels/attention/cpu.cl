@@ -58,13 +58,13 @@ ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, 
   uint pair = get_global_id(0);
   int first = peel(&pair, blocks) * 16 * PANELS;
   int panels = min(PANELS, (problem.queries - first + 15) / 16);
-  q += q_offset + start_of(&problem, problem.q, pair, false);
-  k += k_offset + start_of(&problem, problem.k, pair, true);
-  v += v_offset + start_of(&problem, problem.v, pair, true);
-  out += out_offset + start_of(&problem, problem.out, pair, false);
-  logsumexp += logsumexp_offset + (long)pair * problem.queries;
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
-  if (keep < 1) remember(state, saved + saved_offset);
+  q += start_of(&problem, problem.q, pair, false);
+  k += start_of(&problem, problem.k, pair, true);
+  v += start_of(&problem, problem.v, pair, true);
+  out += start_of(&problem, problem.out, pair, false);
+  logsumexp += (long)pair * problem.queries;
+  if (bias) bias += start_of(&problem, problem.bias, pair, false);
+  if (keep < 1) remember(state, saved);
 
   vec top[PANELS][2], total[PANELS][2];
   for (int i = 0; i < 2 * panels; ++i) {

@@ -4,7 +4,6 @@
 // multiple of 4.
 #include "attention/problem.cl"
 
-#ifdef KERNEL_attention_excess
 // With a bias, this comes first. A work-item serves a vector of queries and all the keys.
 ENTRY attention_excess(AttentionLayout problem, IN(MATH, scores), IN(BIAS, bias),
                        IN(MATH, logsumexp), OUT(MATH, excess), uint first_pair, int first_query,
@@ -13,19 +12,17 @@ ENTRY attention_excess(AttentionLayout problem, IN(MATH, scores), IN(BIAS, bias)
   if (own >= items) return;
   int column = peel(&own, vectors) * LANES, query = first_query + column;
   uint pair = first_pair + own;
-  scores += scores_offset + (long)own * keys * pitch + column;
-  bias += bias_offset + start_of(&problem, problem.bias, pair, false);
-  logsumexp += logsumexp_offset + (long)pair * problem.queries + query;
+  scores += (long)own * keys * pitch + column;
+  bias += start_of(&problem, problem.bias, pair, false);
+  logsumexp += (long)pair * problem.queries + query;
   vec offset = offset_for(READ(MATH, logsumexp, 1, problem.queries - query)), total = 0;
   if (any_lane(IS_COARSE(offset))) {
     for (int key = 0; key < keys; ++key, scores += pitch)
       total += exp_of_negative(masked(&problem, bias, LOAD(MATH, scores), query, key) - offset);
   }
-  STORE(MATH, excess + excess_offset + (long)own * pitch + column, EXCESS(offset, total));
+  STORE(MATH, excess + (long)own * pitch + column, EXCESS(offset, total));
 }
-#endif
 
-#ifdef KERNEL_attention_backward
 // The results may overwrite `scores` and `grads`. `along` is each query's dot product of its
 // output with that output's gradient.
 ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, grads),
@@ -39,11 +36,10 @@ ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, gra
   uint pair = first_pair + own;
   int query = first_query + column, count = problem.queries - query;
   long row = (long)pair * problem.queries + query, at = (long)own * keys * pitch + column;
-  OPEN(scores), OPEN(grads), OPEN(weights), OPEN(score_grads), OPEN(saved);
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
-  vec offset = offset_for(READ(MATH, logsumexp + logsumexp_offset + row, 1, count));
-  vec rest = bias ? LOAD(MATH, excess + excess_offset + (long)own * pitch + column) : (vec)0;
-  vec mean = READ(MATH, along + along_offset + row, 1, count);
+  if (bias) bias += start_of(&problem, problem.bias, pair, false);
+  vec offset = offset_for(READ(MATH, logsumexp + row, 1, count));
+  vec rest = bias ? LOAD(MATH, excess + (long)own * pitch + column) : (vec)0;
+  vec mean = READ(MATH, along + row, 1, count);
 
   for (int first = begin; first < min(begin + run, keys); first += 4) {
     vec kept[4] = {(vec)1, (vec)1, (vec)1, (vec)1};
@@ -61,4 +57,3 @@ ENTRY attention_backward(AttentionLayout problem, IN(MATH, scores), IN(MATH, gra
     }
   }
 }
-#endif

@@ -15,15 +15,14 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
   // Queries that share keys are neighbours, so that they find them in the cache.
   uint rest = GROUP_ID, row = peel(&rest, rows), part = peel(&rest, parts);
   uint query = row % problem.queries, pair = rest * problem.group.size + row / problem.queries;
-  q += q_offset + start_of(&problem, problem.q, pair, false);
-  k += k_offset + start_of(&problem, problem.k, pair, true);
-  v += v_offset + start_of(&problem, problem.v, pair, true);
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
+  q += start_of(&problem, problem.q, pair, false);
+  k += start_of(&problem, problem.k, pair, true);
+  v += start_of(&problem, problem.v, pair, true);
+  if (bias) bias += start_of(&problem, problem.bias, pair, false);
   q += query * problem.q.token;
   k += part * KEYS * problem.k.token;
   v += part * KEYS * problem.v.token;
-  results +=
-      results_offset + (((long)pair * problem.queries + query) * parts.size + part) * RESULT_SIZE;
+  results += (((long)pair * problem.queries + query) * parts.size + part) * RESULT_SIZE;
   int count = min(
       KEYS, (problem.causal ? min(problem.keys, (int)query + 1) : problem.keys) - (int)part * KEYS);
 

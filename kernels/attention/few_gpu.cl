@@ -79,15 +79,14 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
   // Bundles of rows that share keys are neighbours, so that they find them in the cache.
   uint rest = GROUP_ID, first_row = peel(&rest, bundles) * ROWS, part = peel(&rest, parts);
   uint first_pair = rest * problem.group.size, rows = problem.group.size * queries.size;
-  k += k_offset + start_of(&problem, problem.k, first_pair, true);
-  v += v_offset + start_of(&problem, problem.v, first_pair, true);
+  k += start_of(&problem, problem.k, first_pair, true);
+  v += start_of(&problem, problem.v, first_pair, true);
 
   // This work-item stages and scores one row. Rows past the last repeat it, and are not stored.
   uint head = min(first_row + id % ROWS, rows - 1), query = peel(&head, queries);
-  q += q_offset + start_of(&problem, problem.q, first_pair + head, false) + query * problem.q.token;
+  q += start_of(&problem, problem.q, first_pair + head, false) + query * problem.q.token;
   bool is_scorer = id < SCORERS, has_bias = bias && is_scorer;
-  bias += bias_offset + start_of(&problem, problem.bias, first_pair + head, false) +
-          query * problem.bias.token;
+  bias += start_of(&problem, problem.bias, first_pair + head, false) + query * problem.bias.token;
   uint start = part * part_keys, last = min(start + part_keys, (uint)visible_keys) - 1;
   uint last_seen = problem.causal ? min(last, query) : last;
 
@@ -199,7 +198,7 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
     EACH(i, SLICES) whole += totals[i * ROWS + r];
     uint row = first_row + r, width = row < rows ? VALUE_WIDTH : 0;
     long number = (long)first_pair * queries.size + row;
-    global scalar* result = results + results_offset + (number * parts.size + part) * RESULT_SIZE;
+    global scalar* result = results + (number * parts.size + part) * RESULT_SIZE;
     query = peel(&row, queries);
     long to = start_of(&problem, problem.out, first_pair + row, false) + query * problem.out.token;
     for (uint d = id; d < width; d += GROUP) {
@@ -212,8 +211,8 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
         if (d == 0)
           vstore2((float2)(highest_of(tops + r), whole), 0, result + VALUE_VECTORS * LANES);
       } else {
-        PUT(T, out + out_offset + to + d, whole == 0 ? 0 : sum / whole);
-        if (d == 0) logsumexp[logsumexp_offset + number] = highest_of(tops + r) + log(whole);
+        PUT(T, out + to + d, whole == 0 ? 0 : sum / whole);
+        if (d == 0) logsumexp[number] = highest_of(tops + r) + log(whole);
       }
     }
   }

@@ -23,13 +23,13 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
   // The last queries first, as under a causal mask they take longest.
   int first = (blocks.size - 1 - peel(&pair, blocks)) * OWN, key = split * split_keys;
   int end = min(problem.keys, problem.causal ? first + OWN : key + split_keys);
-  q += q_offset + start_of(&problem, problem.q, pair, false);
-  k += k_offset + start_of(&problem, problem.k, pair, true);
-  v += v_offset + start_of(&problem, problem.v, pair, true);
-  out += out_offset + start_of(&problem, problem.out, pair, false);
-  logsumexp += logsumexp_offset + (long)pair * problem.queries;
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
-  if (DROPOUT) remember(state, saved + saved_offset);
+  q += start_of(&problem, problem.q, pair, false);
+  k += start_of(&problem, problem.k, pair, true);
+  v += start_of(&problem, problem.v, pair, true);
+  out += start_of(&problem, problem.out, pair, false);
+  logsumexp += (long)pair * problem.queries;
+  if (bias) bias += start_of(&problem, problem.bias, pair, false);
+  if (DROPOUT) remember(state, saved);
   const Rows keys = rows_of(k, problem.k, 0, problem.keys, WIDTH);
   const Rows queries = rows_of(q, problem.q, first, problem.queries, WIDTH);
   fetch(held, scoring(starting_at(keys, key), queries), 0);
@@ -87,8 +87,7 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
   bool leads = leads_column(wave) && part == 0;
   if (!DROPOUT && unfinished) {
     long step = splits.size * RESULT_SIZE;
-    unfinished +=
-        unfinished_offset + ((long)pair * problem.queries + first) * step + split * RESULT_SIZE;
+    unfinished += ((long)pair * problem.queries + first) * step + split * RESULT_SIZE;
     store_unfinished(wave, sums, part, VALUE_WIDTH, unfinished, step, count);
     EACH_OWN_COLUMN(i) {
       global scalar* rest = unfinished + column_of(wave, i) * step + VALUE_VECTORS * LANES;

@@ -14,7 +14,6 @@ INLINE Philox saved_state(global const long* saved) {
   return state;
 }
 
-#ifdef KERNEL_attention_query_gradient
 // A work-group's own tokens are queries, and it streams the keys.
 MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v),
                                       IN(BIAS, bias), OUT(T, out), OUT(MATH, logsumexp),
@@ -32,14 +31,14 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
   uint pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS;
   int first = (blocks.size - 1 - peel(&pair, blocks)) * OWN, key = 0;
   int end = problem.causal ? min(problem.keys, first + OWN) : problem.keys;
-  q += q_offset + start_of(&problem, problem.q, pair, false);
-  k += k_offset + start_of(&problem, problem.k, pair, true);
-  v += v_offset + start_of(&problem, problem.v, pair, true);
-  out += out_offset + start_of(&problem, problem.out, pair, false);
-  logsumexp += logsumexp_offset + (long)pair * problem.queries;
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
-  grad += grad_offset + start_of(&problem, strides.grad, pair, false);
-  const Philox state = saved_state(saved + saved_offset);
+  q += start_of(&problem, problem.q, pair, false);
+  k += start_of(&problem, problem.k, pair, true);
+  v += start_of(&problem, problem.v, pair, true);
+  out += start_of(&problem, problem.out, pair, false);
+  logsumexp += (long)pair * problem.queries;
+  if (bias) bias += start_of(&problem, problem.bias, pair, false);
+  grad += start_of(&problem, strides.grad, pair, false);
+  const Philox state = saved_state(saved);
   const Rows queries = rows_of(q, problem.q, first, problem.queries, WIDTH);
   const Rows grads = rows_of(grad, strides.grad, first, problem.queries, VALUE_WIDTH);
   const Rows outs = rows_of(out, problem.out, first, problem.queries, VALUE_WIDTH);
@@ -55,7 +54,7 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
   }
   combine_columns(wave, shared, means, false);
   int pitch = ROUND_UP(problem.queries, 4);
-  statistics += statistics_offset + STATISTICS * pair * pitch;
+  statistics += STATISTICS * pair * pitch;
   EACH_OWN_COLUMN(i) {
     int query = first + column_of(wave, i);
     offsets[i] = offset_for((vec)logsumexp[min(query, problem.queries - 1)]).x;
@@ -103,12 +102,10 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
     if (leads_column(wave) && part == 0 && query < pitch) statistics[2 * pitch + query] = excess;
   }
 #endif
-  dq += dq_offset + start_of(&problem, strides.dq, pair, false) + first * strides.dq.token;
+  dq += start_of(&problem, strides.dq, pair, false) + first * strides.dq.token;
   store_part(wave, sums, factors, part, WIDTH, dq, strides.dq.token, problem.queries - first);
 }
-#endif
 
-#ifdef KERNEL_attention_key_gradient
 INLINE void read_statistics(Wave wave, vec* runs, global const scalar* row, int query, int pitch) {
   EACH_RUN(run, SCORE_UNITS) {
     runs[run] = SOURCE(vec, row, min(query + below_first(run) + (int)row_of(wave, 0), pitch - 4));
@@ -145,13 +142,13 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
   uint share = (all + splits.size - 1) / splits.size, turn = min(split * share, all - 1);
   uint end = min(turn + share, all);
   int head = turn / each, query = begin + turn % each * STREAM;
-  q += q_offset + start_of(&problem, problem.q, pair, false);
-  k += k_offset + start_of(&problem, problem.k, pair, true);
-  v += v_offset + start_of(&problem, problem.v, pair, true);
-  if (bias) bias += bias_offset + start_of(&problem, problem.bias, pair, false);
-  grad += grad_offset + start_of(&problem, strides.grad, pair, false);
-  statistics += statistics_offset + STATISTICS * pair * pitch;
-  const Philox state = saved_state(saved + saved_offset);
+  q += start_of(&problem, problem.q, pair, false);
+  k += start_of(&problem, problem.k, pair, true);
+  v += start_of(&problem, problem.v, pair, true);
+  if (bias) bias += start_of(&problem, problem.bias, pair, false);
+  grad += start_of(&problem, strides.grad, pair, false);
+  statistics += STATISTICS * pair * pitch;
+  const Philox state = saved_state(saved);
   const Rows keys = rows_of(k, problem.k, first, problem.keys, WIDTH);
   const Rows values = rows_of(v, problem.v, first, problem.keys, VALUE_WIDTH);
 
@@ -213,7 +210,7 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
     if (split * share >= all)
       clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
     long row = ROUND_UP(WIDTH, 4) + ROUND_UP(VALUE_WIDTH, 4), step = splits.size * row;
-    unfinished += unfinished_offset + ((long)key_pair * problem.keys + first) * step + split * row;
+    unfinished += ((long)key_pair * problem.keys + first) * step + split * row;
     store_unfinished(wave, key_sums, part, WIDTH, unfinished, step, count);
     store_unfinished(wave, value_sums, part, VALUE_WIDTH, unfinished + ROUND_UP(WIDTH, 4), step,
                      count);
@@ -221,9 +218,8 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
   }
   scalar key_factors[OWN_COLUMNS], value_factors[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) key_factors[i] = scale, value_factors[i] = 1 / keep;
-  dk += dk_offset + start_of(&problem, strides.dk, pair, true) + first * strides.dk.token;
-  dv += dv_offset + start_of(&problem, strides.dv, pair, true) + first * strides.dv.token;
+  dk += start_of(&problem, strides.dk, pair, true) + first * strides.dk.token;
+  dv += start_of(&problem, strides.dv, pair, true) + first * strides.dv.token;
   store_part(wave, key_sums, key_factors, part, WIDTH, dk, strides.dk.token, count);
   store_part(wave, value_sums, value_factors, part, VALUE_WIDTH, dv, strides.dv.token, count);
 }
-#endif

@@ -14,7 +14,7 @@ ENTRY merge_parts(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS
   uint id = get_local_id(0), across = GROUP >> (31 - clz(slices)), slice = id >> (31 - clz(across));
   uint given = GROUP_ID * across + (id & (across - 1)), item = min(given, items - 1);
   uint row = item / VALUE_VECTORS, d = item % VALUE_VECTORS * LANES;
-  results += results_offset + (long)row * parts * RESULT_SIZE;
+  results += (long)row * parts * RESULT_SIZE;
   scalar top = LOWEST, total = 0;
   vec sum = 0;
   for (int first = slice; first < parts; first += STEPS * slices) {
@@ -51,8 +51,8 @@ ENTRY merge_parts(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS
   }
 #endif
   uint query = row % problem.queries, pair = row / problem.queries;
-  out += out_offset + start_of(&problem, problem.out, pair, false);
-  logsumexp += logsumexp_offset + (long)pair * problem.queries;
+  out += start_of(&problem, problem.out, pair, false);
+  logsumexp += (long)pair * problem.queries;
   WRITE(T, out + query * problem.out.token + d, 1, VALUE_WIDTH - d,
         total == 0 ? (vec)0 : sum / total);
   if (d == 0) logsumexp[query] = FIRST(top + log((vec)total));

@@ -199,12 +199,12 @@ INLINE ints counting(int first, int end) { return min(first + (ints)IOTA, (ints)
 #define bf16_bits ushort
 #define f32_bits float
 #define f64_bits double
+#define real_bits real
 
-// A kernel takes a tensor as a buffer and an offset into it, and OPENs it before use. An absent
-// optional tensor is a null pointer.
+// A tensor is a pointer to its first element, or null if it is absent. OpenCL passes only whole
+// buffers, so an offset comes too, which the host adds where the kernel's body begins.
 #define IN(T, name) global const BITS(T) * name, long name##_offset
 #define OUT(T, name) global BITS(T) * name, long name##_offset
-#define OPEN(name) name += name##_offset
 
 // Stored bits to numbers and back, for a width N that is empty for one lane. Neither half type
 // needs any support from the device.

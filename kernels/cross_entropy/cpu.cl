@@ -3,11 +3,10 @@
 #include "common/team.cl"
 #include "cross_entropy/terms.cl"
 
-#ifdef KERNEL_cross_entropy
 ENTRY cross_entropy(long rows, long classes, IN(T, scores), IN(i64, targets), IN(T, weights),
                     long ignored, OUT(MATH, terms), OUT(i64, fault)) {
-  long row = get_global_id(0), target = targets[targets_offset + row];
-  scores += scores_offset + row * classes, terms += terms_offset + row, OPEN(weights);
+  long row = get_global_id(0), target = targets[row];
+  scores += row * classes, terms += row;
   vec high = LOWEST;
   LongSum sum = empty_sum();
   for (long i = 0; i < classes; i += LANES)
@@ -20,15 +19,13 @@ ENTRY cross_entropy(long rows, long classes, IN(T, scores), IN(i64, targets), IN
   keep_terms(terms, rows, scores, classes, weights, target, ignored, top, lane_sum(total_of(sum)),
              fault);
 }
-#endif
 
-#ifdef KERNEL_cross_entropy_backward
 ENTRY cross_entropy_backward(long rows, long classes, IN(T, scores), IN(i64, targets),
                              IN(T, weights), long ignored, IN(MATH, terms), IN(MATH, total_weight),
                              IN(T, grad), long grad_stride, OUT(T, out)) {
-  long row = get_global_id(0), target = targets[targets_offset + row];
-  scores += scores_offset + row * classes, out += out_offset + row * classes;
-  terms += terms_offset + row, grad += grad_offset + row * grad_stride, OPEN(total_weight);
+  long row = get_global_id(0), target = targets[row];
+  scores += row * classes, out += row * classes;
+  terms += row, grad += row * grad_stride;
   scalar slope = slope_of(terms, rows, grad, total_weight, target == ignored);
   scalar top = terms[2 * rows], share = 1 / terms[3 * rows];
   for (long i = 0; i < classes; i += LANES) {
@@ -37,4 +34,3 @@ ENTRY cross_entropy_backward(long rows, long classes, IN(T, scores), IN(i64, tar
     WRITE(T, out + i, 1, classes - i, slope * (term * share - chosen));
   }
 }
-#endif

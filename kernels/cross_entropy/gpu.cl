@@ -3,22 +3,19 @@
 #include "cross_entropy/terms.cl"
 #include "softmax/terms.cl"
 
-#ifdef KERNEL_cross_entropy
 ENTRY cross_entropy(TeamRows rows, IN(T, scores), IN(i64, targets), IN(T, weights), long ignored,
                     OUT(MATH, terms), OUT(i64, fault)) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  long target = targets[targets_offset + row.index];
-  OPEN(scores), OPEN(weights), terms += terms_offset + row.index;
+  long target = targets[row.index];
+  terms += row.index;
   Terms t = terms_of(row, scores);
   if (row.team.member == 0 && row.busy) {
     keep_terms(terms, rows.count, scores + row.index * rows.length, rows.length, weights, target,
                ignored, t.top, t.total, fault);
   }
 }
-#endif
 
-#ifdef KERNEL_cross_entropy_backward
 // The softmax of a chunk's scores, which come less the largest, less one at the target.
 INLINE vec error_of(Row row, long first, vec shifted, scalar share, long target) {
   vec terms = exp(shifted);
@@ -31,9 +28,8 @@ ENTRY cross_entropy_backward(TeamRows rows, IN(T, scores), IN(i64, targets), IN(
                              long grad_stride, OUT(T, out)) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  long target = targets[targets_offset + row.index];
-  OPEN(scores), OPEN(total_weight), OPEN(out);
-  terms += terms_offset + row.index, grad += grad_offset + row.index * grad_stride;
+  long target = targets[row.index];
+  terms += row.index, grad += row.index * grad_stride;
   scalar slope = slope_of(terms, rows.count, grad, total_weight, target == ignored);
   scalar top = terms[2 * rows.count], share = 1 / terms[3 * rows.count];
   vec shifted = READ_CHUNK(T, row, scores, 0) - top;
@@ -43,4 +39,3 @@ ENTRY cross_entropy_backward(TeamRows rows, IN(T, scores), IN(i64, targets), IN(
     WRITE_CHUNK(T, row, out, first, slope * error_of(row, first, shifted, share, target));
   }
 }
-#endif

@@ -39,7 +39,6 @@ INLINE void read_span(vec span[SPAN], global const BITS(T) * in, const Depthwise
   read_column(span, SPAN, in, f->in, f->channels.size * LANES, strip.image, top, span_step(f), x);
 }
 
-#ifdef KERNEL_filter_channels
 // A work-item computes one strip of a vector of channels. The weights are [taps, channels].
 ENTRY filter_channels(DepthwiseFilter f, Strips strips, IN(T, in), IN(T, weights), IN(T, bias),
                       OUT(T, out)) {
@@ -47,9 +46,9 @@ ENTRY filter_channels(DepthwiseFilter f, Strips strips, IN(T, in), IN(T, weights
   int channel = peel(&index, f.channels) * LANES, depth = f.channels.size * LANES;
   if (index >= strips.count) return;
   Strip strip = strip_of(strips, index);
-  in += in_offset + channel, weights += weights_offset + channel;
+  in += channel, weights += channel;
   int columns = f.columns.size, last = TAPS * columns - 1;
-  vec sums[ROWS], span[SPAN], start = bias ? LOAD(T, bias + bias_offset + channel) : (vec)0;
+  vec sums[ROWS], span[SPAN], start = bias ? LOAD(T, bias + channel) : (vec)0;
   EACH(r, ROWS) sums[r] = start;
   for (int column = 0; column < columns; ++column) {
     WIDE(BITS(T)) stored[TAPS];
@@ -63,12 +62,10 @@ ENTRY filter_channels(DepthwiseFilter f, Strips strips, IN(T, in), IN(T, weights
       EACH(r, ROWS) sums[r] += weight * span[r * STEP + t];
     }
   }
-  out += out_offset + ((strip.image * f.out[0] + strip.y) * f.out[1] + strip.x) * depth + channel;
+  out += ((strip.image * f.out[0] + strip.y) * f.out[1] + strip.x) * depth + channel;
   UP_TO(r, 0, f.out[0] - strip.y, ROWS) STORE(T, out + r * f.out[1] * depth, sums[r]);
 }
-#endif
 
-#ifdef KERNEL_channel_taps
 // The weights' gradient. A work-item sums one column of taps, for a vector of channels, over a
 // slice of the strips. `partials` is [slices, taps, channels].
 ENTRY channel_taps(DepthwiseFilter f, Strips strips, uint per_slice, IN(T, in), IN(T, grad),
@@ -78,7 +75,7 @@ ENTRY channel_taps(DepthwiseFilter f, Strips strips, uint per_slice, IN(T, in), 
   int column = peel(&slice, f.columns);
   uint first = slice * per_slice, end = min(first + per_slice, (uint)strips.count);
   if (first >= end) return;
-  in += in_offset + channel, grad += grad_offset + channel;
+  in += channel, grad += channel;
   vec sums[TAPS], span[SPAN], slopes[ROWS];
   EACH(t, TAPS) sums[t] = 0;
   for (uint index = first; index < end; ++index) {
@@ -88,7 +85,6 @@ ENTRY channel_taps(DepthwiseFilter f, Strips strips, uint per_slice, IN(T, in), 
     EACH(r, ROWS)
       EACH(t, TAPS) sums[t] += slopes[r] * span[r * STEP + t];
   }
-  partials += partials_offset + ((long)slice * TAPS * f.columns.size + column) * depth + channel;
+  partials += ((long)slice * TAPS * f.columns.size + column) * depth + channel;
   EACH(t, TAPS) STORE(MATH, partials + t * f.columns.size * depth, sums[t]);
 }
-#endif

@@ -51,7 +51,6 @@ INLINE int span_at(const DepthwiseFilter* f, const Tiling* tiling, Strip strip, 
   return strip.corner + column * f->dilation[1] + i * span_step(f) * tiling->stage.size[1];
 }
 
-#ifdef KERNEL_filter_planes
 // A work-item computes strips. The planes are those of all images.
 ENTRY filter_planes(DepthwiseFilter f, Tiling tiling, IN(T, in), IN(T, weights), IN(T, bias),
                     OUT(T, out)) {
@@ -64,13 +63,12 @@ ENTRY filter_planes(DepthwiseFilter f, Tiling tiling, IN(T, in), IN(T, weights),
     uint plane = i / (taps + 1), tap = i % (taps + 1), image = tile.plane + plane;
     uint channel = peel(&image, f.channels);
     global const BITS(T)* from =
-        tap < taps ? weights + weights_offset + channel * taps + (f.flipped ? taps - 1 - tap : tap)
-                   : bias + bias_offset + channel;
+        tap < taps ? weights + channel * taps + (f.flipped ? taps - 1 - tap : tap) : bias + channel;
     filters[i] = tap < taps || bias ? GET(T, from) : 0;
   }
-  stage_image(stage, &f, tiling.stage, tile, in + in_offset + tile.plane * in_plane, in_plane);
+  stage_image(stage, &f, tiling.stage, tile, in + tile.plane * in_plane, in_plane);
   barrier(CLK_LOCAL_MEM_FENCE);
-  out += out_offset + tile.plane * out_plane;
+  out += tile.plane * out_plane;
   for (int index = get_local_id(0); index < tile.planes * area_of(tiling.results); index += GROUP) {
     Strip strip = strip_of(&f, &tiling, index);
     local const scalar* filter = filters + strip.plane * (taps + 1);
@@ -90,9 +88,7 @@ ENTRY filter_planes(DepthwiseFilter f, Tiling tiling, IN(T, in), IN(T, weights),
     }
   }
 }
-#endif
 
-#ifdef KERNEL_plane_taps
 // The weights' gradient. The planes are one channel's, and a work-item sums one column of taps over
 // some of the tile's strips. `partials` is [tiles, channels, taps].
 ENTRY plane_taps(DepthwiseFilter f, Tiling tiling, Box outputs, IN(T, in), IN(T, grad),
@@ -102,9 +98,8 @@ ENTRY plane_taps(DepthwiseFilter f, Tiling tiling, Box outputs, IN(T, in), IN(T,
   Tile tile = tile_of(&tiling, group);
   int in_plane = f.in[0] * f.in[1], out_plane = f.out[0] * f.out[1], channels = f.channels.size;
   int plane = tile.plane * channels + channel;
-  stage_image(stage, &f, tiling.stage, tile, in + in_offset + plane * in_plane,
-              channels * in_plane);
-  grad += grad_offset + plane * out_plane;
+  stage_image(stage, &f, tiling.stage, tile, in + plane * in_plane, channels * in_plane);
+  grad += plane * out_plane;
   EACH_VECTOR_IN(v, outputs, tile.planes) {
     Pixels at = pixels_of(outputs, tile.planes, v);
     ints x = at.x + tile.x, pixel = (at.y + tile.y * ROWS) * f.pitch + x;
@@ -135,7 +130,6 @@ ENTRY plane_taps(DepthwiseFilter f, Tiling tiling, Box outputs, IN(T, in), IN(T,
     local const scalar* parts = stage + tap % columns * members * TAPS + tap / columns;
     scalar total = 0;
     for (int member = 0; member < members; ++member) total += parts[member * TAPS];
-    partials[partials_offset + (long)GROUP_ID * TAPS * columns + tap] = total;
+    partials[(long)GROUP_ID * TAPS * columns + tap] = total;
   }
 }
-#endif

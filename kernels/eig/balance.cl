@@ -3,7 +3,6 @@
 // `state`, which starts as zeros.
 #include "linalg/matrix.cl"
 
-#ifdef KERNEL_isolate
 // An index whose row is empty, off the diagonal, goes to the end of `order`, and one whose column
 // is empty to the start. Its diagonal element is then an eigenvalue, and the others go on without
 // it. `counts` has the number of other nonzero elements in each row, and then in each column.
@@ -11,10 +10,10 @@ ENTRY isolate(OUT(T, a_data), MatrixShape a_shape, OUT(i64, order), OUT(i64, cou
               OUT(i32, state), int steps) {
   local real ranks[GROUP];
   local int places[GROUP];
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
   int n = a.rows;
-  order += order_offset + GROUP_ID * n, counts += counts_offset + GROUP_ID * 2 * n;
-  state += state_offset + GROUP_ID * 2;
+  order += GROUP_ID * n, counts += GROUP_ID * 2 * n;
+  state += GROUP_ID * 2;
   int first = state[0], end = n - state[1];
   bool found;
   do {
@@ -39,19 +38,17 @@ ENTRY isolate(OUT(T, a_data), MatrixShape a_shape, OUT(i64, order), OUT(i64, cou
   } while (found && --steps);
   if (MEMBER == 0) state[0] = first, state[1] = n - end;
 }
-#endif
 
-#ifdef KERNEL_balance
 // Osborne's method, on the indices that isolate() left. Each in turn has its column multiplied and
 // its row divided by the power of two that brings their lengths closest. `factors` starts as ones,
 // and stays within `range` of that.
-ENTRY balance(OUT(T, a_data), MatrixShape a_shape, global real* factors, long factors_offset,
-              IN(i32, isolated), OUT(i32, state), int steps, scalar range) {
+ENTRY balance(OUT(T, a_data), MatrixShape a_shape, OUT(real, factors), IN(i32, isolated),
+              OUT(i32, state), int steps, scalar range) {
   local scalar shared[GROUP];
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
   int n = a.rows;
-  factors += factors_offset + GROUP_ID * n;
-  isolated += isolated_offset + GROUP_ID * 2, state += state_offset + GROUP_ID * 2;
+  factors += GROUP_ID * n;
+  isolated += GROUP_ID * 2, state += GROUP_ID * 2;
   int first = isolated[0], end = n - isolated[1], turn = state[0], unchanged = state[1];
   do {
     int i = min(first + turn, n - 1);
@@ -77,4 +74,3 @@ ENTRY balance(OUT(T, a_data), MatrixShape a_shape, global real* factors, long fa
   } while (unchanged < end - first && --steps);
   if (MEMBER == 0) state[0] = turn, state[1] = unchanged;
 }
-#endif

@@ -8,10 +8,10 @@ ENTRY clear_columns(OUT(T, a_data), MatrixShape a_shape, OUT(T, v_data), MatrixS
   local scalar shared[GROUP];
   local real sizes[GROUP];
   local int places[GROUP];
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
-  Matrix v = matrix_of(v_data + v_data_offset, v_shape, GROUP_ID);
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
+  Matrix v = matrix_of(v_data, v_shape, GROUP_ID);
   int n = a.rows, k = begin;
-  taus += taus_offset + GROUP_ID * v.columns;
+  taus += GROUP_ID * v.columns;
   do {
     scalar top = AT(a, k + 1, k), tau, shrink;
     real largest = 0, squares = 0;

@@ -53,20 +53,18 @@ INLINE void replay(Matrix h, Matrix z, global const scalar* log, int low, int hi
   UP_TO(i, 0, length, MOST_STEPS + 2) p[i * stride] = x[i];
 }
 
-#ifdef KERNEL_replay_lines
 // A work-item takes one line through the last turn's reflectors.
 ENTRY replay_lines(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixShape z_shape,
                    OUT(T, log), OUT(i32, state), uint lines, uint items) {
   uint item = get_global_id(0);
   if (item >= items) return;
   long batch = item / lines;
-  Matrix h = matrix_of(h_data + h_data_offset, h_shape, batch);
-  Matrix z = matrix_of(z_data + z_data_offset, z_shape, z_data ? batch : 0);
-  log += log_offset + batch * 3 * WINDOW, state += state_offset + batch * STATE_WORDS;
+  Matrix h = matrix_of(h_data, h_shape, batch);
+  Matrix z = matrix_of(z_data, z_shape, z_data ? batch : 0);
+  log += batch * 3 * WINDOW, state += batch * STATE_WORDS;
   replay(h, z, log, state[LOW], h.rows - 1 - state[FOUND], state[FIRST_STEP], state[COUNT],
          item % lines);
 }
-#endif
 
 #ifdef KERNEL_chase
 INLINE real size_at(Matrix h, int i, int j) { return pivot_size(AT(h, i, j)); }
@@ -125,9 +123,9 @@ ENTRY chase(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixShape z_s
   local scalar window[WINDOW][WINDOW + 1];
   local int lowest;
   long batch = GROUP_ID;
-  Matrix h = matrix_of(h_data + h_data_offset, h_shape, batch);
-  Matrix z = matrix_of(z_data + z_data_offset, z_shape, z_data ? batch : 0);
-  log += log_offset + batch * 3 * WINDOW, state += state_offset + batch * STATE_WORDS;
+  Matrix h = matrix_of(h_data, h_shape, batch);
+  Matrix z = matrix_of(z_data, z_shape, z_data ? batch : 0);
+  log += batch * 3 * WINDOW, state += batch * STATE_WORDS;
   int n = h.rows, high = n - 1 - state[FOUND], low = state[LOW], first = state[FIRST_STEP];
   int count = state[COUNT], sweeps = state[SWEEPS], stalled = state[STALLED];
   do {
@@ -206,7 +204,7 @@ ENTRY chase(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixShape z_s
   if (MEMBER == 0) {
     state[FOUND] = n - 1 - high, state[LOW] = low, state[FIRST_STEP] = first, state[COUNT] = count;
     state[SWEEPS] = sweeps, state[STALLED] = stalled;
-    left[left_offset + GROUP_ID] = sweeps > most_sweeps ? -1 - high : 1 + high;
+    left[GROUP_ID] = sweeps > most_sweeps ? -1 - high : 1 + high;
   }
 }
 #endif

@@ -1,14 +1,13 @@
 // From a Schur form to eigenvalues and eigenvectors. A work-item takes one of them.
 #include "eig/roots.cl"
 
-#ifdef KERNEL_split_blocks
 // For a real Schur form `h`. `values` gets the eigenvalues, as [batch, n, 2]. `turn` starts as
 // zeros, and becomes the unitary matrix, as [batch, n, n, 2], that makes each block triangular.
 ENTRY split_blocks(OUT(T, h_data), MatrixShape h_shape, OUT(T, values), OUT(T, turn), uint items) {
   uint item = get_global_id(0);
   if (item >= items) return;
   uint batch = item / h_shape.columns, column = item % h_shape.columns;
-  Matrix h = matrix_of(h_data + h_data_offset, h_shape, batch);
+  Matrix h = matrix_of(h_data, h_shape, batch);
   int n = h.rows, j = column;
   bool is_second = j > 0 && AT(h, j, j - 1) != 0;
   bool in_block = is_second || (j + 1 < n && AT(h, j + 1, j) != 0);
@@ -20,17 +19,15 @@ ENTRY split_blocks(OUT(T, h_data), MatrixShape h_shape, OUT(T, values), OUT(T, t
     find_roots(AT(h, k, k), AT(h, k, k + 1), c, d, &far, &near, &imaginary);
     value = d + (is_second ? near : far);
   }
-  values += values_offset + 2 * get_global_id(0);
+  values += 2 * get_global_id(0);
   values[0] = value, values[1] = is_second ? 0 - imaginary : imaginary;
   if (!turn) return;
   real length = hypot(hypot(far, imaginary), c);
-  turn += turn_offset + 2 * (((long)batch * n + j) * n + j);
+  turn += 2 * (((long)batch * n + j) * n + j);
   turn[0] = far / length, turn[1] = (is_second ? -imaginary : imaginary) / length;
   if (in_block) turn[is_second ? -2 * n : 2 * n] = (is_second ? -c : c) / length;
 }
-#endif
 
-#ifdef KERNEL_substitute
 // Column j of `x` becomes an eigenvector of the triangular `t`, which ends in row j. This finds its
 // rows from `begin` to `end`. They come holding the products with the rows below, which are done.
 ENTRY substitute(OUT(T, t_data), MatrixShape t_shape, OUT(T, x_data), MatrixShape x_shape,
@@ -38,8 +35,8 @@ ENTRY substitute(OUT(T, t_data), MatrixShape t_shape, OUT(T, x_data), MatrixShap
   uint item = get_global_id(0);
   if (item >= items) return;
   uint batch = item / x_shape.columns, column = item % x_shape.columns;
-  Matrix t = matrix_of(t_data + t_data_offset, t_shape, batch);
-  Matrix x = matrix_of(x_data + x_data_offset, x_shape, batch);
+  Matrix t = matrix_of(t_data, t_shape, batch);
+  Matrix x = matrix_of(x_data, x_shape, batch);
   int j = column;
   scalar value = AT(t, j, j);
   real closest = fmax(EPSILON * pivot_size(value), SMALLEST_NORMAL / EPSILON);
@@ -57,23 +54,20 @@ ENTRY substitute(OUT(T, t_data), MatrixShape t_shape, OUT(T, x_data), MatrixShap
     AT(x, i, j) = over(sum, gap);
   }
 }
-#endif
 
-#ifdef KERNEL_normalize_vectors
 // Undoes the balancing of `v`, and gives each column length 1 and a real largest element. For a
 // real matrix, `out` is real and contiguous. A real eigenvalue then has a real column, and a
 // conjugate pair's columns are the real and the imaginary part of the first one's vector.
-ENTRY normalize_vectors(OUT(T, v_data), MatrixShape v_shape, IN(T, values),
-                        global const real* factors, long factors_offset, IN(i64, order),
-                        global real* out, long out_offset, int is_real, uint items) {
+ENTRY normalize_vectors(OUT(T, v_data), MatrixShape v_shape, IN(T, values), IN(real, factors),
+                        IN(i64, order), OUT(real, out), int is_real, uint items) {
   uint item = get_global_id(0);
   if (item >= items) return;
   uint batch = item / v_shape.columns, column = item % v_shape.columns;
-  Matrix v = matrix_of(v_data + v_data_offset, v_shape, batch);
+  Matrix v = matrix_of(v_data, v_shape, batch);
   long n = v.rows, parts = is_real ? 1 : 2;
-  factors += factors_offset + batch * n, order += order_offset + batch * n;
-  out += out_offset + (batch * n * n + column) * parts;
-  real imaginary = values[values_offset + get_global_id(0)].y, largest = 0, squares = 0;
+  factors += batch * n, order += batch * n;
+  out += (batch * n * n + column) * parts;
+  real imaginary = values[get_global_id(0)].y, largest = 0, squares = 0;
   if (is_real && imaginary < 0) return;
   bool stays_real = is_real && imaginary == 0;
   int peak = 0;
@@ -95,4 +89,3 @@ ENTRY normalize_vectors(OUT(T, v_data), MatrixShape v_shape, IN(T, values),
     if (!stays_real) place[1] = i == peak ? 0 : element.y;
   }
 }
-#endif

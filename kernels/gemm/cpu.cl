@@ -252,7 +252,6 @@ NOINLINE void compute_tile(Gemm problem, uint item, global const BITS(T) * a,
 ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
            IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha, scalar beta,
            local vec* memory) {
-  OPEN(a), OPEN(b), OPEN(out), OPEN(addend), OPEN(other), OPEN(kept), OPEN(partials);
   compute_tile(problem, get_global_id(0), a, b, out, addend, other, kept, partials, alpha, beta,
                memory);
 }

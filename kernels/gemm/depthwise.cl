@@ -59,7 +59,7 @@ ENTRY depthwise(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, a
   if (rest >= items) return;
   uint fast = peel(&rest, ACROSS ? blocks : pixels);
   int block = ACROSS ? fast : rest, n = ACROSS ? rest : fast;
-  a += a_offset + problem.a.base, b += b_offset + problem.b.base, OPEN(out), OPEN(addend);
+  a += problem.a.base, b += problem.b.base;
   const Result to = result_of(&problem, 0, out, addend, 0, 0, alpha, beta);
   int channel[SUMS];  // past the last, they repeat the first
   vec sums[SUMS];
@@ -107,7 +107,7 @@ ENTRY depthwise_planes(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RE
   uint block = get_global_id(0);
   int first = peel(&block, runs) * run * LANES, taps = problem.k.size;
   int vectors = (min(run * LANES, problem.n.size - first) + 4 * LANES - 1) / (4 * LANES) * 4;
-  a += a_offset + problem.a.base, b += b_offset + problem.b.base, OPEN(out), OPEN(addend);
+  a += problem.a.base, b += problem.b.base;
   const Result to = result_of(&problem, 0, out, addend, 0, 0, alpha, beta);
   int4 shifts[MOST_MASKS / 4];
   int filter[MOST_MASKS / 4], lowest = INT_MIN, highest = INT_MAX;
@@ -183,8 +183,8 @@ ENTRY depthwise_taps(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESU
   int channel = peel(&split, blocks) * CHANNEL_LANES, n = peel(&split, tap_groups) * SUMS;
   int begin = split * problem.split_k, left = channels - channel;
   int end = team.row < teams ? min(begin + problem.split_k, problem.k.size) : 0;
-  a += a_offset + problem.a.base + channel * problem.a.batch_stride;
-  b += b_offset + problem.b.base + channel * problem.b.batch_stride;
+  a += problem.a.base + channel * problem.a.batch_stride;
+  b += problem.b.base + channel * problem.b.batch_stride;
   int4 taps[SUMS];
   vec sums[SUMS];
   UNROLL for (int i = 0; i < SUMS; ++i) {
@@ -204,7 +204,7 @@ ENTRY depthwise_taps(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESU
   _Pragma("nounroll") for (int i = 0; i < SUMS; ++i) {
     vec total = ACROSS ? sums[0] : (vec)team_sum(team, sums[0]);
     UNROLL for (int later = 1; later < SUMS; ++later) sums[later - 1] = sums[later];
-    long at = partials_offset + ((long)split * problem.n.size + n + i) * channels + channel;
+    long at = ((long)split * problem.n.size + n + i) * channels + channel;
     if (team.member == 0 && end && n + i < problem.n.size)
       WRITE(MATH, partials + at, 1, ACROSS ? left : 1, total);
   }

@@ -12,15 +12,13 @@ INLINE long line_at(const GemmOperand* operand, const GemmAxis* axis, int index)
   return (long)min(index, axis->size - 1) * operand->outer[0].x;
 }
 
-#ifdef KERNEL_dot_rows
 // For b contiguous along k: each result is a dot product.
 ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
                IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
                scalar beta) {
   Tile tile = tile_of(&problem, get_global_id(0));
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
-  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  a += problem.a.base + tile.batch * problem.a.batch_stride;
+  b += problem.b.base + tile.batch * problem.b.batch_stride;
   const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
   global const BITS(T) * rows[ROWS];
   EACH(i, ROWS) rows[i] = a + line_at(&problem.a, &problem.m, tile.m + i);
@@ -65,22 +63,19 @@ ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, ad
     store_row(&problem, result, tile.m + i, columns_at(&problem, tile.n, COLUMNS), totals);
   }
 }
-#endif
 
-#ifdef KERNEL_add_rows_of_b
 // For b contiguous along n: each row of b is scaled and added, over one split of k.
 ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
                     IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
                     scalar beta) {
   Tile tile = tile_of(&problem, get_global_id(0));
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
-  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  a += problem.a.base + tile.batch * problem.a.batch_stride;
+  b += problem.b.base + tile.batch * problem.b.batch_stride;
   const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
   global const BITS(T) * rows[ROWS];
   EACH(i, ROWS) rows[i] = a + line_at(&problem.a, &problem.m, tile.m + i);
   int count = min(RUN, problem.n.size - tile.n), b_step = problem.b.depth[0].x;
-  b += tile.n, OPEN(partials);
+  b += tile.n;
   vec sums[RUN / LANES][ROWS];
   for (int n = 0; n < RUN && n < count; n += LANES) {
     UNROLL for (int i = 0; i < ROWS; ++i) sums[n / LANES][i] = 0;
@@ -112,4 +107,3 @@ ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESUL
     }
   }
 }
-#endif

@@ -18,7 +18,6 @@ INLINE int row_of_a(const Gemm* problem, int m) {
   return min(m, problem->m.size - 1) * problem->a.outer[0].x;
 }
 
-#ifdef KERNEL_dot_rows
 // For b contiguous along k: a team computes the dot products of LANES columns over one split of k,
 // and its members take neighbouring pieces. Only pieces of one element allow a stride in a.
 ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
@@ -29,8 +28,8 @@ ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, ad
   bool is_wanted = team.row < tiles;
   Tile tile = tile_of(&problem, min((uint)team.row, tiles - 1));
   int id = get_local_id(0), end = is_wanted ? tile.k_end : 0;
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
+  a += problem.a.base + tile.batch * problem.a.batch_stride;
+  b += problem.b.base + tile.batch * problem.b.batch_stride;
 
   int a_step = PIECE == 1 ? problem.a.depth[0].x : 1, stride = team.size * PIECE;
   scalar sums[ROWS][LANES];
@@ -72,14 +71,11 @@ ENTRY dot_rows(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, ad
   EACH(i, ROWS) totals += scratch[own * GROUP + first + i * team.size + team.member];
 #endif
   totals = team_lane_sums(team, totals, scratch);
-  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
   const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
   if (team.member == 0 && is_wanted && row < problem.m.size)
-    deliver(&problem, result, partials + partials_offset, tile, row, tile.n, totals);
+    deliver(&problem, result, partials, tile, row, tile.n, totals);
 }
-#endif
 
-#ifdef KERNEL_add_rows_of_b
 // For b contiguous along n: a team sums some columns over one split of k. Its members form slices
 // of `across` neighbours. A slice reads neighbouring pieces of a row, and the next slice the next
 // row. A member has at least a vector of columns, in as many PIECES as that takes.
@@ -93,9 +89,8 @@ ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESUL
   bool is_wanted = team.row < tiles;
   Tile tile = tile_of(&problem, min((uint)team.row, tiles - 1));
   int id = get_local_id(0), end = is_wanted ? tile.k_end : 0;
-  a += a_offset + problem.a.base + tile.batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + tile.batch * problem.b.batch_stride;
-  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
+  a += problem.a.base + tile.batch * problem.a.batch_stride;
+  b += problem.b.base + tile.batch * problem.b.batch_stride;
   const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
 
   int shift = 31 - clz(across), slices = team.size >> shift, lane = team.member & (across - 1);
@@ -142,9 +137,8 @@ ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESUL
       for (int slice = 0; slice < slices; ++slice) totals += ours[slice * vectors + i];
       int n = tile.n + i * LANES;
       if (is_wanted && row < problem.m.size && n < problem.n.size)
-        deliver(&problem, result, partials + partials_offset, tile, row, n, totals);
+        deliver(&problem, result, partials, tile, row, n, totals);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 }
-#endif

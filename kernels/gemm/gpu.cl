@@ -154,9 +154,9 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
   const Style a_style = {TILE_M, TILE_K, A_WIDTH, A_ALONG_DEPTH};
   const Style b_style = {TILE_N, TILE_K, B_WIDTH, B_ALONG_DEPTH};
   const Side a_side =
-      side_of(a_style, A_BOUNDED, a + a_offset, &problem.a, tile.batch, tile.m, problem.m.size);
+      side_of(a_style, A_BOUNDED, a, &problem.a, tile.batch, tile.m, problem.m.size);
   const Side b_side =
-      side_of(b_style, B_BOUNDED, b + b_offset, &problem.b, tile.batch, tile.n, problem.n.size);
+      side_of(b_style, B_BOUNDED, b, &problem.b, tile.batch, tile.n, problem.n.size);
   int skipped = (tile.k - tile.k_end) & (TILE_K - 1), first = tile.k - skipped;
   uint depth = tile.k_end - first;
   if (HAS_TABLES) {
@@ -202,7 +202,6 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
   } while (next < depth);
 
   if (partials) {
-    OPEN(partials);
     EACH_OWN_COLUMN(i)
       EACH_RUN(run, ROW_UNITS) {
         int m = tile.m + column_of(wave, i), n = tile.n + row_of(wave, run);
@@ -210,7 +209,6 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
           STORE(MATH, partials + partial_at(&problem, tile.slice, m, n), get_run(sums, run, i));
       }
   } else {
-    OPEN(out), OPEN(addend), OPEN(other), OPEN(kept);
     const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
     store_tile(&problem, tile, wave, sums, result);
   }

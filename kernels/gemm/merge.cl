@@ -21,6 +21,5 @@ ENTRY gemm_merge(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, 
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
-  OPEN(out), OPEN(addend), OPEN(other), OPEN(kept), OPEN(partials);
   merge(&problem, out, addend, other, kept, partials, alpha, beta, batch, m, n);
 }

@@ -15,9 +15,8 @@ ENTRY gemm_small(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, 
   int left = peel(&batch, columns), top = peel(&batch, rows);
   int right = CPU_SCHEDULE ? problem.n.size : left + 1;
   int bottom = CPU_SCHEDULE ? problem.m.size : top + 1;
-  a += a_offset + problem.a.base + batch * problem.a.batch_stride;
-  b += b_offset + problem.b.base + batch * problem.b.batch_stride;
-  OPEN(out), OPEN(addend);
+  a += problem.a.base + batch * problem.a.batch_stride;
+  b += problem.b.base + batch * problem.b.batch_stride;
   const Result to = result_of(&problem, batch, out, addend, 0, 0, alpha, beta);
   const int across = problem.b.outer[0].x;
   const int4 down_result = problem.result_m[0], across_result = problem.result_n[0];

@@ -14,12 +14,10 @@ INLINE vec read_row(global const BITS(VALUES) * values, long row, long inner, lo
   return READ(VALUES, values + row * inner + i, 1, inner - i);
 }
 
-#ifdef KERNEL_combine_pieces
 // A work-item combines one vector of SEGMENT_PIECE rows, if they lie in one segment. Long segments
 // then take few steps.
 ENTRY combine_pieces(IN(i64, keys), IN(i64, order), IN(VALUES, values), OUT(MATH, pieces),
                      long count, long inner, Extent vectors) {
-  OPEN(keys), OPEN(order), OPEN(values), OPEN(pieces);
   uint piece = get_global_id(0);
   long i = peel(&piece, vectors) * LANES, first = (long)piece * SEGMENT_PIECE;
   if (first + SEGMENT_PIECE > count || keys[first] != keys[first + SEGMENT_PIECE - 1]) return;
@@ -28,14 +26,11 @@ ENTRY combine_pieces(IN(i64, keys), IN(i64, order), IN(VALUES, values), OUT(MATH
     total = combine(total, read_row(values, order[n], inner, i));
   WRITE(MATH, pieces + piece * inner + i, 1, inner - i, total);
 }
-#endif
 
-#ifdef KERNEL_combine_segments
 // The work-items at a segment's first row each combine one vector of it. Keys count from the start
 // of the target's buffer.
 ENTRY combine_segments(IN(i64, keys), IN(i64, order), IN(VALUES, values), OUT(MATH, pieces),
                        long count, long inner, Extent vectors, OUT(T, target)) {
-  OPEN(keys), OPEN(order), OPEN(values);
   uint first = get_global_id(0);
   long i = peel(&first, vectors) * LANES;
   if (first >= count) return;
@@ -45,12 +40,9 @@ ENTRY combine_segments(IN(i64, keys), IN(i64, order), IN(VALUES, values), OUT(MA
   for (long n = first; n < count && keys[n] == key;) {
     bool whole = pieces && n % SEGMENT_PIECE == 0 && n + SEGMENT_PIECE <= count &&
                  keys[n + SEGMENT_PIECE - 1] == key;
-    total = combine(
-        total,
-        whole ? READ(MATH, pieces + pieces_offset + n / SEGMENT_PIECE * inner + i, 1, inner - i)
-              : read_row(values, order[n], inner, i));
+    total = combine(total, whole ? READ(MATH, pieces + n / SEGMENT_PIECE * inner + i, 1, inner - i)
+                                 : read_row(values, order[n], inner, i));
     n += whole ? SEGMENT_PIECE : 1;
   }
   WRITE(T, target + key + i, 1, inner - i, total);
 }
-#endif

@@ -10,12 +10,10 @@ INLINE vec weight_at(global const BITS(PARAMETER) * weight, long i, long width) 
   return weight ? READ(PARAMETER, weight + i, 1, width - i) : (vec)1;
 }
 
-#ifdef KERNEL_layer_norm
 ENTRY layer_norm(IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STATISTIC, rstds),
                  long width, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
   long row = get_global_id(0);
-  OPEN(weight), OPEN(bias), OPEN(means), OPEN(rstds);
-  x += x_offset + row * width, y += y_offset + row * width;
+  x += row * width, y += row * width;
   LongSum sum = empty_sum(), squares = sum;
   for (long i = 0; means && i < width; i += LANES)
     add_to(&sum, only_first(width - i, READ(T, x + i, 1, width - i)));
@@ -32,14 +30,11 @@ ENTRY layer_norm(IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STA
   if (means) PUT(STATISTIC, means + row, mean);
   PUT(STATISTIC, rstds + row, rstd);
 }
-#endif
 
-#ifdef KERNEL_layer_norm_backward
 ENTRY layer_norm_backward(IN(T, x), IN(PARAMETER, weight), IN(STATISTIC, means),
                           IN(STATISTIC, rstds), long width, IN(T, dy), OUT(T, dx)) {
   long row = get_global_id(0);
-  OPEN(weight), OPEN(means), OPEN(rstds);
-  x += x_offset + row * width, dy += dy_offset + row * width, dx += dx_offset + row * width;
+  x += row * width, dy += row * width, dx += row * width;
   scalar mean = means ? GET(STATISTIC, means + row) : 0, rstd = GET(STATISTIC, rstds + row);
   LongSum sum = empty_sum(), along_x = sum;
   for (long i = 0; i < width; i += LANES) {
@@ -56,4 +51,3 @@ ENTRY layer_norm_backward(IN(T, x), IN(PARAMETER, weight), IN(STATISTIC, means),
     WRITE(T, dx + i, 1, width - i, (grad - shift - deviation * slope) * rstd);
   }
 }
-#endif

@@ -14,7 +14,6 @@ INLINE Stored stored(Row row, global const BITS(PARAMETER) * p, long first, scal
   return p ? CHUNK_BITS(PARAMETER, row, p, first) : JOIN(PARAMETER, _encode)(WIDE, (vec)absent);
 }
 
-#ifdef KERNEL_layer_norm
 INLINE vec squared(vec x) { return x * x; }
 INLINE vec affine(vec x, Stored weight, Stored bias) {
   return x * DECODE(PARAMETER, weight) + DECODE(PARAMETER, bias);
@@ -24,8 +23,7 @@ ENTRY layer_norm(IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STA
                  TeamRows rows, IN(PARAMETER, bias), OUT(T, y), scalar eps) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  OPEN(x), OPEN(weight), OPEN(y);
-  bias = CENTERED ? bias + bias_offset : 0;
+  bias = CENTERED ? bias : 0;
   Stored scale = stored(row, weight, 0, 1), shift = stored(row, bias, 0, -0.0f);
   vec held = READ_CHUNK(T, row, x, 0);
   scalar mean = 0;
@@ -45,13 +43,11 @@ ENTRY layer_norm(IN(T, x), IN(PARAMETER, weight), OUT(STATISTIC, means), OUT(STA
     WRITE_CHUNK(T, row, y, first, affine((later - mean) * rstd, scale, shift));
   }
   if (row.team.member == 0 && row.busy) {
-    if (CENTERED) PUT(STATISTIC, means + means_offset + row.team.row, mean);
-    PUT(STATISTIC, rstds + rstds_offset + row.team.row, rstd);
+    if (CENTERED) PUT(STATISTIC, means + row.team.row, mean);
+    PUT(STATISTIC, rstds + row.team.row, rstd);
   }
 }
-#endif
 
-#ifdef KERNEL_layer_norm_backward
 // A member's share of a chunk: x less its mean, and the gradient times the weight.
 typedef struct {
   vec deviation, grad;
@@ -69,9 +65,8 @@ ENTRY layer_norm_backward(IN(T, x), IN(PARAMETER, weight), IN(STATISTIC, means),
                           IN(STATISTIC, rstds), TeamRows rows, IN(T, dy), OUT(T, dx)) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  OPEN(x), OPEN(weight), OPEN(dy), OPEN(dx);
-  scalar mean = CENTERED ? GET(STATISTIC, means + means_offset + row.index) : 0;
-  scalar rstd = GET(STATISTIC, rstds + rstds_offset + row.index);
+  scalar mean = CENTERED ? GET(STATISTIC, means + row.index) : 0;
+  scalar rstd = GET(STATISTIC, rstds + row.index);
   Chunk held = chunk_at(row, 0, x, mean, dy, weight);
   scalar sum = chunk_sum(row, 0, held.grad),
          along_x = chunk_sum(row, 0, held.grad * held.deviation);
@@ -88,4 +83,3 @@ ENTRY layer_norm_backward(IN(T, x), IN(PARAMETER, weight), IN(STATISTIC, means),
     WRITE_CHUNK(T, row, dx, first, (later.grad - shift - later.deviation * slope) * rstd);
   }
 }
-#endif

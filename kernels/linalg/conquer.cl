@@ -35,7 +35,6 @@ INLINE Merge merge_of(global scalar* numbers, global int* places, long batch, in
   return m;
 }
 
-#ifdef KERNEL_deflate
 // A work-item sorts one merge's poles. It sets aside those whose weight is negligible, or can be
 // rotated onto a neighbour that is nearly equal.
 ENTRY deflate(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each, uint items, int n,
@@ -43,16 +42,16 @@ ENTRY deflate(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each, ui
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int merge = peel(&batch, each);
-  Merge m = merge_of(numbers + numbers_offset, places + places_offset, batch, merge, merges, n);
+  Merge m = merge_of(numbers, places, batch, merge, merges, n);
   int start = m.start, size = m.size;
-  values += values_offset + (long)batch * n + start;
-  bands += bands_offset + (long)batch * 2 * n + start;
+  values += (long)batch * n + start;
+  bands += (long)batch * 2 * n + start;
   int cut = start_of(2 * merge + 1, 2 * merges, n) - start;
   for (int i = 0; slots == 1 && i < size; ++i)
     values[i] = bands[i] - fabs(bands[n + i]) - (start + i ? fabs(bands[n + i - 1]) : 0);
   scalar link = cut > 0 && cut < size ? bands[n + cut - 1] : 0, root = sqrt(fabs(link));
   // The last row of the first half, and the first row of the second.
-  q += q_offset + (long)batch * 2 * merges * slots * narrow;
+  q += (long)batch * 2 * merges * slots * narrow;
   global const scalar *last = q + (long)block_of(start + max(cut - 1, 0), 2 * merges * slots, n) *
                                       narrow,
                       *first = q + (long)block_of(start + cut, 2 * merges * slots, n) * narrow;
@@ -87,9 +86,7 @@ ENTRY deflate(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each, ui
   }
   *m.remaining = remaining, *m.rotated = rotated;
 }
-#endif
 
-#ifdef KERNEL_find_roots
 #if SCALAR_BITS == 64
 typedef long Bits;
 INLINE Bits bits_of(scalar x) { return as_long(x); }
@@ -120,7 +117,7 @@ ENTRY find_roots(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each,
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int row = peel(&batch, each), merge = block_of(row, merges, n);
-  Merge m = merge_of(numbers + numbers_offset, places + places_offset, batch, merge, merges, n);
+  Merge m = merge_of(numbers, places, batch, merge, merges, n);
   int own = row - m.start, remaining = *m.remaining;
   if (own >= remaining) {
     m.root[own] = m.pole[own];
@@ -144,9 +141,7 @@ ENTRY find_roots(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each,
   scalar offset = side * JOIN(as_, SCALAR)(high);
   m.origin[own] = origin, m.offset[own] = offset, m.root[own] = pole + offset;
 }
-#endif
 
-#ifdef KERNEL_weigh_poles
 // A work-item ranks one eigenvalue. It also finds the weight that its pole would need for the roots
 // to be exact, which makes the vectors orthogonal however close the roots are.
 ENTRY weigh_poles(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each, uint items, int n,
@@ -154,7 +149,7 @@ ENTRY weigh_poles(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int row = peel(&batch, each), merge = block_of(row, merges, n);
-  Merge m = merge_of(numbers + numbers_offset, places + places_offset, batch, merge, merges, n);
+  Merge m = merge_of(numbers, places, batch, merge, merges, n);
   int own = row - m.start, remaining = *m.remaining;
   int rank = 0;
   scalar value = m.root[own];
@@ -164,7 +159,7 @@ ENTRY weigh_poles(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each
     rank += (other < value) | (isnan(value) & !isnan(other)) |
             ((i < own) & ((other == value) | (isnan(value) & isnan(other))));
   }
-  m.rank[own] = rank, values[values_offset + (long)batch * n + m.start + rank] = value;
+  m.rank[own] = rank, values[(long)batch * n + m.start + rank] = value;
   if (own >= remaining) return;
   scalar square = 1;
   for (int i = 0; i < remaining; ++i) {
@@ -174,9 +169,7 @@ ENTRY weigh_poles(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent each
   }
   m.exact_weight[own] = copysign(sqrt(fabs(square)), m.weight[own]);
 }
-#endif
 
-#ifdef KERNEL_make_vectors
 // Element i of a root's vector. No gap is below the offset, so the ratio keeps its square in range.
 INLINE scalar unscaled(Merge m, int i, scalar pole, scalar offset) {
   return m.exact_weight[i] * (offset / (m.pole[i] - pole - offset));
@@ -188,9 +181,9 @@ ENTRY make_vectors(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent eac
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int row = peel(&batch, each), merge = block_of(row, merges, n);
-  Merge m = merge_of(numbers + numbers_offset, places + places_offset, batch, merge, merges, n);
+  Merge m = merge_of(numbers, places, batch, merge, merges, n);
   int own = row - m.start, remaining = *m.remaining;
-  mixing += mixing_offset + ((long)batch * merges + merge) * 2 * narrow * wide + m.rank[own];
+  mixing += ((long)batch * merges + merge) * 2 * narrow * wide + m.rank[own];
   if (own >= remaining) {
     mixing[(long)m.source[own] * wide] = 1;
   } else {
@@ -207,4 +200,3 @@ ENTRY make_vectors(OUT(T, numbers), OUT(i32, places), OUT(T, values), Extent eac
     mixing[(long)m.carried[i] * wide] = m.sine[i] * dropped + m.cosine[i] * carried;
   }
 }
-#endif

@@ -2,10 +2,9 @@
 // counted from 1.
 #include "linalg/matrix.cl"
 
-#ifdef KERNEL_cholesky
 ENTRY cholesky(OUT(T, a_data), MatrixShape a_shape, OUT(i32, info), int first) {
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
-  info += info_offset + GROUP_ID;
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
+  info += GROUP_ID;
   int j = 0;
   do {
     real square = real_part(AT(a, j, j));
@@ -23,17 +22,15 @@ ENTRY cholesky(OUT(T, a_data), MatrixShape a_shape, OUT(i32, info), int first) {
     }
   } while (++j < a.rows);
 }
-#endif
 
-#ifdef KERNEL_lu
 // The panel is the columns from `begin` to `end`, but rows are exchanged whole.
 ENTRY lu(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32, info), int begin, int end,
          int pivot) {
   local real sizes[GROUP];
   local int places[GROUP];
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
-  pivots += pivots_offset + GROUP_ID * min(a.rows, a.columns);
-  info += info_offset + GROUP_ID;
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
+  pivots += GROUP_ID * min(a.rows, a.columns);
+  info += GROUP_ID;
   int j = begin;
   do {
     real largest = 0;
@@ -57,4 +54,3 @@ ENTRY lu(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32, info), 
     MEET();
   } while (++j < end);
 }
-#endif

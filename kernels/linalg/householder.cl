@@ -2,15 +2,14 @@
 // work-group makes those of one panel, and a work-item applies them to one column.
 #include "linalg/matrix.cl"
 
-#ifdef KERNEL_make_reflectors
 // A work-group turns one narrow panel into R and its reflectors.
 ENTRY make_reflectors(OUT(T, a_data), MatrixShape a_shape, OUT(T, tau_data),
                       MatrixShape tau_shape) {
   local scalar shared[GROUP];
   local real sizes[GROUP];
   local int places[GROUP];
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
-  Matrix tau = matrix_of(tau_data + tau_data_offset, tau_shape, GROUP_ID);
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
+  Matrix tau = matrix_of(tau_data, tau_shape, GROUP_ID);
   int j = 0;
   do {
     // The length below the diagonal, scaled so that no square leaves the range.
@@ -44,18 +43,16 @@ ENTRY make_reflectors(OUT(T, a_data), MatrixShape a_shape, OUT(T, tau_data),
     MEET();
   } while (++j < a.columns);
 }
-#endif
 
-#ifdef KERNEL_apply_reflectors
 // A work-item applies all the reflectors to one short column of c.
 ENTRY apply_reflectors(OUT(T, a_data), MatrixShape a_shape, OUT(T, tau_data), MatrixShape tau_shape,
                        OUT(T, c_data), MatrixShape c_shape, uint items, int adjoint) {
   uint item = get_global_id(0);
   if (item >= items) return;
   uint batch = item / c_shape.columns, column = item % c_shape.columns;
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, batch);
-  Matrix tau = matrix_of(tau_data + tau_data_offset, tau_shape, batch);
-  Matrix c = matrix_of(c_data + c_data_offset, c_shape, batch);
+  Matrix a = matrix_of(a_data, a_shape, batch);
+  Matrix tau = matrix_of(tau_data, tau_shape, batch);
+  Matrix c = matrix_of(c_data, c_shape, batch);
   for (int step = 0; step < tau.columns; ++step) {
     int j = adjoint ? step : tau.columns - 1 - step;
     scalar dot = AT(c, j, column);
@@ -65,4 +62,3 @@ ENTRY apply_reflectors(OUT(T, a_data), MatrixShape a_shape, OUT(T, tau_data), Ma
     for (int i = j + 1; i < c.rows; ++i) AT(c, i, column) -= times(AT(a, i, j), dot);
   }
 }
-#endif

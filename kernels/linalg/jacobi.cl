@@ -66,12 +66,11 @@ INLINE bool rotate_pair(global scalar* p, global scalar* q, Pair pair, int sweep
   return size > (8 + sqrt((real)length)) * noise;
 }
 
-#ifdef KERNEL_all_sweeps
 // A work-group finishes one matrix, with a work-item for each pair.
 ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, info),
                  int most_sweeps) {
   local int busy_until;
-  columns += columns_offset + GROUP_ID * count * length;
+  columns += GROUP_ID * count * length;
   int pairs = (count + 1) / 2, rounds = 2 * pairs - 1, round = 0;
   if (MEMBER == 0) busy_until = 0;
   bool unfinished;
@@ -87,11 +86,9 @@ ENTRY all_sweeps(OUT(T, columns), int count, int split, int length, OUT(i32, inf
     MEET();
     unfinished = ++round < busy_until + rounds;
   } while (unfinished && round < most_sweeps * rounds);
-  if (MEMBER == 0) info[info_offset + GROUP_ID] = unfinished;
+  if (MEMBER == 0) info[GROUP_ID] = unfinished;
 }
-#endif
 
-#ifdef KERNEL_one_round
 // A work-group rotates one pair.
 ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info), int sweep,
                 int round) {
@@ -99,7 +96,7 @@ ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info
   int pairs = (count + 1) / 2;
   long batch = GROUP_ID / pairs;
   int2 pair = pair_of(count, round, GROUP_ID % pairs);
-  columns += columns_offset + batch * count * length;
+  columns += batch * count * length;
   global scalar *p = columns + (long)pair.x * length, *q = columns + (long)pair.y * length;
   Pair sums = measure(p, q, pair.y == count ? 0 : split, MEMBER * LANES, GROUP * LANES);
 #if GROUP > 1
@@ -117,7 +114,6 @@ ENTRY one_round(OUT(T, columns), int count, int split, int length, OUT(i32, info
   sums = shared[0];
 #endif
   if (rotate_pair(p, q, sums, sweep, length, MEMBER * LANES, GROUP * LANES) && MEMBER == 0) {
-    atomic_or(info + info_offset + batch, 1);
+    atomic_or(info + batch, 1);
   }
 }
-#endif

@@ -23,7 +23,6 @@ INLINE void eliminate(Matrix a, int i, int j, int k, int last, bool hermitian) {
   AT(a, i, j) = hermitian && i == j ? from_real(real_part(x)) : x;
 }
 
-#ifdef KERNEL_factor_ldl
 // A work-group factors the columns from `begin` to `end` of one matrix, and keeps both triangles of
 // what is left up to date. With `sizes`, it leaves that to update_ldl, and notes the block's size
 // there. That is 0 for a singular column, and for the second of a block, whose pivot is set.
@@ -32,10 +31,10 @@ ENTRY factor_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32,
   local real largest[GROUP];
   local int places[GROUP];
   const real growth = K(0.6403882032022076);  // (1 + sqrt(17)) / 8
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, GROUP_ID);
+  Matrix a = matrix_of(a_data, a_shape, GROUP_ID);
   int n = a.rows, k = begin;
-  pivots += pivots_offset + GROUP_ID * n;
-  info += info_offset + GROUP_ID;
+  pivots += GROUP_ID * n;
+  info += GROUP_ID;
   do {
     MEET();
     bool done = pivots[k] != 0;
@@ -69,7 +68,7 @@ ENTRY factor_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32,
       AT(a, i, last) = second, AT(a, i, k) = first;
       for (int j = last + 1; j < (sizes ? 0 : n); ++j) eliminate(a, i, j, k, last, hermitian);
     }
-    if (MEMBER == 0 && sizes) sizes[sizes_offset + GROUP_ID] = idle ? 0 : size;
+    if (MEMBER == 0 && sizes) sizes[GROUP_ID] = idle ? 0 : size;
     if (MEMBER == 0 && !done) {
       pivots[k] = pivots[last] = size == 1 ? other + 1 : -(other + 1);
       if (idle && *info == 0) *info = k + 1;
@@ -77,22 +76,18 @@ ENTRY factor_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(i32, pivots), OUT(i32,
     k += size;
   } while (k < end);
 }
-#endif
 
-#ifdef KERNEL_update_ldl
 // A work-item updates one element beyond column `k`.
 ENTRY update_ldl(OUT(T, a_data), MatrixShape a_shape, IN(i32, sizes), int hermitian, int k,
                  long batches) {
   long rest = a_shape.rows - k - 1, line = get_global_id(0) / rest, batch = line / rest;
   if (batch >= batches) return;
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, batch);
+  Matrix a = matrix_of(a_data, a_shape, batch);
   int i = k + 1 + get_global_id(0) % rest, j = k + 1 + line % rest;
-  int last = k + sizes[sizes_offset + batch] - 1;
+  int last = k + sizes[batch] - 1;
   if (last >= k && min(i, j) > last) eliminate(a, i, j, k, last, hermitian);
 }
-#endif
 
-#ifdef KERNEL_solve_ldl
 // A work-item solves for one column of b, in n steps forward and n back. A launch takes those from
 // `begin` to `end`.
 ENTRY solve_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(T, b_data), MatrixShape b_shape,
@@ -100,10 +95,10 @@ ENTRY solve_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(T, b_data), MatrixShape
   uint item = get_global_id(0);
   if (item >= items) return;
   uint batch = item / b_shape.columns, column = item % b_shape.columns;
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, batch);
-  Matrix b = matrix_of(b_data + b_data_offset, b_shape, batch);
+  Matrix a = matrix_of(a_data, a_shape, batch);
+  Matrix b = matrix_of(b_data, b_shape, batch);
   int n = a.rows;
-  pivots += pivots_offset + (long)batch * n;
+  pivots += (long)batch * n;
   for (int k = 0, last; k < n; k = last + 1) {
     last = k + (pivots[k] < 0);
     long other = abs(pivots[k]) - 1L;
@@ -132,4 +127,3 @@ ENTRY solve_ldl(OUT(T, a_data), MatrixShape a_shape, OUT(T, b_data), MatrixShape
     EXCHANGE(AT(b, last, column), AT(b, other, column));
   }
 }
-#endif

@@ -4,7 +4,6 @@
 #include "common/faults.cl"
 #include "linalg/matrix.cl"
 
-#ifdef KERNEL_solve_triangular
 INLINE scalar entry_of(Matrix a, int i, int j, bool conjugated) {
   return conjugated ? conjugate(AT(a, i, j)) : AT(a, i, j);
 }
@@ -15,8 +14,8 @@ ENTRY solve_triangular(OUT(T, a_data), MatrixShape a_shape, OUT(T, b_data), Matr
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int column = peel(&batch, vectors) * LANES;
-  Matrix a = matrix_of(a_data + a_data_offset, a_shape, batch);
-  Matrix b = matrix_of(b_data + b_data_offset, b_shape, batch);
+  Matrix a = matrix_of(a_data, a_shape, batch);
+  Matrix b = matrix_of(b_data, b_shape, batch);
 #if LANES > 1
   // Each unknown is taken out of all the later rows, so that no step waits for the one before.
   vec held[32];
@@ -38,18 +37,15 @@ ENTRY solve_triangular(OUT(T, a_data), MatrixShape a_shape, OUT(T, b_data), Matr
   }
 #endif
 }
-#endif
 
-#ifdef KERNEL_apply_pivots
 // Pivots count from 1.
 ENTRY apply_pivots(OUT(i64, order), IN(i32, pivots), uint items, long rows, long count, long steps,
                    OUT(i64, fault)) {
   long batch = get_global_id(0);
   if (batch >= items) return;
-  order += order_offset + batch * rows;
+  order += batch * rows;
   for (long i = 0; i < steps; ++i) {
-    long other = pivots[pivots_offset + batch * count + i] - 1L;
+    long other = pivots[batch * count + i] - 1L;
     if (in_range(other, rows, other, fault)) EXCHANGE(order[i], order[other]);
   }
 }
-#endif

@@ -34,14 +34,13 @@ INLINE void update(global scalar* a, global scalar* work, int n, int pitch, int 
   STORE(T, work + (1 + part) * pitch + column, total);
 }
 
-#ifdef KERNEL_reflect_columns
 // A work-group makes one matrix's reflectors from `begin` to `end`, and does the passes between.
 ENTRY reflect_columns(OUT(T, a), OUT(T, work), int n, int pitch, int rows_per_part, OUT(T, tau),
-                      global real* bands, long bands_offset, int begin, int end) {
+                      OUT(real, bands), int begin, int end) {
   local scalar shared[GROUP];
-  a += a_offset + (long)GROUP_ID * n * pitch;
-  work += work_offset + (long)GROUP_ID * work_rows(n, rows_per_part) * pitch;
-  tau += tau_offset + GROUP_ID * n, bands += bands_offset + GROUP_ID * 2 * n;
+  a += (long)GROUP_ID * n * pitch;
+  work += (long)GROUP_ID * work_rows(n, rows_per_part) * pitch;
+  tau += GROUP_ID * n, bands += GROUP_ID * 2 * n;
   int k = begin;
   do {
     global scalar *old = row_of(a, pitch, k - 1), *row = row_of(a, pitch, k);
@@ -86,17 +85,14 @@ ENTRY reflect_columns(OUT(T, a), OUT(T, work), int n, int pitch, int rows_per_pa
     MEET();
   } while (++k < end);
 }
-#endif
 
-#ifdef KERNEL_update_columns
 // The pass alone, with a work-item for each vector of columns in each part of the rows.
 ENTRY update_columns(OUT(T, a), OUT(T, work), int n, int pitch, int rows_per_part, int k,
                      Extent vectors, Extent parts, uint items) {
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int vector = (k + 1) / LANES + peel(&batch, vectors), part = peel(&batch, parts);
-  a += a_offset + (long)batch * n * pitch;
-  work += work_offset + (long)batch * work_rows(n, rows_per_part) * pitch;
+  a += (long)batch * n * pitch;
+  work += (long)batch * work_rows(n, rows_per_part) * pitch;
   update(a, work, n, pitch, rows_per_part, k, vector * LANES, part);
 }
-#endif

@@ -18,15 +18,15 @@ ENTRY lora(OUT(T, out), IN(X, x), IN(WEIGHT, weight), IN(INDEX, indices), IN(i64
   long column = peel(&row, parts) * PART, place = ends ? 0 : row;
   for (long end = ends ? index_count : 0; place < end;) {
     long middle = (place + end) / 2;
-    if (ends[ends_offset + middle] > row)
+    if (ends[middle] > row)
       end = middle;
     else
       place = middle + 1;
   }
-  long adapter = place < index_count ? indices[indices_offset + place] : -1;
+  long adapter = place < index_count ? indices[place] : -1;
   bool used = adapter != -1 && in_range(adapter, adapters, adapter, fault);
-  x += x_offset + row * x_row, out += out_offset + row * out_row;
-  weight += weight_offset + (used ? adapter : 0) * width * depth;
+  x += row * x_row, out += row * out_row;
+  weight += (used ? adapter : 0) * width * depth;
 #if CPU_SCHEDULE
   for (long end = min(column + PART, width); column < end; ++column)
 #endif

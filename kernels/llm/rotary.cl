@@ -13,13 +13,12 @@ ENTRY rotary(OUT(T, new_query), OUT(T, new_key), IN(T, query), IN(T, key), IN(IN
              IN(CACHE, cache), long query_token, long query_head, long key_token, long key_head,
              long cache_rows, int query_heads, Extent heads, Extent members, int head_size,
              int pairs, uint rows, int per_item, OUT(i64, fault)) {
-  OPEN(new_query), OPEN(new_key), OPEN(query), OPEN(key), OPEN(cache);
   uint item = get_global_id(0);
   int first = peel(&item, members) * LANES, stride = members.size * LANES,
       partner = NEOX ? pairs : 1;
   for (uint row = item * per_item; row < min((item + 1) * per_item, rows); ++row) {
     uint token = row;
-    long head = peel(&token, heads), position = positions[positions_offset + token];
+    long head = peel(&token, heads), position = positions[token];
     if (!in_range(position, cache_rows, position, fault)) continue;
     bool is_key = head >= query_heads;
     global const BITS(T)* in = is_key ? key + token * key_token + (head - query_heads) * key_head

@@ -10,14 +10,11 @@
 #include "common/quotient.cl"
 #include "common/team.cl"
 
-#ifdef KERNEL_dequantize
 ENTRY dequantize(OUT(T, out), IN(u8, levels), IN(f32, scales), IN(f32, values), long count) {
   size_t i = get_global_id(0);
   if (i >= count) return;
-  OPEN(out), OPEN(levels), OPEN(scales), OPEN(values);
   PUT(T, out + i, values[levels[i]] * scales[i / BLOCK]);
 }
-#endif
 
 #ifdef KERNEL_update
 #define STATES (RULE == RULE_ADEMAMIX ? 3 : RULE == RULE_ADAM ? 2 : 1)
@@ -33,8 +30,7 @@ ENTRY dequantize(OUT(T, out), IN(u8, levels), IN(f32, scales), IN(f32, values), 
 
 // The second state, which is never negative, has a table of its own.
 #define TABLE(s) (tables + (QUANTIZED && s == 1) * 256)
-#define OF_STATE(s, name) \
-  (s == 0 ? name##0 + name##0_offset : s == 1 ? name##1 + name##1_offset : name##2 + name##2_offset)
+#define OF_STATE(s, name) (s == 0 ? name##0 : s == 1 ? name##1 : name##2)
 
 INLINE int nearest_level(local const float* table, float x) {
   int below = 0;
@@ -70,7 +66,7 @@ ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, 
   Team team = team_of(GROUP, team_scratch);
   long start = team.row * BLOCK;
   int length = min(count - start, (long)BLOCK);
-  parameter += parameter_offset + start, gradient += gradient_offset + start;
+  parameter += start, gradient += start;
   BITS(T) old[SHARE], given[SHARE];
   BITS(STATE) stored[STATES][SHARE];
   EACH_OWN(i) {
@@ -84,8 +80,8 @@ ENTRY update(OUT(T, parameter), IN(T, gradient), OUT(STATE, state0), OUT(STATE, 
   float scales[STATES];
   EACH(s, STATES) scales[s] = OF_STATE(s, scales)[team.row];
   for (int i = team.member; i < 256; i += GROUP) {
-    tables[i] = values0[values0_offset + i];
-    if (STATES > 1) tables[256 + i] = values1[values1_offset + i];
+    tables[i] = values0[i];
+    if (STATES > 1) tables[256 + i] = values1[i];
   }
 #endif
   // Elements past the end repeat the last, which must be read before its owner changes it.

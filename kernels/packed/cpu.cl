@@ -20,11 +20,10 @@ enum { SPANS = PACKED_LINE / SPAN };
 // The last line ends where the column does, so it may overlap the one before.
 INLINE int line_start(int line, int depth) { return min(PACKED_LINE * line, depth - PACKED_LINE); }
 
-#ifdef KERNEL_arrange
 // A work-item puts one row in that order, with zeros for the overlap.
 ENTRY arrange(OUT(MATH, arranged), IN(T, x), int depth, int lines) {
   long row = get_global_id(0);
-  x += x_offset + row * depth, arranged += arranged_offset + row * lines * ARRANGED_LINE;
+  x += row * depth, arranged += row * lines * ARRANGED_LINE;
   for (int line = 0; line < lines; ++line, arranged += ARRANGED_LINE) {
     float given[PACKED_LINE];
     int k = line_start(line, depth);
@@ -40,9 +39,7 @@ ENTRY arrange(OUT(MATH, arranged), IN(T, x), int depth, int lines) {
     EACH(i, PACKED_LINE) arranged[i] = given[place_of(i / 16, i % 16)] * unit_of(i / 16);
   }
 }
-#endif
 
-#ifdef KERNEL_few_rows
 // A line of x does not fit the registers, and would otherwise be copied to the stack.
 INLINE void reload_x(void) {
 #ifdef __x86_64__
@@ -55,17 +52,16 @@ ENTRY few_rows(IN(u8, levels), IN(SCALES, scales), IN(f32, values), IN(u8, scale
                OUT(T, out), IN(MATH, x), IN(T, plain_x), IN(T, bias), int rows, Extent row_tiles,
                int lines) {
   local float table_room[16];
-  OPEN(levels), OPEN(scales), OPEN(scale_levels), OPEN(scale_values), OPEN(scale_mean), OPEN(bias);
   Weight weight = {levels,     scales, scale_levels, scale_values,
                    scale_mean, width,  depth,        block_shift};
-  Table table = load_table(values + values_offset, table_room);
+  Table table = load_table(values, table_room);
   uint tile = get_global_id(0);
   int first_row = peel(&tile, row_tiles) * ROWS, n = tile * COLUMNS;
   vec sums[COLUMNS][ROWS];
   Columns totals[ROWS];
   global const float* row[ROWS];
   EACH(r, ROWS) {
-    row[r] = x + x_offset + (long)min(first_row + r, rows - 1) * lines * ARRANGED_LINE;
+    row[r] = x + (long)min(first_row + r, rows - 1) * lines * ARRANGED_LINE;
     totals[r] = 0;
     EACH(j, COLUMNS) sums[j][r] = 0;
   }
@@ -104,10 +100,8 @@ ENTRY few_rows(IN(u8, levels), IN(SCALES, scales), IN(f32, values), IN(u8, scale
   }
   _Pragma("nounroll") for (int r = 0; r < ROWS && first_row + r < rows; ++r) {
     EACH(j, COLUMNS) LANE(float, totals[r], j) += lane_sum(sums[j][r]);
-    global BITS(T)* to = out + out_offset + (long)(first_row + r) * width;
-    totals[r] =
-        mended(weight, plain_x + plain_x_offset + (long)(first_row + r) * depth, n, totals[r]);
+    global BITS(T)* to = out + (long)(first_row + r) * width;
+    totals[r] = mended(weight, plain_x + (long)(first_row + r) * depth, n, totals[r]);
     finish(weight, to, bias, n, totals[r]);
   }
 }
-#endif

@@ -8,8 +8,7 @@
 ENTRY few_rows(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, groups),
                long group_count, int words, int width, OUT(i64, fault), OUT(MATH, partials),
                IN(T, x), int rows, Extent runs, int per_split, Extent splits) {
-  Weight weight = {levels + levels_offset, zeros + zeros_offset, scales + scales_offset, width};
-  OPEN(groups);
+  Weight weight = {levels, zeros, scales, width};
   uint rest = get_global_id(0);
   int begin = peel(&rest, runs) * RUN, count = min(RUN, width - begin);
   int split = peel(&rest, splits), first_row = rest * ROWS;
@@ -25,7 +24,7 @@ ENTRY few_rows(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, gr
       total[r] = 0;
       EACH(i, 8)
         total[r] += value[r][i] =
-            GET(T, x + x_offset + 8 * ((long)min(first_row + r, rows - 1) * words + word) + i);
+            GET(T, x + 8 * ((long)min(first_row + r, rows - 1) * words + word) + i);
     }
     // The quick way would take one infinity from another.
     EACH(r, ROWS) differing |= !isfinite(total[r]);
@@ -55,7 +54,7 @@ ENTRY few_rows(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, gr
       EACH(r, ROWS) sums[(n - begin) / LANES][r] += scale * dots[r];
     }
   }
-  partials += partials_offset + ((long)split * rows + first_row) * width;
+  partials += ((long)split * rows + first_row) * width;
   for (int n = begin; n < begin + count; n += LANES)
     EACH(r, ROWS) {
       if (first_row + r < rows)

@@ -58,7 +58,6 @@ ENTRY few_rows(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, gr
   local ints row_groups[2 * WORDS];
   local int word_groups[WORDS] __attribute__((aligned(16)));
   local scalar word_sums[ROWS * WORDS] __attribute__((aligned(16)));
-  OPEN(levels), OPEN(zeros), OPEN(scales), OPEN(groups), OPEN(x);
   uint split = GROUP_ID, id = get_local_id(0), slice = id / ACROSS;
   int first_row = peel(&split, row_tiles) * ROWS;
   int first_column = peel(&split, column_tiles) * ACROSS * LANES, first_word = split * WORDS;
@@ -174,9 +173,9 @@ ENTRY few_rows(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, gr
     if (first_row + r >= rows || first_column + c >= width) continue;
     long at = ((long)split * rows + first_row + r) * width + first_column + c;
     if (partials) {
-      partials[partials_offset + at] = sum;
+      partials[at] = sum;
     } else {
-      PUT(T, out + out_offset + at, sum);
+      PUT(T, out + at, sum);
     }
   }
 }

@@ -11,10 +11,10 @@ ENTRY unpack(IN(i32, levels), IN(i32, zeros), IN(SCALES, scales), IN(INDEX, grou
   uint word = get_global_id(0);
   int begin = peel(&word, runs) * RUN, count = CPU_SCHEDULE ? min(RUN, columns - begin) : RUN;
   if (word >= words) return;
-  Weight weight = {levels + levels_offset, zeros + zeros_offset, scales + scales_offset, width};
+  Weight weight = {levels, zeros, scales, width};
   long group[8];
-  if (!find_groups(group, groups + groups_offset + 8L * word, group_count, fault)) return;
-  out += out_offset + 8L * word * columns;
+  if (!find_groups(group, groups + 8L * word, group_count, fault)) return;
+  out += 8L * word * columns;
   for (int n = begin; n < begin + count; n += LANES) {
     ints packed = load_words(weight, word, first_column + n);
     vec rows[8];

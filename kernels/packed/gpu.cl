@@ -29,15 +29,13 @@ ENTRY few_rows(IN(u8, levels), IN(SCALES, scales), IN(f32, values), IN(u8, scale
   local scalar team_scratch[GROUP];
   Team team = team_of(members, team_scratch);
   local float table_room[16];
-  OPEN(levels), OPEN(scales), OPEN(scale_levels), OPEN(scale_values), OPEN(scale_mean), OPEN(bias);
   Weight weight = {levels,     scales, scale_levels, scale_values,
                    scale_mean, width,  depth,        block_shift};
-  Table table = load_table(values + values_offset, table_room);
+  Table table = load_table(values, table_room);
   // A team past the last tile keeps its group company at the barriers, and does nothing else.
   bool is_wanted = team.row < tiles;
   uint tile = min((uint)team.row, tiles - 1), pieces = is_wanted ? (uint)depth / (8 * STEPS) : 0;
   int row = peel(&tile, row_tiles) * ROWS, n = tile * COLUMNS;
-  OPEN(x);
   vec sums[ROWS];
   EACH(r, ROWS) sums[r] = 0;
   for (uint piece = team.member; piece < pieces; piece += team.size) {
@@ -99,6 +97,5 @@ ENTRY few_rows(IN(u8, levels), IN(SCALES, scales), IN(f32, values), IN(u8, scale
 #endif
   totals = team_lane_sums(team, totals, scratch);
   if (team.member == 0 && is_wanted && row < rows)
-    finish(weight, out + out_offset + (long)row * width, bias, n,
-           mended(weight, x + row * depth, n, totals));
+    finish(weight, out + (long)row * width, bias, n, mended(weight, x + row * depth, n, totals));
 }

@@ -4,7 +4,6 @@
 
 // The factor is nearly always 1, so there are few work-items, and they then touch nothing.
 ENTRY restore(OUT(T, out), IN(f32, factor), long count, long items) {
-  OPEN(out), OPEN(factor);
   if (*factor == 1 || get_global_id(0) >= items) return;
   for (long i = get_global_id(0); i < count; i += items) PUT(T, out + i, GET(T, out + i) * *factor);
 }

@@ -10,11 +10,9 @@ ENTRY unpack(IN(u8, levels), IN(SCALES, scales), IN(f32, values), IN(u8, scale_l
              IN(f32, scale_values), IN(f32, scale_mean), int width, int depth, int block_shift,
              OUT(T, out), int first_column, Extent column, uint count) {
   local float table_room[16];
-  OPEN(levels), OPEN(scales), OPEN(scale_levels), OPEN(scale_values), OPEN(scale_mean);
   Weight weight = {levels,     scales, scale_levels, scale_values,
                    scale_mean, width,  depth,        block_shift};
-  Table table = load_table(values + values_offset, table_room);
-  OPEN(out);
+  Table table = load_table(values, table_room);
   uint first = GROUP_ID * GROUP * RUN + get_local_id(0);
 #if CPU_SCHEDULE
   for (uint i = first; i < min(first + RUN, count); ++i)

@@ -63,7 +63,6 @@ INLINE void covering(const Pooling* p, Spot spot, int from[2], int to[2]) {
   }
 }
 
-#ifdef KERNEL_max_pool
 // Under the cpu schedule: whether the lanes are every other pixel of two vectors in the tensor.
 INLINE bool has_alternate(const Pooling* p, long first) {
   long size = (long)get_global_size(0) * p->in[0] * p->in[1];
@@ -72,7 +71,6 @@ INLINE bool has_alternate(const Pooling* p, long first) {
 
 // An index is a place within the plane. The first maximum wins, and the last NaN.
 ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
-  OPEN(in), OPEN(out), OPEN(indices);
   for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.out[1]);
     vec best = LOWEST;
@@ -97,11 +95,8 @@ ENTRY max_pool(Pooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
     write_indices(indices + at, 1, spot.count, WIDE(convert_long)(place));
   }
 }
-#endif
 
-#ifdef KERNEL_max_pool_backward
 ENTRY max_pool_backward(Pooling p, OUT(T, dx), IN(T, dy), IN(i64, indices)) {
-  OPEN(dx), OPEN(dy), OPEN(indices);
 #if CPU_SCHEDULE
   // One work-item owns the plane, so it can add straight into it.
   long pixels = p.in[0] * p.in[1], size = pixels * p.depth, windows = p.out[0] * p.out[1];
@@ -134,7 +129,6 @@ ENTRY max_pool_backward(Pooling p, OUT(T, dx), IN(T, dy), IN(i64, indices)) {
   }
 #endif
 }
-#endif
 
 // Windows along one dimension: their pixels within the image, and what each counts as.
 typedef struct {
@@ -161,9 +155,7 @@ INLINE vec divisor_of(Span rows, Span columns, int given) {
   return given ? (vec)given : TO_VEC(rows.size * columns.size);
 }
 
-#ifdef KERNEL_average_pool
 ENTRY average_pool(Pooling p, IN(T, from), OUT(T, to), int count_padding, int divisor) {
-  OPEN(from), OPEN(to);
   int widest = p.adaptive ? (p.in[1] + p.out[1] - 1) / p.out[1] + 1 : p.window[1];
   for (uint item = first_item(&p, get_global_id(0)); item < end_item(&p); ++item) {
     Spot spot = spot_of(&p, item, p.out[1]);
@@ -182,9 +174,7 @@ ENTRY average_pool(Pooling p, IN(T, from), OUT(T, to), int count_padding, int di
           divided(sum, divisor_of(rows, columns, divisor)));
   }
 }
-#endif
 
-#ifdef KERNEL_average_pool_backward
 // Adaptive windows are costly to find, so a work-item that owns a plane visits each only once.
 INLINE void spread_windows(const Pooling* p, global const BITS(T) * dy, global BITS(T) * dx) {
   long size = p->in[0] * p->in[1];
@@ -205,7 +195,6 @@ INLINE void spread_windows(const Pooling* p, global const BITS(T) * dy, global B
 }
 
 ENTRY average_pool_backward(Pooling p, IN(T, from), OUT(T, to), int count_padding, int divisor) {
-  OPEN(from), OPEN(to);
   // Wide windows fill vectors, and a half type must be rounded only once.
   if (CPU_SCHEDULE && p.adaptive && p.depth == 1 && p.in[1] / LANES < p.out[1] &&
       sizeof *to == sizeof(scalar)) {
@@ -229,4 +218,3 @@ ENTRY average_pool_backward(Pooling p, IN(T, from), OUT(T, to), int count_paddin
     WRITE(T, to + offset_of(&p, p.in, spot, spot.y, spot.x), 1, spot.count, sum);
   }
 }
-#endif

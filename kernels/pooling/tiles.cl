@@ -68,15 +68,14 @@ INLINE void stage_block(local Quad* stage, global const BITS(T) * from, Region r
   }
 }
 
-#ifdef KERNEL_max_pool
 // An index is a place within the plane. The first maximum wins, and the last NaN.
 ENTRY max_pool(TiledPooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
   local Quad quads[ROOM / 4];
   local scalar* stage = (local scalar*)quads;
   Region results = results_of(&p, GROUP_ID), sources = sources_of(&p, results);
-  in += in_offset + start_of(sources);
-  out += out_offset + start_of(results);
-  indices += indices_offset + start_of(results);
+  in += start_of(sources);
+  out += start_of(results);
+  indices += start_of(results);
   if (p.is_block) {
     stage_block(quads, in, sources);
   } else {
@@ -113,9 +112,7 @@ ENTRY max_pool(TiledPooling p, IN(T, in), OUT(T, out), OUT(i64, indices)) {
     }
   }
 }
-#endif
 
-#ifdef KERNEL_sum_pool
 INLINE ints size_of(Reach windows, int padding, ints window, bool count_padding) {
   if (!count_padding) {
     return bound_of(windows, window, windows.end) - bound_of(windows, window, windows.begin);
@@ -138,9 +135,9 @@ ENTRY sum_pool(TiledPooling p, IN(T, from), OUT(T, to), IN(i64, indices), int co
   local scalar* stage = (local scalar*)quads;
   local int choices[CHOOSES ? ROOM : 1];
   Region results = results_of(&p, GROUP_ID), sources = sources_of(&p, results);
-  from += from_offset + start_of(sources);
-  indices += indices_offset + start_of(sources);
-  to += to_offset + start_of(results);
+  from += start_of(sources);
+  indices += start_of(sources);
+  to += start_of(results);
   if (!BACKWARD && p.is_block) {
     stage_block(quads, from, sources);
   } else {
@@ -186,4 +183,3 @@ ENTRY sum_pool(TiledPooling p, IN(T, from), OUT(T, to), IN(i64, indices), int co
     }
   }
 }
-#endif

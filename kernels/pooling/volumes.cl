@@ -24,7 +24,6 @@ INLINE long divisor_of(Span z, Span y, Span x, int count_padding, long divisor) 
   return max((long)(z.end - z.begin) * (y.end - y.begin) * (x.end - x.begin), 1L);
 }
 
-#ifdef KERNEL_window_max
 // Graham's pseudo-random windows, with PyTorch's roundings.
 INLINE Span fractional_span(WindowAxis a, int window, scalar sample) {
   int last = a.in.size - a.size, begin = last;
@@ -45,12 +44,11 @@ ENTRY window_max(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, ind
                  IN(T, samples), int dims, int count_padding, long divisor) {
   uint item = get_global_id(0);
   if (item >= items) return;
-  OPEN(in), OPEN(out);
   Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   Voxel own = voxel_of(output, item);
   Span zs = span_of(a.z, own.z), ys = span_of(a.y, own.y), xs = span_of(a.x, own.x);
   if (samples) {  // width and height, or depth, height and width
-    samples += samples_offset + (long)own.plane * dims;
+    samples += (long)own.plane * dims;
     if (dims == 3) zs = fractional_span(a.z, own.z, GET(T, samples));
     ys = fractional_span(a.y, own.y, GET(T, samples + 1));
     xs = fractional_span(a.x, own.x, GET(T, samples + (dims == 3 ? 2 : 0)));
@@ -66,16 +64,13 @@ ENTRY window_max(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, ind
         best = better ? value : best, chosen = better ? offset_in(input, 0, i, j, k) : chosen;
       }
   PUT(T, out + item, best);
-  indices[indices_offset + item] = chosen;
+  indices[item] = chosen;
 }
-#endif
 
-#ifdef KERNEL_window_average
 ENTRY window_average(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64, indices),
                      IN(T, samples), int dims, int count_padding, long divisor) {
   uint item = get_global_id(0);
   if (item >= items) return;
-  OPEN(in), OPEN(out);
   Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   Voxel own = voxel_of(output, item);
   Span zs = span_of(a.z, own.z), ys = span_of(a.y, own.y), xs = span_of(a.x, own.x);
@@ -89,9 +84,7 @@ ENTRY window_average(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64,
     }
   PUT(T, out + item, divided(sum, divisor_of(zs, ys, xs, count_padding, divisor)));
 }
-#endif
 
-#ifdef KERNEL_window_backward
 // The windows that reach over an element.
 INLINE Span covering(WindowAxis a, long i) {
   long beyond = i + a.padding - (a.size - 1L) * a.dilation;
@@ -111,7 +104,6 @@ ENTRY window_backward(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64
                       IN(T, samples), int dims, int count_padding, long divisor) {
   uint item = get_global_id(0);
   if (item >= items) return;
-  OPEN(in), OPEN(out);
   Extents input = {a.z.in, a.y.in, a.x.in}, output = {a.z.out, a.y.out, a.x.out};
   Voxel own = voxel_of(input, item);
   Span zs = covering(a.z, own.z), ys = covering(a.y, own.y), xs = covering(a.x, own.x);
@@ -123,10 +115,9 @@ ENTRY window_backward(WindowAxes a, uint items, OUT(T, in), OUT(T, out), OUT(i64
         if (!indices) {
           sum += GET(T, out + at) / (scalar)divisor_of(span_of(a.z, i), span_of(a.y, j),
                                                        span_of(a.x, k), count_padding, divisor);
-        } else if (indices[indices_offset + at] == offset_in(input, 0, own.z, own.y, own.x)) {
+        } else if (indices[at] == offset_in(input, 0, own.z, own.y, own.x)) {
           sum += GET(T, out + at);
         }
       }
   PUT(T, in + item, sum);
 }
-#endif

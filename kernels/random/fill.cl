@@ -70,7 +70,6 @@ INLINE vec sample(Block block, int draw, scalar a, scalar b) {
 }
 
 ENTRY fill(OUT(RESULT, out), long count, int per_item, Philox state, scalar a, scalar b) {
-  OPEN(out);
   long number = get_global_id(0) * per_item * LANES, end = number + per_item * LANES;
   for (long at; number < end && (at = place_of(number)) < count; number += LANES) {
     Block block = philox(state, number + WIDE(convert_long)(IOTA));
@@ -81,10 +80,8 @@ ENTRY fill(OUT(RESULT, out), long count, int per_item, Philox state, scalar a, s
 }
 #endif
 
-#ifdef KERNEL_dropout
 ENTRY dropout(OUT(RESULT, out), long count, int per_item, Philox state, IN(T, x), OUT(b8, kept),
               scalar keep, scalar scale) {
-  OPEN(out), OPEN(x), OPEN(kept);
   long number = get_global_id(0) * per_item * LANES, end = number + per_item * LANES;
   for (long at; number < end && (at = place_of(number)) < count; number += LANES) {
     Block block = philox(state, number + WIDE(convert_long)(IOTA));
@@ -97,4 +94,3 @@ ENTRY dropout(OUT(RESULT, out), long count, int per_item, Philox state, IN(T, x)
     }
   }
 }
-#endif

@@ -88,6 +88,5 @@ ENTRY draw(OUT(MATH, out), IN(T, first), IN(T, second), long count, Philox state
   long item = get_global_id(0);
   if (item >= count) return;
   Source source = {state, item};
-  out[out_offset + item] = sample(&source, GET(T, first + first_offset + item),
-                                  second ? GET(T, second + second_offset + item) : 0);
+  out[item] = sample(&source, GET(T, first + item), second ? GET(T, second + item) : 0);
 }

@@ -26,12 +26,9 @@ INLINE scalar biased(global const BITS(T) * p, global const BITS(T) * bias, Unit
   return GET(T, p + at(u, gates, gate)) + (bias ? GET(T, bias + gate * u.width + u.number) : 0);
 }
 
-#ifdef KERNEL_lstm
 ENTRY lstm(Extent width, uint items, IN(T, input), IN(T, hidden), IN(T, input_bias),
            IN(T, hidden_bias), IN(T, old), OUT(T, saved), OUT(T, h), OUT(T, c)) {
   if (get_global_id(0) >= items) return;
-  OPEN(input), OPEN(hidden), OPEN(input_bias), OPEN(hidden_bias), OPEN(old), OPEN(saved), OPEN(h),
-      OPEN(c);
   Unit u = unit_of(get_global_id(0), width);
   scalar sums[4];
   EACH(g, 4) sums[g] = biased(input, input_bias, u, 4, g) + biased(hidden, hidden_bias, u, 4, g);
@@ -41,13 +38,10 @@ ENTRY lstm(Extent width, uint items, IN(T, input), IN(T, hidden), IN(T, input_bi
   PUT(T, saved + at(u, 4, 0), take), PUT(T, saved + at(u, 4, 1), keep);
   PUT(T, saved + at(u, 4, 2), fresh), PUT(T, saved + at(u, 4, 3), show);
 }
-#endif
 
-#ifdef KERNEL_lstm_backward
 ENTRY lstm_backward(Extent width, uint items, IN(T, dh), IN(T, dc), IN(T, old), IN(T, c),
                     IN(T, saved), OUT(T, dgates), OUT(T, dold)) {
   if (get_global_id(0) >= items) return;
-  OPEN(dh), OPEN(dc), OPEN(old), OPEN(c), OPEN(saved), OPEN(dgates), OPEN(dold);
   Unit u = unit_of(get_global_id(0), width);
   scalar take = GET(T, saved + at(u, 4, 0)), keep = GET(T, saved + at(u, 4, 1));
   scalar fresh = GET(T, saved + at(u, 4, 2)), show = GET(T, saved + at(u, 4, 3)),
@@ -59,13 +53,10 @@ ENTRY lstm_backward(Extent width, uint items, IN(T, dh), IN(T, dc), IN(T, old), 
   PUT(T, dgates + at(u, 4, 3), state(dh, u) * squashed * show * (1 - show));
   PUT(T, dold + at(u, 1, 0), dcell * keep);
 }
-#endif
 
-#ifdef KERNEL_gru
 ENTRY gru(Extent width, uint items, IN(T, input), IN(T, hidden), IN(T, input_bias),
           IN(T, hidden_bias), IN(T, old), OUT(T, saved), OUT(T, h)) {
   if (get_global_id(0) >= items) return;
-  OPEN(input), OPEN(hidden), OPEN(input_bias), OPEN(hidden_bias), OPEN(old), OPEN(saved), OPEN(h);
   Unit u = unit_of(get_global_id(0), width);
   scalar sums[2];
   EACH(g, 2) sums[g] = biased(input, input_bias, u, 3, g) + biased(hidden, hidden_bias, u, 3, g);
@@ -77,13 +68,10 @@ ENTRY gru(Extent width, uint items, IN(T, input), IN(T, hidden), IN(T, input_bia
       PUT(T, saved + at(u, 5, 2), fresh);
   PUT(T, saved + at(u, 5, 3), state(old, u)), PUT(T, saved + at(u, 5, 4), memory);
 }
-#endif
 
-#ifdef KERNEL_gru_backward
 ENTRY gru_backward(Extent width, uint items, IN(T, dh), IN(T, saved), OUT(T, dinput),
                    OUT(T, dhidden), OUT(T, dold)) {
   if (get_global_id(0) >= items) return;
-  OPEN(dh), OPEN(saved), OPEN(dinput), OPEN(dhidden), OPEN(dold);
   Unit u = unit_of(get_global_id(0), width);
   scalar recall = GET(T, saved + at(u, 5, 0)), keep = GET(T, saved + at(u, 5, 1));
   scalar fresh = GET(T, saved + at(u, 5, 2)),
@@ -95,4 +83,3 @@ ENTRY gru_backward(Extent width, uint items, IN(T, dh), IN(T, saved), OUT(T, din
   PUT(T, dinput + at(u, 3, 2), dfresh), PUT(T, dhidden + at(u, 3, 2), dfresh * recall);
   PUT(T, dold + at(u, 1, 0), state(dh, u) * keep);
 }
-#endif

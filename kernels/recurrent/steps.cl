@@ -50,15 +50,12 @@ INLINE void multiply(vec sums[SAMPLES][GATES], global const BITS(T) * rows[SAMPL
   EACH(i, SAMPLES * GATES) sums[i / GATES][i % GATES] = own[i / GATES][i % GATES];
 }
 
-#ifdef KERNEL_step_forward
 // `h` and `c` are each sample's latest state.
 ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product),
                    int first, int count, int other_first, int other_count, IN(T, given),
                    IN(T, bias), IN(T, initial), OUT(T, out), OUT(T, h), OUT(MATH, c),
                    OUT(T, saved)) {
   if (get_global_id(0) >= groups.size * vectors.size) return;
-  OPEN(panels), OPEN(product), OPEN(given), OPEN(bias), OPEN(initial), OPEN(out), OPEN(h), OPEN(c),
-      OPEN(saved);
   Units u = units_of(get_global_id(0), groups, vectors, width);
   global const BITS(T) * rows[SAMPLES];
   EACH(i, SAMPLES) {
@@ -95,16 +92,12 @@ ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T
       EACH(f, FIELDS) WRITE(T, saved + at(u, token, FIELDS, f), 1, u.count, kept[f]);
   }
 }
-#endif
 
-#ifdef KERNEL_step_backward
 // `dh` and `dc` carry each sample's gradients. `dhidden` is `dgiven` itself, except in a GRU.
 ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product),
                     int first, int count, int other_first, int other_count, IN(T, dy), IN(T, saved),
                     OUT(T, dgiven), OUT(T, dhidden), OUT(MATH, dh), OUT(MATH, dc)) {
   if (get_global_id(0) >= groups.size * vectors.size) return;
-  OPEN(panels), OPEN(product), OPEN(dy), OPEN(saved), OPEN(dgiven), OPEN(dhidden), OPEN(dh),
-      OPEN(dc);
   Units u = units_of(get_global_id(0), groups, vectors, width);
   vec sums[SAMPLES][GATES];
   if (panels && u.first_sample < other_count) {
@@ -150,4 +143,3 @@ ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(
     WRITE(MATH, dh + at(u, s, 1, 0), 1, u.count, carried);
   }
 }
-#endif

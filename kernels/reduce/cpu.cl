@@ -65,8 +65,6 @@ NOINLINE void reduce_part(uint part, ReducePlan plan, Tensors t) {
 
 ENTRY reduce(ReducePlan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OUT(OUT0, out0),
              OUT(OUT1, out1), OUT(MATH, partials), OUT(i64, partial_indices), scalar p) {
-  OPEN(x0), OPEN(x1), OPEN(x2), OPEN(x3), OPEN(out0), OPEN(out1), OPEN(partials),
-      OPEN(partial_indices);
   Tensors t = {x0, x1, x2, x3, out0, out1, partials, partial_indices, p};
   reduce_part(get_global_id(0), plan, t);
 }

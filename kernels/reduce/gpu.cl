@@ -179,8 +179,6 @@ ENTRY reduce(ReducePlan plan, IN(T0, x0), IN(T1, x1), IN(T2, x2), IN(T3, x3), OU
              OUT(OUT1, out1), OUT(MATH, partials), OUT(i64, partial_indices), scalar p) {
   local Accumulator shared[GROUP];
   local BITS(T0) stage[STAGED ? 17 * GROUP : 1];
-  OPEN(x0), OPEN(x1), OPEN(x2), OPEN(x3), OPEN(out0), OPEN(out1), OPEN(partials),
-      OPEN(partial_indices);
   Tensors t = {x0, x1, x2, x3, out0, out1, partials, partial_indices, p};
   uint id = get_local_id(0), bits = 31 - clz(plan.team), teams = GROUP >> bits, part = GROUP_ID;
   uint member = is_across(&plan) ? id >> (31 - clz(teams)) : id & (plan.team - 1);

@@ -32,11 +32,9 @@ INLINE long lanes_at(Walk walk, long inner, long i) {
   return inner == 1 ? walk.end - i : walk.columns;
 }
 
-#ifdef KERNEL_softmax
 ENTRY softmax(OUT(RESULT, out), IN(T, in), IN(T, unused), long length, long inner) {
   // A CPU's cache holds the row, so storing exponentials beats computing them twice.
   const bool stores_terms = RESULT_IS_EXACT && !LOGARITHM;
-  OPEN(out), OPEN(in);
   Walk walk = walk_of(get_global_id(0), length, inner);
   vec top = LOWEST;
   LongSum terms = empty_sum();
@@ -61,12 +59,9 @@ ENTRY softmax(OUT(RESULT, out), IN(T, in), IN(T, unused), long length, long inne
     WRITE(RESULT, out + i, 1, count, y);
   }
 }
-#endif
 
-#ifdef KERNEL_softmax_backward
 // `result` is the forward pass's, and `grad` its gradient.
 ENTRY softmax_backward(OUT(RESULT, out), IN(T, grad), IN(T, result), long length, long inner) {
-  OPEN(out), OPEN(grad), OPEN(result);
   Walk walk = walk_of(get_global_id(0), length, inner);
   LongSum terms = empty_sum();
   for (long i = walk.first; i < walk.end; i += walk.step) {
@@ -82,4 +77,3 @@ ENTRY softmax_backward(OUT(RESULT, out), IN(T, grad), IN(T, result), long length
     WRITE(RESULT, out + i, 1, count, LOGARITHM ? dy - exp(y) * sum : y * (dy - sum));
   }
 }
-#endif

@@ -7,11 +7,9 @@
 //   LOGARITHM   whether this is log_softmax
 #include "softmax/terms.cl"
 
-#ifdef KERNEL_softmax
 ENTRY softmax(OUT(RESULT, out), IN(T, in), IN(T, unused), TeamRows rows) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  OPEN(out), OPEN(in);
   Terms t = terms_of(row, in);
   scalar factor = LOGARITHM ? log(t.total) : 1 / t.total;
   WRITE_CHUNK(RESULT, row, out, 0, LOGARITHM ? t.shifted - factor : t.terms * factor);
@@ -20,9 +18,7 @@ ENTRY softmax(OUT(RESULT, out), IN(T, in), IN(T, unused), TeamRows rows) {
     WRITE_CHUNK(RESULT, row, out, first, LOGARITHM ? x - factor : exp(x) * factor);
   }
 }
-#endif
 
-#ifdef KERNEL_softmax_backward
 INLINE vec term(vec dy, vec y) { return LOGARITHM ? dy : dy * y; }
 INLINE vec slope(vec dy, vec y, scalar sum) {
   return LOGARITHM ? dy - exp(y) * sum : y * (dy - sum);
@@ -32,7 +28,6 @@ INLINE vec slope(vec dy, vec y, scalar sum) {
 ENTRY softmax_backward(OUT(RESULT, out), IN(T, grad), IN(T, result), TeamRows rows) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  OPEN(out), OPEN(grad), OPEN(result);
   vec dy = READ_CHUNK(T, row, grad, 0), y = READ_CHUNK(T, row, result, 0);
   scalar sum = chunk_sum(row, 0, term(dy, y));
   EACH_LATER_CHUNK(first, row) {
@@ -46,4 +41,3 @@ ENTRY softmax_backward(OUT(RESULT, out), IN(T, grad), IN(T, result), TeamRows ro
     WRITE_CHUNK(RESULT, row, out, first, slope(dy, y, sum));
   }
 }
-#endif

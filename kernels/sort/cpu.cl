@@ -4,7 +4,6 @@
 ENTRY sort_tiles(OUT(KEY, out_keys), OUT(i32, out_places), OUT(KEY, spare_keys),
                  OUT(i32, spare_places), Spacing spacing, IN(T, rows), int length, int keep,
                  int width, Extent tiles, uint tile_count, int per_group, int descending) {
-  OPEN(rows), OPEN(out_keys), OPEN(out_places), OPEN(spare_keys), OPEN(spare_places);
   uint first_tile = get_global_id(0) * per_group;
   for (uint tile = first_tile; tile < min(first_tile + per_group, tile_count); ++tile) {
     uint row = tile;

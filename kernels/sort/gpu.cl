@@ -10,7 +10,6 @@ ENTRY sort_tiles(OUT(KEY, out_keys), OUT(i32, out_places), OUT(KEY, spare_keys),
                  int width, Extent tiles, uint tile_count, int per_group, int descending) {
   local Key keys[TILE];
   local int places[TILE];
-  OPEN(rows), OPEN(out_keys), OPEN(out_places);
   int id = get_local_id(0), shift = 31 - clz(width);
   for (int i = id; i < TILE; i += GROUP) {
     uint tile = GROUP_ID * per_group + (i >> shift), row = tile;

@@ -1,7 +1,6 @@
 // Merges sorted stretches, and turns the last of them into results. Work-items share nothing.
 #include "sort/keys.cl"
 
-#ifdef KERNEL_merge
 // A work-item writes one run of the merge of two neighbours. A binary search finds how many of the
 // elements before its run come from the first.
 ENTRY merge(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(KEY, in_keys),
@@ -11,8 +10,8 @@ ENTRY merge(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(KEY, i
   if (row >= items) return;
   int begin = peel(&row, runs) * run, pair = peel(&row, pairs), start = pair * 2 * width;
   long target = start_of(merged, row, pair), source = start_of(spacing, row, 2 * pair);
-  out_keys += out_keys_offset + target, out_places += out_places_offset + target;
-  in_keys += in_keys_offset + source, in_places += in_places_offset + source;
+  out_keys += target, out_places += target;
+  in_keys += source, in_places += source;
   int left = min(min(width, keep), length - start);
   int right = clamp(length - start - width, 0, min(width, keep));
   int end = min((long)begin + run, (long)min(keep, left + right));
@@ -34,9 +33,7 @@ ENTRY merge(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(KEY, i
     i += first;
   }
 }
-#endif
 
-#ifdef KERNEL_merge_four
 // A work-item moves one element to its rank among four neighbours, which it searches all at once.
 // That is more work than two passes of `merge`, but wide, and one launch.
 ENTRY merge_four(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(KEY, in_keys),
@@ -47,8 +44,8 @@ ENTRY merge_four(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(K
   int rank = peel(&row, held), number = peel(&row, stretches), own = number % 4;
   if (rank >= length - number * width) return;
   long target = start_of(merged, row, number / 4), source = start_of(spacing, row, number - own);
-  out_keys += out_keys_offset + target, out_places += out_places_offset + target;
-  in_keys += in_keys_offset + source, in_places += in_places_offset + source;
+  out_keys += target, out_places += target;
+  in_keys += source, in_places += source;
   int at = own * spacing.stretch + rank, counts[4], before[4];
   Key key = in_keys[at];
   EACH(i, 4) {
@@ -66,17 +63,14 @@ ENTRY merge_four(OUT(KEY, out_keys), OUT(i32, out_places), Spacing merged, OUT(K
   EACH(i, 4) rank += before[i];
   if (rank < keep) out_keys[rank] = key, out_places[rank] = in_places[at];
 }
-#endif
 
-#ifdef KERNEL_deliver
 // A work-item writes one value and its index.
 ENTRY deliver(OUT(T, values), OUT(i64, indices), IN(T, rows), IN(i32, places), int pitch,
               int length, Extent keep, uint items) {
   uint item = get_global_id(0), row = item;
   if (item >= items) return;
   uint rank = peel(&row, keep);
-  int place = places[places_offset + (long)row * pitch + rank];
-  values[values_offset + item] = rows[rows_offset + (long)row * length + place];
-  indices[indices_offset + item] = place;
+  int place = places[(long)row * pitch + rank];
+  values[item] = rows[(long)row * length + place];
+  indices[item] = place;
 }
-#endif

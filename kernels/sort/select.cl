@@ -3,7 +3,6 @@
 // digits so far.
 #include "sort/keys.cl"
 
-#ifdef KERNEL_tally_digits
 // Counts the digits at `shift` of the keys that agree so far. Integer atomics give the same totals
 // in any order.
 ENTRY tally_digits(IN(i64, found), IN(T, rows), long length, long chunk, Extent chunks,
@@ -11,8 +10,8 @@ ENTRY tally_digits(IN(i64, found), IN(T, rows), long length, long chunk, Extent 
   local int own[256];
   uint row = GROUP_ID;
   long begin = peel(&row, chunks) * chunk, end = min(begin + chunk, length);
-  Key wanted = found[found_offset + row];
-  rows += rows_offset + row * length;
+  Key wanted = found[row];
+  rows += row * length;
   int id = get_local_id(0);
   for (int digit = id; digit < 256; digit += GROUP) own[digit] = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -22,37 +21,32 @@ ENTRY tally_digits(IN(i64, found), IN(T, rows), long length, long chunk, Extent 
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int digit = id; digit < 256; digit += GROUP) {
-    if (own[digit]) atomic_add(tallies + tallies_offset + row * 256L + digit, own[digit]);
+    if (own[digit]) atomic_add(tallies + row * 256L + digit, own[digit]);
   }
 }
-#endif
 
-#ifdef KERNEL_choose_digit
 // A work-item adds one row's next digit, leaves the rank among the keys that have it, and clears
 // the tallies.
 ENTRY choose_digit(OUT(i64, found), OUT(i64, ranks), OUT(i32, tallies), long count) {
   long row = get_global_id(0);
   if (row >= count) return;
-  tallies += tallies_offset + row * 256;
-  int rank = ranks[ranks_offset + row], total = 0, before = 0, chosen = 0;
+  tallies += row * 256;
+  int rank = ranks[row], total = 0, before = 0, chosen = 0;
   for (int digit = 0; digit < 256; ++digit) {
     total += tallies[digit];
     if (total <= rank) before = total, chosen = digit + 1;
   }
   for (int digit = 0; digit < 256; ++digit) tallies[digit] = 0;
-  ranks[ranks_offset + row] = rank - before;
-  found[found_offset + row] = (ulong)found[found_offset + row] << 8 | chosen;
+  ranks[row] = rank - before;
+  found[row] = (ulong)found[row] << 8 | chosen;
 }
-#endif
 
-#ifdef KERNEL_mark_found
 ENTRY mark_found(IN(i64, found), IN(T, rows), long length, long chunk, Extent chunks,
                  OUT(i32, marks)) {
   uint row = GROUP_ID;
   long begin = peel(&row, chunks) * chunk, end = min(begin + chunk, length);
-  Key wanted = found[found_offset + row];
-  rows += rows_offset + row * length, marks += marks_offset + row * length;
+  Key wanted = found[row];
+  rows += row * length, marks += row * length;
   for (long i = begin + get_local_id(0); i < end; i += GROUP)
     marks[i] = key_of(GET(T, rows + i), false) == wanted;
 }
-#endif

@@ -62,7 +62,6 @@ ENTRY combine_rows(OUT(RESULT, out), IN(PIECE, pieces), IN(INDEX, starts), IN(IN
                    IN(T, weights), IN(T, dense), IN(T, best), long rows, long count, long height,
                    long width, long piece_bits, long across_bits, long turn_bits, Extent tiles,
                    long message, OUT(i64, fault)) {
-  OPEN(out), OPEN(starts);
   int across = 1 << across_bits, turns = turns_taken(turn_bits, across_bits);
   int turn = (get_global_id(0) >> across_bits) & ((1 << turn_bits) - 1);
   uint line = get_global_id(0) >> (across_bits + turn_bits);
@@ -106,13 +105,13 @@ ENTRY combine_rows(OUT(RESULT, out), IN(PIECE, pieces), IN(INDEX, starts), IN(IN
     EACH(s, STEP) {
       int n = min(i + s * turns, length - 1);
       entries[s] = begin + n + (n < before ? 0 : whole << piece_bits);
-      picked[s] = columns[columns_offset + entries[s]];
-      if (WEIGHTED) factors[s] = GET(T, weights + weights_offset + entries[s]);
+      picked[s] = columns[entries[s]];
+      if (WEIGHTED) factors[s] = GET(T, weights + entries[s]);
     }
     EACH(s, STEP) {
       bool inside = (ulong)picked[s] < (ulong)height;
       stray = inside ? stray : picked[s];
-      global const BITS(T)* from = dense + dense_offset + (inside ? picked[s] : 0) * width;
+      global const BITS(T)* from = dense + (inside ? picked[s] : 0) * width;
       EACH(c, COLUMNS) terms[s][c] = LOAD(T, from + places[c]);
     }
     ISSUE_LOADS;
@@ -120,7 +119,7 @@ ENTRY combine_rows(OUT(RESULT, out), IN(PIECE, pieces), IN(INDEX, starts), IN(IN
       EACH(c, COLUMNS) {
         vec x = WEIGHTED ? times((vec)factors[s], terms[s][c]) : terms[s][c];
 #if MODE == SPARSE_FIRST_EQUAL
-        bool equal = x != x || ROUND(T, x) == GET(T, best + best_offset + row * width + places[c]);
+        bool equal = x != x || ROUND(T, x) == GET(T, best + row * width + places[c]);
         Total term = equal ? entries[s] : count;
 #else
         Total term = x;
@@ -131,7 +130,7 @@ ENTRY combine_rows(OUT(RESULT, out), IN(PIECE, pieces), IN(INDEX, starts), IN(IN
   }
   if (stray) report(stray, height, fault);
   for (long p = first_piece + turn; p < first_piece + whole; p += turns) {
-    global const BITS(PIECE)* from = pieces + pieces_offset + p * width;
+    global const BITS(PIECE)* from = pieces + p * width;
     EACH(c, COLUMNS) totals[c] = combine(totals[c], LOAD_TOTAL(from + places[c]));
   }
 

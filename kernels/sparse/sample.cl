@@ -15,12 +15,12 @@ ENTRY sample(OUT(MATH, out), IN(i64, rows), IN(i64, columns), IN(T, left), IN(T,
   int turns = turns_taken(turn_bits, 0), turn = get_global_id(0) & ((1 << turn_bits) - 1);
   long entry = get_global_id(0) >> turn_bits, row = 0, column = 0, length = 0;
   if (entry < count && turn < turns) {
-    row = rows[rows_offset + entry], column = columns[columns_offset + entry];
+    row = rows[entry], column = columns[entry];
     if (in_range(row, left_height, row, fault) && in_range(column, right_height, column, fault))
       length = width;
   }
-  left += left_offset + (length ? row * width : 0);
-  right += right_offset + (length ? column * width : 0);
+  left += (length ? row * width : 0);
+  right += (length ? column * width : 0);
   long vectors = length / LANES;
   vec total = 0;
   for (long i = turn; i < vectors; i += turns * STEP) {
@@ -37,5 +37,5 @@ ENTRY sample(OUT(MATH, out), IN(i64, rows), IN(i64, columns), IN(T, left), IN(T,
   local Total scratch[GROUP];
   scalar sum = FIRST(of_all_turns(total, turn, turns, 1, scratch));
   for (long i = vectors * LANES; i < length; ++i) sum += times(GET(T, left + i), GET(T, right + i));
-  if (entry < count && turn == 0) PUT(MATH, out + out_offset + entry, sum);
+  if (entry < count && turn == 0) PUT(MATH, out + entry, sum);
 }

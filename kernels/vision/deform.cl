@@ -23,7 +23,8 @@ INLINE int channels_of(Deformation d) { return d.groups.size * d.shared; }
 
 // Samples are numbered by image, row, column, tap and group, so neighbours read nearby pixels.
 // `offsets` and `masks` are [images, groups, taps, (y and x), rows, columns].
-INLINE Sample locate(uint number, Deformation d, IN(T, offsets), IN(T, masks)) {
+INLINE Sample locate(uint number, Deformation d, global const BITS(T) * offsets,
+                     global const BITS(T) * masks) {
   Sample s;
   s.group = peel(&number, d.groups);
   int j = peel(&number, d.filter[1]), i = peel(&number, d.filter[0]);
@@ -33,10 +34,10 @@ INLINE Sample locate(uint number, Deformation d, IN(T, offsets), IN(T, masks)) {
   s.image = number;
   long planes = (long)((s.image * d.groups.size + s.group) * taps_of(d) + s.tap) * plane;
   s.mask_at = planes + spot, s.offset_at = 2 * planes + spot;
-  offsets += offsets_offset + s.offset_at;
+  offsets += s.offset_at;
   real y = d.origin[0] + row * d.stride[0] + i * d.dilation[0] + GET(T, offsets);
   real x = d.origin[1] + column * d.stride[1] + j * d.dilation[1] + GET(T, offsets + plane);
-  s.mask = masks ? GET(T, masks + masks_offset + s.mask_at) : 1;
+  s.mask = masks ? GET(T, masks + s.mask_at) : 1;
   bool is_near = y >= -1 && y < d.height.size && x >= -1 && x < d.width.size;
   s.y = is_near ? floor(y) : -2, s.x = is_near ? floor(x) : -2;
   s.v = is_near ? y - s.y : y != y ? y : 0, s.u = is_near ? x - s.x : x != x ? x : 0;
@@ -72,26 +73,23 @@ INLINE real interpolate(Square p, real v, real u) {
   return (1 - v) * ((1 - u) * p.x + u * p.y) + v * ((1 - u) * p.z + u * p.w);
 }
 
-#ifdef KERNEL_sample_columns
 // A work-item interpolates CHANNELS channels of one sample.
 ENTRY sample_columns(IN(T, offsets), IN(T, masks), Deformation d, IN(T, image), OUT(T, columns)) {
   uint number = get_global_id(0), lane = peel(&number, d.lanes);
   if (number >= d.samples) return;
-  Sample s = locate(number, d, offsets, offsets_offset, masks, masks_offset);
+  Sample s = locate(number, d, offsets, masks);
   real values[CHANNELS];
   EACH(k, CHANNELS) {
     int channel = s.group * d.shared + min((int)(lane + k * d.lanes.size), d.shared - 1);
-    values[k] = s.mask * interpolate(square_at(image + image_offset, channel, s, d), s.v, s.u);
+    values[k] = s.mask * interpolate(square_at(image, channel, s, d), s.v, s.u);
   }
-  columns += columns_offset + row_of(s, d);
+  columns += row_of(s, d);
   EACH(k, CHANNELS) {
     int own = lane + k * d.lanes.size;
     if (own < d.shared) PUT(T, columns + column_of(s.group * d.shared + own, d), values[k]);
   }
 }
-#endif
 
-#ifdef KERNEL_sample_gradients
 // A team sums the gradients of one sample's offsets and mask. It also lists what the image's
 // gradient needs: the sample's cell, which is the square between its four pixels, where its
 // gradients lie in `columns`, and its `shares` of those pixels.
@@ -100,35 +98,33 @@ ENTRY sample_gradients(IN(T, offsets), IN(T, masks), Deformation d, int members,
                        OUT(i32, rows), OUT(MATH, shares)) {
   local scalar team_scratch[GROUP];
   Team team = team_of(members, team_scratch);
-  Sample s = locate(min(team.row, d.samples - 1), d, offsets, offsets_offset, masks, masks_offset);
-  columns += columns_offset + row_of(s, d);
+  Sample s = locate(min(team.row, d.samples - 1), d, offsets, masks);
+  columns += row_of(s, d);
   real dy = 0, dx = 0, dm = 0;
   for (int own = team.member; own < d.shared; own += team.size) {
     int channel = s.group * d.shared + own;
     real grad = GET(T, columns + column_of(channel, d));
-    Square p = square_at(image + image_offset, channel, s, d);
+    Square p = square_at(image, channel, s, d);
     dy += grad * ((1 - s.u) * (p.z - p.x) + s.u * (p.w - p.y));
     dx += grad * ((1 - s.v) * (p.y - p.x) + s.v * (p.w - p.z));
     dm += grad * interpolate(p, s.v, s.u);
   }
   dy = team_sum(team, dy), dx = team_sum(team, dx), dm = team_sum(team, dm);
   if (team.member || team.row >= d.samples) return;
-  grad_offsets += grad_offsets_offset + s.offset_at;
+  grad_offsets += s.offset_at;
   PUT(T, grad_offsets, s.mask * dy);
   PUT(T, grad_offsets + d.out[0].size * d.out[1].size, s.mask * dx);
-  if (masks) PUT(T, grad_masks + grad_masks_offset + s.mask_at, dm);
+  if (masks) PUT(T, grad_masks + s.mask_at, dm);
   int cell =
       ((s.image * d.groups.size + s.group) * (d.height.size + 1) + s.y + 1) * (d.width.size + 1) +
       s.x + 1;
-  cells[cells_offset + team.row] = s.y < -1 ? INT_MAX : cell;
-  rows[rows_offset + team.row] = row_of(s, d);
+  cells[team.row] = s.y < -1 ? INT_MAX : cell;
+  rows[team.row] = row_of(s, d);
   real above = s.mask * (1 - s.v), below = s.mask * s.v;
   vstore4((Square)(above * (1 - s.u), above * s.u, below * (1 - s.u), below * s.u), team.row,
-          shares + shares_offset);
+          shares);
 }
-#endif
 
-#ifdef KERNEL_gather_samples
 // A work-item adds to CHANNELS channels of one pixel's gradient. `order` lists the samples by cell,
 // and `starts` is where each cell's begin. Two cells side by side are one run of the list.
 ENTRY gather_samples(IN(T, columns), IN(i64, order), IN(i32, starts), IN(i32, rows),
@@ -137,9 +133,7 @@ ENTRY gather_samples(IN(T, columns), IN(i64, order), IN(i32, starts), IN(i32, ro
   long pixel = image;
   int x = peel(&image, d.width), y = peel(&image, d.height), column[CHANNELS];
   if (image >= images) return;
-  OPEN(columns), OPEN(order), OPEN(rows), OPEN(shares);
-  starts += starts_offset +
-            ((image * d.groups.size + group) * (d.height.size + 1) + y) * (d.width.size + 1) + x;
+  starts += ((image * d.groups.size + group) * (d.height.size + 1) + y) * (d.width.size + 1) + x;
   real total[CHANNELS];
   EACH(k, CHANNELS) {
     int own = min((int)(lane + k * d.lanes.size), d.shared - 1);
@@ -156,9 +150,8 @@ ENTRY gather_samples(IN(T, columns), IN(i64, order), IN(i32, starts), IN(i32, ro
       }
     }
   }
-  out += out_offset + (pixel * d.groups.size + group) * d.shared + lane;
+  out += (pixel * d.groups.size + group) * d.shared + lane;
   EACH(k, CHANNELS) {
     if (lane + k * d.lanes.size < d.shared) out[k * d.lanes.size] += total[k];
   }
 }
-#endif

@@ -22,11 +22,11 @@ ENTRY pool_regions(IN(T, regions), RegionPooling p, scalar scale, IN(T, image), 
   if (stride.c != 1) block = peel(&part, blocks);
   long number = peel(&part, count);
   if (part >= parts) return;
-  regions += regions_offset + 5 * number;
+  regions += 5 * number;
   int picture = image_of(regions, p.batch), bins = p.rows.size * p.columns.size,
       bin = row * p.columns.size + column;
   if (picture < 0) report(0, message, fault);
-  image += image_offset + max(picture, 0) * stride.n;
+  image += max(picture, 0) * stride.n;
   Axis down = axis_of(regions + 2, scale, p.aligned, p.rows.size, p.height),
        across = axis_of(regions + 1, scale, p.aligned, p.columns.size, p.width);
   int plane[CHANNELS], source[CHANNELS], dy = stride.y, dx = stride.x;
@@ -89,8 +89,8 @@ ENTRY pool_regions(IN(T, regions), RegionPooling p, scalar scale, IN(T, image), 
     long channel = block + c * blocks.size;
     long at = (((long)part * count.size + number) * p.channels + channel) * bins + bin;
     if (channel < p.channels) {
-      out[out_offset + at] = KIND == BIN_LARGEST ? result[c] : result[c] / divisor;
-      if (KIND == BIN_LARGEST || SENSITIVE) sources[sources_offset + at] = source[c];
+      out[at] = KIND == BIN_LARGEST ? result[c] : result[c] / divisor;
+      if (KIND == BIN_LARGEST || SENSITIVE) sources[at] = source[c];
     }
   }
 }

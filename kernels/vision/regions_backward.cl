@@ -8,7 +8,6 @@
 #include "common/extent.cl"
 #include "vision/bins.cl"
 
-#ifdef KERNEL_mark_tiles
 // A work-item tests 32 regions against one tile. Its neighbours test the same ones.
 ENTRY mark_tiles(IN(T, regions), RegionPooling p, scalar scale, RegionTiles tiles, OUT(i32, marks),
                  long count, Extent images) {
@@ -19,7 +18,7 @@ ENTRY mark_tiles(IN(T, regions), RegionPooling p, scalar scale, RegionTiles tile
   left *= TILE_WIDTH, top *= TILE_HEIGHT;
   uint found = 0;
   for (int i = 0; i < min(32, (int)count - 32 * (int)word); ++i) {
-    global const BITS(T)* region = regions + regions_offset + 5 * (32 * word + i);
+    global const BITS(T)* region = regions + 5 * (32 * word + i);
     if (image_of(region, p.batch) != image) continue;
     Axis down = axis_of(region + 2, scale, p.aligned, p.rows.size, p.height),
          across = axis_of(region + 1, scale, p.aligned, p.columns.size, p.width);
@@ -27,11 +26,9 @@ ENTRY mark_tiles(IN(T, regions), RegionPooling p, scalar scale, RegionTiles tile
           xs = bins_near(across, left, left + TILE_WIDTH - 1);
     found |= (uint)(ys.first < ys.end && xs.first < xs.end) << i;
   }
-  marks[marks_offset + tile * tiles.words.size + word] = as_int(found);
+  marks[tile * tiles.words.size + word] = as_int(found);
 }
-#endif
 
-#ifdef KERNEL_gather_regions
 // How much a bin reads of a pixel, along one axis.
 INLINE real weight_of(Axis axis, int bin, int pixel) {
 #if KIND == BIN_INTERPOLATED
@@ -66,15 +63,14 @@ ENTRY gather_regions(IN(T, regions), RegionPooling p, scalar scale, RegionTiles 
   int first = peel(&image, blocks) * CHANNELS, bins = p.rows.size * p.columns.size;
   int x = left * TILE_WIDTH + inner % TILE_WIDTH, y = top * TILE_HEIGHT + inner / TILE_WIDTH;
   if (image >= p.batch || x >= p.width || y >= p.height) return;
-  marks += marks_offset +
-           (((long)image * tiles.down.size + top) * tiles.across.size + left) * tiles.words.size;
+  marks += (((long)image * tiles.down.size + top) * tiles.across.size + left) * tiles.words.size;
   int pixel = y * (int)p.width + x, plane[CHANNELS];
   real total[CHANNELS];
   EACH(c, CHANNELS) total[c] = 0, plane[c] = min(first + c, (int)p.channels - 1) * bins;
   for (uint word = 0; word < tiles.words.size; ++word) {
     for (uint found = as_uint(marks[word]); found; found &= found - 1) {
       long number = 32 * word + 31 - clz(found & -found);
-      global const BITS(T)* region = regions + regions_offset + 5 * number;
+      global const BITS(T)* region = regions + 5 * number;
       Axis down = axis_of(region + 2, scale, p.aligned, p.rows.size, p.height),
            across = axis_of(region + 1, scale, p.aligned, p.columns.size, p.width);
       Range ys = bins_near(down, y, y), xs = bins_near(across, x, x);
@@ -91,9 +87,8 @@ ENTRY gather_regions(IN(T, regions), RegionPooling p, scalar scale, RegionTiles 
           if (weight == 0) continue;
           long at = number * p.channels * bins + row * (int)p.columns.size + column;
           EACH(c, CHANNELS) {
-            real term = weight * share * GET(T, grad + grad_offset + at + plane[c]);
-            total[c] +=
-                KIND != BIN_LARGEST || sources[sources_offset + at + plane[c]] == pixel ? term : 0;
+            real term = weight * share * GET(T, grad + at + plane[c]);
+            total[c] += KIND != BIN_LARGEST || sources[at + plane[c]] == pixel ? term : 0;
           }
         }
       }
@@ -102,8 +97,7 @@ ENTRY gather_regions(IN(T, regions), RegionPooling p, scalar scale, RegionTiles 
   EACH(c, CHANNELS) {
     long channel = image * p.channels + first + c;
     if (SENSITIVE) channel = channel * bins + own_row * p.columns.size + own_column;
-    global real* to = out + out_offset + channel * p.height * p.width + pixel;
+    global real* to = out + channel * p.height * p.width + pixel;
     if (first + c < p.channels) *to = adds ? *to + total[c] : total[c];
   }
 }
-#endif

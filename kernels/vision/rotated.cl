@@ -23,7 +23,7 @@ INLINE real edge_integral(Point from, Point to, Point limit) {
 ENTRY rotated_iou(IN(T, a), IN(T, b), long rows, Extent columns, OUT(f32, out)) {
   uint row = get_global_id(0), column = peel(&row, columns);
   if (row >= rows) return;
-  a += a_offset + 5L * row, b += b_offset + 5L * column;
+  a += 5L * row, b += 5L * column;
   Point limit = (Point)(FIELD(a, 2), FIELD(a, 3)) / 2,
         reach = (Point)(FIELD(b, 2), FIELD(b, 3)) / 2;
   real own_area = 4 * limit.x * limit.y, other_area = 4 * reach.x * reach.y;
@@ -47,5 +47,5 @@ ENTRY rotated_iou(IN(T, a), IN(T, b), long rows, Extent columns, OUT(f32, out)) 
     shared = fmin(shared, fmin(own_area, other_area));
     iou = divided_real(shared, own_area + other_area - shared);
   }
-  out[out_offset + get_global_id(0)] = iou;
+  out[get_global_id(0)] = iou;
 }

@@ -11,7 +11,7 @@
 typedef JOIN(SCALAR, 4) Corners;
 
 // The boxes have a buffer of their own, so each is aligned.
-#define BOX(i) ((global const Corners*)(boxes + boxes_offset))[i]
+#define BOX(i) ((global const Corners*)(boxes))[i]
 
 INLINE bool overlap(Corners a, Corners b, real threshold) {
   real width = fmax(fmin(a.z, b.z) - fmax(a.x, b.x), 0),
@@ -21,7 +21,6 @@ INLINE bool overlap(Corners a, Corners b, real threshold) {
   return divided_real(shared, both - shared) > threshold;
 }
 
-#ifdef KERNEL_find_overlaps
 // A work-item compares one box with a word of the later boxes of its own stripe. Its neighbours
 // take the next boxes and the same word. `overlaps` is [words of a stripe, rows].
 ENTRY find_overlaps(IN(T, boxes), long count, scalar threshold, OUT(i32, overlaps), Extent rows,
@@ -33,17 +32,15 @@ ENTRY find_overlaps(IN(T, boxes), long count, scalar threshold, OUT(i32, overlap
   for (int i = 0; i < 32; ++i) {
     found |= (uint)(overlap(own, BOX(min(first + i, last)), threshold) && first + i > row) << i;
   }
-  overlaps[overlaps_offset + (long)word * rows.size + row] = as_int(found);
+  overlaps[(long)word * rows.size + row] = as_int(found);
 }
-#endif
 
-#ifdef KERNEL_settle_stripe
 // One work-group settles the stripe that starts at `first`, a word in each turn. Every work-item
 // decides that word's boxes, and then drops from a later word what the kept ones overlap.
 ENTRY settle_stripe(IN(i32, overlaps), long rows, long first, OUT(i32, dropped)) {
   local uint state[WORDS];
   int id = get_local_id(0), words = min((long)STRIPE, rows - first) / 32, turn = 0;
-  overlaps += overlaps_offset + first, dropped += dropped_offset + first / 32;
+  overlaps += first, dropped += first / 32;
   for (int word = id; word < words; word += GROUP) state[word] = as_uint(dropped[word]);
   do {
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -59,16 +56,14 @@ ENTRY settle_stripe(IN(i32, overlaps), long rows, long first, OUT(i32, dropped))
     }
   } while (++turn < words);
 }
-#endif
 
-#ifdef KERNEL_drop_later
 // A work-item compares one box after the stripe with the kept boxes of one of the stripe's words.
 // Its neighbours take the next boxes and the same word.
 ENTRY drop_later(IN(T, boxes), scalar threshold, long first, Extent later, OUT(i32, dropped)) {
   uint word = get_global_id(0);
   int row = first + STRIPE + peel(&word, later);
   if (word >= WORDS) return;
-  OPEN(dropped), word += first / 32;
+  word += first / 32;
   Corners own = BOX(row);
   bool hit = false;
   for (uint kept = ~as_uint(dropped[word]); kept; kept &= kept - 1) {
@@ -76,12 +71,9 @@ ENTRY drop_later(IN(T, boxes), scalar threshold, long first, Extent later, OUT(i
   }
   if (hit) atomic_or(dropped + row / 32, as_int(1u << row % 32));
 }
-#endif
 
-#ifdef KERNEL_list_kept
 // A work-item turns one box's bit into a flag.
 ENTRY list_kept(IN(i32, dropped), long count, OUT(b8, kept)) {
   long i = get_global_id(0);
-  if (i < count) kept[kept_offset + i] = !(dropped[dropped_offset + (i >> 5)] >> (i & 31) & 1);
+  if (i < count) kept[i] = !(dropped[(i >> 5)] >> (i & 31) & 1);
 }
-#endif

@@ -71,16 +71,14 @@ class FusedKernel(Scope):
         return [(argument.name, name) for argument, name in zip(inner, outer, strict=True)]
 
     def _function(self, body: list[str]) -> str:
-        buffers = self._buffers()
         parameters = ["long share"]
-        for inner, outer in buffers:
+        for inner, outer in self._buffers():
             role = "OUT" if "out_ptr" in inner else "IN"
             parameters.append(f"{role}({SHORT_NAMES[V.graph.get_dtype(outer)]}, {inner})")
         parameters += [" ".join(number) for number in self._numbers.values()]
         parameters += ["OUT(i64, fault)"] * self._reports_faults
-        opened = " ".join(f"OPEN({inner});" for inner, _ in buffers)
         head = f"ENTRY {NAME}(\n    " + ",\n    ".join(parameters) + ")"
-        return "\n".join(braced(head, [*self._scratch.values(), opened, *body]))
+        return "\n".join(braced(head, [*self._scratch.values(), *body]))
 
     def traits(self) -> dict[str, object]:
         """What launch.Launcher needs besides the source."""
