@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .schemas import Operator
+from .schemas import Operator, stub_headers
 from .table import FIELDS, KEYS, Entry
 
 _LONGEST_LITERAL = 8000  # MSVC takes 16,380 bytes in one piece, and 65,535 in all
@@ -64,7 +64,7 @@ def _declaration(entry: Entry) -> str:
 
 
 def declarations(entries: list[Entry]) -> str:
-    lines = [_BANNER, "#pragma once", '#include "ops/wrappers.h"', "", "namespace ocl::ops {"]
+    lines = [_BANNER, "#pragma once", '#include "ops/layout.h"', "", "namespace ocl::ops {"]
     lines += dict.fromkeys(_declaration(entry) for entry in entries if entry.way == "cpp")
     return "\n".join([*lines, "}", ""])
 
@@ -149,7 +149,7 @@ def _row_definition(entry: Entry) -> Iterator[str]:
     members = (f".{key} = {json.dumps(row[key])}" for key in FIELDS.split() if row.get(key))
     yield f"constexpr ocl::Pointwise {name}{{{', '.join(members)}}};"
     if stub := row.get("stub"):
-        yield f"REGISTER_PRIVATEUSE1_DISPATCH({stub.split('::')[1]}, &ocl::as_stub<{name}>)"
+        yield f"REGISTER_PRIVATEUSE1_DISPATCH({stub}, &ocl::as_stub<{name}>)"
 
 
 def _checks_devices(operator: Operator, notes: list[str]) -> bool:
@@ -228,7 +228,7 @@ def _headers(entry: Entry, kernel: Kernel) -> Iterator[str]:
     if kernel.definition and entry.way == "borrowed":
         yield f"<{stem}_native.h>"
     if stub := entry.row.get("stub"):
-        yield f"<ATen/native/{stub.split('::')[0]}.h>"
+        yield f"<ATen/native/{stub_headers()[stub]}>"
     if "inference" in entry.notes:
         yield "<torch/csrc/autograd/autograd_not_implemented_fallback.h>"
 

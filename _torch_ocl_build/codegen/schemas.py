@@ -1,5 +1,6 @@
 """The installed torch's operators: C++ signatures from its header, the rest from torchgen."""
 
+import functools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -120,6 +121,16 @@ def outside_aten(text: str) -> Operator:
     return Operator(
         name, returns, parameters, False, native, None, set(), {}, namespace, schema * bool(bracket)
     )
+
+
+@functools.cache
+def stub_headers() -> dict[str, str]:
+    """The header in ATen/native that declares each dispatch stub."""
+    return {
+        stub: path.name
+        for path in (TORCH / "include/ATen/native").glob("*.h")
+        for stub in re.findall(r"DECLARE_DISPATCH\([^;]*?(\w+_stub)\s*\)", path.read_text("utf-8"))
+    }
 
 
 def autocast_lists() -> dict[str, list[str]]:

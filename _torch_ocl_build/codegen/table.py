@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from .schemas import LAYOUTS, Operator, autocast_lists, outside_aten
+from .schemas import LAYOUTS, Operator, autocast_lists, outside_aten, stub_headers
 
 WAYS = ("pointwise", "cpp", "borrowed", "python")
 KEYS = {layout: f"{prefix}PrivateUse1" for layout, prefix in LAYOUTS.items()} | {
@@ -70,6 +70,12 @@ def _completed(operator: Operator, row: dict[str, Any]) -> dict[str, Any]:
         raise TableError(f"{operator.name}: a row has no field '{min(unknown)}'")
     if not ("stub" in row or operator.iterates or operator.is_foreach):
         raise TableError(f"{operator.name} builds no TensorIterator, so its row needs a stub")
+    if stub := row.get("stub"):
+        stem = operator.name.partition(".")[0] if stub is True else stub
+        names = {f"{stem}_stub", f"{stem.removeprefix('special_')}_stub"}
+        if not (declared := names & stub_headers().keys()):
+            raise TableError(f"{operator.name}: torch declares no {stem}_stub")
+        row = row | {"stub": max(declared, key=len)}
     if row.get("complex") is True:
         row = row | {"complex": row.get("floating") or row["code"]}
     given = [(kind, name) for kind, name in operator.parameters if name not in operator.outs]

@@ -6,8 +6,6 @@
 
 #include <cfloat>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

@@ -11,7 +11,6 @@
 
 #include "engines/attention/attention_problem.h"
 #include "ops/attention_derivatives.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

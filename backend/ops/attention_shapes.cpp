@@ -12,7 +12,6 @@
 
 #include "generated/attention.h"
 #include "ops/attention_derivatives.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -5,8 +5,6 @@
 #include <ATen/native/TensorCompare.h>
 #include <ATen/ops/result_type.h>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

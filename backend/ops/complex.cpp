@@ -3,8 +3,6 @@
 
 #include <ATen/native/TensorFactories.h>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

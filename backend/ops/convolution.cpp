@@ -6,7 +6,6 @@
 #include <ATen/ops/convolution_ops.h>
 
 #include "engines/convolution/convolve.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -13,7 +13,6 @@
 
 #include "engines/elementwise/join.h"
 #include "engines/elementwise/transpose.h"
-#include "ops/layout.h"
 #include "runtime/recording.h"
 #include "runtime/send.h"
 

@@ -9,7 +9,6 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "launch/rows.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -4,7 +4,6 @@
 #include <ATen/native/BatchLinearAlgebra.h>
 
 #include "engines/linalg/eig.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

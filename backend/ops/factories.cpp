@@ -4,8 +4,6 @@
 #include <ATen/native/RangeUtils.h>
 #include <ATen/native/UnaryOps.h>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

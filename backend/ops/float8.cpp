@@ -2,7 +2,6 @@
 #include "generated/float8.h"
 
 #include "engines/matmul/gemm_problem.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

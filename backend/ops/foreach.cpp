@@ -4,7 +4,6 @@
 #include <ATen/ops/_foreach_norm_ops.h>
 
 #include "engines/elementwise/foreach.h"
-#include "ops/layout.h"
 
 namespace ocl {
 namespace {

@@ -2,7 +2,6 @@
 #include "generated/grad_scaler.h"
 
 #include "engines/elementwise/foreach.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -3,7 +3,6 @@
 
 #include <ATen/ops/empty_like.h>
 
-#include "ops/layout.h"
 #include "ops/normalization.h"
 
 namespace ocl::ops {

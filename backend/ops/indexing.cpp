@@ -9,7 +9,6 @@
 #include <ATen/ops/_index_put_impl_native.h>
 
 #include "engines/reduce/indexing.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

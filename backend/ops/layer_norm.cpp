@@ -6,7 +6,6 @@
 #include <cfloat>
 
 #include "launch/rows.h"
-#include "ops/layout.h"
 #include "ops/normalization.h"
 
 namespace ocl::ops {

@@ -6,7 +6,6 @@
 #include <ATen/ops/arange.h>
 
 #include "engines/linalg/linalg.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

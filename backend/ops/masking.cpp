@@ -5,7 +5,6 @@
 #include <ATen/ops/arange.h>
 
 #include "engines/reduce/scan.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

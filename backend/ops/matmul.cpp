@@ -8,7 +8,6 @@
 
 #include "engines/matmul/gemm.h"
 #include "engines/reduce/reduce.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

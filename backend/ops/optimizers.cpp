@@ -3,7 +3,6 @@
 #include "generated/optimizers.h"
 
 #include "engines/elementwise/foreach.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

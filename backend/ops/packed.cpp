@@ -2,7 +2,6 @@
 #include "generated/packed.h"
 
 #include "engines/packed/packed.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

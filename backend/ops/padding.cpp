@@ -3,8 +3,6 @@
 
 #include <ATen/native/Padding.h>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

@@ -8,8 +8,6 @@
 #include <ATen/ops/ones_like.h>
 #include <ATen/ops/searchsorted.h>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

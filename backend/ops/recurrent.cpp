@@ -1,8 +1,6 @@
 // The fused steps of LSTM and GRU cells, which PyTorch calls on any device but the CPU.
 #include "generated/recurrent.h"
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

@@ -18,7 +18,6 @@
 
 #include "engines/recurrent/recurrence.h"
 #include "generated/recurrent.h"
-#include "ops/layout.h"
 #include "runtime/trust.h"
 
 namespace ocl::ops {

@@ -5,7 +5,6 @@
 #include <ATen/ops/complex.h>
 
 #include "engines/reduce/reduce.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "launch/rows.h"
 #include "launch/tiling.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -4,7 +4,6 @@
 #include <ATen/native/ReduceOps.h>
 
 #include "engines/reduce/scan.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

@@ -5,7 +5,6 @@
 #include <ATen/ops/linalg_vector_norm.h>
 
 #include "engines/reduce/indexing.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

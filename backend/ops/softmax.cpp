@@ -3,7 +3,6 @@
 
 #include "engines/reduce/reduce.h"
 #include "launch/rows.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

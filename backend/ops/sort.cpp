@@ -2,7 +2,6 @@
 #include "generated/sort.h"
 
 #include "engines/reduce/sort.h"
-#include "ops/layout.h"
 
 namespace ocl::ops {
 namespace {

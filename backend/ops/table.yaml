@@ -4,9 +4,9 @@
 #
 # pointwise: by a row of OpenCL code, with the fields of ocl::Pointwise. Inputs and scalars default
 #            to the schema's; those of a _foreach_ operator are a, b, c and d. `complex: true`
-#            repeats the real code, and `also` names more overloads. A row that names a dispatch
-#            stub, as Header::stub, fills it for PyTorch's own function. That builds far sooner,
-#            but boxes each call.
+#            repeats the real code, and `also` names more overloads. `stub: NAME` fills the dispatch
+#            stub NAME_stub for PyTorch's own function, and `stub: true` the one that is named after
+#            the operator. That builds far sooner, but boxes each call.
 # cpp:       by a function in the family's .cpp file. A dense operator brings its out= form.
 # borrowed:  by PyTorch's own function for both the CPU and a GPU. The family's .cpp file fills
 #            the dispatch stubs that it calls.
@@ -69,7 +69,7 @@ arithmetic:
     mul.out: {code: "times(self, other)", complex: true, exact_numbers: true}
     div.out: {floating: "over(self, other)", complex: true, exact_numbers: true}
     floor_divide.out:
-      {stub: BinaryOps::div_floor_stub, exact_numbers: true, divisor: other,
+      {stub: div_floor, exact_numbers: true, divisor: other,
        floating: &floor_divide "divide_flooring(self, other)", integral: *floor_divide}
     remainder.Tensor_out:
       {floating: &remainder "modulo_flooring(self, other)", integral: *remainder, divisor: other}
@@ -83,8 +83,8 @@ arithmetic:
       {floating: "pow(self, exponent)", integral: "integer_power(self, exponent)", complex: true}
     neg.out: {floating: -self, integral: -self, complex: true}
     abs.out:
-      {stub: UnaryOps::abs_stub, floating: fabs(self), integral: "self < 0 ? -self : self",
-       boolean: self, complex: from_real(magnitude(self))}
+      {stub: true, floating: fabs(self), integral: "self < 0 ? -self : self", boolean: self,
+       complex: from_real(magnitude(self))}
     sign.out: {code: truth(self > 0) - truth(self < 0)}
     sgn.out:
       {code: truth(self > 0) - truth(self < 0),
@@ -92,33 +92,26 @@ arithmetic:
     ceil.out: {floating: ceil(self), integral: self}
     floor.out: {floating: floor(self), integral: self}
     trunc.out: {floating: trunc(self), integral: self}
-    round.out: {stub: UnaryOps::round_stub, floating: rint(self), integral: self}
+    round.out: {stub: true, floating: rint(self), integral: self}
     bitwise_not.out: {integral: ~self, boolean: self ^ 1}
     bitwise_and.Tensor_out: {integral: self & other, boolean: self & other}
     bitwise_or.Tensor_out: {integral: self | other, boolean: self | other}
     bitwise_xor.Tensor_out: {integral: self ^ other, boolean: self ^ other}
-    frac.out: {stub: UnaryOps::frac_stub, floating: self - trunc(self)}
-    signbit.out:
-      {stub: UnaryOps::signbit_stub, floating: truth(signbit(self)), code: truth(self < 0)}
-    copysign.out: {stub: BinaryOps::copysign_stub, floating: "copysign(self, other)"}
-    nextafter.out:
-      {stub: BinaryOps::nextafter_stub, library: special/bits.cl,
-       floating: "next_after(self, other)"}
+    frac.out: {stub: true, floating: self - trunc(self)}
+    signbit.out: {stub: true, floating: truth(signbit(self)), code: truth(self < 0)}
+    copysign.out: {stub: true, floating: "copysign(self, other)"}
+    nextafter.out: {stub: true, library: special/bits.cl, floating: "next_after(self, other)"}
     frexp.Tensor_out:
-      {stub: UnaryOps::frexp_stub, outputs: mantissa exponent,
+      {stub: true, outputs: mantissa exponent,
        floating: "ints power; mantissa = frexp(self, &power); exponent = TO_VEC(power);
                   exponent = isfinite(self) ? exponent : (vec)0;"}
     gcd.out:
-      {stub: BinaryOps::gcd_stub, library: special/bits.cl,
-       integral: "greatest_common_divisor(self, other)"}
-    lcm.out:
-      {stub: BinaryOps::lcm_stub, library: special/bits.cl,
-       integral: "least_common_multiple(self, other)"}
+      {stub: true, library: special/bits.cl, integral: "greatest_common_divisor(self, other)"}
+    lcm.out: {stub: true, library: special/bits.cl, integral: "least_common_multiple(self, other)"}
     bitwise_left_shift.Tensor_out:
-      {stub: BinaryOps::lshift_stub,
-       integral: "other < 0 || other >= SCALAR_BITS ? (vec)0 : self << other"}
+      {stub: lshift, integral: "other < 0 || other >= SCALAR_BITS ? (vec)0 : self << other"}
     bitwise_right_shift.Tensor_out:
-      {stub: BinaryOps::rshift_stub,
+      {stub: rshift,
        integral: "other < 0 || other >= SCALAR_BITS ? -truth(self < 0) : self >> other"}
   cpp: [div.out_mode, reciprocal.out, pow.Tensor_Scalar_out, composed: [pow.Scalar_out]]
   borrowed:
@@ -129,9 +122,9 @@ arithmetic:
 
 complex:
   pointwise:
-    conj_physical.out: {stub: UnaryOps::conj_physical_stub, code: self, complex: conjugate(self)}
+    conj_physical.out: {stub: true, code: self, complex: conjugate(self)}
     angle.out:
-      {stub: UnaryOps::angle_stub, floating: "self != self ? self : truth(self < 0) * PI",
+      {stub: true, floating: "self != self ? self : truth(self < 0) * PI",
        complex: "from_real(atan2(self.y, self.x))"}
   borrowed: [angle, complex.out, polar.out]
 
@@ -145,44 +138,41 @@ transcendental:
     tanh.out: {floating: tanh(self), complex: true}
     rsqrt.out: {floating: "over(from_real(1), sqrt(self))", complex: true}
     erf.out: {floating: erf(self)}
-    exp2.out: {stub: UnaryOps::exp2_stub, floating: exp2(self), complex: true}
-    expm1.out: {stub: UnaryOps::expm1_stub, floating: expm1(self), complex: true}
-    log2.out: {stub: UnaryOps::log2_stub, floating: log2(self), complex: true}
-    log10.out: {stub: UnaryOps::log10_stub, floating: log10(self), complex: true}
-    log1p.out: {stub: UnaryOps::log1p_stub, floating: log1p(self), complex: true}
-    tan.out: {stub: UnaryOps::tan_stub, floating: tan(self), complex: true}
-    sinh.out: {stub: UnaryOps::sinh_stub, floating: sinh(self), complex: true}
-    cosh.out: {stub: UnaryOps::cosh_stub, floating: cosh(self), complex: true}
-    asin.out: {stub: UnaryOps::asin_stub, floating: asin(self), complex: true}
-    acos.out: {stub: UnaryOps::acos_stub, floating: acos(self), complex: true}
-    atan.out: {stub: UnaryOps::atan_stub, floating: atan(self), complex: true}
-    asinh.out: {stub: UnaryOps::asinh_stub, floating: asinh(self), complex: true}
-    acosh.out: {stub: UnaryOps::acosh_stub, floating: acosh(self), complex: true}
-    atanh.out: {stub: UnaryOps::atanh_stub, floating: atanh(self), complex: true}
-    atan2.out: {stub: BinaryOps::atan2_stub, floating: "atan2(self, other)"}
-    hypot.out: {stub: BinaryOps::hypot_stub, floating: "hypot(self, other)"}
+    exp2.out: {stub: true, floating: exp2(self), complex: true}
+    expm1.out: {stub: true, floating: expm1(self), complex: true}
+    log2.out: {stub: true, floating: log2(self), complex: true}
+    log10.out: {stub: true, floating: log10(self), complex: true}
+    log1p.out: {stub: true, floating: log1p(self), complex: true}
+    tan.out: {stub: true, floating: tan(self), complex: true}
+    sinh.out: {stub: true, floating: sinh(self), complex: true}
+    cosh.out: {stub: true, floating: cosh(self), complex: true}
+    asin.out: {stub: true, floating: asin(self), complex: true}
+    acos.out: {stub: true, floating: acos(self), complex: true}
+    atan.out: {stub: true, floating: atan(self), complex: true}
+    asinh.out: {stub: true, floating: asinh(self), complex: true}
+    acosh.out: {stub: true, floating: acosh(self), complex: true}
+    atanh.out: {stub: true, floating: atanh(self), complex: true}
+    atan2.out: {stub: true, floating: "atan2(self, other)"}
+    hypot.out: {stub: true, floating: "hypot(self, other)"}
     sinc.out:
-      {stub: UnaryOps::sinc_stub, floating: "self == 0 ? (vec)1 : sinpi(self) / (PI * self)",
+      {stub: true, floating: "self == 0 ? (vec)1 : sinpi(self) / (PI * self)",
        complex: "is_zero(self) ? UNITY : over(sin(PI * self), PI * self)"}
-    logaddexp.out:
-      {stub: BinaryOps::logaddexp_stub, floating: "log_add_exp(self, other)", complex: true}
+    logaddexp.out: {stub: true, floating: "log_add_exp(self, other)", complex: true}
     logaddexp2.out:
-      {stub: BinaryOps::logaddexp2_stub, complex: "log_add_exp(self * LN2, other * LN2) / LN2",
+      {stub: true, complex: "log_add_exp(self * LN2, other * LN2) / LN2",
        floating: "maximum(self, other) + log1p(exp2(self == other ? (vec)0
                   : -fabs(self - other))) / LN2"}
-    xlogy.OutTensor: {stub: BinaryOps::xlogy_stub, floating: "zero_wins(self, log(other), other)"}
-    special_xlog1py.out:
-      {stub: BinaryOps::xlog1py_stub, floating: "zero_wins(self, log1p(other), other)"}
+    xlogy.OutTensor: {stub: true, floating: "zero_wins(self, log(other), other)"}
+    special_xlog1py.out: {stub: true, floating: "zero_wins(self, log1p(other), other)"}
     special_entr.out:
-      {stub: UnaryOps::special_entr_stub,
-       floating: "self < 0 ? (vec)LOWEST : zero_wins(-self, log(self), self)"}
+      {stub: true, floating: "self < 0 ? (vec)LOWEST : zero_wins(-self, log(self), self)"}
     logit.out:
-      {stub: UnaryOps::logit_stub, scalars: bound,
+      {stub: true, scalars: bound,
        floating: "vec x = bound < 0 ? self : self < bound ? bound : self > 1 - bound ? 1 - bound
                   : self;
                   out = log(x / (1 - x));"}
     logit_backward.grad_input:
-      {stub: BinaryOps::logit_backward_stub, scalars: bound,
+      {stub: true, scalars: bound,
        floating: "vec edge = maximum(bound, 0), outside = bound < 0 ? (vec)NAN : (vec)0;
                   out = self < edge || self > 1 - edge ? outside
                   : grad_output / (self * (1 - self));"}
@@ -190,104 +180,69 @@ transcendental:
 
 special:
   pointwise:
-    erfc.out: {stub: UnaryOps::erfc_stub, floating: erfc(self)}
-    lgamma.out: {stub: UnaryOps::lgamma_stub, floating: lgamma(self)}
-    erfinv.out:
-      {stub: UnaryOps::erfinv_stub, library: &error special/error.cl, floating: "erf_inverse(self)"}
-    special_erfcx.out:
-      {stub: UnaryOps::special_erfcx_stub, library: *error, floating: "erfcx(self)"}
-    special_ndtri.out:
-      {stub: UnaryOps::special_ndtri_stub, library: *error, floating: "ndtri(self)"}
-    special_log_ndtr.out:
-      {stub: UnaryOps::special_log_ndtr_stub, library: *error, floating: "log_ndtr(self)"}
-    digamma.out:
-      {stub: UnaryOps::digamma_stub, library: &gamma special/gamma.cl, floating: "digamma(self)"}
-    polygamma.out:
-      {stub: UnaryOps::polygamma_stub, library: *gamma, scalars: n, floating: "polygamma(n, self)"}
-    special_zeta.out:
-      {stub: BinaryOps::zeta_stub, library: *gamma, floating: "hurwitz_zeta(self, other)"}
-    igamma.out:
-      {stub: BinaryOps::igamma_stub, library: *gamma,
-       floating: "incomplete_gamma(self, other, false)"}
-    igammac.out:
-      {stub: BinaryOps::igammac_stub, library: *gamma,
-       floating: "incomplete_gamma(self, other, true)"}
-    i0.out:
-      {stub: UnaryOps::i0_stub, library: &bessel special/bessel.cl,
-       floating: "bessel_i(0, self, false)"}
-    special_i0e.out:
-      {stub: UnaryOps::special_i0e_stub, library: *bessel, floating: "bessel_i(0, self, true)"}
-    special_i1.out:
-      {stub: UnaryOps::special_i1_stub, library: *bessel, floating: "bessel_i(1, self, false)"}
-    special_i1e.out:
-      {stub: UnaryOps::special_i1e_stub, library: *bessel, floating: "bessel_i(1, self, true)"}
-    special_bessel_j0.out:
-      {stub: UnaryOps::special_bessel_j0_stub, library: *bessel, floating: "bessel_j(0, self)"}
-    special_bessel_j1.out:
-      {stub: UnaryOps::special_bessel_j1_stub, library: *bessel, floating: "bessel_j(1, self)"}
-    special_bessel_y0.out:
-      {stub: UnaryOps::special_bessel_y0_stub, library: *bessel, floating: "bessel_y(0, self)"}
-    special_bessel_y1.out:
-      {stub: UnaryOps::special_bessel_y1_stub, library: *bessel, floating: "bessel_y(1, self)"}
+    erfc.out: {stub: true, floating: erfc(self)}
+    lgamma.out: {stub: true, floating: lgamma(self)}
+    erfinv.out: {stub: true, library: &error special/error.cl, floating: "erf_inverse(self)"}
+    special_erfcx.out: {stub: true, library: *error, floating: "erfcx(self)"}
+    special_ndtri.out: {stub: true, library: *error, floating: "ndtri(self)"}
+    special_log_ndtr.out: {stub: true, library: *error, floating: "log_ndtr(self)"}
+    digamma.out: {stub: true, library: &gamma special/gamma.cl, floating: "digamma(self)"}
+    polygamma.out: {stub: true, library: *gamma, scalars: n, floating: "polygamma(n, self)"}
+    special_zeta.out: {stub: true, library: *gamma, floating: "hurwitz_zeta(self, other)"}
+    igamma.out: {stub: true, library: *gamma, floating: "incomplete_gamma(self, other, false)"}
+    igammac.out: {stub: true, library: *gamma, floating: "incomplete_gamma(self, other, true)"}
+    i0.out: {stub: true, library: &bessel special/bessel.cl, floating: "bessel_i(0, self, false)"}
+    special_i0e.out: {stub: true, library: *bessel, floating: "bessel_i(0, self, true)"}
+    special_i1.out: {stub: true, library: *bessel, floating: "bessel_i(1, self, false)"}
+    special_i1e.out: {stub: true, library: *bessel, floating: "bessel_i(1, self, true)"}
+    special_bessel_j0.out: {stub: true, library: *bessel, floating: "bessel_j(0, self)"}
+    special_bessel_j1.out: {stub: true, library: *bessel, floating: "bessel_j(1, self)"}
+    special_bessel_y0.out: {stub: true, library: *bessel, floating: "bessel_y(0, self)"}
+    special_bessel_y1.out: {stub: true, library: *bessel, floating: "bessel_y(1, self)"}
     special_modified_bessel_i0.out:
-      {stub: UnaryOps::special_modified_bessel_i0_stub, library: *bessel,
-       floating: "bessel_i(0, self, false)"}
+      {stub: true, library: *bessel, floating: "bessel_i(0, self, false)"}
     special_modified_bessel_i1.out:
-      {stub: UnaryOps::special_modified_bessel_i1_stub, library: *bessel,
-       floating: "bessel_i(1, self, false)"}
+      {stub: true, library: *bessel, floating: "bessel_i(1, self, false)"}
     special_modified_bessel_k0.out:
-      {stub: UnaryOps::special_modified_bessel_k0_stub, library: *bessel,
-       floating: "bessel_k(0, self, false)"}
+      {stub: true, library: *bessel, floating: "bessel_k(0, self, false)"}
     special_modified_bessel_k1.out:
-      {stub: UnaryOps::special_modified_bessel_k1_stub, library: *bessel,
-       floating: "bessel_k(1, self, false)"}
+      {stub: true, library: *bessel, floating: "bessel_k(1, self, false)"}
     special_scaled_modified_bessel_k0.out:
-      {stub: UnaryOps::special_scaled_modified_bessel_k0_stub, library: *bessel,
-       floating: "bessel_k(0, x, true)"}
+      {stub: true, library: *bessel, floating: "bessel_k(0, x, true)"}
     special_scaled_modified_bessel_k1.out:
-      {stub: UnaryOps::special_scaled_modified_bessel_k1_stub, library: *bessel,
-       floating: "bessel_k(1, x, true)"}
-    special_airy_ai.out:
-      {stub: UnaryOps::special_airy_ai_stub, library: *bessel, floating: "airy_ai(x)"}
+      {stub: true, library: *bessel, floating: "bessel_k(1, x, true)"}
+    special_airy_ai.out: {stub: true, library: *bessel, floating: "airy_ai(x)"}
     special_spherical_bessel_j0.out:
-      {stub: UnaryOps::special_spherical_bessel_j0_stub,
-       floating: "isinf(x) ? (vec)0 : x == 0 ? (vec)1 : sin(x) / x"}
+      {stub: true, floating: "isinf(x) ? (vec)0 : x == 0 ? (vec)1 : sin(x) / x"}
     special_chebyshev_polynomial_t.out:
-      {stub: BinaryOps::chebyshev_polynomial_t_stub, library: &polynomials special/polynomials.cl,
+      {stub: true, library: &polynomials special/polynomials.cl,
        floating: "chebyshev(x, FIRST_KIND(x), n)"}
     special_shifted_chebyshev_polynomial_t.out:
-      {stub: BinaryOps::shifted_chebyshev_polynomial_t_stub, library: *polynomials,
+      {stub: true, library: *polynomials,
        floating: "chebyshev(2 * x - 1, FIRST_KIND(2 * x - 1), n)"}
     special_chebyshev_polynomial_u.out:
-      {stub: BinaryOps::chebyshev_polynomial_u_stub, library: *polynomials,
-       floating: "chebyshev(x, SECOND_KIND(x), n)"}
+      {stub: true, library: *polynomials, floating: "chebyshev(x, SECOND_KIND(x), n)"}
     special_shifted_chebyshev_polynomial_u.out:
-      {stub: BinaryOps::shifted_chebyshev_polynomial_u_stub, library: *polynomials,
+      {stub: true, library: *polynomials,
        floating: "chebyshev(2 * x - 1, SECOND_KIND(2 * x - 1), n)"}
     special_chebyshev_polynomial_v.out:
-      {stub: BinaryOps::chebyshev_polynomial_v_stub, library: *polynomials,
-       floating: "chebyshev(x, THIRD_KIND(x), n)"}
+      {stub: true, library: *polynomials, floating: "chebyshev(x, THIRD_KIND(x), n)"}
     special_shifted_chebyshev_polynomial_v.out:
-      {stub: BinaryOps::shifted_chebyshev_polynomial_v_stub, library: *polynomials,
+      {stub: true, library: *polynomials,
        floating: "chebyshev(2 * x - 1, THIRD_KIND(2 * x - 1), n)"}
     special_chebyshev_polynomial_w.out:
-      {stub: BinaryOps::chebyshev_polynomial_w_stub, library: *polynomials,
-       floating: "chebyshev(x, FOURTH_KIND(x), n)"}
+      {stub: true, library: *polynomials, floating: "chebyshev(x, FOURTH_KIND(x), n)"}
     special_shifted_chebyshev_polynomial_w.out:
-      {stub: BinaryOps::shifted_chebyshev_polynomial_w_stub, library: *polynomials,
+      {stub: true, library: *polynomials,
        floating: "chebyshev(2 * x - 1, FOURTH_KIND(2 * x - 1), n)"}
     special_hermite_polynomial_h.out:
-      {stub: BinaryOps::hermite_polynomial_h_stub, library: *polynomials,
-       floating: "hermite(x, n, 2)"}
+      {stub: true, library: *polynomials, floating: "hermite(x, n, 2)"}
     special_hermite_polynomial_he.out:
-      {stub: BinaryOps::hermite_polynomial_he_stub, library: *polynomials,
-       floating: "hermite(x, n, 1)"}
+      {stub: true, library: *polynomials, floating: "hermite(x, n, 1)"}
     special_laguerre_polynomial_l.out:
-      {stub: BinaryOps::laguerre_polynomial_l_stub, library: *polynomials,
-       floating: "laguerre(x, n)"}
+      {stub: true, library: *polynomials, floating: "laguerre(x, n)"}
     special_legendre_polynomial_p.out:
-      {stub: BinaryOps::legendre_polynomial_p_stub, library: *polynomials,
-       floating: "legendre(x, n)"}
+      {stub: true, library: *polynomials, floating: "legendre(x, n)"}
   borrowed: [composed: [mvlgamma.out]]
 
 compare:
@@ -302,23 +257,23 @@ compare:
     le.Tensor_out: {inputs: self other, code: truth(self <= other), also: [le.Scalar_out]}
     gt.Tensor_out: {inputs: self other, code: truth(self > other), also: [gt.Scalar_out]}
     ge.Tensor_out: {inputs: self other, code: truth(self >= other), also: [ge.Scalar_out]}
-    logical_not.out: {stub: UnaryOps::logical_not_stub, code: truth(is_zero(self)), complex: true}
+    logical_not.out: {stub: true, code: truth(is_zero(self)), complex: true}
     logical_and.out:
-      {stub: BinaryOps::logical_and_stub, code: truth(self != 0 && other != 0),
+      {stub: true, code: truth(self != 0 && other != 0),
        complex: truth(!is_zero(self) && !is_zero(other))}
     logical_or.out:
-      {stub: BinaryOps::logical_or_stub, code: truth(self != 0 || other != 0),
+      {stub: true, code: truth(self != 0 || other != 0),
        complex: truth(!is_zero(self) || !is_zero(other))}
     logical_xor.out:
-      {stub: BinaryOps::logical_xor_stub, code: truth((self != 0) != (other != 0)),
+      {stub: true, code: truth((self != 0) != (other != 0)),
        complex: truth(is_zero(self) != is_zero(other))}
     isposinf.out: {floating: truth(self == HIGHEST), code: (vec)0}
     isneginf.out: {floating: truth(self == LOWEST), code: (vec)0}
     maximum.out: {code: "maximum(self, other)"}
     minimum.out: {code: "minimum(self, other)"}
-    fmax.out: {stub: BinaryOps::fmax_stub, code: "self >= other || other != other ? self : other"}
-    fmin.out: {stub: BinaryOps::fmin_stub, code: "self <= other || other != other ? self : other"}
-    heaviside.out: {stub: BinaryOps::heaviside_stub, code: "self == 0 ? values : truth(self > 0)"}
+    fmax.out: {stub: true, code: "self >= other || other != other ? self : other"}
+    fmin.out: {stub: true, code: "self <= other || other != other ? self : other"}
+    heaviside.out: {stub: true, code: "self == 0 ? values : truth(self > 0)"}
     clamp_min.Tensor_out: {inputs: self low, code: "maximum(self, low)"}
     clamp_max.Tensor_out: {inputs: self high, code: "minimum(self, high)"}
   cpp:
@@ -347,63 +302,49 @@ activation:
     leaky_relu_backward.grad_input:
       {inputs: self grad_output, floating: "self > 0 ? grad_output : grad_output * negative_slope"}
     hardtanh_backward.grad_input:
-      {stub: Activation::hardtanh_backward_stub,
-       floating: "self <= min_val || self >= max_val ? (vec)0 : grad_output"}
-    threshold.out:
-      {stub: Activation::threshold_stub, inputs: self other,
-       code: "self <= threshold ? value : other"}
-    elu.out:
-      {stub: Activation::elu_stub,
-       floating: "(self > 0 ? self : alpha * expm1(self * input_scale)) * scale"}
+      {stub: true, floating: "self <= min_val || self >= max_val ? (vec)0 : grad_output"}
+    threshold.out: {stub: true, inputs: self other, code: "self <= threshold ? value : other"}
+    elu.out: {stub: true, floating: "(self > 0 ? self : alpha * expm1(self * input_scale)) * scale"}
     elu_backward.grad_input:
-      {stub: Activation::elu_backward_stub, inputs: dy x,
-       scalars: alpha scale input_scale is_result,
+      {stub: true, inputs: dy x, scalars: alpha scale input_scale is_result,
        floating: "vec slope = is_result != 0 ? x + alpha * scale
                   : alpha * scale * exp(x * input_scale);
                   out = dy * (x <= 0 ? input_scale * slope : scale);"}
     softplus.out:
-      {stub: Activation::softplus_stub,
-       floating: "self * beta > threshold ? self : softplus(self * beta) / beta"}
+      {stub: true, floating: "self * beta > threshold ? self : softplus(self * beta) / beta"}
     softplus_backward.grad_input:
-      {stub: Activation::softplus_backward_stub,
+      {stub: true,
        floating: "self * beta > threshold ? grad_output : grad_output * sigmoid(self * beta)"}
-    mish.out: {stub: Activation::mish_stub, floating: self * tanh(softplus(self))}
+    mish.out: {stub: true, floating: self * tanh(softplus(self))}
     mish_backward:
-      {stub: Activation::mish_backward_stub,
+      {stub: true,
        floating: "vec t = tanh(softplus(self));
                   out = grad_output * (t + self * sigmoid(self) * (1 - t * t));"}
-    hardsigmoid.out:
-      {stub: Activation::hardsigmoid_stub, floating: "divided(minimum(maximum(self + 3, 0), 6), 6)"}
+    hardsigmoid.out: {stub: true, floating: "divided(minimum(maximum(self + 3, 0), 6), 6)"}
     hardsigmoid_backward.grad_input:
-      {stub: Activation::hardsigmoid_backward_stub,
-       floating: "fabs(self) < 3 ? grad_output / 6 : (vec)0"}
-    hardswish.out:
-      {stub: Activation::hardswish_stub,
-       floating: "divided(self * minimum(maximum(self + 3, 0), 6), 6)"}
+      {stub: true, floating: "fabs(self) < 3 ? grad_output / 6 : (vec)0"}
+    hardswish.out: {stub: true, floating: "divided(self * minimum(maximum(self + 3, 0), 6), 6)"}
     hardswish_backward:
-      {stub: Activation::hardswish_backward_stub,
+      {stub: true,
        floating: "self <= -3 ? (vec)0 : self < 3 ? grad_output * (self / 3 + K(0.5)) : grad_output"}
-    hardshrink.out:
-      {stub: Activation::hardshrink_stub, floating: "fabs(self) <= ROUND(T, lambd) ? (vec)0 : self"}
+    hardshrink.out: {stub: true, floating: "fabs(self) <= ROUND(T, lambd) ? (vec)0 : self"}
     softshrink.out:
-      {stub: Activation::softshrink_stub,
+      {stub: true,
        floating: "self > lambd ? self - lambd : self < -lambd ? self + lambd : self * 0"}
     hardshrink_backward.grad_input:
-      {stub: Activation::shrink_backward_stub,
-       floating: "fabs(self) <= ROUND(T, lambd) ? (vec)0 : grad_out"}
-    _prelu_kernel: {stub: Activation::prelu_stub, floating: "self > 0 ? self : weight * self"}
+      {stub: shrink_backward, floating: "fabs(self) <= ROUND(T, lambd) ? (vec)0 : grad_out"}
+    _prelu_kernel: {stub: prelu, floating: "self > 0 ? self : weight * self"}
     _prelu_kernel_backward:
-      {stub: Activation::prelu_backward_stub, inputs: x weight dy, outputs: dx dweight,
+      {stub: prelu_backward, inputs: x weight dy, outputs: dx dweight,
        floating: "dx = x > 0 ? dy : weight * dy; dweight = x > 0 ? (vec)0 : x * dy;"}
-    glu.out: {stub: Activation::glu_stub, inputs: a b, floating: a * sigmoid(b)}
+    glu.out: {stub: true, inputs: a b, floating: a * sigmoid(b)}
     glu_backward.grad_input:
-      {stub: Activation::glu_backward_stub, inputs: gate a dy, floating: (1 - gate) * gate * a * dy,
-       notes: cpu_only}
+      {stub: true, inputs: gate a dy, floating: (1 - gate) * gate * a * dy, notes: cpu_only}
     glu_jvp:
-      {stub: Activation::glu_jvp_stub, inputs: y b da db,
+      {stub: true, inputs: y b da db,
        floating: "vec gate = sigmoid(b); out = da * gate + y * db * (1 - gate);"}
     _add_relu.out:
-      {stub: BinaryOps::add_clamp_stub, scalars: alpha low high, notes: cpu_only,
+      {stub: add_clamp, scalars: alpha low high, notes: cpu_only,
        code: "minimum(maximum(self + alpha * other, low), high)"}
   cpp: [gelu.out, gelu_backward.grad_input, log_sigmoid_forward, log_sigmoid_backward]
   borrowed:
@@ -415,7 +356,7 @@ activation:
 reduce:
   pointwise:
     renorm.out:
-      {stub: Normalization::renorm_scale_factor_stub, inputs: norm, scalars: maxnorm,
+      {stub: renorm_scale_factor, inputs: norm, scalars: maxnorm,
        floating: "norm > maxnorm ? maxnorm / (norm + K(1e-7)) : (vec)1"}
   cpp:
     [sum.IntList_out, mean.out, prod.int_out, prod, amax.out, amin.out, max, min,
@@ -584,18 +525,18 @@ weight_norm:
 loss:
   pointwise:
     mse_loss_backward.grad_input:
-      {stub: PointwiseOps::mse_backward_stub, inputs: self target grad_output, scalars: norm,
+      {stub: mse_backward, inputs: self target grad_output, scalars: norm,
        floating: norm * (self - target) * grad_output}
     smooth_l1_loss_backward.grad_input:
-      {stub: PointwiseOps::smooth_l1_backward_stub, inputs: self target dy, scalars: norm beta,
+      {stub: smooth_l1_backward, inputs: self target dy, scalars: norm beta,
        floating: "vec gap = self - target;
                   out = norm * dy * (gap <= -beta ? (vec)-1 : gap >= beta ? (vec)1 : gap / beta);"}
     huber_loss.out:
-      {stub: BinaryOps::huber_stub,
+      {stub: huber,
        floating: "vec gap = fabs(self - target);
                   out = gap < delta ? gap * gap / 2 : delta * (gap - delta / 2);"}
     huber_loss_backward.out:
-      {stub: PointwiseOps::huber_backward_stub, inputs: self target dy, scalars: norm delta,
+      {stub: huber_backward, inputs: self target dy, scalars: norm delta,
        floating: "norm * dy * minimum(maximum(self - target, -delta), delta)"}
   cpp:
     [mse_loss.out, smooth_l1_loss.out, nll_loss_forward.output, nll_loss_backward.grad_input,

@@ -7,8 +7,6 @@
 #include <ATen/native/TensorFactories.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
-#include "ops/layout.h"
-
 namespace ocl::ops {
 namespace {
 

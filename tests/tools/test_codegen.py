@@ -103,7 +103,7 @@ def test_declarations():
         """\
 // Generated from table.yaml and the kernels. Do not edit.
 #pragma once
-#include "ops/wrappers.h"
+#include "ops/layout.h"
 
 namespace ocl::ops {
 void mm_out(const at::Tensor & self, const at::Tensor & mat2, const at::Tensor & out);
@@ -130,6 +130,7 @@ const at::Tensor & resize_(const at::Tensor & self, at::IntArrayRef size, ::std:
         ("{cpp: [compose: [dot]]}", "dot: there is no note 'compose'"),
         ("{kernel: [dot]}", "sample: a family has no section 'kernel'"),
         ("{pointwise: {neg.out: {float: x}}}", "neg.out: a row has no field 'float'"),
+        ("{pointwise: {abs.out: {stub: absolute}}}", "abs.out: torch declares no absolute_stub"),
         (
             "{pointwise: {abs.out: {code: x}}}",
             "abs.out builds no TensorIterator, so its row needs a stub",
