@@ -58,8 +58,3 @@ def in_turns(
 
 def median_seconds(run: Run, turns: int, batch: float) -> float:
     return statistics.median(*in_turns([partial(seconds, run)], turns, batch))
-
-
-def median_ratio(times: Sequence[float], others: Sequence[float]) -> float:
-    """Of each turn's."""
-    return statistics.median(a / b for a, b in zip(times, others, strict=True))

@@ -12,7 +12,7 @@ from unittest import mock
 
 import torch
 
-from _torch_ocl_workloads.measure import difference, in_turns, median_ratio
+from _torch_ocl_workloads.measure import difference, in_turns
 
 from . import report
 from .sides import CLBlast, Side, Tinygrad, Torch, Unsuited
@@ -52,10 +52,10 @@ def measure(
     want = list(map(torch.as_tensor, baseline.ask("load", name)))
     check(name, ours, want)
     times = in_turns([ours.seconds, baseline.seconds], rounds, BATCH)
-    (mine, theirs), ratio = map(statistics.median, times), median_ratio(*times)
+    mine, theirs = map(statistics.median, times)
     others = {label: time_peer(name, peer, want) for label, peer in peers.items()}
     speed = rate(name, mine, want[0])
-    return report.Result(name, mine, speed, ours.ask("peak_memory"), theirs, ratio, others)
+    return report.Result(name, mine, speed, ours.ask("peak_memory"), theirs, others)
 
 
 def start_times(device: str) -> list[float]:

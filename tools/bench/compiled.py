@@ -1,6 +1,5 @@
 """Time torch.compile and graph replay beside eager, and beside PyTorch's compiled CPU code."""
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import torch_ocl
-from _torch_ocl_workloads.measure import Run, median_ratio
+from _torch_ocl_workloads.measure import Run
 
 from . import models
 from .timing import milliseconds
@@ -53,18 +52,17 @@ def launches(run: Run) -> int:
 def print_row(name: str, eager: Run, ours: Run, on_cpu: Run) -> None:
     for _ in range(8):  # a graph tries both of its methods first
         ours()
-    times = milliseconds([eager, ours, on_cpu])
-    before, after, theirs = map(statistics.median, times)
+    before, after, theirs = milliseconds([eager, ours, on_cpu])
     print(
-        f"| {name} | {before:.2f} | {after:.2f} | {median_ratio(*times[:2]):.2f} "
+        f"| {name} | {after:.2f} | {before:.2f} | {after / before:.2f} "
         f"| {launches(eager)} | {launches(ours)} | {theirs:.2f} |",
         flush=True,
     )
 
 
 def main() -> None:
-    print("\n| Workload | Eager, ms | Compiled or replayed, ms | Times faster | Eager launches "
-          "| Launches | PyTorch's compiled CPU, ms |\n|---|--:|--:|--:|--:|--:|--:|")  # fmt: skip
+    print("\n| Workload | ms | Eager, ms | Ratio | Eager launches | Launches | Compiled CPU, ms |")
+    print("|---" + "|--:" * 6 + "|")
     workloads: dict[str, Callable[[str, Compile], Run]] = {
         "8 pointwise operators, 16M floats": chain,
         "GPT-2 step, characters, width 128": partial(training, partial(models.gpt2, 65, 128, 4)),

@@ -5,30 +5,24 @@ import torch.nn.functional as F
 from torch import nn
 
 
+def _normalized(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
 class BasicBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1, self.norm1 = (
-            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
-        self.conv2, self.norm2 = (
-            nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
-        self.shortcut = nn.Sequential()
-        if stride > 1:
-            self.shortcut.extend(
-                [nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)]
-            )
+        self.first = _normalized(inputs, outputs, 3, stride)
+        self.second = _normalized(outputs, outputs, 3)
+        self.shortcut = _normalized(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        y = self.norm2(self.conv2(self.norm1(self.conv1(x)).relu_()))
-        return y.add_(self.shortcut(x)).relu_()
+        return self.second(self.first(x).relu_()).add_(self.shortcut(x)).relu_()
 
 
 def resnet18() -> nn.Module:
-    net = nn.Sequential(nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(True))
+    net = _normalized(3, 64, 7, 2).append(nn.ReLU(True))
     net.append(nn.MaxPool2d(3, 2, 1))
     for width in (64, 128, 256, 512):
         stride = 1 if width == 64 else 2
@@ -39,11 +33,8 @@ def resnet18() -> nn.Module:
 class TransformerBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm, self.qkv, self.merge = (
-            nn.LayerNorm(width),
-            nn.Linear(width, 3 * width),
-            nn.Linear(width, width),
-        )
+        self.norm = nn.LayerNorm(width)
+        self.qkv, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )

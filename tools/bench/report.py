@@ -11,12 +11,15 @@ class Result:
     rate: str
     peak_memory: int
     baseline_seconds: float
-    ratio: float  # our time over the baseline's
     peers: dict[str, str]  # each one's time, or why it has none
+
+    @property
+    def ratio(self) -> float:
+        return self.seconds / self.baseline_seconds
 
 
 def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.1f}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
+    return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
 
 
 def header(baseline: str, peers: list[str]) -> str:
