@@ -29,7 +29,7 @@ class WithSources(build_py):
 
 class BuildWithCMake(build_ext):
     def run(self) -> None:
-        from _torch_ocl_build.recipe import build
+        from _torch_ocl_build.native import build
 
         build((ROOT if self.inplace else Path(self.build_lib)) / "torch_ocl", ROOT / "build/native")
 

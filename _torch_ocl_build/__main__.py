@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from .library import SOURCES
-from .recipe import build
+from .native import build
 from .toolchain import BuildError
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def _caches() -> Iterator[Path]:
 def cached_folder() -> Path:
     digest = hashlib.sha256(identity().encode())
     patterns = [(SOURCES / name, "**/*.*") for name in SOURCE_FOLDERS]
-    for folder, pattern in [*patterns, (_HERE / "codegen", "*.py"), (_HERE, "recipe.py")]:
+    for folder, pattern in [*patterns, (_HERE / "codegen", "*.py"), (_HERE, "native.py")]:
         for path in sorted(folder.glob(pattern)):
             digest.update(path.name.encode() + path.read_bytes())
     return next(_caches()) / f"native-{digest.hexdigest()[:16]}"

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from . import library
 from .declarations import torch_version
-from .recipe import build
+from .native import build
 from .system import host
 from .toolchain import BuildError
 

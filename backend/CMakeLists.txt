@@ -1,4 +1,4 @@
-# _torch_ocl_build/recipe.py runs this, after it has written the folder `generated`. It sets:
+# _torch_ocl_build/native.py runs this, after it has written the folder `generated`. It sets:
 #   TORCH            torch's folder
 #   TORCH_BUILD      a number that differs for each build of torch
 #   GENERATED        the names of the generated files to compile

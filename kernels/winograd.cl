@@ -52,7 +52,6 @@ INLINE Tile tile_of(const WinogradLayout* layout, uint item) {
 INLINE bool has_row(Tile tile, int i) { return (uint)(tile.y + i) < tile.height; }
 INLINE bool has_column(Tile tile, int j) { return (uint)(tile.x + j) < tile.width; }
 
-#ifdef KERNEL_expand
 // In place: `side` values become six.
 INLINE void expand_line(vec* v, int side) {
   vec d0 = v[0], d1 = v[1], d2 = v[2], even_a, odd_a, even_b, odd_b;
@@ -130,9 +129,7 @@ ENTRY expand(WinogradLayout layout, IN(T, image), OUT(MATH, coefficients), int s
   if (get_global_id(0) >= layout.items) return;
   expand_tile(get_global_id(0), layout, image, coefficients, known_side(side), size, flipped);
 }
-#endif
 
-#ifdef KERNEL_contract
 // In place: six values become `side`.
 INLINE void contract_line(vec v[6], int side) {
   vec even_a = v[1] + v[2], odd_a = A * (v[1] - v[2]), even_b = v[3] + v[4],
@@ -232,4 +229,3 @@ ENTRY contract(WinogradLayout layout, OUT(T, image), IN(MATH, coefficients), int
   contract_tile(get_global_id(0), layout, image, coefficients, known_side(side), bias, bias_stride,
                 plain, pixels, window);
 }
-#endif

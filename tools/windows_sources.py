@@ -12,7 +12,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from _torch_ocl_build import recipe
+from _torch_ocl_build import native
 from _torch_ocl_build.library import SOURCES
 
 WORK = SOURCES / "build/windows/sources"
@@ -27,7 +27,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("include", help="the folder of the Windows Python's headers")
     os.environ["CMAKE_TOOLCHAIN_FILE"] = str(SOURCES / "tests/windows/clang.cmake")
-    recipe.configure(WORK, {"_C.pyd": parser.parse_args().include})
+    native.configure(WORK, {"_C.pyd": parser.parse_args().include})
     entries = json.loads((WORK / "compile_commands.json").read_bytes())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         passed = sum(pool.map(_passes, entries))

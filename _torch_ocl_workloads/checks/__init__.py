@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ..workload import Row, Use
-from . import dense, eig, float8, nested, packed, sparse, vision
+from . import dense, float8, nested, packed, sparse, vision
 
 
 def rows() -> Iterator[Row]:
-    for family in (dense, eig, float8, nested, packed, sparse, vision):
+    for family in (dense, float8, nested, packed, sparse, vision):
         yield from ((Use.SMALL, name, case) for name, case in family.SMALL.items())
     yield from ((Use.LARGE, name, case) for name, case in dense.LARGE.items())

@@ -55,6 +55,12 @@ def _as_if_large(reduction: str) -> dict[str, str]:
     return {"spectrum": "tridiagonal", "tridiagonal": reduction}
 
 
+def _eig(a: Tensor) -> Tensor:
+    """The matrix again, in whatever order the eigenvalues come."""
+    values, vectors = (part.cpu() for part in linalg.eig(a))
+    return torch.view_as_real(vectors * values @ linalg.inv_ex(vectors).inverse)
+
+
 def from_eigenvectors(a: Tensor) -> Tensor:
     values, vectors = linalg.eigh(a)
     return vectors * values @ vectors.T
@@ -181,6 +187,8 @@ SMALL = {
     "QR": forward(lambda a: torch.mm(*linalg.qr(a)), (7, 5)),
     "SVD": both_ways(linalg.svdvals, (7, 5)),
     "SVD, many columns": forward(linalg.svdvals, (4, 3), choices=_as_if_large("whole")),
+    "general eigenvectors": forward(_eig, (5, 5), choices={"eig": "whole"}),
+    "general eigenvectors, by step": forward(_eig, (4, 4), choices={"eig": "by step"}),
     "eigenvectors": forward(from_eigenvectors, (5, 5), choices=_as_if_large("by column")),
     "LDL": forward(_ldl, (6, 6)),
     "LDL, by column": forward(_ldl, (6, 6), choices={"ldl": "by column"}),

@@ -31,21 +31,11 @@ class BlockPool {
  public:
   using Stats = c10::CachingDeviceAllocator::DeviceStats;
 
-  // A buffer, and its blocks in order.
-  struct Segment {
-    struct Part {
-      size_t size, requested;
-      bool allocated, active;
-      CallStack stack;
-    };
-    const void* address;
-    int stream;
-    uint64_t graph_pool;
-    bool small;
-    std::vector<Part> blocks = {};
+  struct Part : Block {
+    bool allocated;
   };
   struct Snapshot {
-    std::vector<Segment> segments;
+    std::vector<std::vector<Part>> segments;  // each buffer's blocks, in order
     std::deque<MemoryEvent> events;
   };
 

@@ -36,12 +36,9 @@ BlockPool::Snapshot BlockPool::snapshot(bool with_history) {
 
   Snapshot taken;
   for (const auto& [address, first] : firsts) {
-    Segment segment{address, first->queue->id, first->graph_pool, first->small};
-    for (const Block* block = first; block; block = block->next) {
-      segment.blocks.push_back({block->size, block->requested, allocated_.contains(block->address),
-                                block->active, block->allocated_by});
-    }
-    taken.segments.push_back(std::move(segment));
+    std::vector<Part>& segment = taken.segments.emplace_back();
+    for (const Block* block = first; block; block = block->next)
+      segment.push_back({*block, allocated_.contains(block->address)});
   }
   if (with_history) {
     history_.note(

@@ -1,5 +1,5 @@
-#include "device/exit.h"
 
+// What must be over before Python may exit.
 #include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/graph_task.h>

@@ -5,7 +5,6 @@
 
 #include <array>
 
-#include "device/exit.h"
 #include "runtime/recording.h"
 #include "runtime/trust.h"
 

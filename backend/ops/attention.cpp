@@ -93,10 +93,9 @@ int64_t _fused_sdp_choice(Tensor query, Tensor key, Tensor value, Optional mask,
               "turned them all off.");
   wanted &= std::ranges::none_of(std::array{query, key, value, or_undefined(mask)}, is_transformed);
   bool fused =
-      wanted && !(causal && or_undefined(mask).defined()) &&
-      (query.is_nested()
-           ? !or_undefined(mask).defined() && can_fuse_nested(query, key, value, dropout, grouped)
-           : can_fuse(query, key, value, or_undefined(mask), dropout, grouped));
+      wanted && !(causal && is_given(mask)) &&
+      (query.is_nested() ? !is_given(mask) && can_fuse_nested(query, key, value, dropout, grouped)
+                         : can_fuse(query, key, value, or_undefined(mask), dropout, grouped));
   return static_cast<int64_t>(fused ? at::SDPBackend::overrideable : at::SDPBackend::math);
 }
 

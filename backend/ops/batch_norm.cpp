@@ -18,7 +18,7 @@ class Channels {
     count = shape_[1] = input.size(1);
     samples = count ? input.numel() / count : 0;
     for (Optional parameter : parameters) {
-      if (!or_undefined(parameter).defined()) continue;
+      if (!is_given(parameter)) continue;
       TORCH_CHECK(parameter->numel() == count, "batch_norm: expected ", count,
                   " values, one for each channel, but got ", parameter->numel());
       if (parameter->scalar_type() == math)
@@ -30,7 +30,7 @@ class Channels {
 
   // An absent tensor stands for the number.
   at::Tensor view(Optional tensor, double absent = 0) const {
-    if (!or_undefined(tensor).defined()) return number(absent);
+    if (!is_given(tensor)) return number(absent);
     return tensor->view(shape_);
   }
 
@@ -47,8 +47,8 @@ class Channels {
 at::Tensor like(Tensor input) { return at::empty_like(input, input.suggest_memory_format()); }
 
 void check_running(Optional mean, Optional variance, bool training) {
-  bool has_mean = or_undefined(mean).defined();
-  TORCH_CHECK_VALUE(has_mean == or_undefined(variance).defined(),
+  bool has_mean = is_given(mean);
+  TORCH_CHECK_VALUE(has_mean == is_given(variance),
                     "running_mean and running_var must either both be None or neither be None");
   TORCH_CHECK(training || has_mean, "running_mean must be defined in evaluation mode");
 }
@@ -87,7 +87,7 @@ Three native_batch_norm(Tensor input, Optional weight, Optional bias, Optional r
            channels.math, channels.samples);
     map(from_batch, {scale, channels.view(saved_mean), channels.view(saved_rstd)},
         {mean, variance, channels.view(weight, 1)}, {eps});
-    if (or_undefined(running_mean).defined()) {
+    if (is_given(running_mean)) {
       at::Tensor means = channels.view(running_mean), variances = channels.view(running_var);
       map(update, {means, variances}, {mean, variance, means, variances},
           {momentum, channels.samples / (channels.samples - 1.0)});
@@ -125,9 +125,8 @@ Three native_batch_norm_backward(Tensor grad, Tensor input, Optional weight, Opt
   check_running(running_mean, running_var, training);
   TORCH_CHECK(grad.sizes() == input.sizes(), "batch_norm backward: the gradient has shape ",
               grad.sizes(), " and the input ", input.sizes());
-  TORCH_CHECK(
-      !training || (or_undefined(saved_mean).defined() && or_undefined(saved_rstd).defined()),
-      "batch_norm backward: save_mean and save_invstd must be defined in training mode");
+  TORCH_CHECK(!training || (is_given(saved_mean) && is_given(saved_rstd)),
+              "batch_norm backward: save_mean and save_invstd must be defined in training mode");
   at::Tensor mean = channels.view(training ? saved_mean : running_mean);
   at::Tensor rstd = training ? channels.view(saved_rstd) : channels.make(channels.math);
   if (!training) map(kInvertDeviation, {rstd}, {channels.view(running_var)}, {eps});

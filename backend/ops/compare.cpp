@@ -52,7 +52,7 @@ void clamp_Tensor_out(at::TensorIteratorBase& iter, Tensor, Optional min, Option
   static constexpr Pointwise both{.inputs = "x low high", .code = "minimum(maximum(x, low), high)"};
   static constexpr Pointwise below{.inputs = "x low", .code = "maximum(x, low)"};
   static constexpr Pointwise above{.inputs = "x high", .code = "minimum(x, high)"};
-  run(iter.ninputs() == 3 ? both : or_undefined(min).defined() ? below : above, iter);
+  run(iter.ninputs() == 3 ? both : is_given(min) ? below : above, iter);
 }
 
 at::Tensor& masked_fill__Tensor(at::Tensor& self, Tensor mask, Tensor value) {

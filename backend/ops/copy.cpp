@@ -11,10 +11,9 @@
 
 #include <ranges>
 
-#include "engines/elementwise/join.h"
-#include "engines/elementwise/transpose.h"
+#include "engines/elementwise/copies.h"
+#include "runtime/queue.h"
 #include "runtime/recording.h"
-#include "runtime/send.h"
 
 namespace ocl::ops {
 namespace {

@@ -109,7 +109,7 @@ at::Tensor cross_entropy_loss(Tensor scores, Tensor target, Optional weight, int
     return at::native::cross_entropy_loss_symint(scores, target, weight, reduction, ignored,
                                                  smoothing);
   }
-  std::optional<at::Tensor> given = or_undefined(weight).defined() ? weight : std::nullopt;
+  std::optional<at::Tensor> given = is_given(weight) ? weight : std::nullopt;
   // The composition does not save the scores, so the caller may change them. A copy is also free of
   // their hooks, which the composition in the backward pass would run a second time.
   bool records = at::GradMode::is_enabled() && scores.requires_grad();

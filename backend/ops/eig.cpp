@@ -3,7 +3,7 @@
 
 #include <ATen/native/BatchLinearAlgebra.h>
 
-#include "engines/linalg/eig.h"
+#include "engines/linalg/linalg.h"
 
 namespace ocl::ops {
 namespace {

@@ -42,8 +42,7 @@ struct Groups {
 
   // An absent tensor stands for the number.
   at::Tensor parameter(Optional tensor, double absent) const {
-    return or_undefined(tensor).defined() ? tensor->reshape({1, count, channels, 1})
-                                          : number(absent);
+    return is_given(tensor) ? tensor->reshape({1, count, channels, 1}) : number(absent);
   }
 };
 
@@ -60,8 +59,7 @@ Three native_group_norm(Tensor input, Optional weight, Optional bias, int64_t n,
     reduce({Reduction::moments, "x0", "divided(total, p)"}, {rstd, mean}, {x}, groups.math,
            groups.channels * hw);
     map(kInvertDeviation, {rstd}, {rstd}, {eps});
-    at::Tensor scale =
-        or_undefined(weight).defined() ? rstd.mul(groups.parameter(weight, 1)) : rstd;
+    at::Tensor scale = is_given(weight) ? rstd.mul(groups.parameter(weight, 1)) : rstd;
     map(kNormalize, {groups.image(out)}, {x, mean, scale, groups.parameter(bias, 0)});
   }
   return {out, mean.view({n, count}).to(groups.dtype), rstd.view({n, count}).to(groups.dtype)};

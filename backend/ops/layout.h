@@ -33,9 +33,11 @@ void fill_contiguous(Tensor out, auto fill) {
 
 inline at::Tensor or_undefined(Optional tensor) { return tensor.value_or(at::Tensor()); }
 
+inline bool is_given(Optional tensor) { return tensor && tensor->defined(); }
+
 // Undefined if the tensor is absent.
 inline at::Tensor contiguous(Optional tensor) {
-  return tensor && tensor->defined() ? tensor->contiguous() : at::Tensor();
+  return is_given(tensor) ? tensor->contiguous() : at::Tensor();
 }
 
 inline at::Tensor new_tensor(List sizes, at::ScalarType dtype, at::MemoryFormat format) {

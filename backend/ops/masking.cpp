@@ -4,7 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/arange.h>
 
-#include "engines/reduce/scan.h"
+#include "engines/reduce/reduce.h"
 
 namespace ocl::ops {
 namespace {

@@ -4,7 +4,6 @@
 #include <ATen/native/Cross.h>
 #include <ATen/native/LinearAlgebra.h>
 #include <ATen/ops/gelu.h>
-#include <ATen/ops/view_as_complex.h>
 
 #include "engines/matmul/gemm.h"
 #include "engines/reduce/reduce.h"

@@ -14,7 +14,7 @@ class Update {
  public:
   Update(Tensors parameters, Tensors grads, Tensor rate, double decay, bool maximize,
          Optional grad_scale, Optional found_inf) {
-    bool scaled = or_undefined(grad_scale).defined();
+    bool scaled = is_given(grad_scale);
     lists.list("p", parameters, Foreach::update)
         .list("grad", grads, scaled ? Foreach::update : Foreach::read);
     rate.is_cpu() ? lists.numbers("rate", rate.item()) : lists.singles("rate", rate);
@@ -23,7 +23,7 @@ class Update {
       lists.singles("scale", *grad_scale);
       body += "grad /= scale;";
     }
-    if (or_undefined(found_inf).defined()) {
+    if (is_given(found_inf)) {
       lists.singles("found_inf", *found_inf);
       setup += "if (FIRST(found_inf) == 1) return;";
     }

@@ -85,38 +85,26 @@ at::Tensor pad_backward(Tensor grad, Tensor self, List padding, bool reflect) {
 
 }  // namespace
 
-void reflection_pad1d_out(Tensor self, List padding, Tensor out) { pad(self, padding, true, out); }
-void reflection_pad3d_out(Tensor self, List padding, Tensor out) { pad(self, padding, true, out); }
-void replication_pad1d_out(Tensor self, List padding, Tensor out) {
-  pad(self, padding, false, out);
-}
-void replication_pad2d_out(Tensor self, List padding, Tensor out) {
-  pad(self, padding, false, out);
-}
-void replication_pad3d_out(Tensor self, List padding, Tensor out) {
-  pad(self, padding, false, out);
-}
+#define OCL_PAD(name, dims, reflect)                                                           \
+  void name##_out(Tensor self, List padding, Tensor out) { pad(self, padding, reflect, out); } \
+  void name##_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {        \
+    pad_backward<dims>(grad, self, padding, reflect, out);                                     \
+  }
+OCL_PAD(reflection_pad1d, 1, true)
+OCL_PAD(reflection_pad3d, 3, true)
+OCL_PAD(replication_pad1d, 1, false)
+OCL_PAD(replication_pad2d, 2, false)
+OCL_PAD(replication_pad3d, 3, false)
 
+// The rest are not structured, and so make their own results.
 at::Tensor reflection_pad2d(Tensor self, List padding) {
   at::Tensor out = new_tensor(padded_sizes<2>(self, padding, true), self.scalar_type());
   pad(self, padding, true, out);
   return out;
 }
 
-void reflection_pad1d_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {
-  pad_backward<1>(grad, self, padding, true, out);
-}
-
 at::Tensor reflection_pad2d_backward(Tensor grad, Tensor self, List padding) {
   return pad_backward<2>(grad, self, padding, true);
-}
-
-void reflection_pad3d_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {
-  pad_backward<3>(grad, self, padding, true, out);
-}
-
-void replication_pad1d_backward_grad_input(Tensor grad, Tensor self, List padding, Tensor out) {
-  pad_backward<1>(grad, self, padding, false, out);
 }
 
 at::Tensor replication_pad2d_backward(Tensor grad, Tensor self, List padding) {

@@ -56,7 +56,7 @@ Three _thnn_fused_lstm_cell(Tensor input, Tensor hidden, Tensor old, Optional in
 
 Three _thnn_fused_lstm_cell_backward_impl(Optional dh, Optional dc, Tensor old, Tensor c,
                                           Tensor saved, bool has_bias) {
-  if (!or_undefined(dh).defined() && !or_undefined(dc).defined()) return {};
+  if (!is_given(dh) && !is_given(dc)) return {};
   Cell cell(old);
   at::Tensor dgates = cell.make(4), dold = cell.make(1);
   cell.launch("lstm_backward", cell.given("grad_hy", dh, 1), cell.given("grad_cy", dc, 1),

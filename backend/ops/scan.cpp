@@ -3,7 +3,7 @@
 
 #include <ATen/native/ReduceOps.h>
 
-#include "engines/reduce/scan.h"
+#include "engines/reduce/reduce.h"
 
 namespace ocl::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Sorting and top-k. Both are always stable.
 #include "generated/sort.h"
 
-#include "engines/reduce/sort.h"
+#include "engines/reduce/reduce.h"
 
 namespace ocl::ops {
 namespace {

@@ -2,17 +2,12 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/RefcountedDeleter.h>
-#include <pybind11/stl.h>
-#include <torch/csrc/utils/pybind.h>
 
 #include "engines/elementwise/pointwise.h"
+#include "python/bindings.h"
 #include "runtime/recording.h"
 
-namespace py = pybind11;
-
 namespace {
-
-using Unlocked = py::call_guard<py::gil_scoped_release>;
 
 std::pair<cl_mem, cl_long> buffer_of(const at::Tensor& tensor) {
   if (!tensor.defined() || tensor.numel() == 0) return {};
@@ -94,12 +89,9 @@ at::Tensor adopt_buffer(int index, uintptr_t memory, py::object owner) {
 void bind_custom(py::module_& module) {
   py::class_<ocl::Kernel>(module, "Program").def("required_group", &ocl::Kernel::required_group);
   py::class_<Hold>(module, "Hold").def(py::init<const at::Tensor&>());
-  module.def(
-      "describe_parameters",
-      [](std::string name, std::string source) {
-        return ocl::describe_parameters(ocl::current_device(), name, source);
-      },
-      Unlocked());
+  def_unlocked(module, "describe_parameters", [](std::string name, std::string source) {
+    return ocl::describe_parameters(ocl::current_device(), name, source);
+  });
   module.def(
       "compile_program",
       [](std::string name, std::string source) {

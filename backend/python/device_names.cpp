@@ -4,13 +4,11 @@
 // their tables of imported functions, and this rewrites those entries. No Python object changes, so
 // PyTorch's lookups by identity still match, and a call that names no device costs nothing.
 #include <c10/core/Device.h>
-#include <pybind11/pybind11.h>
 
 #include <atomic>
 
+#include "python/bindings.h"
 #include "runtime/os.h"
-
-namespace py = pybind11;
 
 namespace {
 

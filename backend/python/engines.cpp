@@ -1,18 +1,14 @@
 // The engines, for the operators that torch_ocl/_ops writes in Python.
-#include <pybind11/stl.h>
-#include <torch/csrc/utils/pybind.h>
 
-#include "engines/matmul/matrix_choice.h"
+#include "engines/matmul/matrix.h"
 #include "engines/reduce/reduce.h"
 #include "ops/wrappers.h"
-
-namespace py = pybind11;
+#include "python/bindings.h"
 
 namespace {
 
 using Text = std::optional<std::string>;
 using Tensors = std::vector<at::Tensor>;
-using Unlocked = py::call_guard<py::gil_scoped_release>;
 
 // Never freed, since the engine remembers kernels by the operator's address.
 const ocl::Pointwise* make_pointwise(Text inputs, Text scalars, Text code, Text library,
@@ -30,30 +26,24 @@ const ocl::Pointwise* make_pointwise(Text inputs, Text scalars, Text code, Text 
 void bind_engines(py::module_& module) {
   py::class_<ocl::Pointwise>(module, "Pointwise");
   module.def("pointwise", make_pointwise, py::return_value_policy::reference);
-  module.def(
-      "map",
+  def_unlocked(
+      module, "map",
       [](const ocl::Pointwise& op, at::Tensor out, Tensors inputs, std::vector<double> numbers) {
         ocl::map(op, {out}, inputs, std::vector<at::Scalar>(numbers.begin(), numbers.end()));
-      },
-      Unlocked());
-  module.def(
-      "sum",
-      [](const char* term, const char* finish, at::Tensor out, Tensors inputs, double parameter,
-         bool largest) {
-        ocl::reduce({largest ? ocl::Reduction::max : ocl::Reduction::sum, term, finish}, {out},
-                    inputs, ocl::floating(out.scalar_type()), parameter);
-      },
-      Unlocked());
+      });
+  def_unlocked(module, "sum",
+               [](const char* term, const char* finish, at::Tensor out, Tensors inputs,
+                  double parameter, bool largest) {
+                 ocl::reduce({largest ? ocl::Reduction::max : ocl::Reduction::sum, term, finish},
+                             {out}, inputs, ocl::floating(out.scalar_type()), parameter);
+               });
   module.def("on_cpu_schedule", ocl::on_cpu_schedule);
-  module.def(
-      "matrix_recipe",
-      [](c10::DeviceIndex index, at::ScalarType dtype) {
-        c10::DeviceGuard guard({ocl::kDeviceType, index});
-        auto [recipe, refusal] = ocl::matrix::choice_for(dtype);
-        std::string_view offered = ocl::matrix::offered_by(ocl::current_device()).name;
-        return std::tuple(recipe.name, recipe.emulated, offered, refusal);
-      },
-      Unlocked());
+  def_unlocked(module, "matrix_recipe", [](c10::DeviceIndex index, at::ScalarType dtype) {
+    c10::DeviceGuard guard({ocl::kDeviceType, index});
+    auto [recipe, refusal] = ocl::matrix::choice_for(dtype);
+    std::string_view offered = ocl::matrix::offered_by(ocl::current_device()).name;
+    return std::tuple(recipe.name, recipe.emulated, offered, refusal);
+  });
   module.def("set_matrix_refusal", ocl::matrix::set_refusal_on_failure);
   module.def("to_int32", ocl::to_int32);
   module.def("need_workspace", ocl::need_workspace);

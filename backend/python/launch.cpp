@@ -1,16 +1,13 @@
 // Launches from Python: of our kernels by their parameters' names, and of generated and users'
 // kernels by position.
 #include <c10/core/DeviceGuard.h>
-#include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
-#include <torch/csrc/utils/pybind.h>
 
 #include <variant>
 
 #include "launch/variant.h"
+#include "python/bindings.h"
 #include "runtime/sources.h"
-
-namespace py = pybind11;
 
 namespace {
 
@@ -185,7 +182,7 @@ void bind_launch(py::module_& module) {
   module.def("kernel_source", ocl::expanded_source);
   module.def("lanes", [](at::ScalarType dtype) { return ocl::Variant::any(dtype).lanes; });
   py::class_<Fused>(module, "Fused")
-      .def(py::init(&compile_fused), py::call_guard<py::gil_scoped_release>())
+      .def(py::init(&compile_fused), Unlocked())
       .def_property_readonly("group", [](const Fused& fused) { return fused.variant.group(); })
       .def("launch", [](const Fused& fused, const py::tuple& given, int64_t groups, double work) {
         submit(fused.variant, fused.kernel, by_position(given), groups, fused.variant.group(),

@@ -1,10 +1,9 @@
 // The allocator's state and history, in the format of PyTorch's memory snapshots.
-#include <pybind11/stl.h>
 #include <torch/csrc/profiler/combined_traceback.h>
 
 #include "device/block_pool.h"
+#include "python/bindings.h"
 
-namespace py = pybind11;
 using namespace py::literals;
 
 namespace {
@@ -42,27 +41,27 @@ class Frames {
 
 uintptr_t number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
-py::dict describe(const ocl::BlockPool::Segment& segment, int device, Frames& frames) {
+py::dict describe(const std::vector<ocl::BlockPool::Part>& segment, int device, Frames& frames) {
+  const ocl::Block& first = segment.front();
   py::list blocks;
   size_t total = 0, allocated = 0, active = 0, requested = 0;
-  for (const auto& block : segment.blocks) {
+  for (const auto& block : segment) {
     const char* state = block.allocated ? "active_allocated"
                         : block.active  ? "active_pending_free"
                                         : "inactive";
-    blocks.append(
-        frames.add(py::dict("address"_a = number(segment.address) + total, "size"_a = block.size,
-                            "requested_size"_a = block.requested, "state"_a = state),
-                   block.stack));
+    blocks.append(frames.add(py::dict("address"_a = number(block.address), "size"_a = block.size,
+                                      "requested_size"_a = block.requested, "state"_a = state),
+                             block.allocated_by));
     total += block.size;
     allocated += block.allocated * block.size;
     active += block.active * block.size;
     requested += block.requested;
   }
-  return py::dict("device"_a = device, "address"_a = number(segment.address),
-                  "total_size"_a = total, "allocated_size"_a = allocated, "active_size"_a = active,
-                  "requested_size"_a = requested, "stream"_a = segment.stream,
-                  "segment_type"_a = segment.small ? "small" : "large",
-                  "segment_pool_id"_a = py::make_tuple(0, segment.graph_pool),
+  return py::dict("device"_a = device, "address"_a = number(first.address), "total_size"_a = total,
+                  "allocated_size"_a = allocated, "active_size"_a = active,
+                  "requested_size"_a = requested, "stream"_a = first.queue->id,
+                  "segment_type"_a = first.small ? "small" : "large",
+                  "segment_pool_id"_a = py::make_tuple(0, first.graph_pool),
                   "is_expandable"_a = false, "frames"_a = py::list(), "blocks"_a = blocks);
 }
 
@@ -101,8 +100,6 @@ void bind_memory(py::module_& module) {
     ocl::MemoryHistory::configure(
         {most_events, ocl::MemoryHistory::Stacks{stacks}, cpp_frames, std::move(skipped)});
   });
-  module.def(
-      "clear_memory_history",
-      [](int device) { ocl::BlockPool::of(ocl::device(device)).clear_history(); },
-      py::call_guard<py::gil_scoped_release>());
+  def_unlocked(module, "clear_memory_history",
+               [](int device) { ocl::BlockPool::of(ocl::device(device)).clear_history(); });
 }

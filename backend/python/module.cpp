@@ -1,31 +1,18 @@
-// What Python needs beyond torch.accelerator and the dispatcher.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
+// The module, with its devices, graphs, generators and tuning.
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Generator.h>
 
 #include "device/block_pool.h"
-#include "device/exit.h"
 #include "device/fallback.h"
 #include "device/generator.h"
 #include "device/graph.h"
 #include "device/streams.h"
+#include "python/bindings.h"
 #include "runtime/advice.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program.h"
 #include "runtime/trust.h"
 #include "runtime/tuning.h"
-
-namespace py = pybind11;
-
-void bind_custom(py::module_& module);
-void bind_device_names(py::module_& module);
-void bind_distributed(py::module_& module);
-void bind_engines(py::module_& module);
-void bind_launch(py::module_& module);
-void bind_memory(py::module_& module);
-void bind_operators(py::module_& module);
-void bind_trust(py::module_& module);
 
 namespace {
 
@@ -53,10 +40,9 @@ PYBIND11_MODULE(_C, module) {
       torch::translate_exception_to_python(raised);
     }
   });
-  using Unlocked = py::call_guard<py::gil_scoped_release>;
 
-  module.def("device_count", [] { return ocl::device_counts().counted; }, Unlocked());
-  module.def("listed_device_count", [] { return ocl::device_counts().listed; }, Unlocked());
+  def_unlocked(module, "device_count", [] { return ocl::device_counts().counted; });
+  def_unlocked(module, "listed_device_count", [] { return ocl::device_counts().listed; });
   module.def("devices_passed_over", ocl::devices_passed_over);
   module.def("gpus_not_listed", ocl::gpus_not_listed);
   module.def("advice_for", [](int index) { return advice_for(ocl::device(index).properties); });
@@ -65,20 +51,17 @@ PYBIND11_MODULE(_C, module) {
   module.def("started", ocl::started);
   module.def("in_bad_fork", ocl::in_bad_fork);
   module.def("properties", properties_of);
-  module.def("wait_for_autograd", ocl::wait_for_autograd, Unlocked());
-  module.def("drain", ocl::drain_all_queues, Unlocked());
-  module.def("raise_pending_faults", ocl::raise_pending_faults, Unlocked());
+  def_unlocked(module, "wait_for_autograd", ocl::wait_for_autograd);
+  def_unlocked(module, "drain", ocl::drain_all_queues);
+  def_unlocked(module, "raise_pending_faults", ocl::raise_pending_faults);
   // No handler of Python's can change the status. This one runs once Python has closed its files.
   module.def("exit_with_failure", [] { Py_AtExit([] { std::fflush(nullptr), std::_Exit(1); }); });
 
   module.def("memory_fraction",
              [](int index) { return ocl::BlockPool::of(ocl::device(index)).fraction(); });
-  module.def(
-      "set_memory_fraction",
-      [](int index, double fraction) {
-        ocl::BlockPool::of(ocl::device(index)).set_fraction(fraction);
-      },
-      Unlocked());
+  def_unlocked(module, "set_memory_fraction", [](int index, double fraction) {
+    ocl::BlockPool::of(ocl::device(index)).set_fraction(fraction);
+  });
 
   py::class_<ocl::Graph>(module, "Graph")
       .def(py::init())
@@ -104,14 +87,11 @@ PYBIND11_MODULE(_C, module) {
   module.def("seed_all", ocl::seed_default_generators);
 
   module.def("cache_directory", [] { return ocl::os::text_of(ocl::cache_directory()); });
-  module.def(
-      "kernel_cache_stats",
-      [] {
-        ocl::CacheStats stats = ocl::kernel_cache_stats();
-        return std::tuple(stats.builds, stats.hits, stats.build_seconds);
-      },
-      Unlocked());
-  module.def("used_sources", ocl::used_sources, Unlocked());
+  def_unlocked(module, "kernel_cache_stats", [] {
+    ocl::CacheStats stats = ocl::kernel_cache_stats();
+    return std::tuple(stats.builds, stats.hits, stats.build_seconds);
+  });
+  def_unlocked(module, "used_sources", ocl::used_sources);
   module.def("activity", [] {
     return std::map<std::string, uint64_t>{{"launches", ocl::activity().launches},
                                            {"transfers", ocl::activity().transfers},

@@ -4,15 +4,12 @@
 #include <ATen/native/LinearAlgebraUtils.h>
 #include <ATen/native/LossMulti.h>
 #include <ATen/native/im2col_shape_check.h>
-#include <pybind11/stl.h>
 #include <torch/csrc/Device.h>
 #include <torch/csrc/autograd/python_variable.h>
-#include <torch/csrc/utils/pybind.h>
 
 #include "device/sparse.h"
 #include "ops/wrappers.h"
-
-namespace py = pybind11;
+#include "python/bindings.h"
 
 namespace {
 
@@ -102,6 +99,6 @@ void bind_operators(py::module_& module) {
     };
   });
   module.def("guarded", guarded);
-  module.def("copy_to_out", copy_to_out, py::call_guard<py::gil_scoped_release>());
+  def_unlocked(module, "copy_to_out", copy_to_out);
   bind_checks(module);
 }

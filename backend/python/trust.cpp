@@ -1,11 +1,8 @@
 // The self-tests and the guard bytes, for the commands that report on a driver.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
 
-#include "device/guard_bytes.h"
 #include "runtime/trust.h"
-
-namespace py = pybind11;
+#include "device/guard_bytes.h"
+#include "python/bindings.h"
 
 namespace {
 
@@ -34,22 +31,17 @@ bool flushes_denormals(int index) {
 }  // namespace
 
 void bind_trust(py::module_& module) {
-  using Released = py::call_guard<py::gil_scoped_release>;
   module.def("skip_matrix_self_test", ocl::skip_trials);
   module.def("doubt_stored_failures", ocl::doubt_stored_failures);
-  module.def("self_test_failures", failures_of, Released());
-  module.def("flushes_denormals", flushes_denormals, Released());
-  module.def("require_trust", [](int index) { require_trust(ocl::device(index)); }, Released());
-  module.def(
-      "has_fp64", [](int index) { return passes(ocl::device(index), ocl::Feature::fp64); },
-      Released());
-  module.def(
-      "self_test_here",
-      [](int index, const std::string& test) {
-        ocl::Verdict verdict = test_in_this_process(ocl::device(index), test);
-        return verdict.kind == ocl::Verdict::passed ? "" : verdict.reason;
-      },
-      Released());
+  def_unlocked(module, "self_test_failures", failures_of);
+  def_unlocked(module, "flushes_denormals", flushes_denormals);
+  def_unlocked(module, "require_trust", [](int index) { require_trust(ocl::device(index)); });
+  def_unlocked(module, "has_fp64",
+               [](int index) { return passes(ocl::device(index), ocl::Feature::fp64); });
+  def_unlocked(module, "self_test_here", [](int index, const std::string& test) {
+    ocl::Verdict verdict = test_in_this_process(ocl::device(index), test);
+    return verdict.kind == ocl::Verdict::passed ? "" : verdict.reason;
+  });
   module.def("use_guard_bytes", ocl::guard_bytes::turn);
-  module.def("find_overrun", ocl::guard_bytes::find_overrun, Released());
+  def_unlocked(module, "find_overrun", ocl::guard_bytes::find_overrun);
 }

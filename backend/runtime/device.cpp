@@ -10,7 +10,6 @@
 #include "runtime/discovery.h"
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
-#include "runtime/probe.h"
 #include "runtime/settings.h"
 
 namespace ocl {

@@ -60,4 +60,8 @@ const std::vector<std::string>& gpus_not_listed();
 // Whether devices have been listed; never starts OpenCL.
 bool started();
 
+// So that this process loads no driver. The answer is cached on disk. There is none if the child
+// cannot start; a crash counts as zero.
+std::optional<DeviceCounts> count_devices_in_child() noexcept;
+
 }  // namespace ocl

@@ -1,11 +1,11 @@
-#include "runtime/probe.h"
-
+// Asks a child process for the number of devices.
 #include <c10/util/Exception.h>
 #include <c10/util/hash.h>
 
 #include <map>
 #include <mutex>
 
+#include "runtime/device.h"
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
 #include "runtime/settings.h"

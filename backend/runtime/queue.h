@@ -141,6 +141,9 @@ class Queue {
   Fault fault_;
 };
 
+// Copies between devices. It follows the work so far on both queues, and returns when it is done.
+void send(Queue& sender, const void* source, Queue& receiver, void* target, size_t size);
+
 // What this process has asked of its devices so far.
 struct Activity {
   std::atomic<uint64_t> launches, transfers, waits;

@@ -1,5 +1,4 @@
-#include "runtime/send.h"
-
+// Copies between devices.
 #include <c10/util/ScopeExit.h>
 
 #include "runtime/recording.h"

@@ -66,7 +66,6 @@ ENTRY replay_lines(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixSh
          item % lines);
 }
 
-#ifdef KERNEL_chase
 INLINE real size_at(Matrix h, int i, int j) { return pivot_size(AT(h, i, j)); }
 
 // Whether the element to the left of diagonal element k counts as zero. The test of Ahues and
@@ -207,4 +206,3 @@ ENTRY chase(OUT(T, h_data), MatrixShape h_shape, OUT(T, z_data), MatrixShape z_s
     left[GROUP_ID] = sweeps > most_sweeps ? -1 - high : 1 + high;
   }
 }
-#endif

@@ -70,12 +70,11 @@ ENTRY add_rows_of_b(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESUL
                     scalar beta) {
   Tile tile = tile_of(&problem, get_global_id(0));
   a += problem.a.base + tile.batch * problem.a.batch_stride;
-  b += problem.b.base + tile.batch * problem.b.batch_stride;
+  b += problem.b.base + tile.batch * problem.b.batch_stride + tile.n;
   const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
   global const BITS(T) * rows[ROWS];
   EACH(i, ROWS) rows[i] = a + line_at(&problem.a, &problem.m, tile.m + i);
   int count = min(RUN, problem.n.size - tile.n), b_step = problem.b.depth[0].x;
-  b += tile.n;
   vec sums[RUN / LANES][ROWS];
   for (int n = 0; n < RUN && n < count; n += LANES) {
     UNROLL for (int i = 0; i < ROWS; ++i) sums[n / LANES][i] = 0;

@@ -10,7 +10,7 @@ import pytest
 from filelock import FileLock, Timeout
 from packaging.requirements import Requirement
 
-from _torch_ocl_build import codegen, library, on_demand, recipe, toolchain
+from _torch_ocl_build import codegen, library, native, on_demand, toolchain
 from _torch_ocl_build.system import host
 
 ROOT = library.SOURCES
@@ -82,7 +82,7 @@ def test_cores_and_memory():
 
 
 def test_the_wheels_requirements_have_what_the_build_imports():
-    assert int(recipe._jobs()) >= 1 and "win32api" in sys.modules
+    assert int(native._jobs()) >= 1 and "win32api" in sys.modules
     lines = (ROOT / "requirements-wheels.txt").read_text().splitlines()
     wanted = [Requirement(line) for line in lines if not line.startswith("#")]
     assert "pywin32" in {each.name for each in wanted if not each.marker or each.marker.evaluate()}

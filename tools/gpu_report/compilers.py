@@ -159,12 +159,8 @@ class Compilers:
     def _mesa(self, target: Target, options: str, folder: Path) -> Compiled:
         driver, start, shim = self._files(target)
         (folder / "rusticl.icd").write_text(f"{driver}\n")
-        command = [start, "--preload", shim]
-        command += [
-            Path(sys.executable).resolve(),
-            "-IS",
-            Path(__file__).with_name("mesa_build.py"),
-        ]
+        script = Path(__file__).with_name("mesa_build.py")
+        command = [start, "--preload", shim, Path(sys.executable).resolve(), "-IS", script]
         output = _run(
             [*map(str, command), options],
             folder,

@@ -33,10 +33,8 @@ def compile_saved(folder: Path, targets: list[Target], compilers: Compilers, job
         program = Program(path.name.partition("-")[0], path.read_text(), "")
         macros = program.macros
         if "USES_DOUBLE" not in macros:
-            files, flags = (
-                re.findall(r"#line 1 .*", program.source),
-                [k for k in macros if "KIND" in k],
-            )
+            files = re.findall(r"#line 1 .*", program.source)
+            flags = [key for key in macros if "KIND" in key]
             code = [macros.get(key) for key in ("BODY", "FLOATING", "REAL")]
             distinct[(program.kernel, *files, *flags, *code)] = path, program
 

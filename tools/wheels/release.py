@@ -4,7 +4,7 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from _torch_ocl_build import library, recipe, toolchain
+from _torch_ocl_build import library, native, toolchain
 from _torch_ocl_build.declarations import torch_folder
 
 _DESCRIBE = """
@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("pythons", nargs="+")
     args = parser.parse_args()
     facts = (_output(python, "-c", _DESCRIBE).strip().split(" ", 1) for python in args.pythons)
-    recipe.build(args.target, args.work, {f"_C{suffix}": folder for suffix, folder in facts})
+    native.build(args.target, args.work, {f"_C{suffix}": folder for suffix, folder in facts})
     library.share(args.target, headers_read(args.work))
 
 

@@ -11,9 +11,8 @@ _PADDING_MASK = 1  # a mask_type: [batch, keys]
 
 
 def _broadcastable(mask: Tensor, mask_type: int | None, rank: int) -> Tensor:
-    return (
-        mask[:, None, None] if mask_type == _PADDING_MASK and (mask.dim(), rank) == (2, 4) else mask
-    )
+    is_padding = mask_type == _PADDING_MASK and (mask.dim(), rank) == (2, 4)
+    return mask[:, None, None] if is_padding else mask
 
 
 def _masked_softmax(x: Tensor, mask: Tensor, dim: int | None, mask_type: int | None) -> Tensor:
@@ -23,9 +22,8 @@ def _masked_softmax(x: Tensor, mask: Tensor, dim: int | None, mask_type: int | N
 
 
 def _masked_softmax_backward(grad: Tensor, out: Tensor, mask: Tensor, dim: int | None) -> Tensor:
-    return torch._softmax_backward_data(
-        grad, out.masked_fill(mask, 0), -1 if dim is None else dim, out.dtype
-    )
+    shown = out.masked_fill(mask, 0)
+    return torch._softmax_backward_data(grad, shown, -1 if dim is None else dim, out.dtype)
 
 
 def _split_heads(x: Tensor, heads: int) -> Tensor:

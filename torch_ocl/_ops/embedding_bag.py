@@ -21,17 +21,10 @@ def _embedding_bag(
     ends_with_total: bool,
     padding: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    check(
-        table.dim() == 2, f"weight has to be a 2D Tensor, but got Tensor of dimension {table.dim()}"
-    )
-    check(
-        indices.dim() in (1, 2),
-        f"input has to be a 1D or 2D Tensor, but got Tensor of dimension {indices.dim()}",
-    )
-    check(
-        offsets.dim() == 1,
-        f"offsets has to be a 1D Tensor, but got Tensor of dimension {offsets.dim()}",
-    )
+    ranks = {"weight": (table, [2]), "input": (indices, [1, 2]), "offsets": (offsets, [1])}
+    for name, (x, allowed) in ranks.items():
+        wanted = f"{name} has to be a {' or '.join(f'{rank}D' for rank in allowed)} Tensor"
+        check(x.dim() in allowed, f"{wanted}, but got Tensor of dimension {x.dim()}")
     check(indices.dim() == 1, "embedding_bag: with offsets, input has to be a 1D Tensor")
     dtype = torch.promote_types(indices.dtype, offsets.dtype)
     check(

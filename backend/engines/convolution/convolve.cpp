@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engines/convolution/depthwise.h"
-#include "engines/convolution/winograd.h"
 #include "engines/matmul/gemm.h"
 #include "engines/matmul/matrix.h"
 

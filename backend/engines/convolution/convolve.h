@@ -23,4 +23,28 @@ void compute_y(const Convolution& conv, const at::Tensor& bias);
 void compute_x(const Convolution& conv, const at::Tensor& bias);
 void compute_w(const Convolution& conv);
 
+// The gpu schedule's depthwise convolution of dense images, in either memory format.
+namespace depthwise {
+
+// Each returns false, having done nothing, for a convolution that is not its kind.
+bool try_y(const Convolution& conv, const at::Tensor& bias);
+bool try_x(const Convolution& conv, const at::Tensor& bias);
+bool try_w(const Convolution& conv);
+
+}  // namespace depthwise
+
+// 3x3 convolution with a quarter of the multiplications, as 36 products of transformed tiles.
+namespace winograd {
+
+enum class Pass { y, x, w };
+
+// Whether the convolution can be computed this way, and faster than directly.
+bool suits(const Convolution& conv, Pass pass);
+
+void compute_y(const Convolution& conv, const at::Tensor& bias);
+void compute_x(const Convolution& conv, const at::Tensor& bias);
+void compute_w(const Convolution& conv);
+
+}  // namespace winograd
+
 }  // namespace ocl

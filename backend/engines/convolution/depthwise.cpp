@@ -1,4 +1,5 @@
-#include "engines/convolution/depthwise.h"
+// The gpu schedule's depthwise convolution.
+#include "engines/convolution/convolve.h"
 
 #include <algorithm>
 

@@ -1,4 +1,5 @@
-#include "engines/convolution/winograd.h"
+// Winograd's method for 3x3 convolutions.
+#include "engines/convolution/convolve.h"
 
 #include <ATen/ops/empty.h>
 

@@ -1,4 +1,4 @@
-#include "engines/elementwise/join.h"
+#include "engines/elementwise/copies.h"
 
 #include "launch/tensor_table.h"
 

@@ -1,4 +1,4 @@
-#include "engines/elementwise/transpose.h"
+#include "engines/elementwise/copies.h"
 
 #include "launch/variant.h"
 

@@ -1,5 +1,4 @@
 // Balancing, reflectors to a Hessenberg matrix, the QR iteration, and back-substitution.
-#include "engines/linalg/eig.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/stack.h>

@@ -35,6 +35,14 @@ std::pair<at::Tensor, at::Tensor> eigh(const at::Tensor& a, bool with_vectors,
 // U, S and V. U has `columns` columns, and `a` at least as many rows as columns.
 std::array<at::Tensor, 3> svd(const at::Tensor& a, int64_t columns, const at::Tensor& info);
 
+// Of general finite matrices [batch, n, n], which it leaves alone. The eigenvalues are complex, and
+// a real matrix's conjugate pairs are neighbours, with the positive imaginary part first. The
+// vectors have the dtype of `a`, so such a pair's are stored as the first one's real and imaginary
+// part. `info`, int32 [batch], gets the number of eigenvalues that did not converge. The host
+// waits.
+std::pair<at::Tensor, at::Tensor> eig(const at::Tensor& a, bool with_vectors,
+                                      const at::Tensor& info);
+
 // What the files of this engine share.
 namespace linalg {
 

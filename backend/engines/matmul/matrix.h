@@ -50,4 +50,19 @@ Recipe recipe_for(at::ScalarType dtype);
 // the portable one.
 void with_recipe(at::ScalarType dtype, c10::function_ref<void(const Recipe&)> compute);
 
+// The recipe for the device's hardware, untested.
+const Recipe& offered_by(const Device& device);
+
+struct Choice {
+  Recipe recipe;
+  std::string refusal;  // why the hardware's recipe is not used, if that is the case
+};
+
+// What recipe_for() gives, but with the reason in place of a warning.
+Choice choice_for(at::ScalarType dtype);
+
+// With false, a kernel that does not build is an error, and its recipe stays in use. The tuner
+// needs that, as it tries tiles that nothing else would.
+void set_refusal_on_failure(bool wanted);
+
 }  // namespace ocl::matrix

@@ -1,5 +1,5 @@
 // Which recipe a device uses: its hardware's, for as long as that gives no cause for doubt.
-#include "engines/matmul/matrix_choice.h"
+#include "engines/matmul/matrix.h"
 
 #include <atomic>
 

@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "engines/reduce/sort.h"
+#include "engines/reduce/reduce.h"
 #include "launch/plan.h"
 
 namespace ocl {

@@ -1,4 +1,4 @@
-// The reduction engine: any dimensions of up to four tensors of any strides.
+// The engines that work along dimensions: reductions, scans and sorting.
 #pragma once
 
 #include "launch/variant.h"
@@ -23,10 +23,20 @@ struct Reduction {
   const char* second_term = "";
 };
 
-// Reduces the dimensions in which the outputs have size 1. The inputs broadcast to the first of
-// them, which has elements and the outputs' rank. An output may be undefined, but not both.
-// The arithmetic is in math_type(dtype).
+// Reduces the dimensions in which the outputs have size 1, for up to four inputs of any strides.
+// The inputs broadcast to the first of them, which has elements and the outputs' rank. An output
+// may be undefined, but not both. The arithmetic is in math_type(dtype).
 void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
             at::ScalarType dtype, const at::Scalar& parameter = 0);
+
+enum class Scan { sum, product, log_sum_exp, max, min };
+
+// Running totals. The tensors are contiguous [outer, length, inner], with elements; `out` may be
+// `in`. The extremes also give the index of their last occurrence.
+void scan(Scan kind, const at::Tensor& out, const at::Tensor& in, const at::Tensor& indices = {});
+
+// The first `keep` values of each row of a contiguous matrix, in order, and their int64 indices.
+// It is stable, and puts NaN above every number.
+std::pair<at::Tensor, at::Tensor> sorted(const at::Tensor& rows, bool descending, int64_t keep);
 
 }  // namespace ocl

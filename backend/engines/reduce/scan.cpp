@@ -1,4 +1,4 @@
-#include "engines/reduce/scan.h"
+#include "engines/reduce/reduce.h"
 
 #include "launch/rows.h"
 

@@ -1,4 +1,4 @@
-#include "engines/reduce/sort.h"
+#include "engines/reduce/reduce.h"
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty_like.h>

@@ -15,7 +15,7 @@
 #include <future>
 #include <iomanip>
 
-#include "engines/matmul/matrix_choice.h"
+#include "engines/matmul/matrix.h"
 #include "runtime/build_guard.h"
 #include "runtime/trust.h"
 

@@ -6,31 +6,14 @@ import torch
 from torch import Tensor
 
 from .._engines import check, count_to, wrap_dim
-from ._sparse_parts import (
-    BLOCKED,
-    as_for_cpu,
-    aten,
-    coo,
-    for_each_entry,
-    group_numbers,
-    grouped,
-    layout_name,
-    lines_of,
-    members,
-    packed,
-    spans,
-    starts_of,
-    summed,
-    values_at,
-    with_values,
-)
+from . import _sparse_parts as parts
 
 _COMPRESSED_ON_CPU = torch._C.DispatchKey.SparseCsrCPU
 
 
 def _convert_indices_from_coo_to_csr(lines: Tensor, count: int, as_int32: bool) -> Tensor:
     check(lines.dim() <= 1, f"Input is supposed to be a vector, but got {lines.dim()} dimensions")
-    return starts_of(lines.reshape(-1), count).to(torch.int32 if as_int32 else torch.long)
+    return parts.starts_of(lines.reshape(-1), count).to(torch.int32 if as_int32 else torch.long)
 
 
 def _convert_indices_from_csr_to_coo(
@@ -46,7 +29,7 @@ def _convert_indices_from_csr_to_coo(
     out = places.new_empty((len(batch) + 2, *places.shape), dtype=dtype)
     for dim, size in enumerate(batch):
         out[dim] = count_to(size, out).view(size, *[1] * (len(batch) - dim))
-    out[-1 if transpose else -2] = lines_of(starts, count)
+    out[-1 if transpose else -2] = parts.lines_of(starts, count)
     out[-2 if transpose else -1] = places
     return out.flatten(1)
 
@@ -79,7 +62,7 @@ def _validate_compressed_sparse_indices(
         f"0 <= {first}[..., 1:] - {first}[..., :-1] <= {long}": (steps >= 0) & (steps <= length),
         f"{second}[..., {first}[..., i - 1]:{first}[..., i]] for all i = 1, ..., {many} are sorted "
         "and distinct along the last dimension values": (places.diff() > 0)
-        | (lines_of(starts, count).diff() > 0),
+        | (parts.lines_of(starts, count).diff() > 0),
     }
     outcomes = torch.stack([holds.all() for holds in invariants.values()]).tolist()
     for text, holds in zip(invariants, outcomes, strict=True):
@@ -87,15 +70,15 @@ def _validate_compressed_sparse_indices(
 
 
 def _coalesce(x: Tensor) -> Tensor:
-    return summed(x._indices(), x._values(), x.shape)
+    return parts.summed(x._indices(), x._values(), x.shape)
 
 
 def _in_blocks(
     x: Tensor, layout: torch.layout, block: Sequence[int] | None, dense_dim: int | None
 ) -> Tensor:
     """From CSR or CSC, which PyTorch's function would do on the host."""
-    conversion = f"conversion from {layout_name(x.layout)} to {layout_name(layout)}"
-    starts = members(x)[0]
+    conversion = f"conversion from {parts.layout_name(x.layout)} to {parts.layout_name(layout)}"
+    starts = parts.members(x)[0]
     check(starts.dim() == 1, f"{conversion} for batched inputs is not supported")
     check(dense_dim is None, f"{conversion} with dense_dim argument given is not supported")
     if block is None:
@@ -112,20 +95,20 @@ def _in_blocks(
     indices, sizes = [row // high, column // wide], [rows // high, columns // wide]
     if layout == torch.sparse_bsc:
         indices, sizes = indices[::-1], sizes[::-1]
-    groups, distinct = grouped(torch.stack(indices), sizes)
+    groups, distinct = parts.grouped(torch.stack(indices), sizes)
     blocks = x.values().new_zeros((distinct.size(1), high, wide, *dense))
-    blocks.index_put_((group_numbers(groups), row % high, column % wide), x.values(), True)
-    entries = coo(distinct, blocks, (*sizes, *blocks.shape[1:]), coalesced=True)
-    return packed(entries, x.shape, layout, starts.dtype)
+    blocks.index_put_((parts.group_numbers(groups), row % high, column % wide), x.values(), True)
+    entries = parts.coo(distinct, blocks, (*sizes, *blocks.shape[1:]), coalesced=True)
+    return parts.packed(entries, x.shape, layout, starts.dtype)
 
 
 def _to_sparse(
     x: Tensor, layout: torch.layout | None, block: Sequence[int] | None, dense_dim: int | None
 ) -> Tensor:
-    if layout in BLOCKED and x.layout not in BLOCKED:
+    if layout in parts.BLOCKED and x.layout not in parts.BLOCKED:
         return _in_blocks(x, layout, block, dense_dim)
     named = {"layout": layout, "blocksize": block, "dense_dim": dense_dim}
-    return as_for_cpu(aten._to_sparse.default, _COMPRESSED_ON_CPU, x, **named)
+    return parts.as_for_cpu(parts.aten._to_sparse.default, _COMPRESSED_ON_CPU, x, **named)
 
 
 def _to_sparse_bsr(x: Tensor, block: Sequence[int], dense_dim: int | None) -> Tensor:
@@ -156,9 +139,9 @@ def _spdiags(
     check(len(offsets.unique()) == len(offsets), "Offset tensor contains duplicate values")
     begins = offsets.clamp(min=0)
     ends = (offsets + shape[0]).clamp(max=min(shape[1], diagonals.size(1)))
-    owners, columns = spans(begins, (ends - begins).clamp(min=0))
+    owners, columns = parts.spans(begins, (ends - begins).clamp(min=0))
     indices = torch.stack([columns - offsets[owners], columns])
-    return coo(indices, diagonals[owners, columns], shape).to_sparse(layout=layout)
+    return parts.coo(indices, diagonals[owners, columns], shape).to_sparse(layout=layout)
 
 
 def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
@@ -173,7 +156,7 @@ def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     size, shape[dim] = shape[dim], len(index)
     if dim >= len(indices):
         values = values.index_select(dim - len(indices) + 1, index)
-        return coo(indices.clone(), values, shape, x.is_coalesced())
+        return parts.coo(indices.clone(), values, shape, x.is_coalesced())
     for extreme in torch.stack(index.aminmax()).tolist() if len(index) else ():
         check(
             -size <= extreme < size,
@@ -184,10 +167,10 @@ def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     wanted, order = index.remainder(max(size, 1)).sort(stable=True)
     own = indices[dim].contiguous()
     begins, ends = (torch.searchsorted(wanted, own, right=right) for right in (False, True))
-    entries, matches = spans(begins, ends - begins)
+    entries, matches = parts.spans(begins, ends - begins)
     indices = indices.index_select(1, entries)
     indices[dim] = order.index_select(0, matches)
-    return coo(indices, values.index_select(0, entries), shape)
+    return parts.coo(indices, values.index_select(0, entries), shape)
 
 
 def _check_mask(name: str, x: Tensor, mask: Tensor) -> None:
@@ -212,10 +195,10 @@ def sparse_mask(x: Tensor, mask: Tensor) -> Tensor:
     elif not mask._nnz() or (x.is_sparse and not x._nnz()):
         values = indices.new_zeros(shape, dtype=x.dtype)
     elif x.is_sparse:
-        values = values_at(x, indices)
+        values = parts.values_at(x, indices)
     else:
         values = x[tuple(indices)] if len(indices) else x.expand(shape).clone()
-    return with_values(mask, values)
+    return parts.with_values(mask, values)
 
 
 def _sparse_mask_projection(x: Tensor, mask: Tensor, counts_repeats: bool) -> Tensor:
@@ -224,9 +207,11 @@ def _sparse_mask_projection(x: Tensor, mask: Tensor, counts_repeats: bool) -> Te
     _check_mask("_sparse_mask_projection", x, mask)
     values = x._values()
     if not (x._nnz() and mask._nnz()):
-        return with_values(x, torch.zeros_like(values))
+        return parts.with_values(x, torch.zeros_like(values))
     indices = mask._indices()
-    ones = coo(indices, indices.new_ones(mask._nnz()), x.shape[: len(indices)], mask.is_coalesced())
-    counts = for_each_entry(values_at(ones, x._indices()), values)
+    ones = parts.coo(
+        indices, indices.new_ones(mask._nnz()), x.shape[: len(indices)], mask.is_coalesced()
+    )
+    counts = parts.for_each_entry(parts.values_at(ones, x._indices()), values)
     values = values.masked_fill(counts == 0, 0)
-    return with_values(x, values * counts.to(x.dtype) if counts_repeats else values)
+    return parts.with_values(x, values * counts.to(x.dtype) if counts_repeats else values)

@@ -7,22 +7,8 @@ import torch
 from torch import Tensor
 
 from .._engines import check, widened, wrap_dim
+from . import _sparse_parts as parts
 from ._sparse_kernels import LARGEST
-from ._sparse_parts import (
-    as_for_cpu,
-    aten,
-    coo,
-    find,
-    group_numbers,
-    grouped,
-    layout_name,
-    members,
-    packed,
-    totals,
-    unpacked,
-    values_at,
-    with_values,
-)
 
 
 def _common_dtype(name: str, a: Tensor, b: Tensor | complex, out: Tensor) -> torch.dtype:
@@ -79,16 +65,16 @@ def _add_to_dense(dense: Tensor, x: Tensor, alpha: complex, out: Tensor) -> Tens
 def _add_entries(a: Tensor, b: Tensor, alpha: complex, dtype: torch.dtype) -> Tensor:
     """Of two COO tensors."""
     if not b._nnz():
-        return with_values(a, a._values().to(dtype, copy=True))
+        return parts.with_values(a, a._values().to(dtype, copy=True))
     if not a._nnz():
-        return with_values(b, _scaled(b._values().to(dtype, copy=True), alpha))
+        return parts.with_values(b, _scaled(b._values().to(dtype, copy=True), alpha))
     check(
         a.sparse_dim() == b.sparse_dim(),
         f"add: expected 'self' and 'other' to have same density, but 'self' has {a.sparse_dim()} "
         f"sparse dimensions while 'other' has {b.sparse_dim()} sparse dimensions",
     )
     values = torch.cat([a._values().to(dtype), _scaled(b._values().to(dtype), alpha)])
-    total = coo(torch.cat([a._indices(), b._indices()], 1), values, a.shape)
+    total = parts.coo(torch.cat([a._indices(), b._indices()], 1), values, a.shape)
     # Coalescing waits for the device, so gradients that accumulate put it off.
     crowded = len(values) > math.prod(a.shape[: a.sparse_dim()])
     return total.coalesce() if crowded or (a.is_coalesced() and b.is_coalesced()) else total
@@ -110,8 +96,8 @@ def add(a: Tensor, b: Tensor, alpha: complex, out: Tensor) -> Tensor:
         return _add_to_dense(b, a, alpha, out)  # PyTorch scales the sparse operand here too
     check(
         a.layout == b.layout,
-        f"add: expected one sparse layout, but got {layout_name(a.layout)} and "
-        f"{layout_name(b.layout)}",
+        f"add: expected one sparse layout, but got {parts.layout_name(a.layout)} and "
+        f"{parts.layout_name(b.layout)}",
     )
     check(
         a.shape == b.shape,
@@ -121,13 +107,13 @@ def add(a: Tensor, b: Tensor, alpha: complex, out: Tensor) -> Tensor:
     dtype = _common_dtype("add", a, b, out)
     if a.is_sparse:
         return _add_entries(a, b, alpha, dtype).to(out.dtype)
-    left, right = unpacked(a), unpacked(b)
+    left, right = parts.unpacked(a), parts.unpacked(b)
     check(
         left.shape == right.shape and left.sparse_dim() == right.sparse_dim(),
         "add: expected 'self' and 'other' to have the same block size and dense dimensions",
     )
     total = _add_entries(left, right, alpha, dtype).coalesce().to(out.dtype)
-    return packed(total, a.shape, a.layout, members(a)[0].dtype)
+    return parts.packed(total, a.shape, a.layout, parts.members(a)[0].dtype)
 
 
 def mul(a: Tensor | complex, b: Tensor | complex, out: Tensor) -> Tensor:
@@ -137,9 +123,9 @@ def mul(a: Tensor | complex, b: Tensor | complex, out: Tensor) -> Tensor:
         raise RuntimeError("mul: the result is sparse if an operand is, and only then")
     if not isinstance(b, Tensor):
         _common_dtype("mul", a, b, out)
-        return with_values(a, (a._values() * b).to(out.dtype))
+        return parts.with_values(a, (a._values() * b).to(out.dtype))
     if not (b.is_sparse and a.dim() and b.dim()):
-        return as_for_cpu(aten.mul.out, torch._C.DispatchKey.SparseCPU, a, b, out=out)
+        return parts.as_for_cpu(parts.aten.mul.out, torch._C.DispatchKey.SparseCPU, a, b, out=out)
     _common_dtype("mul", a, b, out)
     if a.shape == b.shape and not (a._nnz() and b._nnz()):
         return torch.zeros_like(a, dtype=out.dtype)
@@ -150,11 +136,13 @@ def mul(a: Tensor | complex, b: Tensor | complex, out: Tensor) -> Tensor:
         "shape of sparse dimensions",
     )
     a, b = a.coalesce(), b.coalesce()
-    places, found = find(b, a._indices())
+    places, found = parts.find(b, a._indices())
     shared = found.nonzero().squeeze(1)
     values = a._values().index_select(0, shared) * b._values().index_select(0, places[shared])
     shape = *a.shape[:dims], *values.shape[1:]
-    return coo(a._indices().index_select(1, shared), values.to(out.dtype), shape, coalesced=True)
+    return parts.coo(
+        a._indices().index_select(1, shared), values.to(out.dtype), shape, coalesced=True
+    )
 
 
 def _sparse_sum_backward(grad: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor:
@@ -168,12 +156,12 @@ def _sparse_sum_backward(grad: Tensor, x: Tensor, dims: Sequence[int]) -> Tensor
         "_sparse_sum_backward: expected a gradient that is dense if all sparse dimensions are "
         "summed, and sparse otherwise",
     )
-    values = values_at(grad, torch.stack(kept)) if kept else grad[None]
+    values = parts.values_at(grad, torch.stack(kept)) if kept else grad[None]
     for dim in dims:
         if dim >= len(indices):
             values = values.unsqueeze(dim - len(indices) + 1)
     values = values.expand(x._values().shape)
-    return with_values(x, values.clone(memory_format=torch.contiguous_format))
+    return parts.with_values(x, values.clone(memory_format=torch.contiguous_format))
 
 
 def _reduce_csr(
@@ -182,23 +170,23 @@ def _reduce_csr(
     check(
         x.layout == torch.sparse_csr and x.dim() == 2,
         f"A compressed tensor is reduced only if it is one CSR matrix, but got a {x.dim()}-D "
-        f"{layout_name(x.layout)} tensor. Convert it with .to_sparse_coo() first.",
+        f"{parts.layout_name(x.layout)} tensor. Convert it with .to_sparse_coo() first.",
     )
     check(keepdim, "reduction operations on CSR tensors with keepdim=False is unsupported")
-    entries, shape = unpacked(x), list(x.shape)
+    entries, shape = parts.unpacked(x), list(x.shape)
     indices, values = entries._indices(), entries._values().to(dtype or x.dtype)
     if not (values.is_floating_point() or values.is_complex()):
         values = values.long()
     for dim in dims or (0, 1):
         indices[wrap_dim(dim, x)], shape[dim] = 0, 1
-    groups, distinct = grouped(indices, shape)
+    groups, distinct = parts.grouped(indices, shape)
     if is_sum:
-        found = totals(groups, values)
+        found = parts.totals(groups, values)
     else:
         found = values.new_ones(distinct.size(1))
-        found.scatter_reduce_(0, group_numbers(groups), values, "prod")
-    entries = coo(distinct, found, shape, coalesced=True)
-    return packed(entries, shape, x.layout, x.crow_indices().dtype)
+        found.scatter_reduce_(0, parts.group_numbers(groups), values, "prod")
+    entries = parts.coo(distinct, found, shape, coalesced=True)
+    return parts.packed(entries, shape, x.layout, x.crow_indices().dtype)
 
 
 def _sparse_csr_sum(
@@ -217,9 +205,9 @@ def _along(x: Tensor, dim: int) -> Callable[..., Tensor]:
     """A function that gives each entry the total of its line along a sparse dimension."""
     indices = x._indices().clone()
     indices[dim] = 0
-    groups, _ = grouped(indices, x.shape)
-    numbers = group_numbers(groups)
-    return lambda *given: totals(groups, *given).index_select(0, numbers)
+    groups, _ = parts.grouped(indices, x.shape)
+    numbers = parts.group_numbers(groups)
+    return lambda *given: parts.totals(groups, *given).index_select(0, numbers)
 
 
 def _softmax(x: Tensor, dim: int, to_float: bool, is_log: bool) -> Tensor:
@@ -230,12 +218,12 @@ def _softmax(x: Tensor, dim: int, to_float: bool, is_log: bool) -> Tensor:
     values = widened(x._values())
     if dim >= x.sparse_dim():
         function = torch.log_softmax if is_log else torch.softmax
-        return with_values(x, function(values, dim - x.sparse_dim() + 1).to(dtype))
+        return parts.with_values(x, function(values, dim - x.sparse_dim() + 1).to(dtype))
     total = _along(x, dim)
     shifted = values - total(values, LARGEST)
     powers = shifted.exp()
     values = shifted - total(powers).log_() if is_log else powers / total(powers)
-    return with_values(x, values.to(dtype))
+    return parts.with_values(x, values.to(dtype))
 
 
 def _sparse_softmax(x: Tensor, dim: int, to_float: bool) -> Tensor:
@@ -252,13 +240,13 @@ def _softmax_backward(grad: Tensor, out: Tensor, dim: int, x: Tensor, is_log: bo
         "softmax: the gradient must be a COO tensor with the result's shape and sparse dimensions",
     )
     out, dim = out.coalesce(), wrap_dim(dim, out)
-    y, dy = widened(out._values()), widened(values_at(grad, out._indices()))
+    y, dy = widened(out._values()), widened(parts.values_at(grad, out._indices()))
     terms = dy if is_log else dy * y
     if dim >= out.sparse_dim():
         sums = terms.sum(dim - out.sparse_dim() + 1, keepdim=True)
     else:
         sums = _along(out, dim)(terms)
-    return with_values(out, (terms - (y.exp() if is_log else y) * sums).to(x.dtype))
+    return parts.with_values(out, (terms - (y.exp() if is_log else y) * sums).to(x.dtype))
 
 
 def _sparse_softmax_backward_data(grad: Tensor, out: Tensor, dim: int, x: Tensor) -> Tensor:

@@ -8,20 +8,8 @@ import torch
 from torch import Tensor
 
 from .._engines import check, count_to, dtype_name, math_type, widened
+from . import _sparse_parts as parts
 from ._sparse_kernels import LARGEST, SMALLEST, SUM, Rows, first_equal, flattened, multiply, sample
-from ._sparse_parts import (
-    compressed,
-    coo,
-    grouped,
-    layout_name,
-    lines_of,
-    members,
-    packed,
-    spans,
-    starts_of,
-    summed,
-    with_values,
-)
 
 _MOST_TERMS = 1 << 22  # that a product of two sparse matrices sorts at once
 _PANEL = 1024  # the rows that a triangular solve makes dense at once
@@ -52,14 +40,14 @@ def _check_operands(name: str, a: Tensor, b: Tensor, dims: int = 2) -> None:
 def _sorted_rows(rows: Tensor, columns: Tensor, values: Tensor, count: int) -> Rows:
     rows, order = rows.sort(stable=True)
     return Rows(
-        starts_of(rows, count), columns.index_select(0, order), values.index_select(0, order)
+        parts.starts_of(rows, count), columns.index_select(0, order), values.index_select(0, order)
     )
 
 
 def _by_rows(x: Tensor) -> Rows:
     """Of any layout. A batch becomes one block-diagonal matrix."""
     if x.layout == torch.sparse_csr and x.dim() == 2:
-        starts, columns = members(x)
+        starts, columns = parts.members(x)
         check(len(starts) == len(x) + 1, "A sparse matrix's row indices do not fit its shape")
         return Rows(starts, columns, x.values())
     x = x.to_sparse()
@@ -68,7 +56,7 @@ def _by_rows(x: Tensor) -> Rows:
     if x.dim() == 3:
         rows, columns = flattened(indices[:2], x.shape), flattened(indices[::2], x.shape[::2])
     if x.is_coalesced():
-        return Rows(starts_of(rows, count), columns, x._values())
+        return Rows(parts.starts_of(rows, count), columns, x._values())
     return _sorted_rows(rows, columns, x._values(), count)
 
 
@@ -76,8 +64,10 @@ def _dense_product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
     """Of matrices or batches, of which one is sparse."""
     if _is_dense(a):
         return _dense_product(b.transpose(-2, -1), a.mT, dtype).mT.contiguous()
-    if a.dim() == 3 and not a.is_sparse and members(a)[0].dim() == 1:  # one for the whole batch
-        one = compressed(*members(a), a.values(), a.shape[1:], a.layout)
+    if (
+        a.dim() == 3 and not a.is_sparse and parts.members(a)[0].dim() == 1
+    ):  # one for the whole batch
+        one = parts.compressed(*parts.members(a), a.values(), a.shape[1:], a.layout)
         product = _dense_product(one, b.transpose(0, 1).flatten(1), dtype)
         return product.view(a.size(1), len(b), b.size(2)).transpose(0, 1).contiguous()
     return multiply(_by_rows(a), b.flatten(0, -2), dtype=dtype).view(*a.shape[:-1], b.size(-1))
@@ -92,16 +82,16 @@ def _sparse_product(a: Tensor, b: Tensor) -> Tensor:
     lengths = torch.searchsorted(middle, inner, right=True) - begins
     ends = lengths.cumsum(0)
     marks = count_to(int(ends[-1]) // _MOST_TERMS if len(ends) else 0, ends).add_(1) * _MOST_TERMS
-    left, right, parts = widened(a._values()), widened(b._values()), []
+    left, right, blocks = widened(a._values()), widened(b._values()), []
     for first, last in pairwise([0, *torch.searchsorted(ends, marks).tolist(), len(ends)]):
-        own, other = spans(begins[first:last], lengths[first:last])
+        own, other = parts.spans(begins[first:last], lengths[first:last])
         own += first
         indices = torch.stack([rows[own], columns[other]])
-        parts.append(summed(indices, left[own] * right[other], shape))
-    if len(parts) > 1:
-        indices = torch.cat([part._indices() for part in parts], 1)
-        parts = [summed(indices, torch.cat([part._values() for part in parts]), shape)]
-    return parts[0].to(a.dtype)
+        blocks.append(parts.summed(indices, left[own] * right[other], shape))
+    if len(blocks) > 1:
+        indices = torch.cat([part._indices() for part in blocks], 1)
+        blocks = [parts.summed(indices, torch.cat([part._values() for part in blocks]), shape)]
+    return blocks[0].to(a.dtype)
 
 
 def _in_layout(x: Tensor, like: Tensor) -> Tensor:
@@ -110,11 +100,11 @@ def _in_layout(x: Tensor, like: Tensor) -> Tensor:
         return x
     check(
         like.layout in (torch.sparse_csr, torch.sparse_csc),
-        f"A product of two sparse matrices cannot have layout {layout_name(like.layout)}. Convert "
-        "the operands with .to_sparse_coo() first.",
+        f"A product of two sparse matrices cannot have layout {parts.layout_name(like.layout)}. "
+        "Convert the operands with .to_sparse_coo() first.",
     )
     entries = x if like.layout == torch.sparse_csr else x.t()
-    return packed(entries, x.shape, like.layout, members(like)[0].dtype)
+    return parts.packed(entries, x.shape, like.layout, parts.members(like)[0].dtype)
 
 
 def _sparse_sparse_matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -131,7 +121,7 @@ def mm(a: Tensor, b: Tensor) -> Tensor:
     product = _sparse_product(a, b)
     if a.is_sparse:
         return product
-    return packed(product, product.shape, torch.sparse_csr, members(a)[0].dtype)
+    return parts.packed(product, product.shape, torch.sparse_csr, parts.members(a)[0].dtype)
 
 
 def _add_product(x: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> Tensor:
@@ -141,7 +131,7 @@ def _add_product(x: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex)
         check(
             _is_dense(x),
             f"A product with a dense operand is dense, and cannot be added to a "
-            f"{layout_name(x.layout)} tensor. Convert that with .to_dense() first.",
+            f"{parts.layout_name(x.layout)} tensor. Convert that with .to_dense() first.",
         )
         x = x.expand(shape)
         if beta == 0 and alpha == 1:
@@ -200,9 +190,9 @@ def hspmm(a: Tensor, b: Tensor) -> Tensor:
     """The rows of the product that `a` has entries in."""
     _check_operands("hspmm", a, b)
     check(a.is_sparse and _is_dense(b), "hspmm: mat1 must be a COO matrix, and mat2 dense")
-    (starts, order, _), rows = grouped(a._indices()[:1], a.shape)
+    (starts, order, _), rows = parts.grouped(a._indices()[:1], a.shape)
     values = multiply(Rows(starts, a._indices()[1][order], a._values()[order]), b)
-    return coo(rows, values, (len(a), b.size(1)), coalesced=True)
+    return parts.coo(rows, values, (len(a), b.size(1)), coalesced=True)
 
 
 def sspaddmm(x: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> Tensor:
@@ -210,7 +200,7 @@ def sspaddmm(x: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: complex) -> 
     product = hspmm(a, b)
     rows, columns = torch.meshgrid(product._indices()[0], count_to(b.size(1), b), indexing="ij")
     indices, values = torch.stack([rows, columns]).flatten(1), product._values().flatten() * alpha
-    product = coo(indices, values, product.shape, coalesced=True)
+    product = parts.coo(indices, values, product.shape, coalesced=True)
     return product if beta == 0 else product.add(x, alpha=beta)
 
 
@@ -230,9 +220,10 @@ def sparse_sampled_addmm(x: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: 
     check(x.size(-2) == shape[-2], f"{name} self.shape[-2] must match mat1.shape[-2]")
     check(x.size(-1) == shape[-1], f"{name} self.shape[-1] must match mat2.shape[-1]")
     starts, places = (
-        part.expand(*batch, -1).clone(memory_format=torch.contiguous_format) for part in members(x)
+        part.expand(*batch, -1).clone(memory_format=torch.contiguous_format)
+        for part in parts.members(x)
     )
-    rows, columns = lines_of(starts, x._nnz()), places.long()
+    rows, columns = parts.lines_of(starts, x._nnz()), places.long()
     if batch:
         numbers = count_to(math.prod(batch), a).view(*batch, 1).expand(places.shape)
         rows, columns = (
@@ -242,14 +233,14 @@ def sparse_sampled_addmm(x: Tensor, a: Tensor, b: Tensor, beta: complex, alpha: 
     values = sample(rows, columns, a.flatten(0, -2), b.mT.flatten(0, -2)).view(places.shape)
     values = values if alpha == 1 else values.mul_(alpha)
     values = values if beta == 0 else values.add_(x.values(), alpha=beta)
-    return compressed(starts, places, values.to(x.dtype), shape, x.layout)
+    return parts.compressed(starts, places, values.to(x.dtype), shape, x.layout)
 
 
 def _checked_mode(a: Tensor, b: Tensor, reduce: str) -> int:
     check(
         a.layout == torch.sparse_csr and _is_dense(b),
         f"sparse_mm_reduce: expected a SparseCsr and a Strided matrix, but got "
-        f"{layout_name(a.layout)} and {layout_name(b.layout)}",
+        f"{parts.layout_name(a.layout)} and {parts.layout_name(b.layout)}",
     )
     _check_operands("sparse_mm_reduce", a, b)
     check(b.is_floating_point(), f"sparse_mm_reduce: expected floating point, but got {b.dtype}")
@@ -287,7 +278,7 @@ def _sparse_mm_reduce_impl_backward(
     )
     for_values = for_b = None
     if mode == SUM or not count:
-        rows = lines_of(a.crow_indices(), count)
+        rows = parts.lines_of(a.crow_indices(), count)
         grad = (widened(grad) / _lengths(a)).to(b.dtype) if reduce == "mean" else grad
         if wanted[0]:
             for_values = sample(rows, columns, grad, b)
@@ -302,7 +293,7 @@ def _sparse_mm_reduce_impl_backward(
         if wanted[1]:
             terms = (grad * values[entries]).masked_fill_(empty, 0)
             for_b = b.new_zeros(b.shape).scatter_add_(0, picked, terms)
-    return None if for_values is None else with_values(a, for_values.to(a.dtype)), for_b
+    return None if for_values is None else parts.with_values(a, for_values.to(a.dtype)), for_b
 
 
 def triangular_solve(
@@ -321,7 +312,7 @@ def triangular_solve(
     rows, columns = entries._indices()
     kept = (columns >= rows if upper else columns <= rows).nonzero().squeeze(1)
     rows, columns, values = rows[kept], columns[kept], entries._values()[kept]
-    starts = starts_of(rows, size)
+    starts = parts.starts_of(rows, size)
     bounds = [*starts[:size:_PANEL].tolist(), len(rows)]
     for number in range(len(bounds) - 1)[:: -1 if upper else 1]:
         first, own = number * _PANEL, slice(bounds[number], bounds[number + 1])

@@ -137,71 +137,43 @@ class _Pooling:
         return out.to(dtype)
 
 
-def roi_align(
-    x: Tensor, rois: Tensor, scale: float, rows: int, columns: int, samples: int, aligned: bool
-) -> Tensor:
-    pooling = _Pooling(
-        "roi_align", constants.BIN_INTERPOLATED, scale, rows, columns, samples, aligned
-    )
-    return pooling.forward(x, rois)[0]
-
-
-def _roi_align_backward(
-    grad: Tensor, rois: Tensor, scale: float, rows: int, columns: int, *rest: Any
-) -> Tensor:
-    *shape, samples, aligned = rest
-    pooling = _Pooling(
-        "roi_align", constants.BIN_INTERPOLATED, scale, rows, columns, samples, aligned
-    )
-    return pooling.backward(grad, rois, tuple(shape))
-
-
-def roi_pool(
-    x: Tensor, rois: Tensor, scale: float, rows: int, columns: int
-) -> tuple[Tensor, Tensor]:
-    return _Pooling("roi_pool", constants.BIN_LARGEST, scale, rows, columns).forward(x, rois)
-
-
-def _roi_pool_backward(
-    grad: Tensor, rois: Tensor, argmax: Tensor, scale: float, rows: int, columns: int, *shape: int
-) -> Tensor:
-    return _Pooling("roi_pool", constants.BIN_LARGEST, scale, rows, columns).backward(
-        grad, rois, shape, argmax
-    )
-
-
+_alignment = partial(_Pooling, "roi_align", constants.BIN_INTERPOLATED)
+_largest = partial(_Pooling, "roi_pool", constants.BIN_LARGEST)
 _sensitive_alignment = partial(
     _Pooling, "ps_roi_align", constants.BIN_INTERPOLATED, aligned=True, is_sensitive=True
 )
 _sensitive_mean = partial(_Pooling, "ps_roi_pool", constants.BIN_MEAN, is_sensitive=True)
 
 
-def ps_roi_align(
-    x: Tensor, rois: Tensor, scale: float, rows: int, columns: int, samples: int
-) -> tuple[Tensor, Tensor]:
-    return _sensitive_alignment(scale, rows, columns, samples).forward(x, rois)
+# The numbers are the fields of a _Pooling from `scale` on. A backward pass also has the four sizes
+# of the input among them.
+def roi_align(x: Tensor, rois: Tensor, *numbers: Any) -> Tensor:
+    return _alignment(*numbers).forward(x, rois)[0]
 
 
-def _ps_roi_align_backward(
-    grad: Tensor, rois: Tensor, _channels: Tensor, scale: float, *sizes: int
-) -> Tensor:
-    """The sizes are the bins' rows and columns, the samples, and the input's shape."""
-    return _sensitive_alignment(scale, *sizes[:3]).backward(grad, rois, sizes[3:])
+def _roi_align_backward(grad: Tensor, rois: Tensor, *numbers: Any) -> Tensor:
+    return _alignment(*numbers[:3], *numbers[7:]).backward(grad, rois, numbers[3:7])
 
 
-def ps_roi_pool(
-    x: Tensor, rois: Tensor, scale: float, rows: int, columns: int
-) -> tuple[Tensor, Tensor]:
-    return _sensitive_mean(scale, rows, columns).forward(x, rois)
+def roi_pool(x: Tensor, rois: Tensor, *numbers: Any) -> tuple[Tensor, Tensor]:
+    return _largest(*numbers).forward(x, rois)
 
 
-def _ps_roi_pool_backward(
-    grad: Tensor,
-    rois: Tensor,
-    _channels: Tensor,
-    scale: float,
-    rows: int,
-    columns: int,
-    *shape: int,
-) -> Tensor:
-    return _sensitive_mean(scale, rows, columns).backward(grad, rois, shape)
+def _roi_pool_backward(grad: Tensor, rois: Tensor, argmax: Tensor, *numbers: Any) -> Tensor:
+    return _largest(*numbers[:-4]).backward(grad, rois, numbers[-4:], argmax)
+
+
+def ps_roi_align(x: Tensor, rois: Tensor, *numbers: Any) -> tuple[Tensor, Tensor]:
+    return _sensitive_alignment(*numbers).forward(x, rois)
+
+
+def _ps_roi_align_backward(grad: Tensor, rois: Tensor, _channels: Tensor, *numbers: Any) -> Tensor:
+    return _sensitive_alignment(*numbers[:-4]).backward(grad, rois, numbers[-4:])
+
+
+def ps_roi_pool(x: Tensor, rois: Tensor, *numbers: Any) -> tuple[Tensor, Tensor]:
+    return _sensitive_mean(*numbers).forward(x, rois)
+
+
+def _ps_roi_pool_backward(grad: Tensor, rois: Tensor, _channels: Tensor, *numbers: Any) -> Tensor:
+    return _sensitive_mean(*numbers[:-4]).backward(grad, rois, numbers[-4:])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from _torch_ocl_build import codegen, recipe, toolchain
+from _torch_ocl_build import codegen, native, toolchain
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def refusal(tmp_path, monkeypatch):
 
     def refusal(pythons=None):
         with pytest.raises(toolchain.BuildError) as raised:
-            recipe.build(tmp_path / "target", tmp_path / "wörk folder", pythons)
+            native.build(tmp_path / "target", tmp_path / "wörk folder", pythons)
         return " ".join(str(raised.value).split())
 
     return refusal
