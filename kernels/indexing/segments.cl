@@ -27,10 +27,10 @@ ENTRY combine_pieces(IN(i64, keys), IN(i64, order), IN(VALUES, values), OUT(MATH
   WRITE(MATH, pieces + piece * inner + i, 1, inner - i, total);
 }
 
-// The work-items at a segment's first row each combine one vector of it. Keys count from the start
-// of the target's buffer.
+// The work-items at a segment's first row each combine one vector of it. `target` is a whole
+// buffer, from whose start the keys count.
 ENTRY combine_segments(IN(i64, keys), IN(i64, order), IN(VALUES, values), OUT(MATH, pieces),
-                       long count, long inner, Extent vectors, OUT(T, target)) {
+                       long count, long inner, Extent vectors, global BITS(T) * target) {
   uint first = get_global_id(0);
   long i = peel(&first, vectors) * LANES;
   if (first >= count) return;

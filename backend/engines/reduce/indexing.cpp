@@ -164,8 +164,10 @@ void scatter_sorted(const Places& to, const at::Tensor& given, Combine combine) 
                    to_int32(count / SEGMENT_PIECE * vectors.size), keys, order, values, pieces,
                    count, inner, vectors);
   }
+  void* address = to.view.data_ptr();
+  cl_mem target = address ? locate(address, variant.device).buffer->memory.get() : nullptr;
   variant.launch("indexing/segments.cl", "combine_segments", to_int32(count * vectors.size), keys,
-                 order, values, pieces, count, inner, vectors, to.view);
+                 order, values, pieces, count, inner, vectors, target);
 }
 
 }  // namespace
