@@ -4,6 +4,9 @@ import torch
 from helpers import bounds, inexact, to_device
 from torch.utils._pytree import tree_leaves, tree_map
 
+# What float32 arithmetic may leave of a cancellation between inputs, which are of size 1.
+RESIDUE = 2**-18
+
 
 def in_float64(tensor):
     return (
@@ -51,6 +54,12 @@ def gradients(outputs, inputs, **options):
     return list(torch.autograd.grad(outputs, inputs, weights, materialize_grads=True, **options))
 
 
+def typical_size(tensor):
+    """The median size of its finite values, other than zeros."""
+    sizes = tensor[tensor.isfinite() & (tensor != 0)].abs()
+    return sizes.median().item() if sizes.numel() else 0
+
+
 def assert_as_good(got, want, precise, values=True):
     """Each value is near the CPU's, or about as near to the float64 answer, `precise()`, as it is."""
     assert len(got) == len(want)
@@ -61,15 +70,21 @@ def assert_as_good(got, want, precise, values=True):
         assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype)
         if not values:
             continue
-        rtol, atol = bounds(theirs.dtype, 1)  # the inputs are of that order
-        rtol *= 2  # both sides have rounded
         assert mine.layout == theirs.layout
+        dtype = theirs.dtype
         mine, theirs = (in_float64(t.detach().cpu().to_dense()) for t in (mine, theirs))
+        size = typical_size(theirs) if inexact(theirs) else 0
+        rtol, atol = bounds(dtype, min(size, 1))
+        rtol, atol = 2 * rtol, max(atol, min(rtol, RESIDUE))  # both sides have rounded
         near = mine.isclose(theirs, rtol, atol, equal_nan=True) if rtol else mine == theirs
         if rtol and not near.all():
             exact = precise()[place].detach().to_dense().to(theirs.dtype)
-            error = (theirs - exact).abs().nan_to_num(0, 0, 0).max().item()
-            near |= mine.isclose(exact, rtol, atol + 4 * error, equal_nan=True)
+            # The CPU's error in a large value excuses only as much, in proportion, in a small one.
+            errors, sizes = (theirs - exact).abs().nan_to_num(0, 0, 0), exact.abs() + size
+            shares = (errors / sizes).nan_to_num(0, 0, 0)
+            excused = 4 * (shares.max() * sizes).nan_to_num(0).clamp(max=errors.max())
+            near |= mine.isclose(exact, rtol, atol, equal_nan=True)
+            near |= exact.isfinite() & ((mine - exact).abs() <= atol + rtol * exact.abs() + excused)
         assert near.all(), f"result {place}: {mine[~near][:5]}, not {theirs[~near][:5]}"
 
 

@@ -1,8 +1,8 @@
 """Runs one of PyTorch's own test files on the device: run_upstream.py FILE OUTCOMES [PATTERN].
 
 The files are release 2.8's. Tests that were written for CUDA run too, and OpInfo's do not. OUTCOMES
-gets a JSON object of each test's traceback, or null if it passed. A test that is skipped, or that
-fails on the CPU too, is left out.
+gets each test's traceback, or null if it passed, and the tests that took the CPU fallback, as JSON.
+A test that is skipped, or that fails on the CPU too, is left out.
 """
 
 import json
@@ -90,22 +90,25 @@ def run(module, suite, stem, dtype, device):
 
 def main(path, outcomes_path, pattern=""):
     make_classes_for_us()
-    module, outcomes = imported(Path(path)), {}
+    module, outcomes, fell_back = imported(Path(path)), {}, {}
     for suite in [name.removesuffix("OCL") for name in vars(module) if name.endswith("OCL")]:
         for stem, dtype in sampled(getattr(module, f"{suite}OCL")):
             name = f"{stem.removeprefix('test_')}{dtype}"
             if LEFT_OUT.fullmatch(name) or not re.search(pattern, name):
                 continue
             print(name, flush=True)  # so that a crash shows its test
+            torch.ocl.reset_fallback_counts()
             result = run(module, suite, stem, dtype, "ocl")
             if result.skipped or result.expectedFailures:
                 continue
             traces = [trace for _, trace in result.errors + result.failures]
             if not traces:
                 outcomes.setdefault(name, None)
+                if operators := torch.ocl.fallback_counts():
+                    fell_back[name] = sorted(operators)
             elif run(module, suite, stem, dtype, "cpu").wasSuccessful():
                 outcomes[name] = traces[0]
-    Path(outcomes_path).write_text(json.dumps(outcomes))
+    Path(outcomes_path).write_text(json.dumps({"traces": outcomes, "fell_back": fell_back}))
 
 
 if __name__ == "__main__":

@@ -36,9 +36,9 @@ def test_upstream(file, tmp_path):
         TORCH_OCL_FALLBACK="allow",
         TORCH_OCL_SCHEDULE=SCHEDULES.get(file, "gpu"),
     )
-    traces = json.loads(outcomes.read_text())
-    print(file, "passed", sum(not trace for trace in traces.values()), "of", len(traces))
-    assert traces
+    traces, fell_back = json.loads(outcomes.read_text()).values()
+    native = sum(not trace for trace in traces.values()) - len(fell_back)
+    assert native > len(fell_back), f"only {native} pass without the CPU; {fell_back=}"
     surprises = [
         f"{name}: {trace or 'passed, but is listed as a failure'}"
         for name, trace in traces.items()

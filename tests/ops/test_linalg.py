@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import assert_matches, check, need, random
+from helpers import assert_matches, bounds, check, need, random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import linalg
@@ -129,7 +129,8 @@ def test_factors_of_deficient_tiny_and_huge_matrices(dtype, scale):
         )
 
     def assert_gives(product, matrix):
-        torch.testing.assert_close(product / scale, matrix, rtol=0, atol=2e-3)
+        _, atol = bounds(dtype, matrix.abs().max().item())
+        torch.testing.assert_close(product / scale, matrix, rtol=0, atol=atol)
 
     def factors(function, matrix):
         parts = function((matrix * scale).to("ocl"))
