@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import zlib
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -24,6 +25,7 @@ PARTS = 8  # of `make test-full`
 # Under the cpu schedule, worker 0 takes one of these files in TURNS, and worker 2 the others.
 ROTATING = (
     "ops",
+    "test_autocast.py",
     "test_bench.py",
     "test_cli.py",
     "test_compiled.py",
@@ -42,21 +44,32 @@ OF_A_FIRST_RUN = (
     "test_watchdog.py",
     "test_stand_ins.py",
 )
+# Nearly every test of these starts a driver of its own, so a run takes one of them in three.
+IN_NEW_PROCESSES = (
+    *OF_A_FIRST_RUN,
+    "test_autoload.py",
+    "test_discovery.py",
+    "test_faults.py",
+    "test_kernel_cache.py",
+    "test_matrix_choice.py",
+    "test_memory_limits.py",
+    "test_without_python.py",
+)
 if WORKER is not None:
     os.environ.setdefault("TORCH_OCL_SCHEDULE", "gpu" if WORKER == 1 else "cpu")
 # It compiles several times faster than PoCL, and has fp16 and sub-groups.
 INTEL_RUNTIME = Path(sys.prefix, "intel")
 if WORKER and (INTEL_RUNTIME / "intel.icd").exists():
     os.environ.setdefault("OCL_ICD_VENDORS", str(INTEL_RUNTIME))
-if QUICK:
-    # That halves Intel's time to compile, but breaks sub-groups, which the gpu schedule uses. No
-    # other program should find the slower binaries.
-    if WORKER == 2:
-        os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
-    if WORKER != 1:  # which has as much work as the other two together
-        os.nice(3)
+if WORKER is not None:
+    # Sub-groups of 4 compile far sooner than Intel's 16. No other program should find the binaries.
+    os.environ.setdefault("CL_CONFIG_CPU_VECTORIZER_MODE", "4")
     caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     os.environ["XDG_CACHE_HOME"] = str(Path(caches, "torch_ocl_tests"))
+if QUICK and WORKER == 2:  # sooner still, but it breaks sub-groups, which the gpu schedule uses
+    os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
+if QUICK and WORKER != 1:  # which has the most work
+    os.nice(2)
 os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("TORCHINDUCTOR_FX_GRAPH_CACHE", "0")  # or the generator might not run
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
@@ -109,6 +122,11 @@ def draw(config, name, choices):
     return Random(config.getoption("sample") + name).randrange(choices)
 
 
+def is_passed_over(config, item, one_in, group=""):
+    """The tests of a group, which share a costly fixture, are drawn together."""
+    return draw(config, group or item.name, one_in) > 0
+
+
 def workers_for(path, config):
     names = {path.parent.name, path.name}
     if "databases" in names:
@@ -137,8 +155,10 @@ def is_wanted(item, config):
         part = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
         return config.getoption("part") in (None, part % PARTS)
     sample = item.get_closest_marker("sample")
-    if item.get_closest_marker("slow") or (sample and draw(config, item.name, *sample.args)):
+    if item.get_closest_marker("slow") or (sample and is_passed_over(config, item, *sample.args)):
         return False
+    if WORKER is not None and item.path.name in IN_NEW_PROCESSES and not sample:
+        return not draw(config, item.name, 3)
     if in_database:
         return is_once or WORKER is None or draw(config, f"schedule {item.name}", 2) == WORKER % 2
     if WORKER in (0, 2) and {0, 2} <= {*workers_for(item.path, config)}:
@@ -168,6 +188,12 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def draw_one_of(request):
+    """For a test that rotates its own work: a number below the given one."""
+    return partial(draw, request.config, request.node.name)
 
 
 @pytest.fixture

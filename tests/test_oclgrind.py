@@ -6,17 +6,17 @@ import re
 import pytest
 from helpers import ROOT, python
 
-EVERY_CASE = """
+CASES = """
 import re, sys, torch, torch_ocl
 from torch_ocl._cli.check import SMALL, find_fault
 
 torch_ocl._C.skip_matrix_self_test()  # which runs here instead, where its findings are seen
 assert not (fault := torch_ocl._C.self_test_here(0, "kernels")), fault
-for name, case in SMALL.items():
+for name, case in list(SMALL.items())[{first}::{step}]:
     fault = find_fault(case, torch.float32)
-    assert not fault, f"{name}: {fault}"
+    assert not fault, f"{{name}}: {{fault}}"
 for kernel, source in torch_ocl._C.used_sources():
-    print(*(f"{file}:{kernel}" for file in re.findall('#line 1 "(.*)"', source)))
+    print(*(f"{{file}}:{{kernel}}" for file in re.findall('#line 1 "(.*)"', source)))
 """
 PLANTED = """
 import torch, torch_ocl
@@ -53,12 +53,22 @@ def simulate(tmp_path_factory):
     return run
 
 
-def test_every_kernel_is_free_of_races_and_stray_accesses(simulate):
+def kernels_reached(simulate, first=0, step=1):
     reached = set()
     for schedule in ("gpu", "cpu"):
-        printed, findings = simulate(EVERY_CASE, schedule)
+        printed, findings = simulate(CASES.format(first=first, step=step), schedule)
         assert not findings, findings
         reached.update(printed.split())
+    return reached
+
+
+def test_a_share_of_the_cases_is_free_of_races_and_stray_accesses(simulate, draw_one_of):
+    assert len(kernels_reached(simulate, draw_one_of(5), 5)) > 20
+
+
+@pytest.mark.slow
+def test_every_kernel_is_free_of_races_and_stray_accesses(simulate):
+    reached = kernels_reached(simulate)
     kernels = {
         f"{path.relative_to(ROOT / 'kernels')}:{name}"
         for path in (ROOT / "kernels").rglob("*.cl")

@@ -61,7 +61,7 @@ def runs() -> Iterator[Run]:
         settings = {"OCL_STAND_INS": name, "TORCH_OCL_LOADER": str(WORK / "libfaulty.so")}
         yield Run(f"stand-in-{name.replace(':', '-')}", "intel", "gpu", [CHECK], settings)
     yield Run("mesa-releases", "pocl3", "gpu", [[*PYTEST, "tests/mesa"]], {})
-    yield Run("oclgrind", "pocl3", "gpu", [[*PYTEST, "tests/test_oclgrind.py"]], {})
+    yield Run("oclgrind", "pocl3", "gpu", [[*PYTEST, "--full", "tests/test_oclgrind.py"]], {})
 
 
 def passes(run: Run) -> bool:

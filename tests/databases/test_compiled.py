@@ -54,7 +54,7 @@ def compare(op, dtype, grad):
     assert_as_good(got, want, lambda: evaluate(call, "cpu", in_float64))
 
 
-@pytest.mark.sample(16)
+@pytest.mark.sample(24)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32))
 def test_compiled_float32(op, dtype):
     compare(op, dtype, op.supports_autograd and dtype in op.supported_backward_dtypes("cpu"))

@@ -147,7 +147,7 @@ def backward(function, inputs):
     return gradients(function(inputs), inputs)
 
 
-@pytest.mark.sample(8)
+@pytest.mark.sample(12)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, torch.complex64, where=differentiable))
 def test_gradient(op, dtype):
     compare(op, dtype, op, backward)
@@ -250,13 +250,13 @@ def with_gaps(tensor):
     return tensor.new_zeros(*tensor.shape, 3)[..., 1].copy_(tensor)
 
 
-@pytest.mark.sample(8)
+@pytest.mark.sample(12)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=reads_no_storage))
 def test_strided(op, dtype):
     compare(op, dtype, op, arrange=with_gaps)
 
 
-@pytest.mark.sample(8)
+@pytest.mark.sample(12)
 @pytest.mark.parametrize("op, dtype", cases(torch.complex64, where=reads_no_storage))
 def test_lazy_conjugate(op, dtype):
     def call(*arguments, **named):
@@ -270,7 +270,7 @@ def test_lazy_conjugate(op, dtype):
 NO_OUT = "_batch_norm_with_update equal histogramdd"
 
 
-@pytest.mark.sample(8)
+@pytest.mark.sample(12)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=lambda op, _: op.supports_out, but=NO_OUT)
 )
@@ -288,7 +288,7 @@ def test_strided_out(op, dtype):
     compare(op, dtype, call)
 
 
-@pytest.mark.sample(8)
+@pytest.mark.sample(12)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=lambda op, _: op.inplace_variant, but="float_power")
 )

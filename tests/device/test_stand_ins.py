@@ -10,7 +10,7 @@ from helpers import ROOT
 from tools.stand_ins import WORKING
 
 
-@pytest.mark.sample(3)
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("stand_in", WORKING)
 def test_a_training_step(under, stand_in):
     code = """

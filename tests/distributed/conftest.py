@@ -47,7 +47,9 @@ class Ranks:
             process.kill()
 
 
-@pytest.fixture(scope="module", params=[2, 3])
+@pytest.fixture(
+    scope="module", params=[2, pytest.param(3, marks=pytest.mark.sample(3, "three ranks"))]
+)
 def group(request, tmp_path_factory):
     made = Ranks(request.param, tmp_path_factory.mktemp("ranks"))
     yield made
