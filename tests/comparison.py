@@ -1,11 +1,11 @@
 """Comparing a device's results with the CPU's, where rounding differs between the two."""
 
 import torch
-from helpers import bounds, inexact, to_device
+from helpers import TOLERANCE, bounds, inexact, to_device
 from torch.utils._pytree import tree_leaves, tree_map
 
 # What float32 arithmetic may leave of a cancellation between inputs, which are of size 1.
-RESIDUE = 2**-18
+RESIDUE = TOLERANCE[torch.float32]
 
 
 def in_float64(tensor):
