@@ -37,6 +37,10 @@ A kernel finds the error, so it is raised at the next synchronisation:
     - upstream torch masked_scatter_float*
     - upstream torch masked_scatter_int64
 
+Processes cannot share a device's memory, so asking for it raises where CUDA does nothing:
+  RuntimeError:
+    - upstream torch module_share_memory
+
 The test's own operator has no kernel for our nested tensors:
   NotImplementedError:
     - upstream autograd autograd_multiple_dispatch_registrations
