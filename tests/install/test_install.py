@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import ROOT
@@ -48,4 +49,11 @@ def test_a_git_url_and_the_driver_of_the_cpu_extra(user, tmp_path):
     """It takes the last commit."""
     user.install(f"torch-ocl[cpu] @ git+file://localhost{ROOT}")
     user.python("-m", "torch_ocl", "build")
-    user.assert_trains(OCL_ICD_VENDORS=str(tmp_path))
+    processor = Path("/proc/cpuinfo").read_text()
+    if "AuthenticAMD" in processor and "avx512f" in processor:  # too new for that PoCL
+        user.assert_trains()
+        code = "import torch; torch.ones(1).to('ocl').exp().item()"
+        refusal = user.python("-c", code, status=1, OCL_ICD_VENDORS=str(tmp_path))
+        assert "ocl:0 (pthread" in refusal and "pocl-opencl-icd" in refusal
+    else:
+        user.assert_trains(OCL_ICD_VENDORS=str(tmp_path))
