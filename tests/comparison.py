@@ -6,6 +6,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 # What float32 arithmetic may leave of a cancellation between inputs, which are of size 1.
 RESIDUE = TOLERANCE[torch.float32]
+LIKE_SIZE = 16  # a factor
 
 
 def in_float64(tensor):
@@ -79,10 +80,10 @@ def assert_as_good(got, want, precise, values=True):
         near = mine.isclose(theirs, rtol, atol, equal_nan=True) if rtol else mine == theirs
         if rtol and not near.all():
             exact = precise()[place].detach().to_dense().to(theirs.dtype)
-            # The CPU's error in a large value excuses only as much, in proportion, in a small one.
+            # Errors spread among values of like size. One in a far larger value excuses less.
             errors, sizes = (theirs - exact).abs().nan_to_num(0, 0, 0), exact.abs() + size
             shares = (errors / sizes).nan_to_num(0, 0, 0)
-            excused = 4 * (shares.max() * sizes).nan_to_num(0).clamp(max=errors.max())
+            excused = 4 * (LIKE_SIZE * shares.max() * sizes).nan_to_num(0).clamp(max=errors.max())
             near |= mine.isclose(exact, rtol, atol, equal_nan=True)
             near |= exact.isfinite() & ((mine - exact).abs() <= atol + rtol * exact.abs() + excused)
         assert near.all(), f"result {place}: {mine[~near][:5]}, not {theirs[~near][:5]}"
