@@ -10,7 +10,8 @@ pytestmark = pytest.mark.slow
 
 
 def test_one_wheel_trains_under_two_releases_with_no_compiler(tmp_path):
-    subprocess.run(["make", "wheels", "TORCH=2.13.0 2.14.1"], cwd=ROOT, check=True)
+    # An outer make would pass pytest's ARGS on.
+    subprocess.run(["make", "wheels", "TORCH=2.13.0 2.14.1", "ARGS="], cwd=ROOT, check=True)
     [wheel] = ROOT.glob("dist/*-py3-none-manylinux*.whl")
     for release in ("2.13.0", "2.14.1"):
         user = Environment(tmp_path / release, release)
