@@ -11,10 +11,37 @@ from helpers import python
 
 pytestmark = [pytest.mark.slow, pytest.mark.once]
 
-FILES = """autograd binary_ufuncs dlpack indexing linalg modules native_mha nn nn/convolution
-    nn/dropout nn/embedding nn/multihead_attention nn/pooling optim reductions scatter_gather_ops
-    segment_reductions shape_ops sort_and_select sparse sparse_csr spectral_ops tensor_creation_ops
-    torch transformers type_promotion unary_ufuncs view_ops"""
+# How many of each file's tests pass with no CPU fallback.
+FILES = {
+    "autograd": 58,
+    "binary_ufuncs": 324,
+    "dlpack": 20,
+    "indexing": 79,
+    "linalg": 296,
+    "modules": 2081,
+    "native_mha": 54,
+    "nn": 1095,
+    "nn/convolution": 211,
+    "nn/dropout": 5,
+    "nn/embedding": 33,
+    "nn/multihead_attention": 10,
+    "nn/pooling": 60,
+    "optim": 616,
+    "reductions": 154,
+    "scatter_gather_ops": 29,
+    "segment_reductions": 18,
+    "shape_ops": 39,
+    "sort_and_select": 40,
+    "sparse": 347,
+    "sparse_csr": 443,
+    "spectral_ops": 37,
+    "tensor_creation_ops": 173,
+    "torch": 340,
+    "transformers": 118,
+    "type_promotion": 57,
+    "unary_ufuncs": 48,
+    "view_ops": 115,
+}
 # A CPU takes too long over their large tensors in the other schedule.
 SCHEDULES = {"linalg": "cpu", "reductions": "cpu"}
 
@@ -24,7 +51,7 @@ def kind_of(trace):
     return trace and re.findall(r"^Traceback .*\n(?:(?: .*)?\n)*([\w.]+)", trace, re.MULTILINE)[-1]
 
 
-@pytest.mark.parametrize("file", FILES.split())
+@pytest.mark.parametrize("file", FILES)
 def test_upstream(file, tmp_path):
     [folder] = Path(sys.prefix, "upstream").glob("pkgs/**/info/test/test")
     path, outcomes = folder / file, tmp_path / "outcomes.json"
@@ -38,7 +65,8 @@ def test_upstream(file, tmp_path):
     )
     traces, fell_back = json.loads(outcomes.read_text()).values()
     native = sum(not trace for trace in traces.values()) - len(fell_back)
-    assert native > len(fell_back), f"only {native} pass without the CPU; {fell_back=}"
+    # A few are left out whenever their random inputs fail on the CPU too.
+    assert native >= 0.98 * FILES[file], f"only {native} pass without the CPU; {fell_back=}"
     surprises = [
         f"{name}: {trace or 'passed, but is listed as a failure'}"
         for name, trace in traces.items()
