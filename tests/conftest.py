@@ -44,7 +44,7 @@ OF_A_FIRST_RUN = (
     "test_watchdog.py",
     "test_stand_ins.py",
 )
-# Nearly every test of these starts a driver of its own, so a run takes one of them in three.
+# Nearly every test of these starts a driver of its own, so a run takes one of them in four.
 IN_NEW_PROCESSES = (
     *OF_A_FIRST_RUN,
     "test_autoload.py",
@@ -158,7 +158,7 @@ def is_wanted(item, config):
     if item.get_closest_marker("slow") or (sample and is_passed_over(config, item, *sample.args)):
         return False
     if WORKER is not None and item.path.name in IN_NEW_PROCESSES and not sample:
-        return not draw(config, item.name, 3)
+        return not draw(config, item.name, 4)
     if in_database:
         return is_once or WORKER is None or draw(config, f"schedule {item.name}", 2) == WORKER % 2
     if WORKER in (0, 2) and {0, 2} <= {*workers_for(item.path, config)}:

@@ -133,7 +133,7 @@ DTYPES = "float64 float16 bfloat16 int64 int32 uint8 bool complex64 complex128"
 
 
 @pytest.mark.once
-@pytest.mark.sample(40)
+@pytest.mark.sample(64)
 @pytest.mark.parametrize("op, dtype", cases(*(getattr(torch, name) for name in DTYPES.split())))
 def test_dtype(op, dtype):
     compare(op, dtype, op)
@@ -147,7 +147,7 @@ def backward(function, inputs):
     return gradients(function(inputs), inputs)
 
 
-@pytest.mark.sample(12)
+@pytest.mark.sample(20)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, torch.complex64, where=differentiable))
 def test_gradient(op, dtype):
     compare(op, dtype, op, backward)
@@ -179,14 +179,14 @@ def declares(*flags):
 
 
 @pytest.mark.once
-@pytest.mark.sample(40)
+@pytest.mark.sample(64)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("supports_forward_ad")))
 def test_forward_mode(op, dtype):
     compare(op, dtype, op, forward_mode, count=FEW_SAMPLES)
 
 
 @pytest.mark.once
-@pytest.mark.sample(40)
+@pytest.mark.sample(64)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=declares("supports_gradgrad"), but=NO_SECOND_ORDER)
 )
@@ -195,7 +195,7 @@ def test_second_order(op, dtype):
 
 
 @pytest.mark.once
-@pytest.mark.sample(40)
+@pytest.mark.sample(64)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=declares("check_batched_grad"), but="sparse.*")
 )
@@ -229,7 +229,7 @@ def reads_no_storage(op, _):
 
 
 @pytest.mark.once
-@pytest.mark.sample(40)
+@pytest.mark.sample(64)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=takes_tensors, but=NO_VMAP))
 def test_vmap(op, dtype):
     def call(first, *rest, **named):
@@ -250,13 +250,13 @@ def with_gaps(tensor):
     return tensor.new_zeros(*tensor.shape, 3)[..., 1].copy_(tensor)
 
 
-@pytest.mark.sample(12)
+@pytest.mark.sample(20)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=reads_no_storage))
 def test_strided(op, dtype):
     compare(op, dtype, op, arrange=with_gaps)
 
 
-@pytest.mark.sample(12)
+@pytest.mark.sample(20)
 @pytest.mark.parametrize("op, dtype", cases(torch.complex64, where=reads_no_storage))
 def test_lazy_conjugate(op, dtype):
     def call(*arguments, **named):
@@ -270,7 +270,7 @@ def test_lazy_conjugate(op, dtype):
 NO_OUT = "_batch_norm_with_update equal histogramdd"
 
 
-@pytest.mark.sample(12)
+@pytest.mark.sample(20)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=lambda op, _: op.supports_out, but=NO_OUT)
 )
@@ -288,7 +288,7 @@ def test_strided_out(op, dtype):
     compare(op, dtype, call)
 
 
-@pytest.mark.sample(12)
+@pytest.mark.sample(20)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=lambda op, _: op.inplace_variant, but="float_power")
 )

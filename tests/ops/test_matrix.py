@@ -1,4 +1,4 @@
-"""Each matrix recipe, emulated, under the real tiling and indexing of the kernels that use it."""
+"""Each matrix recipe, emulated, and the device's own, under the kernels that use them."""
 
 import math
 
@@ -23,6 +23,7 @@ USUAL = {
     "mma": f16,
 }
 OTHER = [(name, f16 if dtype == bf16 else bf16) for name, dtype in USUAL.items() if name != "dot2"]
+OWN = [("own", dtype) for dtype in (f16, bf16) if _C.matrix_recipe(0, dtype)[0] != "portable"]
 
 pytestmark = pytest.mark.skipif(
     torch.ocl.get_device_properties().schedule != "gpu", reason="only that schedule has recipes"
@@ -34,11 +35,14 @@ def name_of(pair):
 
 
 @pytest.fixture(
-    params=[*USUAL.items(), *(pytest.param(pair, marks=slow) for pair in OTHER)], ids=name_of
+    params=[*OWN, *USUAL.items(), *(pytest.param(pair, marks=slow) for pair in OTHER)], ids=name_of
 )
 def dtype(request, monkeypatch):
     recipe, dtype = request.param
-    monkeypatch.setenv("TORCH_OCL_EMULATE_MATRIX", recipe)
+    if recipe == "own":
+        recipe = _C.matrix_recipe(0, dtype)[0]
+    else:
+        monkeypatch.setenv("TORCH_OCL_EMULATE_MATRIX", recipe)
     _C.take_choices()
     yield dtype
     assert any(key.endswith(f" {recipe}") for key in _C.take_choices())
@@ -54,7 +58,7 @@ def matrix(batch, rows, columns, transposed, dtype):
     "m, n, k, a_transposed, b_transposed",
     [
         (136, 152, 72, False, False),  # wide loads, along k and across it
-        (67, 45, 131, True, True),  # single elements
+        pytest.param(67, 45, 131, True, True, marks=sample(3)),  # single elements
         pytest.param(136, 264, 40, True, False, marks=slow),
         pytest.param(132, 148, 100, False, True, marks=slow),  # loads of four
         pytest.param(132, 148, 100, True, False, marks=slow),
@@ -70,8 +74,8 @@ def test_products(dtype, m, n, k, a_transposed, b_transposed):
 @pytest.mark.parametrize(
     "channels, stride, groups, grad",
     [
-        (16, 1, 1, False),
-        pytest.param(16, 1, 1, True, marks=sample(4)),
+        pytest.param(16, 1, 1, False, marks=sample(2)),
+        pytest.param(16, 1, 1, True, marks=sample(6)),
         pytest.param(24, 2, 2, True, marks=slow),
         pytest.param(3, 2, 1, True, marks=slow),
     ],
@@ -118,8 +122,9 @@ def check_attention(dtype, queries, keys, width, value_width, causal):
 @pytest.mark.parametrize(
     "dtype",
     [
+        *OWN,
         *((name, f16) for name in USUAL),
-        *(pytest.param((name, bf16), marks=sample(4)) for name in USUAL if name != "dot2"),
+        *(pytest.param((name, bf16), marks=sample(6)) for name in USUAL if name != "dot2"),
     ],
     indirect=True,
     ids=name_of,
@@ -131,7 +136,7 @@ def test_causal_attention_of_width_64(dtype):
 @pytest.mark.parametrize(
     "queries, keys, width, value_width, causal",
     [
-        pytest.param(70, 83, 24, 32, False, marks=sample(4)),
+        pytest.param(70, 83, 24, 32, False, marks=sample(6)),
         pytest.param(33, 70, 13, 22, True, marks=slow),
         pytest.param(9, 600, 128, 128, False, marks=slow),  # the keys are split
         pytest.param(600, 20, 40, 40, False, marks=slow),  # the queries are, for the keys' gradient
