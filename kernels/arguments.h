@@ -65,6 +65,14 @@ typedef struct {
   Extent tiles;       // work-groups for each part
 } ReducePlan;
 
+// See channel_norm.cl. A channel's vectors form rows, and lie `step` apart within one.
+typedef struct {
+  Extent row, blocks, parts, group;  // blocks: work-groups for each part; group: its channels
+  uint step, row_stride, channel_stride, image_stride, field_stride;
+  uint images, channels, groups, count;  // count: the elements of a group
+  uint vectors, vectors_per_part, team, measures, applies;
+} ChannelNorm;
+
 typedef struct {
   int64_t count, length, inner;
   int members;
@@ -86,7 +94,8 @@ typedef struct {
 // Products; see gemm/problem.cl.
 typedef struct {
   Extent extent[4];
-  int size, rank, unused[2];
+  int size, rank;
+  int padding, unused;  // the last indices of the first dimension may stand for no element
 } GemmAxis;
 
 // A place is an element's offset (x) and its position in the image (y, z and w).

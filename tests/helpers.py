@@ -50,6 +50,12 @@ def to_device(tensor):
     return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
+def among_nans(tensor):
+    """The same values, at an odd address, where a load past any row's end would meet NaN."""
+    whole = tensor.new_full((*tensor.shape[:-1], tensor.size(-1) + 2), math.nan)
+    return whole[..., 1:-1].copy_(tensor)
+
+
 def in_both_formats(x):
     return [x, x.movedim(1, -1).contiguous().movedim(-1, 1)]
 

@@ -1,4 +1,5 @@
-// Batch norm, as reductions and pointwise steps, which take any layout as it is.
+// Batch norm. What a GPU's own kernel does not serve is reductions and pointwise steps, which take
+// any layout as it is.
 #include "generated/batch_norm.h"
 
 #include <ATen/ops/empty_like.h>
@@ -81,6 +82,18 @@ Three native_batch_norm(Tensor input, Optional weight, Optional bias, Optional r
     TORCH_CHECK(
         input.numel() > 0,
         "input tensor must have at least one element, but got input_sizes = ", input.sizes());
+    if (try_channel_norm({.x = input,
+                          .weight = or_undefined(weight),
+                          .bias = or_undefined(bias),
+                          .out = out,
+                          .means = saved_mean,
+                          .rstds = saved_rstd,
+                          .firsts = or_undefined(running_mean),
+                          .seconds = or_undefined(running_var),
+                          .eps = eps,
+                          .momentum = momentum})) {
+      return {out, saved_mean, saved_rstd};
+    }
     at::Tensor variance = channels.make(channels.math);
     mean = channels.make(channels.math);
     reduce({Reduction::moments, "x0", "divided(total, p)"}, {variance, mean}, {input},
@@ -128,17 +141,31 @@ Three native_batch_norm_backward(Tensor grad, Tensor input, Optional weight, Opt
   TORCH_CHECK(!training || (is_given(saved_mean) && is_given(saved_rstd)),
               "batch_norm backward: save_mean and save_invstd must be defined in training mode");
   at::Tensor mean = channels.view(training ? saved_mean : running_mean);
+  at::Tensor grad_input = wanted[0] ? like(input) : at::Tensor();
+  if (training) {
+    auto gradient = [&](bool is_wanted) {
+      return is_wanted ? new_tensor({channels.count}, channels.dtype) : at::Tensor();
+    };
+    Normalization norm{.x = input,
+                       .dy = grad,
+                       .weight = or_undefined(weight),
+                       .out = grad_input,
+                       .means = mean,
+                       .rstds = channels.view(saved_rstd),
+                       .firsts = gradient(wanted[1]),
+                       .seconds = gradient(wanted[2])};
+    if (try_channel_norm(norm)) return {grad_input, norm.firsts, norm.seconds};
+  }
   at::Tensor rstd = training ? channels.view(saved_rstd) : channels.make(channels.math);
   if (!training) map(kInvertDeviation, {rstd}, {channels.view(running_var)}, {eps});
 
-  at::Tensor along_x = channels.make(channels.math), sum = channels.make(channels.math), grad_input;
+  at::Tensor along_x = channels.make(channels.math), sum = channels.make(channels.math);
   if (input.numel() == 0) {
     along_x.zero_(), sum.zero_();
   } else if (training || wanted[1] || wanted[2]) {
     reduce(kNormSums, {along_x, sum}, {grad, input, rstd, mean}, channels.math);
   }
   if (wanted[0]) {
-    grad_input = like(input);
     at::Tensor scale = channels.view(weight, 1);
     training ? map(live, {grad_input}, {grad, input, mean, rstd, scale, along_x, sum},
                    {1.0 / channels.samples})

@@ -1,4 +1,5 @@
-// Group norm, as reductions and pointwise steps over [batch, groups, channels in a group, pixels].
+// Group norm. What a GPU's own kernel does not serve is reductions and pointwise steps over
+// [batch, groups, channels in a group, pixels].
 #include "generated/group_norm.h"
 
 #include <ATen/ops/empty_like.h>
@@ -36,6 +37,10 @@ struct Groups {
     }
   }
 
+  bool has_shape(Tensor tensor) const {
+    return tensor.dim() >= 2 && tensor.size(0) == batch && tensor.size(1) == count * channels;
+  }
+
   at::Tensor image(Tensor tensor) const { return tensor.reshape({batch, count, channels, pixels}); }
   at::Tensor statistic(Tensor tensor) const { return tensor.reshape({batch, count, 1, 1}); }
   at::Tensor new_statistic() const { return new_tensor({batch, count, 1, 1}, math); }
@@ -51,8 +56,17 @@ struct Groups {
 Three native_group_norm(Tensor input, Optional weight, Optional bias, int64_t n, int64_t c,
                         int64_t hw, int64_t count, double eps) {
   Groups groups(input, weight, bias, n, c, hw, count);
-  at::Tensor x = groups.image(input), out = at::empty_like(input, groups.format);
-  at::Tensor mean = groups.new_statistic(), rstd = groups.new_statistic();
+  at::Tensor out = at::empty_like(input, groups.format);
+  Normalization norm{.x = input,
+                     .weight = or_undefined(weight),
+                     .bias = or_undefined(bias),
+                     .out = out,
+                     .means = new_tensor({n, count}, groups.dtype),
+                     .rstds = new_tensor({n, count}, groups.dtype),
+                     .groups = count,
+                     .eps = eps};
+  if (groups.has_shape(input) && try_channel_norm(norm)) return {out, norm.means, norm.rstds};
+  at::Tensor x = groups.image(input), mean = groups.new_statistic(), rstd = groups.new_statistic();
   if (x.numel() == 0) {
     mean.zero_(), rstd.fill_(NAN);
   } else {
@@ -73,8 +87,21 @@ Three native_group_norm_backward(Tensor grad, Tensor input, Tensor means, Tensor
       .scalars = "share",
       .floating = "(dy * weight - share * (sum + (x - mean) * rstd * along_x)) * rstd"};
   Groups groups(input, weight, std::nullopt, n, c, hw, count);
-  at::Tensor x = groups.image(input), dy = groups.image(grad), grad_input;
   at::Tensor mean = groups.statistic(means), rstd = groups.statistic(rstds);
+  at::Tensor grad_input = wanted[0] ? at::empty_like(input, groups.format) : at::Tensor();
+  auto gradient = [&](bool is_wanted) { return is_wanted ? means.new_empty({c}) : at::Tensor(); };
+  Normalization norm{.x = input,
+                     .dy = grad,
+                     .weight = or_undefined(weight),
+                     .out = grad_input,
+                     .means = mean,
+                     .rstds = rstd,
+                     .firsts = gradient(wanted[1]),
+                     .seconds = gradient(wanted[2]),
+                     .groups = count};
+  if (groups.has_shape(input) && grad.sizes() == input.sizes() && try_channel_norm(norm))
+    return {grad_input, norm.firsts, norm.seconds};
+  at::Tensor x = groups.image(input), dy = groups.image(grad);
   // Sums over each channel's pixels serve all three gradients.
   at::Tensor sums = new_tensor({2, n, count, groups.channels, 1}, groups.math);
   if (x.numel() == 0) {
@@ -83,7 +110,6 @@ Three native_group_norm_backward(Tensor grad, Tensor input, Tensor means, Tensor
     reduce(kNormSums, {sums[0], sums[1]}, {dy, x, rstd, mean}, groups.math);
   }
   if (wanted[0]) {
-    grad_input = at::empty_like(input, groups.format);
     at::Tensor scale = groups.parameter(weight, 1),
                totals = sums.mul(scale).sum(3, /*keepdim=*/true);
     map(slope, {groups.image(grad_input)}, {dy, x, mean, rstd, scale, totals[0], totals[1]},

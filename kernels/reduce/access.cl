@@ -78,29 +78,6 @@ INLINE Accumulator read_partials(const ReducePlan* plan, Tensors t, long at, lon
   return a;
 }
 
-// The identity in the other lanes.
-INLINE Accumulator only_where(mask counts, Accumulator a) {
-  UNROLL for (int f = 0; f < FIELDS; ++f) a.field[f] = counts ? a.field[f] : (vec)START;
-#if INDEXED
-  a.index = WIDE(convert_long)(counts) ? a.index : (longs)LONG_MAX;
-#endif
-  return a;
-}
-
-INLINE Accumulator combine_lanes(Accumulator a) {
-  Accumulator b;
-#if INDEXED
-#define COMBINE_ROTATED(rotation) \
-  b.field[0] = a.field[0].rotation, b.index = a.index.rotation, a = combine(a, b);
-#else
-#define COMBINE_ROTATED(rotation)                   \
-  EACH(f, FIELDS) b.field[f] = a.field[f].rotation; \
-  a = combine(a, b);
-#endif
-  ROTATIONS(COMBINE_ROTATED)
-  return a;
-}
-
 // Stores the results for a vector of outputs, `skip` into a kept slot.
 INLINE void deliver(const ReducePlan* plan, Tensors t, Slot kept, int skip, uint part,
                     Accumulator a) {

@@ -38,27 +38,6 @@ INLINE Turn find_turn(const ReduceSide* side, uint4 slots, uint end) {
   return turn;
 }
 
-// Adds a turn's elements to the total, in the lanes that count.
-INLINE Accumulator absorb(Accumulator total, const Accumulator* next, const mask* counts) {
-#ifdef KIND_MOMENTS
-  // Deviations from the mean so far are small enough to square, so a turn divides only once.
-  vec count = total.field[2], centre = count > 0 ? total.field[0] : next[0].field[0];
-  vec sum = 0, squares = 0;
-  UNROLL for (int k = 0; k < 4; ++k) {
-    vec deviation = counts[k] ? next[k].field[0] - centre : (vec)0;
-    sum += deviation, squares += deviation * deviation;
-    count += truth(counts[k]);
-  }
-  vec shift = sum / larger(count, (vec)1);
-  total.field[0] = count > 0 ? centre + shift : (vec)0;
-  total.field[1] += isinf(squares) ? squares : squares - sum * shift;
-  total.field[2] = count;
-#else
-  UNROLL for (int k = 0; k < 4; ++k) total = combine(total, only_where(counts[k], next[k]));
-#endif
-  return total;
-}
-
 // A turn's loads for the VARIED inputs, in WHOLE vectors or BY_LANE, or those for the SHARED ones.
 enum { WHOLE, BY_LANE, BROADCAST };
 

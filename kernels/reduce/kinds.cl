@@ -81,6 +81,50 @@ INLINE Accumulator combine(Accumulator a, Accumulator b) {
   return a;
 }
 
+// The identity in the other lanes.
+INLINE Accumulator only_where(mask counts, Accumulator a) {
+  UNROLL for (int f = 0; f < FIELDS; ++f) a.field[f] = counts ? a.field[f] : (vec)START;
+#if INDEXED
+  a.index = WIDE(convert_long)(counts) ? a.index : (longs)LONG_MAX;
+#endif
+  return a;
+}
+
+INLINE Accumulator combine_lanes(Accumulator a) {
+  Accumulator b;
+#if INDEXED
+#define COMBINE_ROTATED(rotation) \
+  b.field[0] = a.field[0].rotation, b.index = a.index.rotation, a = combine(a, b);
+#else
+#define COMBINE_ROTATED(rotation)                   \
+  EACH(f, FIELDS) b.field[f] = a.field[f].rotation; \
+  a = combine(a, b);
+#endif
+  ROTATIONS(COMBINE_ROTATED)
+  return a;
+}
+
+// Adds four elements to the total, in the lanes that count.
+INLINE Accumulator absorb(Accumulator total, const Accumulator* next, const mask* counts) {
+#ifdef KIND_MOMENTS
+  // Deviations from the mean so far are small enough to square, so this divides only once.
+  vec count = total.field[2], centre = count > 0 ? total.field[0] : next[0].field[0];
+  vec sum = 0, squares = 0;
+  UNROLL for (int k = 0; k < 4; ++k) {
+    vec deviation = counts[k] ? next[k].field[0] - centre : (vec)0;
+    sum += deviation, squares += deviation * deviation;
+    count += truth(counts[k]);
+  }
+  vec shift = sum / larger(count, (vec)1);
+  total.field[0] = count > 0 ? centre + shift : (vec)0;
+  total.field[1] += isinf(squares) ? squares : squares - sum * shift;
+  total.field[2] = count;
+#else
+  UNROLL for (int k = 0; k < 4; ++k) total = combine(total, only_where(counts[k], next[k]));
+#endif
+  return total;
+}
+
 // The first output; a second one is the accumulator's other field, or its index.
 INLINE vec finish(Accumulator a, vec p) {
 #ifdef KIND_MOMENTS

@@ -1,7 +1,9 @@
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import FLOATS, assert_matches, check, random
+from helpers import FLOATS, assert_matches, check, count_launches, in_both_formats, random
 
 
 @pytest.mark.parametrize("shape", [(64, 10), (8, 40, 2, 2), (5, 3, 70, 71), (2, 6, 3, 4, 5)])
@@ -65,3 +67,19 @@ def test_the_pieces_of_sync_batch_norm_make_batch_norm():
         x.cpu(),
         *running,
     )
+
+
+@pytest.mark.parametrize("shape", [(3, 260, 4, 5), (40, 4, 30, 32)], ids=["whole", "in parts"])
+def test_a_gpu_takes_two_launches_each_way_at_most(shape):
+    for x in in_both_formats(random(*shape, dtype=torch.half) + 30):
+        norm, reference = (torch.nn.BatchNorm2d(shape[1], momentum=0.5) for _ in range(2))
+        norm.to("ocl"), reference.double()
+        moved, wide = x.to("ocl").requires_grad_(), x.double().requires_grad_()
+        seed = torch.randn_like(x)
+        step = partial(lambda x, seed, norm: norm(x).backward(seed), moved, seed.to("ocl"), norm)
+        launches = count_launches(step)
+        assert launches <= 5 or torch.ocl.get_device_properties().schedule == "cpu"  # one counts
+        reference(wide).backward(seed.double())
+        assert_matches(moved.grad, wide.grad, torch.half)
+        assert_matches(norm.running_var, reference.running_var, torch.float32)
+        assert_matches(norm.bias.grad, reference.bias.grad, torch.float32)

@@ -137,18 +137,13 @@ bool is_indexed(Reduction::Kind kind) {
 
 Variant make_variant(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
                      at::ScalarType dtype) {
-  constexpr const char* kKinds[] = {"KIND_SUM",      "KIND_PRODUCT", "KIND_MAX",
-                                    "KIND_MIN",      "KIND_ARGMAX",  "KIND_ARGMIN",
-                                    "KIND_SUM_PAIR", "KIND_MOMENTS", "KIND_XOR"};
   Variant variant(math_type(dtype));
   auto dtype_at = [&](at::TensorList tensors, size_t i) {
     return i < tensors.size() && tensors[i].defined() ? tensors[i].scalar_type() : variant.math;
   };
   for (size_t i = 0; i < kInputs; ++i) variant.type("T" + std::to_string(i), dtype_at(inputs, i));
   variant.type("OUT0", dtype_at(outputs, 0)).type("OUT1", dtype_at(outputs, 1));
-  variant.set(kKinds[op.kind], 1).set("INPUTS", inputs.size());
-  variant.set("FIELDS", fields_of(op.kind)).set("INDEXED", is_indexed(op.kind));
-  variant.set("TERM", op.term).set("SECOND_TERM", op.second_term).set("FINISH", op.finish);
+  describe_kind(variant.set("INPUTS", inputs.size()), op);
   if (variant.cpu_schedule) {
     variant.lanes = kCpuLanes;
     variant.set("WIDEST_RUN", kCpuWidestRun);
@@ -249,6 +244,15 @@ void launch_passes(const Reduction& op, Variant& variant, Axes kept, const Axes&
 }
 
 }  // namespace
+
+void describe_kind(Variant& variant, const Reduction& op) {
+  constexpr const char* kKinds[] = {"KIND_SUM",      "KIND_PRODUCT", "KIND_MAX",
+                                    "KIND_MIN",      "KIND_ARGMAX",  "KIND_ARGMIN",
+                                    "KIND_SUM_PAIR", "KIND_MOMENTS", "KIND_XOR"};
+  variant.set(kKinds[op.kind], 1);
+  variant.set("FIELDS", fields_of(op.kind)).set("INDEXED", is_indexed(op.kind));
+  variant.set("TERM", op.term).set("SECOND_TERM", op.second_term).set("FINISH", op.finish);
+}
 
 void reduce(const Reduction& op, at::TensorList outputs, at::TensorList inputs,
             at::ScalarType dtype, const at::Scalar& parameter) {

@@ -23,6 +23,9 @@ struct Reduction {
   const char* second_term = "";
 };
 
+// Defines the macros of that file.
+void describe_kind(Variant& variant, const Reduction& op);
+
 // Reduces the dimensions in which the outputs have size 1, for up to four inputs of any strides.
 // The inputs broadcast to the first of them, which has elements and the outputs' rank. An output
 // may be undefined, but not both. The arithmetic is in math_type(dtype).
