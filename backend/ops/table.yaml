@@ -551,7 +551,7 @@ loss:
        multi_margin_loss_backward.grad_input]]
 
 cross_entropy:
-  cpp: [autograd: [cross_entropy_loss]]
+  cpp: [autograd: [cross_entropy_loss], autocast: [cross_entropy_loss]]
 
 ctc:
   python: [any_device: [_ctc_loss, _ctc_loss.Tensor, _ctc_loss_backward, _ctc_loss_backward.Tensor]]
@@ -677,9 +677,9 @@ autocast:
         [AT_FORALL_LOWER_PRECISION_FP, _native_multi_head_attention, _transformer_encoder_layer_fwd,
          gru.data, gru.input, lstm.data, lstm.input, rnn_relu.data, rnn_relu.input, rnn_tanh.data,
          rnn_tanh.input]
-    # CUDA reaches float32 in the next three by other routes, and refuses the last.
+    # CUDA reaches float32 in the next two by other routes, and refuses the last.
     - autocast in_float32():
-        [AT_FORALL_FP32, cross_entropy_loss, norm.Scalar, norm.ScalarOpt_dim, binary_cross_entropy]
+        [AT_FORALL_FP32, norm.Scalar, norm.ScalarOpt_dim, binary_cross_entropy]
     - autocast to_float32(): [AT_FORALL_FP32_SET_OPT_DTYPE]
     - autocast in_widest(): [AT_FORALL_PROMOTE]
     - autocast: [_nested_tensor_from_mask_left_aligned]

@@ -3,14 +3,17 @@
 #include "common/team.cl"
 #include "cross_entropy/terms.cl"
 
-ENTRY cross_entropy(long rows, long classes, IN(T, scores), IN(i64, targets), IN(T, weights),
-                    long ignored, OUT(MATH, terms), OUT(i64, fault)) {
+ENTRY cross_entropy(long rows, long classes, IN(T, scores), IN(i64, targets), IN(RESULT, weights),
+                    long ignored, OUT(MATH, terms), OUT(T, copy), OUT(i64, fault)) {
   long row = get_global_id(0), target = targets[row];
   scores += row * classes, terms += row;
   vec high = LOWEST;
   LongSum sum = empty_sum();
-  for (long i = 0; i < classes; i += LANES)
-    high = larger(high, READ(T, scores + i, 1, classes - i));
+  for (long i = 0; i < classes; i += LANES) {
+    vec x = READ(T, scores + i, 1, classes - i);
+    if (copy) WRITE(T, copy + row * classes + i, 1, classes - i, x);
+    high = larger(high, x);
+  }
   scalar top = lane_max(high);
   for (long i = 0; i < classes; i += LANES) {
     vec term = exp_of_negative(READ(T, scores + i, 1, classes - i) - top);
@@ -21,8 +24,9 @@ ENTRY cross_entropy(long rows, long classes, IN(T, scores), IN(i64, targets), IN
 }
 
 ENTRY cross_entropy_backward(long rows, long classes, IN(T, scores), IN(i64, targets),
-                             IN(T, weights), long ignored, IN(MATH, terms), IN(MATH, total_weight),
-                             IN(T, grad), long grad_stride, OUT(T, out)) {
+                             IN(RESULT, weights), long ignored, IN(MATH, terms),
+                             IN(MATH, total_weight), IN(RESULT, grad), long grad_stride,
+                             OUT(T, out)) {
   long row = get_global_id(0), target = targets[row];
   scores += row * classes, out += row * classes;
   terms += row, grad += row * grad_stride;

@@ -3,13 +3,13 @@
 #include "cross_entropy/terms.cl"
 #include "softmax/terms.cl"
 
-ENTRY cross_entropy(TeamRows rows, IN(T, scores), IN(i64, targets), IN(T, weights), long ignored,
-                    OUT(MATH, terms), OUT(i64, fault)) {
+ENTRY cross_entropy(TeamRows rows, IN(T, scores), IN(i64, targets), IN(RESULT, weights),
+                    long ignored, OUT(MATH, terms), OUT(T, copy), OUT(i64, fault)) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
   long target = targets[row.index];
   terms += row.index;
-  Terms t = terms_of(row, scores);
+  Terms t = terms_of(row, scores, copy);
   if (row.team.member == 0 && row.busy) {
     keep_terms(terms, rows.count, scores + row.index * rows.length, rows.length, weights, target,
                ignored, t.top, t.total, fault);
@@ -23,9 +23,9 @@ INLINE vec error_of(Row row, long first, vec shifted, scalar share, long target)
   return terms * share - chosen;
 }
 
-ENTRY cross_entropy_backward(TeamRows rows, IN(T, scores), IN(i64, targets), IN(T, weights),
-                             long ignored, IN(MATH, terms), IN(MATH, total_weight), IN(T, grad),
-                             long grad_stride, OUT(T, out)) {
+ENTRY cross_entropy_backward(TeamRows rows, IN(T, scores), IN(i64, targets), IN(RESULT, weights),
+                             long ignored, IN(MATH, terms), IN(MATH, total_weight),
+                             IN(RESULT, grad), long grad_stride, OUT(T, out)) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
   long target = targets[row.index];

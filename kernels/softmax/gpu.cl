@@ -10,7 +10,7 @@
 ENTRY softmax(OUT(RESULT, out), IN(T, in), IN(T, unused), TeamRows rows) {
   local scalar scratch[GROUP], stage[STAGE_SIZE];
   const Row row = row_of(rows, scratch, stage);
-  Terms t = terms_of(row, in);
+  Terms t = terms_of(row, in, 0);
   scalar factor = LOGARITHM ? log(t.total) : 1 / t.total;
   WRITE_CHUNK(RESULT, row, out, 0, LOGARITHM ? t.shifted - factor : t.terms * factor);
   EACH_LATER_CHUNK(first, row) {

@@ -15,14 +15,22 @@ INLINE scalar highest_of(vec x, scalar least) {
   return fmax(FIRST(x), least);
 }
 
-TOGETHER Terms terms_of(Row row, global const BITS(T) * scores) {
-  vec held = within_row(row, 0, READ_CHUNK(T, row, scores, 0), -INFINITY);
+TOGETHER vec read_scores(Row row, global const BITS(T) * scores, global BITS(T) * copy,
+                         long first) {
+  vec x = READ_CHUNK(T, row, scores, first);
+  if (copy) WRITE_CHUNK(T, row, copy, first, x);
+  return within_row(row, first, x, -INFINITY);
+}
+
+// The scores also go to `copy`, unless that is null.
+TOGETHER Terms terms_of(Row row, global const BITS(T) * scores, global BITS(T) * copy) {
+  vec held = read_scores(row, scores, copy, 0);
   // A member sums its later chunks relative to its own largest element so far. That starts finite,
   // as a member may meet nothing but masked elements.
   scalar high = highest_of(held, SCALAR_BITS == 32 ? -FLT_MAX : nextafter((scalar)-INFINITY, 0));
   scalar later = 0;
   EACH_LATER_CHUNK(first, row) {
-    vec x = within_row(row, first, READ_CHUNK(T, row, scores, first), -INFINITY);
+    vec x = read_scores(row, scores, copy, first);
     scalar higher = highest_of(x, high);
     later = later * exp(high - higher) + lane_sum(exp(x - higher));
     high = higher;

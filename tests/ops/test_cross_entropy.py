@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import FLOATS, check, random
+from helpers import FLOATS, assert_matches, check, random
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:3])
@@ -47,3 +47,22 @@ def test_hooks_run_once_and_the_scores_may_change():
         return slope, torch.autograd.grad(slope.square().sum(), x)
 
     check(function, random(3, 5), torch.tensor([0, 4, 2]))
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_autocast_reads_halves_as_they_are(twice):
+    def results(x, target, weight):
+        with torch.autocast("ocl"):
+            loss = F.cross_entropy(x.requires_grad_(), target, weight, reduction="sum")
+        (slope,) = torch.autograd.grad(loss, x, create_graph=twice)
+        return loss, torch.autograd.grad(slope.square().sum() + loss, x)[0] if twice else slope
+
+    x, target, weight = random(64, 4001, dtype=torch.half), torch.arange(64), random(4001)
+    moved = [tensor.to("ocl") for tensor in (x, target, weight)]
+    before = torch.ocl.memory_allocated()
+    torch.ocl.reset_peak_memory_stats()
+    loss, slope = results(*moved)
+    assert twice or torch.ocl.max_memory_allocated() - before < 2.1 * x.nbytes
+    wanted = results(x.double(), target, weight.double())
+    assert_matches(loss, wanted[0], torch.float32)
+    assert_matches(slope, wanted[1], torch.half)
