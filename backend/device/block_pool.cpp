@@ -67,8 +67,10 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
   TORCH_CHECK_WITH(OutOfMemoryError, requested <= limits.max_buffer_size, "Cannot allocate ",
                    format_size(requested), " on ", device_.label,
                    ": its driver caps a single buffer at ", format_size(limits.max_buffer_size));
-  size_t size =
-      exact_ ? requested : std::min(round_up(requested, kAlignment), cap_for(limits, requested));
+  // A GPU's matmul reads the whole word that holds a last half.
+  size_t size = exact_
+                    ? requested + (requested % 4 == 2 && limits.schedule == Schedule::gpu ? 2 : 0)
+                    : std::min(round_up(requested, kAlignment), cap_for(limits, requested));
   recycle_finished();
   if (exact_) release_unused();
   int64_t buffers = stats_.num_device_alloc;

@@ -64,7 +64,6 @@ Three convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor
   at::MemoryFormat format = format_of(input, weight);
   at::Tensor grad =
       grad_output.is_non_overlapping_and_dense() ? grad_output : grad_output.contiguous(format);
-  if (wanted[0] && wanted[1]) grad = for_reading(grad, weight, grad.size(1) / groups);
   auto relate = [&](Tensor in, Tensor w) {
     return Convolution{transposed ? grad : in,
                        w,
@@ -74,6 +73,8 @@ Three convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor
                        at::DimVector(dilation),
                        groups};
   };
+  if (wanted[0] && wanted[1])
+    grad = for_reading(grad, relate(input, weight), grad.size(1) / groups);
   at::Tensor grad_input, grad_weight, grad_bias;
   if (wanted[0]) {
     grad_input = new_tensor(input.sizes(), input.scalar_type(), format);

@@ -81,7 +81,7 @@ void product(const char* name, Tensor out, Tensor a, Tensor b, Tensor addend = {
         clashes(out, a) || clashes(out, b) || (clashes(out, added) && !out.is_set_to(added));
     at::Tensor result = apart ? new_tensor(out.sizes(), out.scalar_type()) : out;
     Product described = product_of(result, a, b, added, alpha, beta);
-    described.epilogue.code = epilogue;
+    described.epilogue.code = epilogue, described.planes = matmul_planes();
     multiply(std::move(described));
     if (apart) out.copy_(result);
   }

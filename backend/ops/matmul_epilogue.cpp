@@ -28,6 +28,7 @@ std::vector<at::Tensor> _product_then(Tensor a, Tensor b, Optional bias, Optiona
     if (second.storage_offset() % 4) second = second.clone();
   }
   product.epilogue = {code, second, keep ? results[1] : at::Tensor()};
+  product.planes = matmul_planes();
   multiply(std::move(product));
   return results;
 }

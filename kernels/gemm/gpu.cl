@@ -8,12 +8,12 @@
 // The host defines:
 //   TILE_M, TILE_N, TILE_K         the size of a tile, and the depth of a slice
 //   BUFFERS                        the slices that local memory holds: 2 saves a barrier
-//   A_ALONG_DEPTH, B_ALONG_DEPTH   whether an operand is contiguous along k
+//   A_ALONG_DEPTH, B_ALONG_DEPTH   whether an operand's loads run along k
 //   A_WIDTH, B_WIDTH               its elements in one load
-//   A_BOUNDED, B_BOUNDED           whether it is an image, with zeros outside
+//   A_PACE, B_PACE                 how far apart they lie, or 0 if the load is aligned
+//   A_BOUNDS, B_BOUNDS             whether it is an image; see operands.cl
 //   RESULT_IN_RUNS                 whether each run of four results is an aligned vector
-#include "gemm/problem.cl"
-#include "matrix/staging.cl"
+#include "gemm/operands.cl"
 #include "matrix/tile.cl"
 
 enum {
@@ -21,65 +21,31 @@ enum {
   A_LOADS = LOADS(TILE_M, TILE_K, A_WIDTH, A_ALONG_DEPTH),
   B_LOADS = LOADS(TILE_N, TILE_K, B_WIDTH, B_ALONG_DEPTH),
   A_SIZE = STAGED_SIZE(TILE_M, TILE_K),
-  BUFFER_SIZE = A_SIZE + STAGED_SIZE(TILE_N, TILE_K),
+  PLANE_SIZE = A_SIZE + STAGED_SIZE(TILE_N, TILE_K),
+  BUFFER_SIZE = PLANES == 2 ? 2 * PLANE_SIZE : PLANE_SIZE,
+  BAND = 8,
 };
 
-// Where an axis has several dimensions, finding a place takes divisions. The work-group shares that
-// work through a table for each operand: the places of the next GROUP k, then of the tile's outers.
-#define HAS_TABLES (RANK > 1)
-
-// An operand as one work-group sees it. Its outers are its m or its n. Those past `last` repeat it,
-// and are not stored.
-typedef struct {
-  Style style;
-  global const BITS(T) * data;
-  const GemmOperand* operand;
-  int first, last, bounded, unused;
-} Side;
-
-INLINE Side side_of(Style style, bool bounded, global const BITS(T) * data,
-                    const GemmOperand* operand, uint batch, int first, int size) {
-  Side side = {style, data + operand->base + batch * operand->batch_stride, operand,
-               first, size - (style.along_depth ? 1 : style.width),         bounded};
-  return side;
+// Work-groups that run together should share their operands in the cache. So they go through the
+// tiles in bands of a few rows, and not down whole columns.
+INLINE Tile banded_tile_of(const Gemm* problem, uint group) {
+  Tile tile = tile_of(problem, group);
+  uint rows = problem->tiles_m.size, columns = problem->tiles_n.size;
+  uint index = tile.m / TILE_M + tile.n / TILE_N * rows, band = index / BAND;
+  peel(&band, problem->tiles_n);
+  uint within = index - band * BAND * columns, height = min(rows - band * BAND, (uint)BAND);
+  tile.m = (band * BAND + within % height) * TILE_M, tile.n = within / height * TILE_N;
+  return tile;
 }
 
-INLINE void list_outers(local int4* table, Side side, const GemmAxis* axis) {
-  for (int i = get_local_id(0); i < side.style.outers; i += GROUP) {
-    table[GROUP + i] =
-        side.operand->origin + place_of(axis, side.operand->outer, min(side.first + i, side.last));
+// Of two planes' four products, that of the remainders is too small to matter.
+COLLECTIVE void multiply_slice(Wave wave, Sums* sums, local const staged* a) {
+  local const staged* b = a + A_SIZE;
+  if (PLANES == 2) {
+    multiply_staged(wave, sums, ROW_UNITS, b + PLANE_SIZE, a, TILE_K);
+    multiply_staged(wave, sums, ROW_UNITS, b, a + PLANE_SIZE, TILE_K);
   }
-}
-
-INLINE void list_depths(local int4* table, Side side, const Gemm* problem, int k) {
-  int last = problem->k.size - (side.style.along_depth ? side.style.width : 1);
-  table[get_local_id(0)] =
-      place_of(&problem->k, side.operand->depth, clamp(k + (int)get_local_id(0), 0, last));
-}
-
-// Loads the slice at `k`, which is `listed` into the table. The elements that are not `wanted` lie
-// outside the image, or among the first `skipped` k.
-INLINE void fetch(Held* held, bool* wanted, Side side, local const int4* table, uint listed, int k,
-                  int k_step, int skipped) {
-  EACH_LOAD(load, side.style) {
-    uint3 at = share_of(side.style, load);
-    wanted[load] = (int)at.y >= skipped;
-#if HAS_TABLES
-    int4 place = table[GROUP + at.x] + table[listed + at.y];
-    if (side.bounded) wanted[load] &= is_inside(side.operand, place);
-    uint offset = place.x;
-#else
-    uint offset = side.operand->origin.x + at.y * k_step +
-                  min(side.first + (int)at.x, side.last) * side.operand->outer[0].x;
-    offset += (uint)k * k_step;
-#endif
-    held[load] = hold(side.style, side.data, wanted[load] ? offset : 0);
-  }
-}
-
-INLINE void stash_wanted(local staged* slice, Side side, Held* held, const bool* wanted) {
-  EACH_LOAD(load, side.style) held[load] = wanted[load] ? held[load] : (Held)0;
-  stash(side.style, slice, held);
+  multiply_staged(wave, sums, ROW_UNITS, b, a, TILE_K);
 }
 
 #if RESULT_IN_RUNS
@@ -95,7 +61,8 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Re
     }
     EACH_RUN(run, ROW_UNITS) {
       int n = tile.n + row_of(wave, run);
-      int2 place = place_of(&problem->n, problem->result_n, min(n, problem->n.size - 4)).xy;
+      bool exists = left_in(&problem->n, n) > 0;
+      int2 place = place_of(&problem->n, problem->result_n, exists ? n : 0).xy;
       vec results[BATCH];
       EACH(i, BATCH) results[i] = to.alpha * get_run(sums, run, first + i);
       if (to.beta != 0 && problem->result_n[0].y) {
@@ -108,7 +75,7 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Re
         stored[i] = finished(results[i],
                              READS_OTHER ? LOAD(RESULT, to.other + (rows[i].x + place.x)) : (vec)0);
       EACH(i, BATCH) {
-        if (n < problem->n.size && tile.m + column_of(wave, first + i) < problem->m.size) {
+        if (exists && tile.m + column_of(wave, first + i) < problem->m.size) {
           STORE(RESULT, to.out + (rows[i].x + place.x), stored[i]);
           if (KEEPS) STORE(RESULT, to.kept + (rows[i].x + place.x), results[i]);
         }
@@ -121,18 +88,18 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Re
   // Not unrolled, to keep the code small. The runs move up one at a time instead, since a computed
   // index would put the sums in memory.
   _Pragma("nounroll") for (int run = 0; run < ROW_UNITS * LANE_RUNS; ++run) {
-    int n = tile.n + row_of(wave, run);
-    Places places = places_of(&problem->n, problem->result_n, 0, counting(n, problem->n.size));
+    int n = tile.n + row_of(wave, run), count = left_in(&problem->n, n);
+    Places places = places_of(&problem->n, problem->result_n, 0, counting(n, n + count));
     EACH_OWN_COLUMN(i) {
       int m = tile.m + column_of(wave, i);
-      if (n < problem->n.size && m < problem->m.size) {
+      if (count > 0 && m < problem->m.size) {
         int4 row = place_of(&problem->m, problem->result_m, m);
         vec result = to.alpha * get_run(sums, 0, i);
         if (to.beta != 0) result += to.beta * GATHER(RESULT, to.addend + row.y, places.y);
-        if (KEEPS) SCATTER(RESULT, to.kept + row.x, places.x, problem->n.size - n, result);
+        if (KEEPS) SCATTER(RESULT, to.kept + row.x, places.x, count, result);
         result =
             finished(result, READS_OTHER ? GATHER(RESULT, to.other + row.x, places.x) : (vec)0);
-        SCATTER(RESULT, to.out + row.x, places.x, problem->n.size - n, result);
+        SCATTER(RESULT, to.out + row.x, places.x, count, result);
       }
       EACH_RUN(later, ROW_UNITS) {
         if (later) set_run(sums, later - 1, i, get_run(sums, later, i));
@@ -147,32 +114,35 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
                   scalar beta) {
   local Line lines[LINES(BUFFERS * BUFFER_SIZE)];
   local int4 a_table[HAS_TABLES ? GROUP + TILE_M : 1], b_table[HAS_TABLES ? GROUP + TILE_N : 1];
+  local int ahead[PADDED_K ? GROUP : 1];
   local float16 emulation[EMULATION_SIZE];
   local staged* const buffers = (local staged*)lines;
   const Wave wave = wave_of(emulation);
-  const Tile tile = tile_of(&problem, GROUP_ID);
+  const Tile tile = banded_tile_of(&problem, GROUP_ID);
   const Style a_style = {TILE_M, TILE_K, A_WIDTH, A_ALONG_DEPTH};
   const Style b_style = {TILE_N, TILE_K, B_WIDTH, B_ALONG_DEPTH};
   const Side a_side =
-      side_of(a_style, A_BOUNDED, a, &problem.a, tile.batch, tile.m, problem.m.size);
+      side_of(a_style, A_BOUNDS, A_PACE, a, &problem.a, tile.batch, tile.m, problem.m.size);
   const Side b_side =
-      side_of(b_style, B_BOUNDED, b, &problem.b, tile.batch, tile.n, problem.n.size);
+      side_of(b_style, B_BOUNDS, B_PACE, b, &problem.b, tile.batch, tile.n, problem.n.size);
   int skipped = (tile.k - tile.k_end) & (TILE_K - 1), first = tile.k - skipped;
   uint depth = tile.k_end - first;
   if (HAS_TABLES) {
     list_outers(a_table, a_side, &problem.m), list_depths(a_table, a_side, &problem, first);
     list_outers(b_table, b_side, &problem.n), list_depths(b_table, b_side, &problem, first);
+    list_padding(ahead, &problem, first);
     barrier(CLK_LOCAL_MEM_FENCE);
   }
 
   // The first slice.
   Held a_held[A_LOADS], b_held[B_LOADS];
   bool a_wanted[A_LOADS], b_wanted[B_LOADS];
+  Loose a_loose[A_LOADS], b_loose[B_LOADS];
   int a_step = problem.a.depth[0].x, b_step = problem.b.depth[0].x;
-  fetch(a_held, a_wanted, a_side, a_table, 0, first, a_step, skipped);
-  fetch(b_held, b_wanted, b_side, b_table, 0, first, b_step, skipped);
-  stash_wanted(buffers, a_side, a_held, a_wanted);
-  stash_wanted(buffers + A_SIZE, b_side, b_held, b_wanted);
+  fetch(a_held, a_wanted, a_loose, a_side, a_table, ahead, 0, first, a_step, skipped);
+  fetch(b_held, b_wanted, b_loose, b_side, b_table, ahead, 0, first, b_step, skipped);
+  stash_fetched(buffers, PLANE_SIZE, a_side, a_held, a_wanted, a_loose, true);
+  stash_fetched(buffers + A_SIZE, PLANE_SIZE, b_side, b_held, b_wanted, b_loose, true);
   // The last turn fetches its own slice again, which must not reach before a ragged one's start.
   if (depth == TILE_K) a_step = b_step = 0;
 
@@ -185,20 +155,21 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
     if (HAS_TABLES && next % GROUP == 0) {
       list_depths(a_table, a_side, &problem, first + next);
       list_depths(b_table, b_side, &problem, first + next);
+      list_padding(ahead, &problem, first + next);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int k = first + min(next, depth - TILE_K);
-    fetch(a_held, a_wanted, a_side, a_table, next % GROUP, k, a_step, 0);
-    fetch(b_held, b_wanted, b_side, b_table, next % GROUP, k, b_step, 0);
+    fetch(a_held, a_wanted, a_loose, a_side, a_table, ahead, next % GROUP, k, a_step, 0);
+    fetch(b_held, b_wanted, b_loose, b_side, b_table, ahead, next % GROUP, k, b_step, 0);
     ISSUE_LOADS;
-    multiply_staged(wave, sums, ROW_UNITS, buffers + current + A_SIZE, buffers + current, TILE_K);
+    multiply_slice(wave, sums, buffers + current);
 #if BUFFERS == 2
     current = BUFFER_SIZE - current;
 #else
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
-    stash_wanted(buffers + current, a_side, a_held, a_wanted);
-    stash_wanted(buffers + current + A_SIZE, b_side, b_held, b_wanted);
+    stash_fetched(buffers + current, PLANE_SIZE, a_side, a_held, a_wanted, a_loose, false);
+    stash_fetched(buffers + current + A_SIZE, PLANE_SIZE, b_side, b_held, b_wanted, b_loose, false);
   } while (next < depth);
 
   if (partials) {

@@ -21,5 +21,6 @@ ENTRY gemm_merge(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, 
   uint batch = get_global_id(0);
   if (batch >= items) return;
   int n = peel(&batch, vectors) * LANES, m = peel(&batch, rows);
+  if (left_in(&problem.n, n) <= 0) return;
   merge(&problem, out, addend, other, kept, partials, alpha, beta, batch, m, n);
 }

@@ -48,6 +48,13 @@ INLINE int4 place_of(const GemmAxis* axis, const int4* steps, uint index) {
   return place + (int)index * steps[RANK - 1];
 }
 
+// How many of an axis's indices follow from this one on, up to its end or to its next padding.
+INLINE int left_in(const GemmAxis* axis, uint index) {
+  int left = axis->size - (int)index;
+  if (CPU_SCHEDULE || RANK == 1 || !axis->padding) return left;
+  return min(left, (int)(axis->extent[0].size - peel(&index, axis->extent[0])) - axis->padding);
+}
+
 INLINE bool is_inside(const GemmOperand* operand, int4 place) {
   uint4 at = as_uint4(place), limit = as_uint4(operand->limit);
   return (at.y < limit.y) & (at.z < limit.z) & (at.w < limit.w);
@@ -82,7 +89,7 @@ INLINE ints inside_image(const GemmOperand* operand, Places places, int4 shift) 
          (WIDE(as_uint)(places.w + shift.w) < limit.w);
 }
 
-// The part of the problem that one work-group computes. Neighbours share their columns of b.
+// The part of the problem that one work-group computes.
 typedef struct {
   int m, n, k, k_end;
   uint batch, slice;  // slice: the batch and the split of k together
@@ -113,7 +120,7 @@ INLINE Columns columns_from(ints out, ints addend, int count) {
 }
 
 INLINE Columns columns_at(const Gemm* problem, int n, int most) {
-  int count = min(most, problem->n.size - n);
+  int count = min(most, left_in(&problem->n, n));
   Places places = places_of(&problem->n, problem->result_n, 0, counting(n, n + count));
   return columns_from(places.x, places.y, count);
 }

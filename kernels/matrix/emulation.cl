@@ -13,11 +13,13 @@ INLINE uint2 place_in_a(uint lane, uint i);
 INLINE uint2 place_in_b(uint lane, uint i);
 INLINE uint2 place_in_d(uint lane, uint i);
 
+#define HALF_DECODE JOIN(OF_HALF_TYPE(f16, bf16), _decode)
+
 INLINE void publish(local float* matrix, uint lane, uint8 fragment, int count, bool is_a) {
   ushort16 bits = as_ushort16(fragment);
   UNROLL for (int i = 0; i < count; ++i) {
     uint2 at = is_a ? place_in_a(lane, i) : place_in_b(lane, i);
-    matrix[16 * at.x + at.y] = JOIN(T, _decode)(ONE, (ushort)bits[i]);
+    matrix[16 * at.x + at.y] = HALF_DECODE(ONE, (ushort)bits[i]);
   }
 }
 

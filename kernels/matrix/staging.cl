@@ -73,9 +73,10 @@ INLINE void stash_stack(Style style, local staged* slice, uint outer, uint k, co
 typedef uint4 Held;
 
 INLINE Held hold(Style style, global const BITS(T) * data, uint offset) {
-  if (style.width == 8) return SOURCE(uint4, data, offset);
-  if (style.width == 4) return SOURCE(uint2, data, offset).xyxy;
-  return (Held)SOURCE(ushort, data, offset);
+  uint bytes = style.width * sizeof *data;
+  if (bytes == 16) return SOURCE(uint4, data, offset);
+  if (bytes == 8) return SOURCE(uint2, data, offset).xyxy;
+  return bytes == 4 ? (Held)SOURCE(uint, data, offset) : (Held)SOURCE(ushort, data, offset);
 }
 
 // Stores the first `count` halves, which are consecutive k of one outer index.

@@ -55,6 +55,7 @@ enum { COLUMN_WAVES = GROUP / WAVE / ROW_WAVES, EMULATION_SIZE = EMULATED ? 2 * 
 #define OF_HALF_TYPE(f16, bf16) JOIN(pick_, T)(f16, bf16)
 #define pick_f16(f16, bf16) f16
 #define pick_bf16(f16, bf16) bf16
+#define pick_f32(f16, bf16) bf16  // see PLANES in gemm/operands.cl
 
 #if CHUNK > 1
 // Adding half a last place rounds to nearest, in half the instructions of ties to even.
@@ -63,7 +64,7 @@ INLINE uint2 bf16_pack(vec x) {
   return (uint2)(as_uint(halves.s13), as_uint(halves.s57));
 }
 INLINE uint2 f16_pack(vec x) { return as_uint2(f16_narrow4(x)); }
-#define pack JOIN(T, _pack)
+#define pack OF_HALF_TYPE(f16_pack, bf16_pack)
 #endif
 
 #if EMULATED

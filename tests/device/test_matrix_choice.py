@@ -150,11 +150,8 @@ portable: a kernel did not build (planted)
 
 
 def test_matrix_units_that_flush_small_halves_are_refused(radeon):
-    flushed = "JOIN(T, _decode)(ONE, (ushort)(bits[i] & 0x7c00 ? bits[i] : 0))"
-    code = (
-        PRELUDE
-        + f'multiply(f16, RIGHT="JOIN(T, _decode)(ONE, (ushort)bits[i])", WRONG="{flushed}")'
-    )
+    flushed = "HALF_DECODE(ONE, (ushort)(bits[i] & 0x7c00 ? bits[i] : 0))"
+    code = PRELUDE + f'multiply(f16, RIGHT="HALF_DECODE(ONE, (ushort)bits[i])", WRONG="{flushed}")'
     assert radeon("-c", code) == "portable: a product of tiny numbers gave a wrong number\n"
 
 

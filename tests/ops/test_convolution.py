@@ -1,8 +1,19 @@
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
 from expecttest import assert_expected_inline
-from helpers import FLOATS, check, count_launches, laid_out, message_of, random
+from helpers import (
+    FLOATS,
+    among_nans,
+    check,
+    count_launches,
+    laid_out,
+    message_of,
+    random,
+    to_device,
+)
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -46,6 +57,14 @@ def test_residual_network_layers(taps, stride, layout):
     )
     check(lambda x, w: F.conv2d(x, w, None, stride, taps // 2), x, w, grad=True)
     assert F.conv2d(x.to("ocl"), w.to("ocl")).is_contiguous(memory_format=layout)
+
+
+@pytest.mark.parametrize("taps, stride, side", [(1, 1, 7), (3, 1, 7), (3, 2, 13), (1, 2, 14)])
+def test_odd_rows_are_read_where_they_lie(taps, stride, side):
+    x, w = among_nans(random(3, 10, 5, side)), random(20, 10, taps, taps)
+    convolve = partial(F.conv2d, stride=stride, padding=taps // 2)
+    check(convolve, x, w, random(20), grad=True)
+    assert count_launches(partial(convolve, to_device(x), to_device(w))) == 1
 
 
 def test_empty_batch():

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 from expecttest import assert_expected_inline
-from helpers import FLOATS, assert_matches, check, laid_out, message_of, random
+from helpers import FLOATS, among_nans, assert_matches, check, laid_out, message_of, random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,6 +44,13 @@ def test_infinity_stays_in_its_row():
     a = random(20, 21)
     a[3, 20] = math.inf
     check(torch.mm, a, random(21, 19))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:2])
+def test_odd_sizes_take_nothing_from_beyond_a_row(dtype):
+    a, b = (among_nans(random(*shape, dtype=dtype)) for shape in [(37, 43), (43, 51)])
+    check(torch.mm, a, b)
+    check(torch.mm, a[:, ::2], b[::2, ::2])
 
 
 def test_output_may_be_an_input():

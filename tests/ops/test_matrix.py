@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_matches, check, random
+from helpers import among_nans, assert_matches, check, random
 
 from torch_ocl import _C
 
@@ -58,9 +58,9 @@ def matrix(batch, rows, columns, transposed, dtype):
     "m, n, k, a_transposed, b_transposed",
     [
         (136, 152, 72, False, False),  # wide loads, along k and across it
-        pytest.param(67, 45, 131, True, True, marks=sample(3)),  # single elements
+        pytest.param(67, 45, 131, True, True, marks=sample(3)),  # loose vectors
         pytest.param(136, 264, 40, True, False, marks=slow),
-        pytest.param(132, 148, 100, False, True, marks=slow),  # loads of four
+        pytest.param(132, 148, 100, False, True, marks=slow),  # aligned to four
         pytest.param(132, 148, 100, True, False, marks=slow),
         pytest.param(20, 36, 2052, False, True, marks=slow),  # k is split
         pytest.param(33, 17, 5, False, False, marks=slow),
@@ -87,6 +87,39 @@ def test_convolutions(dtype, channels, stride, groups, grad):
         *(random(*shape, dtype=dtype) for shape in shapes),
         grad=grad,
     )
+
+
+@sample(2)
+def test_odd_rows_of_images(dtype):
+    x, w = among_nans(random(3, 10, 5, 13, dtype=dtype)), random(20, 10, 3, 3, dtype=dtype)
+    check(lambda x, w: F.conv2d(x, w, None, 2, 1), x, w)
+
+
+@pytest.fixture
+def set_precision():
+    yield torch.set_float32_matmul_precision
+    torch.set_float32_matmul_precision("highest")
+
+
+@sample(3)
+@pytest.mark.parametrize(
+    "dtype",
+    [*OWN[1:], *((name, bf16) for name in USUAL if name != "dot2")],
+    indirect=True,
+    ids=name_of,
+)
+def test_float32_takes_tensor_cores_only_when_allowed(dtype, set_precision):
+    a, b = random(70, 90), random(90, 50)
+    a[0, 0] = b[0, 0] = math.inf
+    want, errors = a.double() @ b.double(), {}
+    for precision in ("highest", "high", "medium"):
+        set_precision(precision)
+        got = (a.to("ocl") @ b.to("ocl")).cpu()
+        assert torch.equal(got[0].double(), want[0]) and torch.equal(got[:, 0].double(), want[:, 0])
+        errors[precision] = (got - want)[1:, 1:].norm() / want[1:, 1:].norm()
+    assert errors["highest"] < 2**-21 and errors["high"] < 2**-14 < errors["medium"] < 2**-8
+    # Three of its products would be no faster than one in float32.
+    assert (errors["high"] == errors["highest"]) == (_C.matrix_recipe(0, dtype)[0] == "wmma11")
 
 
 def heads(queries, keys, width, value_width, dtype):

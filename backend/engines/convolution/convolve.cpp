@@ -47,7 +47,7 @@ Convolution with_weights_like(Convolution conv, const at::Tensor& image) {
 Product start_x_product(const Convolution& conv, const at::Tensor& x, const at::Tensor& bias) {
   const auto& [unused, w, y, stride, padding, dilation, groups] = conv;
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
-  Product product{.a = {w}, .b = {y}, .out = x, .addend = bias};
+  Product product{.a = {w}, .b = {y}, .out = x, .addend = bias, .planes = convolution_planes()};
   product.m = {
       {.size = inputs, .a = {w.stride(1)}, .out = x.stride(1), .addend = bias_stride(bias)}};
   product.n = {{.size = x.size(0), .b = {y.stride(0)}, .out = x.stride(0)}};
@@ -133,16 +133,26 @@ void compute_even_phases(const Convolution& conv, const at::Tensor& bias, bool h
   if (!x.is_same(given)) given.copy_(wanted);
 }
 
-}  // namespace
-
-// Matrix units outrun loads of single elements, and only channels are neighbours for every tap.
-at::Tensor for_reading(const at::Tensor& tensor, const at::Tensor& w, int64_t channels) {
+// Only channels are neighbours for every tap.
+at::Tensor with_channels_last(const at::Tensor& tensor, const at::Tensor& w, int64_t channels) {
   bool has_taps = w.numel() > w.size(0) * w.size(1);
-  if (on_cpu_schedule() || !has_taps || w.size(1) == 1 || channels % 4 != 0 ||
-      tensor.stride(1) == 1 || matrix::recipe_for(w.scalar_type()).is_portable()) {
+  if (on_cpu_schedule() || !has_taps || w.size(1) == 1 || (channels % 4 != 0 && channels < 32) ||
+      tensor.stride(1) == 1) {
     return tensor;
   }
   return tensor.movedim(1, -1).contiguous().movedim(-1, 1);
+}
+
+}  // namespace
+
+// Wide loads take an image's rows where they lie, unless those are short or the stride is long.
+// Matrix units outrun loads of single elements, so for them a copy then pays.
+at::Tensor for_reading(const at::Tensor& image, const Convolution& conv, int64_t channels) {
+  if (on_cpu_schedule()) return image;
+  matrix::Recipe recipe = matrix::recipe_for(image.scalar_type());
+  bool has_rows = image.stride(-1) == 1 && conv.stride.back() <= 2 &&
+                  is_worth_padding(conv.y.size(-1), recipe.widest_load());
+  return has_rows || recipe.is_portable() ? image : with_channels_last(image, conv.w, channels);
 }
 
 void compute_y(const Convolution& given, const at::Tensor& bias) {
@@ -150,8 +160,9 @@ void compute_y(const Convolution& given, const at::Tensor& bias) {
   if (winograd::suits(given, winograd::Pass::y)) return winograd::compute_y(given, bias);
   auto [x, w, y, stride, padding, dilation, groups] = with_weights_like(given, given.x);
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
-  x = for_reading(x, w, inputs), w = for_reading(w, w, inputs);
-  Product product{.a = {w}, .b = {x}, .out = y, .addend = bias};
+  x = for_reading(x, given, inputs);
+  if (x.stride(1) == 1) w = with_channels_last(w, w, inputs);
+  Product product{.a = {w}, .b = {x}, .out = y, .addend = bias, .planes = convolution_planes()};
   product.m = {
       {.size = outputs, .a = {w.stride(0)}, .out = y.stride(1), .addend = bias_stride(bias)}};
   product.n = {{.size = x.size(0), .b = {x.stride(0)}, .out = y.stride(0)}};
@@ -177,8 +188,9 @@ void compute_x(const Convolution& given, const at::Tensor& bias) {
   if (depthwise::try_x(given, bias)) return;
   if (winograd::suits(given, winograd::Pass::x)) return winograd::compute_x(given, bias);
   Convolution conv = with_weights_like(given, given.y);
-  conv.y = for_reading(conv.y, conv.w, conv.w.size(0) / conv.groups);
-  conv.w = for_reading(conv.w, conv.w, conv.w.size(1));
+  conv.y = for_reading(conv.y, conv, conv.w.size(0) / conv.groups);
+  // A filter's taps lie along k here, and its inputs along m, so it has no runs along either.
+  conv.w = with_channels_last(conv.w, conv.w, conv.w.size(1));
   size_t rank = conv.stride.size();
   bool has_gaps = false;  // pixels that no tap reaches
   for (size_t d = 0; d < rank; ++d) {
@@ -200,8 +212,8 @@ void compute_w(const Convolution& conv) {
   if (winograd::suits(conv, winograd::Pass::w)) return winograd::compute_w(conv);
   auto [x, w, y, stride, padding, dilation, groups] = conv;
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
-  x = for_reading(x, w, inputs), y = for_reading(y, w, outputs);
-  Product product{.a = {y}, .b = {x}, .out = w};
+  x = for_reading(x, conv, inputs), y = for_reading(y, conv, outputs);
+  Product product{.a = {y}, .b = {x}, .out = w, .planes = convolution_planes()};
   product.m = {{.size = outputs, .a = {y.stride(1)}, .out = w.stride(0)}};
   product.n = {{.size = inputs, .b = {x.stride(1)}, .out = w.stride(1)}};
   product.k = {{.size = x.size(0), .a = {y.stride(0)}, .b = {x.stride(0)}}};
@@ -215,7 +227,7 @@ void compute_w(const Convolution& conv) {
   }
   std::ranges::stable_sort(product.n, {}, &Dim::out);
   // Wide loads of x matter more than wide stores of w.
-  if (!on_cpu_schedule() && x.stride(1) == 1 && inputs % 4 == 0) follow(product.n, &Dim::b);
+  if (!on_cpu_schedule() && x.stride(1) == 1 && inputs >= 4) follow(product.n, &Dim::b);
   follow(product.k, &Dim::a);
   multiply(std::move(product));
 }

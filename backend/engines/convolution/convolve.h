@@ -14,10 +14,9 @@ struct Convolution {
   int64_t groups;
 };
 
-// One of the three tensors, or a copy of it in the layout that the passes read fastest. They call
-// this themselves, with the channels in one of its groups; a caller does so to share one copy
-// between passes.
-at::Tensor for_reading(const at::Tensor& tensor, const at::Tensor& w, int64_t channels);
+// x or y, or a copy of it in the layout that the passes read fastest. They call this themselves,
+// with the channels in one of its groups; a caller does so to share one copy between passes.
+at::Tensor for_reading(const at::Tensor& image, const Convolution& conv, int64_t channels);
 
 void compute_y(const Convolution& conv, const at::Tensor& bias);
 void compute_x(const Convolution& conv, const at::Tensor& bias);

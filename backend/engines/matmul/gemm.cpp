@@ -1,5 +1,7 @@
 #include "engines/matmul/gemm.h"
 
+#include <ATen/Context.h>
+
 #include <algorithm>
 
 #include "engines/matmul/gemm_problem.h"
@@ -113,6 +115,23 @@ void launch_in_pieces(Product& product) {
 }
 
 }  // namespace
+
+// CUDA's switch allows 10 bits of the fraction, and "medium" sets the CPU's to bfloat16's 7 as
+// well.
+int matmul_planes() {
+  auto precision = [](at::Float32Backend backend) {
+    return at::globalContext().float32Precision(backend, at::Float32Op::MATMUL);
+  };
+  if (precision(at::Float32Backend::CUDA) != at::Float32Precision::TF32) return 0;
+  return precision(at::Float32Backend::MKLDNN) == at::Float32Precision::BF16 ? 1 : 2;
+}
+
+// cuDNN's switch is on by default, so it is not enough.
+int convolution_planes() {
+  auto allowed =
+      at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::CONV);
+  return matmul_planes() && allowed == at::Float32Precision::TF32 ? 2 : 0;
+}
 
 void multiply(Product product) {
   if (product.batch.size * elements(product.m) * elements(product.n) == 0) return;

@@ -39,7 +39,15 @@ struct Product {
   Dim batch = {1};
   at::Scalar alpha = 1, beta = 1;
   Epilogue epilogue;
+  int planes = 0;  // if any, a float32 may become the sum of so many bfloat16, for the matrix units
 };
+
+// What torch.set_float32_matmul_precision and its relatives allow, as a Product's planes.
+int matmul_planes();
+int convolution_planes();
+
+// Whether rows of this size are better lengthened to whole vectors than loaded element by element.
+bool is_worth_padding(int64_t size, int64_t width);
 
 // k must not be empty of elements, and `out` must not overlap a or b.
 void multiply(Product product);
