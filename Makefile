@@ -152,6 +152,6 @@ system:
 	tools/unpack_debian.sh $(CURDIR)/$(@D) trixie-backports mesa-opencl-icd mesa-drm-shim
 
 clean:
-	rm -rf build dist torch_ocl/*.so torch_ocl/count_devices torch_ocl/try_recipe torch_ocl/built_for.txt
+	rm -rf build dist torch_ocl/*.so $(addprefix torch_ocl/,compile_programs count_devices try_recipe built_for.txt)
 
 include tests/windows/rules.mk

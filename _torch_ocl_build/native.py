@@ -14,7 +14,9 @@ from .codegen.schemas import TORCH
 from .library import BINDINGS, SOURCES, STAMP, identity
 from .system import host
 
-_PROGRAMS = [name + host.PROGRAM_SUFFIX for name in ("count_devices", "try_recipe")]
+_PROGRAMS = [
+    name + host.PROGRAM_SUFFIX for name in ("compile_programs", "count_devices", "try_recipe")
+]
 _BYTES_PER_JOB = 2 << 30
 
 

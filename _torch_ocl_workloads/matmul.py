@@ -69,6 +69,10 @@ def rows() -> Iterator[Row]:
     yield Use.BENCH, "linear, one row", forward(_one_row, (1, 4096), _WEIGHT, peers=_one_row)
     for m, n in itertools.product((1024, 256, 48), (1024, 16384, 256, 48)):
         yield Use.TUNE, f"matmul {m}x{n}", forward(F.linear, (m, 768), (n, 768))
+    for rows in (1024, 8192):  # whose gradients have the other layouts, and a long k
+        trained = both_ways(F.linear, (rows, 768), (768, 768))
+        yield Use.TUNE, f"matmul and gradients, {rows} rows", trained
+    yield Use.TUNE, "matmul of one row", forward(F.linear, (1, 4096), _WEIGHT)
     for dtype in FLOATS[:2]:
         yield Use.SPEED, title("matrix product", dtype), _matmul(2048, 2048, 2048, dtype)
         # Smaller ones take other tiles.

@@ -84,7 +84,7 @@ function(part name optimisation batch)
   compile(${name} ${optimisation} ${batch})
 endfunction()
 
-set(for_counting advice device discovery disk_cache opencl os_* probe properties quirks settings)
+set(for_counting advice build device discovery disk_cache opencl os_* probe properties quirks settings)
 list(TRANSFORM for_counting REPLACE ".+" "runtime/\\0.cpp")
 part(discovery fast 0 ${for_counting})
 file(GLOB rest RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS runtime/*.cpp)
@@ -110,10 +110,12 @@ add_library(torch_ocl SHARED)
 target_link_libraries(torch_ocl PRIVATE discovery runtime device comm engines ops registrations
                       c10 torch_cpu ${system_libraries})
 
-# It needs only libc10, so that it starts at once.
-add_executable(count_devices programs/count_devices.cpp)
-target_link_libraries(count_devices discovery c10 ${system_libraries})
-compile(count_devices quick_to_build 0)
+# These need only libc10, so that they start at once.
+foreach(program count_devices compile_programs)
+  add_executable(${program} programs/${program}.cpp)
+  target_link_libraries(${program} discovery c10 ${system_libraries})
+  compile(${program} quick_to_build 0)
+endforeach()
 
 part(trial quick_to_build 0 programs/try_recipe.cpp)
 add_executable(try_recipe)

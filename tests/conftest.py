@@ -70,6 +70,9 @@ if QUICK and WORKER == 2:  # sooner still, but it breaks sub-groups, which the g
     os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
 if QUICK and WORKER != 1:  # which has the most work
     os.nice(2)
+if QUICK:  # the workers keep the cores busy. test_compilers.py and test_races.py turn these on
+    os.environ.setdefault("TORCH_OCL_COMPILERS", "0")
+    os.environ.setdefault("TORCH_OCL_TUNE", "0")
 os.environ["TORCH_OCL_FALLBACK"] = "error"
 os.environ.setdefault("TORCHINDUCTOR_FX_GRAPH_CACHE", "0")  # or the generator might not run
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
@@ -188,6 +191,18 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _usual_choices():
+    torch_ocl._C.stop_taking_choices()
+
+
+@pytest.fixture(params=["shared", "own"])
+def either_program(request):
+    """Under the gpu schedule, a matmul starts with a general program, and later gets its own."""
+    if request.param == "own":
+        torch_ocl._C.take_choices()
 
 
 @pytest.fixture

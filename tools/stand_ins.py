@@ -66,6 +66,7 @@ class IdleDriver:
             TORCH_OCL_CACHE_DIR=str(folder / "cache"),
             TORCH_OCL_SCHEDULE="gpu",
             TORCH_OCL_FALLBACK="error",
+            TORCH_OCL_TUNE="0",
         )
 
     def take_commands(self) -> list[Command]:

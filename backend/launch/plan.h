@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "runtime/program.h"
+#include "runtime/launch.h"
 
 namespace ocl {
 

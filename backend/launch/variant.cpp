@@ -201,8 +201,8 @@ Kernel& Variant::kernel(std::string_view file, std::string_view name, std::strin
   set("DTYPES(X)", reals).set("SCALAR", describe(math).opencl);
   set("SCALAR_BITS", 8 * c10::elementSize(real)).set("FLOATING", at::isFloatingType(real));
   set("LANES", lanes).set("GROUP", group_).set("CPU_SCHEDULE", cpu_schedule);
-  Kernel& found =
-      Kernel::get(device, {file, name, defines_, many_registers_, generated, dtype_name_, body_});
+  Kernel& found = Kernel::get(device, {file, name, defines_, many_registers_, generated,
+                                       dtype_name_, body_, is_risky, make_substitute});
   defines_.resize(own);
   found.check_fits(group_);
   return found;

@@ -11,7 +11,7 @@
 #include "device/streams.h"
 #include "device/unsupported.h"
 #include "kernels/arguments.h"
-#include "runtime/program.h"
+#include "runtime/launch.h"
 
 namespace ocl {
 
@@ -167,6 +167,8 @@ class Variant {
   int lanes;
   double work = 0;                // of a heavy launch; see Launch::submit
   bool offsets_in_bytes = false;  // for a user's kernel, whose pointers may have any type
+  bool is_risky = false;          // see KernelRequest, for this and the next
+  c10::function_ref<Substitute()> make_substitute;
 
  private:
   Variant(at::ScalarType dtype, bool takes_complex);

@@ -29,6 +29,7 @@ std::vector<at::Tensor> _product_then(Tensor a, Tensor b, Optional bias, Optiona
   }
   product.epilogue = {code, second, keep ? results[1] : at::Tensor()};
   product.planes = matmul_planes();
+  Haste haste(Haste::waits);  // for the code's errors
   multiply(std::move(product));
   return results;
 }

@@ -1,5 +1,5 @@
 // The child of runtime/trial.cpp. Its arguments are a device's index, fingerprint and schedule, and
-// then `test NAME` or `build FILE KERNEL DEFINES MANY_REGISTERS`.
+// then a test's name.
 #include <ATen/Parallel.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -82,29 +82,13 @@ Verdict test(Device& device, const std::string& name, Reporter& reporter) {
   return run_self_test(name, [&](const Verdict& step) { reporter.say(step); });
 }
 
-Verdict build(Device& device, const KernelRequest& request, Reporter& reporter) {
-  device.context();
-  reporter.say({Verdict::compiling, c10::str("the kernel ", request.name)});
-  try {
-    Kernel::get(device, request);
-  } catch (const c10::OutOfMemoryError&) {
-    throw;
-  } catch (const c10::Error& error) {
-    return {Verdict::unbuilt, why_not_built(error)};
-  }
-  return {Verdict::passed};
-}
-
 Verdict serve(const std::vector<std::string>& arguments, Reporter& reporter) {
   c10::DeviceIndex index = std::stoi(arguments.at(0));
   // The parent's environment may have changed since it listed its devices.
   TORCH_CHECK(fingerprint(device(index)) == arguments.at(1),
               "the devices, their settings or the library have changed since this program began");
   c10::DeviceGuard guard({kDeviceType, index});
-  if (arguments.at(3) == "test") return test(device(index), arguments.at(4), reporter);
-  return build(device(index),
-               {arguments.at(4), arguments.at(5), arguments.at(6), arguments.at(7) == "1"},
-               reporter);
+  return test(device(index), arguments.at(3), reporter);
 }
 
 }  // namespace

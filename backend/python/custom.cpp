@@ -52,6 +52,7 @@ py::cpp_function prepare(const ocl::Pointwise& op, const at::Tensor& out,
     scalars.push_back(out.is_floating_point() ? at::Scalar(number.cast<double>())
                                               : number.cast<int64_t>());
   }
+  ocl::Haste haste(ocl::Haste::waits);  // the code is the user's
   std::function<void()> launch = ocl::prepare(op, iter, scalars);
   tensors.push_back(out);
   std::vector<Placement> placements(tensors.begin(), tensors.end());

@@ -2,6 +2,7 @@
 
 #include "engines/matmul/matrix.h"
 #include "engines/reduce/reduce.h"
+#include "engines/tuning/contest.h"
 #include "ops/wrappers.h"
 #include "python/bindings.h"
 
@@ -45,6 +46,8 @@ void bind_engines(py::module_& module) {
     return std::tuple(recipe.name, recipe.emulated, offered, refusal);
   });
   module.def("set_matrix_refusal", ocl::matrix::set_refusal_on_failure);
+  def_unlocked(module, "forget_winners", ocl::forget_winners);
+  module.def("winners", ocl::winners);
   module.def("to_int32", ocl::to_int32);
   module.def("need_workspace", ocl::need_workspace);
   module.def("fault_code", ocl::fault_code);

@@ -9,6 +9,7 @@
 #include "device/streams.h"
 #include "python/bindings.h"
 #include "runtime/advice.h"
+#include "runtime/backlog.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program.h"
 #include "runtime/trust.h"
@@ -28,6 +29,12 @@ py::dict properties_of(int index) {
       "max_work_group_size"_a = p.max_work_group_size, "has_fp16"_a = p.has_fp16,
       "has_fp64"_a = has(ocl::Feature::fp64), "has_subgroups"_a = has(ocl::Feature::subgroups),
       "schedule"_a = p.schedule == ocl::Schedule::cpu ? "cpu" : "gpu");
+}
+
+// So that the counts include every launch so far.
+void settle_all() {
+  for (int i = 0; ocl::started() && i < ocl::count_devices_here().listed; ++i)
+    ocl::backlog::settle_quietly(ocl::device(i));
 }
 
 }  // namespace
@@ -88,17 +95,23 @@ PYBIND11_MODULE(_C, module) {
 
   module.def("cache_directory", [] { return ocl::os::text_of(ocl::cache_directory()); });
   def_unlocked(module, "kernel_cache_stats", [] {
+    settle_all();
     ocl::CacheStats stats = ocl::kernel_cache_stats();
     return std::tuple(stats.builds, stats.hits, stats.build_seconds);
   });
   def_unlocked(module, "used_sources", ocl::used_sources);
-  module.def("activity", [] {
+  def_unlocked(module, "activity", [] {
+    settle_all();
     return std::map<std::string, uint64_t>{{"launches", ocl::activity().launches},
+                                           {"shared", ocl::activity().shared},
                                            {"transfers", ocl::activity().transfers},
                                            {"waits", ocl::activity().waits}};
   });
 
-  module.def("take_longest_launch", [] { return ocl::activity().longest.exchange(0); });
+  module.def("take_longest_launch", [] {
+    settle_all();
+    return ocl::activity().longest.exchange(0);
+  });
 
   module.def("tuning_path",
              [] { return ocl::os::text_of(ocl::tuning_path(ocl::current_device())); });
@@ -107,6 +120,8 @@ PYBIND11_MODULE(_C, module) {
              [](ocl::Tuning tuning) { ocl::set_tuning(ocl::current_device(), tuning); });
   module.def("save_tuning", [] { ocl::save_tuning(ocl::current_device()); });
   module.def("take_choices", ocl::take_choices);
+  module.def("stop_taking_choices", ocl::stop_taking_choices);
+  module.def("tune_freely", [](bool wanted) { return ocl::free_tuning.exchange(wanted); });
 
   bind_device_names(module);
   bind_engines(module);

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "runtime/program.h"
+#include "runtime/launch.h"
 
 namespace ocl {
 

@@ -33,6 +33,8 @@ class Device {
   const int group_size;
   // Whether it has had a buffer above the usual cap, which every kernel must then be built for.
   std::atomic<bool> has_large_buffers = false;
+  // Whether its driver has given a program's binary, without which a child compiles in vain.
+  std::atomic<bool> has_given_binary = false;
 
  private:
   std::mutex mutex_;

@@ -4,7 +4,6 @@
 #include <c10/util/hash.h>
 
 #include <algorithm>
-#include <charconv>
 #include <mutex>
 #include <vector>
 
@@ -78,11 +77,8 @@ void keep_within_limit(size_t added) {
 }  // namespace
 
 uintmax_t cache_limit() {
-  std::string text = setting("TORCH_OCL_CACHE_SIZE");
-  uint32_t mebibytes = 1024;
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), mebibytes);
-  TORCH_CHECK_VALUE(text.empty() || (error == std::errc() && !*end), "TORCH_OCL_CACHE_SIZE is '",
-                    text, "', but the valid values are whole numbers of MiB, such as 1024");
+  uint32_t mebibytes =
+      setting_number("TORCH_OCL_CACHE_SIZE", 1024, "whole numbers of MiB, such as 1024");
   return uintmax_t{mebibytes} << 20;
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <shared_mutex>
 
+#include "runtime/backlog.h"
 #include "runtime/recording.h"
 
 namespace ocl {
@@ -124,7 +125,10 @@ Buffer::Buffer(Device& device, size_t size, Mapping addresses, Mapping pages, Ha
   if (is_large(device, size)) device.has_large_buffers = true;
 }
 
-Buffer::~Buffer() { Ranges<const Buffer*>::all().remove(address); }
+Buffer::~Buffer() {
+  backlog::settle_quietly(device);
+  Ranges<const Buffer*>::all().remove(address);
+}
 
 std::optional<size_t> free_memory(const Device& device) {
   if (device.properties.type != "gpu") return std::nullopt;

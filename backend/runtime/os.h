@@ -95,6 +95,7 @@ struct ChildResult {
   std::string problem;  // why it could not start
   bool timed_out = false;
   bool ended_itself = false;  // by exiting or by a fault, and not by a signal from outside
+  bool is_whole = false;      // a server has answered, and lives on
 };
 
 // Waits for a child to end, and is called once. A child that adds nothing to its answer for
@@ -104,7 +105,28 @@ using Child = std::function<ChildResult(std::optional<std::chrono::seconds> pati
 // Starts one of backend/programs, which lie beside this library.
 Child start_child(const std::string& name, std::vector<std::string> arguments = {});
 
-// For the child. Its answer has a pipe of its own, since drivers write to the standard streams.
+// Sends a request to a child that lasts, and waits for its answer. Unless that comes whole, the
+// child has ended. It ends once the last copy of this is gone.
+using Server = std::function<ChildResult(std::string_view request, std::chrono::seconds patience)>;
+Server start_server(const std::string& name, std::vector<std::string> arguments);
+
+// A server's requests and answers travel as their length, a newline and their bytes.
+inline std::string framed(std::string_view bytes) {
+  return (std::to_string(bytes.size()) + "\n").append(bytes);
+}
+
+// If `bytes` are a whole frame, leaves only what it holds.
+inline bool unframe(std::string& bytes) {
+  size_t start = bytes.find('\n') + 1;
+  if (!start || bytes.size() - start < std::stoull(bytes.substr(0, start))) return false;
+  bytes.erase(0, start);
+  return true;
+}
+
+// For a server. There is none once the parent is gone.
+std::optional<std::string> next_request();
+
+// For any child. Its answer has a pipe of its own, since drivers write to the standard streams.
 bool answer_parent(std::string_view bytes);
 bool is_parent_listening();
 // After this, Ctrl-C does not reach the child, and its crash leaves no core dump and no dialog.

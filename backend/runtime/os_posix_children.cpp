@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -66,8 +67,9 @@ bool has_ended(pid_t child) {
 }
 
 // Returns false if patience ran out. The pipe may outlive the child, in a process forked meanwhile.
+// With `is_whole`, it stops after one frame.
 bool listen(pid_t child, int pipe, std::optional<std::chrono::seconds> patience,
-            std::string& answer) {
+            std::string& answer, bool* is_whole) {
   // Pauses are counted, and no clock is read, so that time spent suspended does not count.
   constexpr std::chrono::milliseconds kPause{100};
   for (int pauses = 0; !patience || pauses * kPause < *patience;) {
@@ -75,10 +77,11 @@ bool listen(pid_t child, int pipe, std::optional<std::chrono::seconds> patience,
     pollfd waiting{pipe, POLLIN};
     int ready = poll(&waiting, 1, ended ? 0 : kPause.count());
     if (ready > 0) {
-      char bytes[1024];
+      char bytes[16384];
       ssize_t count = TEMP_FAILURE_RETRY(read(pipe, bytes, sizeof bytes));
       if (count <= 0) return true;
       answer.append(bytes, count);
+      if (is_whole && (*is_whole = unframe(answer))) return true;
       pauses = 0;
     } else if (ended) {
       return true;
@@ -88,9 +91,12 @@ bool listen(pid_t child, int pipe, std::optional<std::chrono::seconds> patience,
   return false;
 }
 
-ChildResult collect(pid_t child, int pipe, std::optional<std::chrono::seconds> patience) {
+ChildResult collect(pid_t child, int pipe, std::optional<std::chrono::seconds> patience,
+                    bool is_server) {
   ChildResult result;
-  result.timed_out = !listen(child, pipe, patience, result.answer);
+  result.timed_out =
+      !listen(child, pipe, patience, result.answer, is_server ? &result.is_whole : nullptr);
+  if (result.is_whole) return result;
   close(pipe);
   if (result.timed_out) kill(child, SIGKILL);
   // There is no status if this process ignores SIGCHLD.
@@ -101,29 +107,77 @@ ChildResult collect(pid_t child, int pipe, std::optional<std::chrono::seconds> p
   return result;
 }
 
+// A child, and this end of the sockets that join it to this process.
+struct Started {
+  Started(const std::string& name, std::vector<std::string> arguments) {
+    std::string program = own_folder() / name;
+    arguments.insert(arguments.begin(), program);
+    int ends[2], error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ? errno : 0;
+    if (!error) {
+      error = spawn(child, std::move(arguments), ends[1]);
+      close(ends[1]);
+      if (error) close(ends[0]);
+    }
+    if (error) problem = program + ": " + std::generic_category().message(error);
+    pipe = error ? -1 : ends[0];
+  }
+
+  pid_t child = 0;
+  int pipe = -1;
+  std::string problem;
+};
+
+// A closed socket must not raise SIGPIPE.
+bool send_all(int socket, std::string_view bytes) {
+  while (!bytes.empty()) {
+    ssize_t count = TEMP_FAILURE_RETRY(send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    if (count < 0) return false;
+    bytes.remove_prefix(count);
+  }
+  return true;
+}
+
 }  // namespace
 
 Child start_child(const std::string& name, std::vector<std::string> arguments) {
-  std::string program = own_folder() / name;
-  auto refused = [&](int error) {
-    return [problem = program + ": " + std::generic_category().message(error)](auto) {
-      return ChildResult{.problem = problem};
-    };
+  return [started = Started(name, std::move(arguments))](auto patience) {
+    return started.pipe < 0 ? ChildResult{.problem = started.problem}
+                            : collect(started.child, started.pipe, patience, /*is_server=*/false);
   };
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC)) return refused(errno);
-  arguments.insert(arguments.begin(), program);
-  pid_t child;
-  int error = spawn(child, std::move(arguments), ends[1]);
-  close(ends[1]);
-  if (!error) return std::bind_front(collect, child, ends[0]);
-  close(ends[0]);
-  return refused(error);
 }
 
-bool answer_parent(std::string_view bytes) {
-  return write(kAnswerFile, bytes.data(), bytes.size()) == std::ssize(bytes);
+Server start_server(const std::string& name, std::vector<std::string> arguments) {
+  std::shared_ptr<Started> started(new Started(name, std::move(arguments)), [](Started* ending) {
+    if (ending->pipe >= 0) collect(ending->child, ending->pipe, std::chrono::seconds(0), false);
+    delete ending;
+  });
+  return [started](std::string_view request, std::chrono::seconds patience) {
+    if (started->pipe < 0) return ChildResult{.problem = started->problem};
+    send_all(started->pipe, framed(request));
+    ChildResult result = collect(started->child, started->pipe, patience, /*is_server=*/true);
+    if (!result.is_whole) started->pipe = -1;
+    return result;
+  };
 }
+
+// A fork of the parent may keep its socket open, so this also ends when the parent changes.
+std::optional<std::string> next_request() {
+  static const pid_t parent = getppid();
+  constexpr int kPause = 1000;  // milliseconds
+  std::string request;
+  while (!unframe(request)) {
+    pollfd waiting{kAnswerFile, POLLIN};
+    if (getppid() != parent) return std::nullopt;
+    if (poll(&waiting, 1, kPause) <= 0) continue;
+    char bytes[16384];
+    ssize_t count = TEMP_FAILURE_RETRY(read(kAnswerFile, bytes, sizeof bytes));
+    if (count <= 0) return std::nullopt;
+    request.append(bytes, count);
+  }
+  return request;
+}
+
+bool answer_parent(std::string_view bytes) { return send_all(kAnswerFile, bytes); }
 
 bool is_parent_listening() {
   pollfd closed{kAnswerFile};

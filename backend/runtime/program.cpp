@@ -5,15 +5,16 @@
 #include <chrono>
 #include <cstdio>
 #include <future>
-#include <numeric>
 #include <shared_mutex>
 #include <unordered_map>
 
+#include "runtime/backlog.h"
 #include "runtime/build_guard.h"
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
 #include "runtime/recording.h"
 #include "runtime/sources.h"
+#include "runtime/trace.h"
 #include "runtime/trust.h"
 
 namespace ocl {
@@ -22,7 +23,6 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 constexpr Seconds kPatience{2};
 
-constexpr double kUsualWorkPerItem = 256, kUsualWorkPerCpuItem = 1 << 16;
 constexpr std::string_view kLargeBuffers = "#define OCL_LARGE_BUFFERS 1\n";
 
 struct Registry {
@@ -86,63 +86,15 @@ std::string build_options(const Device& device, const KernelRequest& request, bo
   return options;
 }
 
-Handle<cl_program> from_binary(Device& device, const std::string& binary,
-                               const std::string& options) {
-  auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
-  size_t size = binary.size();
-  Handle<cl_program> program(api().clCreateProgramWithBinary(device.context(), 1, &device.id, &size,
-                                                             &bytes, nullptr, nullptr));
-  if (program &&
-      api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr)) {
-    return nullptr;
-  }
-  return program;
-}
-
-Handle<cl_program> from_source(Device& device, const std::string& name, const std::string& source,
-                               const std::string& options, bool is_ours) {
-  const char* text = source.c_str();
-  Handle<cl_program> program(
-      OCL_CREATE(device.label, clCreateProgramWithSource, device.context(), 1, &text, nullptr));
-  cl_int status =
-      api().clBuildProgram(program.get(), 1, &device.id, options.c_str(), nullptr, nullptr);
-  if (status != CL_SUCCESS) device.check_room_to_compile();
-  TORCH_CHECK(
-      status != CL_BUILD_PROGRAM_FAILURE, "The driver of ", device.label,
-      " could not compile the kernel ", name,
-      is_ours ? ". Please report this with the output of `python -m torch_ocl info`" : "",
-      ". Its log:\n",
-      text_info(api().clGetProgramBuildInfo, program.get(), device.id, CL_PROGRAM_BUILD_LOG));
-  check(status, "clBuildProgram", device.label);
-  return program;
-}
-
 std::string label_of(const KernelRequest& request) {
   if (request.dtype.empty() || !request.generated.empty()) return std::string(request.name);
   return c10::str(request.name, "<", request.dtype, ">", request.code.empty() ? "" : " ",
                   request.code.substr(0, 80));
 }
 
-std::string cache_key(const Device& device, const std::string& options, const std::string& source) {
-  const Properties& p = device.properties;
-  return c10::str(p.platform, "\n", p.name, "\n", p.version, "\n", p.driver_version, "\n", options,
-                  "\n", source);
-}
-
-// Empty if the driver offers none.
-std::string binary_of(cl_program program) {
-  size_t size = 0;
-  if (api().clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr)) {
-    return {};
-  }
-  std::string binary(size, '\0');
-  char* bytes = binary.data();
-  if (api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr))
-    return {};
-  return binary;
-}
-
 }  // namespace
+
+thread_local Haste::Kind Haste::current_ = Haste::usual;
 
 Kernel::Kernel(Device& device, const KernelRequest& request, bool subgroups)
     : device(device),
@@ -152,45 +104,135 @@ Kernel::Kernel(Device& device, const KernelRequest& request, bool subgroups)
       defines_(request.defines),
       generated_(request.generated),
       many_registers_(request.many_registers),
-      is_for_large_buffers_(defines_.starts_with(kLargeBuffers)) {
-  Registry& all = registry();
-  std::string source = c10::str(
-      "#define KERNEL_", name_, "\n", subgroups && !file_.empty() ? "#define SUBGROUPS 1\n" : "",
-      defines_, with_one_kernel(expanded_source(file_) + generated_, name_));
-  std::string options = build_options(device, request, subgroups);
-  std::string key = cache_key(device, options, source);
-  auto load = [&] {
-    if (auto binary = load_binary(key);
-        binary && (program_ = from_binary(device, *binary, options))) {
-      kernel_.reset(api().clCreateKernel(program_.get(), name_.c_str(), nullptr));
-    }
-    return kernel_ != nullptr;
-  };
-  if (load()) {
-    ++all.stats.hits;
-  } else {
-    auto begin = std::chrono::steady_clock::now();
-    CompileNotice notice(device);
-    BuildGuard::run(request, [&] {
-      if (load()) return;
-      program_ = from_source(device, name_, source, options, !file_.empty());
-      kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name_.c_str()));
-      // After the kernel exists, because Mali compiles only then.
-      if (auto binary = binary_of(program_.get()); !binary.empty()) store_binary(key, binary);
-    });
-    ++all.stats.builds;
-    all.stats.build_seconds += Seconds(std::chrono::steady_clock::now() - begin).count();
+      is_for_large_buffers_(defines_.starts_with(kLargeBuffers)),
+      is_risky_(request.is_risky),
+      source_{name_,
+              c10::str("#define KERNEL_", name_, "\n",
+                       subgroups && !file_.empty() ? "#define SUBGROUPS 1\n" : "", defines_,
+                       with_one_kernel(expanded_source(file_) + generated_, name_)),
+              build_options(device, request, subgroups), !file_.empty()} {
+  if (auto binary = load_binary(source_.key(device)); binary && load(*binary)) {
+    ++registry().stats.hits;
+    become_ready();
   }
-  all.sources.emplace_back(name_, std::move(source));
+}
+
+bool Kernel::load(const std::string& binary) {
+  if (!binary.empty() && (program_ = from_binary(device, binary, source_)))
+    kernel_.reset(api().clCreateKernel(program_.get(), name_.c_str(), nullptr));
+  if (kernel_) device.has_given_binary = true;
+  return kernel_ != nullptr;
+}
+
+void Kernel::become_ready() {
   auto ask = [&](cl_kernel_work_group_info query, auto value) {
     api().clGetKernelWorkGroupInfo(kernel_.get(), device.id, query, sizeof value, &value, nullptr);
     return value;
   };
   most_items_ = ask(CL_KERNEL_WORK_GROUP_SIZE, size_t{0});
   local_bytes_ = ask(CL_KERNEL_LOCAL_MEM_SIZE, cl_ulong{0});
+  note_use();
+  source_ = {}, elsewhere_ = {};
+  is_ready_ = true;
+}
+
+void Kernel::note_use() {
+  if (!std::exchange(is_noted_, true)) registry().sources.emplace_back(name_, source_.text);
+}
+
+bool Kernel::is_compiled() const {
+  std::unique_lock lock(building_, std::try_to_lock);
+  return is_ready_ || (lock && elsewhere_.valid() &&
+                       elsewhere_.wait_for(Seconds::zero()) == std::future_status::ready);
+}
+
+// Only our own code waits in the backlog, and not while anything watches its launches.
+bool Kernel::may_come_late() const {
+  return !file_.empty() && generated_.empty() && Haste::current() == Haste::usual &&
+         device.has_given_binary && !trace::is_watched() && !*UnderTest::name() &&
+         !Recording::of(device) && backlog::is_open(device);
+}
+
+void Kernel::ask_child(bool is_urgent) {
+  if (elsewhere_.valid() && (is_urgent_ || !is_urgent || is_compiled())) return;
+  elsewhere_ = compile_elsewhere(device, source_, is_urgent_ = is_urgent);
+}
+
+void Kernel::provide(const KernelRequest& request) {
+  if (!is_compiled()) {
+    if (Haste::current() == Haste::looks) throw NotReady();
+    bool asks = Haste::current() == Haste::asks && device.has_given_binary;
+    if (asks || (may_come_late() && (!is_risky_ || request.make_substitute))) {
+      std::lock_guard lock(building_);
+      if (is_ready_) return;
+      ask_child(/*is_urgent=*/!asks);
+      if (asks) throw NotReady();
+      if (is_risky_ && !substitute_) substitute_ = request.make_substitute();
+      std::lock_guard noting(registry().building);
+      return note_use();
+    }
+  }
+  finish();
+}
+
+void Kernel::finish() {
+  if (is_ready_) return;
+  Registry& all = registry();
+  std::scoped_lock lock(building_, all.building);
+  if (is_ready_) return;
+  auto begin = std::chrono::steady_clock::now();
+  CompileNotice notice(device);
+  // A program that an optional choice asked for may be as risky as any.
+  bool is_risky = is_risky_ || Haste::current() == Haste::asks;
+  BuildGuard::run([&] {
+    if (elsewhere_.valid()) ask_child(/*is_urgent=*/true);
+    // One child's crash can leave the programs behind it untried.
+    if (is_risky_ && !skips_trials() &&
+        (!elsewhere_.valid() || elsewhere_.get().verdict.kind == Verdict::undecided)) {
+      elsewhere_ = compile_elsewhere(device, source_, /*is_urgent=*/true);
+    }
+    Built built = elsewhere_.valid() ? elsewhere_.get() : Built{{Verdict::undecided}};
+    if (is_risky && (built.verdict.kind == Verdict::unbuilt || built.verdict.kind == Verdict::hung))
+      throw NotBuilt{built.verdict.reason};
+    if (load(built.binary)) return;
+    // Where no child could do it, this process takes the risk.
+    try {
+      program_ = from_source(device, source_);
+      kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name_.c_str()));
+    } catch (const c10::OutOfMemoryError&) {
+      throw;
+    } catch (const c10::Error& error) {
+      if (is_risky) throw NotBuilt{why_not_built(error.what_without_backtrace())};
+      throw;
+    }
+    if (std::string binary = binary_of(program_.get()); !binary.empty()) {
+      store_binary(source_.key(device), binary);
+      device.has_given_binary = true;
+    }
+  });
+  ++all.stats.builds;
+  all.stats.build_seconds += Seconds(std::chrono::steady_clock::now() - begin).count();
+  become_ready();
+}
+
+Kernel& Kernel::finished_or_substitute(size_t group_size) {
+  Haste haste(Haste::waits);
+  std::string reason;
+  try {
+    finish();
+    check_fits(group_size);
+    return *this;
+  } catch (const NotBuilt& failure) {
+    reason = failure.reason;
+  } catch (const Oversized& error) {
+    if (!substitute_) throw;
+    reason = error.what_without_backtrace();
+  }
+  return substitute_(reason);
 }
 
 void Kernel::check_fits(size_t group_size, size_t local_arguments) const {
+  if (!is_ready_) return;
   size_t needed = local_bytes_ + local_arguments, room = device.properties.local_memory_size;
   auto refuse = [&](const auto&... cause) {
     throw Oversized(
@@ -211,8 +253,10 @@ std::array<size_t, 3> Kernel::required_group() const {
 
 Kernel& Kernel::current() {
   if (!device.has_large_buffers || is_for_large_buffers_) return *this;
-  if (!for_large_buffers_)
+  if (!for_large_buffers_) {
+    Haste haste(Haste::waits);
     for_large_buffers_ = &get(device, {file_, name_, defines_, many_registers_, generated_});
+  }
   return *for_large_buffers_;
 }
 
@@ -223,6 +267,18 @@ Kernel& Kernel::get(Device& device, const KernelRequest& request) {
     large.defines = defines;
     return get(device, large);
   }
+  try {
+    Kernel& kernel = find_or_add(device, request);
+    if (!kernel.is_ready_) kernel.provide(request);
+    return kernel;
+  } catch (const c10::Error&) {
+    if (device.properties.compiler_flaw.empty())
+      require_trust(device);  // a refusal says more than one kernel's failure
+    throw;
+  }
+}
+
+Kernel& Kernel::find_or_add(Device& device, const KernelRequest& request) {
   Registry& all = registry();
   thread_local std::string key;
   key.assign(1, device.index).append(request.file).append(request.name);
@@ -237,112 +293,20 @@ Kernel& Kernel::get(Device& device, const KernelRequest& request) {
   TORCH_CHECK(flaw.empty(), "The driver of ", device.label, " ", flaw);
   start_testing(device);
   bool subgroups = takes_subgroups(device, request);
-  try {
-    std::lock_guard building(all.building);
-    if (Kernel* known = find()) return *known;
-    auto* kernel = new Kernel(device, request, subgroups);
-    std::unique_lock lock(all.lookup);
-    return *(all.kernels[key] = kernel);
-  } catch (const c10::Error&) {
-    require_trust(device);  // a refusal says more than one kernel's failure
-    throw;
-  }
-}
-
-void Call::bind(Queue& queue) const {
-  if (faults_at) {
-    cl_mem memory = queue.fault_buffer();
-    OCL_CALL(queue.device.label, clSetKernelArg, kernel, *faults_at, sizeof memory, &memory);
-  }
-  if (draw) {
-    auto state = draw();
-    OCL_CALL(queue.device.label, clSetKernelArg, kernel, draw_at, sizeof state, &state);
-  }
-}
-
-void Call::issue(Queue& queue) const {
-  bind(queue);
-  queue.launch(kernel, label, grid);
-  if (faults_at) queue.expect_faults();
-}
-
-Launch::Launch(Kernel& kernel)
-    : kernel_(kernel.current()), lock_(kernel_.mutex_), call_{kernel_.kernel_.get(), kernel.label} {
-  if (!Recording::of(kernel.device)) return;
-  own_.reset(OCL_CREATE(kernel.device.label, clCreateKernel, kernel_.program_.get(),
-                        kernel.name_.c_str()));
-  call_.kernel = own_.get();
-}
-
-std::string& Launch::take_argument() {
-  if (uint64_t made = Buffer::ever_made; std::exchange(kernel_.buffers_made_, made) != made)
-    kernel_.held_.clear();
-  if (kernel_.held_.size() <= next_) kernel_.held_.resize(next_ + 1);
-  return kernel_.held_[next_++];
-}
-
-void Launch::bytes(const void* data, size_t size) {
-  if (!data) local_arguments_ += size;
-  std::string& held = take_argument();
-  std::string_view value(static_cast<const char*>(data), data && !own_ ? size : 0);
-  if (!value.empty() && value == held) return;
-  held.clear();
-  OCL_CALL(kernel_.device.label, clSetKernelArg, call_.kernel, next_ - 1, size, data);
-  held = value;
-}
-
-void Launch::pointer(const void* address, size_t element_size) {
-  auto [buffer, offset] = address ? locate(address, kernel_.device) : Location{};
-  TORCH_CHECK(offset % element_size == 0, "A tensor's data is not aligned to its element size");
-  cl_mem memory = buffer ? buffer->memory.get() : nullptr;
-  cl_long elements = offset / element_size;
-  bytes(&memory, sizeof memory);
-  bytes(&elements, sizeof elements);
-}
-
-void Launch::faults() {
-  call_.faults_at = next_;
-  take_argument().clear();
-  cl_long offset = 0;
-  bytes(&offset, sizeof offset);
-}
-
-void Launch::random(NextState draw) {
-  call_.draw = std::move(draw);
-  call_.draw_at = next_;
-  take_argument().clear();
-}
-
-void Launch::submit(Queue& queue, size_t groups, size_t group_size, double work) {
-  kernel_.check_fits(group_size);
-  Grid grid{1, {groups * group_size}, {group_size}};
-  const Properties& p = kernel_.device.properties;
-  bool long_items = p.schedule == Schedule::cpu && group_size == 1;
-  grid.work =
-      std::max(work, (long_items ? kUsualWorkPerCpuItem : kUsualWorkPerItem) * grid.global[0]);
-  if (p.schedule == Schedule::gpu) grid.piece = group_size * groups_in_piece(p, groups, grid.work);
-  submit(queue, grid);
-}
-
-void Launch::submit(Queue& queue, Grid grid) {
-  if (!grid.global[0]) return;
-  kernel_.check_fits(1, local_arguments_);
-  if (!grid.work) {
-    grid.work = std::accumulate(grid.global, grid.global + grid.rank, kUsualWorkPerItem,
-                                std::multiplies<double>());
-  }
-  call_.grid = grid;
-  auto capture = own_ ? Recording::of(queue) : nullptr;
-  capture ? capture->add(std::move(call_), std::move(own_)) : call_.issue(queue);
+  std::lock_guard building(all.building);
+  if (Kernel* known = find()) return *known;
+  auto* kernel = new Kernel(device, request, subgroups);
+  std::unique_lock lock(all.lookup);
+  return *(all.kernels[key] = kernel);
 }
 
 std::string describe_parameters(Device& device, const std::string& name,
                                 const std::string& source) {
   std::string options =
       build_options(device, {}, takes_subgroups(device, {})) + " -cl-kernel-arg-info";
-  std::string key = cache_key(device, options, name + "\n" + source);
+  std::string key = Source{name, name + "\n" + source, options}.key(device);
   if (auto known = load_binary(key)) return *known;
-  Handle<cl_program> program = from_source(device, name, source, options, /*is_ours=*/false);
+  Handle<cl_program> program = from_source(device, {name, source, options, /*is_ours=*/false});
   Handle<cl_kernel> kernel(api().clCreateKernel(program.get(), name.c_str(), nullptr));
   TORCH_CHECK_VALUE(kernel, "The source defines no kernel named ", name);
   std::string lines;

@@ -1,13 +1,14 @@
-// Kernels, compiled on first use, and their launches.
+// Kernels, compiled on first use.
 #pragma once
 
 #include <c10/util/Exception.h>
+#include <c10/util/FunctionRef.h>
 
 #include <array>
 #include <functional>
 #include <string_view>
 
-#include "runtime/queue.h"
+#include "runtime/compilers.h"
 
 namespace ocl {
 
@@ -17,6 +18,40 @@ struct Oversized : c10::Error {
   explicit Oversized(std::string message) : Error(std::move(message)) {}
 };
 
+// Thrown for a risky kernel that the driver could not compile, or crashed on.
+struct NotBuilt {
+  std::string reason;
+};
+
+// Thrown for a kernel that is not compiled yet, where the caller would rather not wait.
+struct NotReady {};
+
+// While it lives, says what this thread does about a kernel that is in no cache.
+class Haste {
+ public:
+  enum Kind {
+    usual,  // it has a child compile the kernel and goes on, if the backlog is open; or else waits
+    waits,  // for code that may be at fault, which must raise at once
+    asks,   // it has a child compile the kernel when there is time, and throws NotReady
+    looks,  // it only throws NotReady
+  };
+
+  explicit Haste(Kind kind) : outer_(std::exchange(current_, kind)) {}
+  Haste(const Haste&) = delete;
+  ~Haste() { current_ = outer_; }
+
+  static Kind current() { return current_; }
+
+ private:
+  static thread_local Kind current_;
+  const Kind outer_;
+};
+
+class Kernel;
+
+// Gives a kernel that takes the same arguments and work-items as one that did not build, and why.
+using Substitute = std::function<Kernel&(const std::string& reason)>;
+
 // The kernel `name` of a file under kernels/, compiled after the `defines` lines. With no file,
 // those are a user's whole program.
 struct KernelRequest {
@@ -24,6 +59,10 @@ struct KernelRequest {
   bool many_registers = false;             // see Registers in quirks.h
   std::string_view generated = {};         // more source, which follows the file
   std::string_view dtype = {}, code = {};  // for its label
+  // A risky kernel is compiled in a child. Its launches can wait in the backlog only if it has a
+  // substitute.
+  bool is_risky = false;
+  c10::function_ref<Substitute()> make_substitute = {};
 };
 
 class Kernel {
@@ -46,8 +85,25 @@ class Kernel {
   // This kernel, or its build for large buffers once the device has had one.
   Kernel& current();
 
+  static Kernel& find_or_add(Device& device, const KernelRequest& request);
+  bool may_come_late() const;
+  bool is_compiled() const;  // so that finish() will not have to wait for a child
+  void provide(const KernelRequest& request);
+  void finish();
+  Kernel& finished_or_substitute(size_t group_size);
+  void ask_child(bool is_urgent);
+  bool load(const std::string& binary);
+  void become_ready();
+  void note_use();
+
   const std::string file_, name_, defines_, generated_;
-  const bool many_registers_, is_for_large_buffers_;
+  const bool many_registers_, is_for_large_buffers_, is_risky_;
+  std::atomic<bool> is_ready_ = false;
+  mutable std::recursive_mutex building_;  // guards these five
+  Source source_;
+  std::shared_future<Built> elsewhere_;
+  Substitute substitute_;
+  bool is_urgent_ = false, is_noted_ = false;
   std::atomic<Kernel*> for_large_buffers_ = nullptr;
   size_t most_items_ = 0, local_bytes_ = 0;  // of a work-group; zero if the driver does not say
   std::mutex mutex_;  // a cl_kernel holds its arguments, so one launch is prepared at a time
@@ -57,59 +113,6 @@ class Kernel {
   // is made, as that may get the handle of one that is gone.
   std::vector<std::string> held_;
   uint64_t buffers_made_ = 0;
-};
-
-// Gives the next seed and offset of a random generator.
-using NextState = std::function<std::array<uint64_t, 2>()>;
-
-// A launch, with the arguments that depend on when and where it is queued.
-struct Call {
-  cl_kernel kernel;
-  std::string_view label;
-  Grid grid = {};
-  std::optional<cl_uint> faults_at = {};
-  NextState draw = {};
-  cl_uint draw_at = 0;
-
-  void bind(Queue& queue) const;  // sets those arguments
-  void issue(Queue& queue) const;
-};
-
-// Sets a kernel's arguments in order, then queues it, or adds it to the queue's capture.
-class Launch {
- public:
-  explicit Launch(Kernel& kernel);
-
-  // With no data, it is a size of local memory.
-  void bytes(const void* data, size_t size);
-
-  // Two arguments: the buffer that holds `address`, and its offset there in elements.
-  void pointer(const void* address, size_t element_size);
-
-  // The same two for the queue's record of faults.
-  void faults();
-
-  // A generator's state, which each replay draws anew.
-  void random(NextState draw);
-
-  // `work` is about how many operations all the groups do, if that is far more than a few hundred
-  // for each work-item. A long launch is queued in pieces, for the sake of display watchdogs.
-  void submit(Queue& queue, size_t groups, size_t group_size, double work = 0);
-
-  // For a user's kernel. Its group's size is left to the driver, as NVIDIA's and AMD's accept
-  // larger groups than they report.
-  void submit(Queue& queue, Grid grid);
-
- private:
-  // Moves on to the next argument, and gives the record of what the kernel holds for it.
-  std::string& take_argument();
-
-  Kernel& kernel_;
-  std::lock_guard<std::mutex> lock_;
-  Handle<cl_kernel> own_;  // during a capture, so that the arguments last
-  Call call_;
-  cl_uint next_ = 0;
-  size_t local_arguments_ = 0;  // in bytes
 };
 
 // A line for each parameter of a user's kernel: its address space, name and type. It is cached.

@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/backlog.h"
 #include "runtime/recording.h"
 #include "runtime/trace.h"
 #include "runtime/trust.h"
@@ -115,6 +116,11 @@ std::vector<Queue*> Queue::existing(const Device& device) {
 cl_command_queue Queue::lane(bool timed) { return lanes_.change_to(timed || shared_); }
 
 void Queue::write(void* target, const void* host, size_t size) {
+  backlog::settle(device);
+  write_now(target, host, size);
+}
+
+void Queue::write_now(void* target, const void* host, size_t size) {
   ++activity().transfers;
   auto [buffer, offset] = locate(target, device);
   {
@@ -127,6 +133,7 @@ void Queue::write(void* target, const void* host, size_t size) {
 }
 
 void Queue::read(void* host, const void* source, size_t size) {
+  backlog::settle(device);
   require_trust(device);
   read_untested(host, source, size);
 }
@@ -145,6 +152,7 @@ void Queue::read_untested(void* host, const void* source, size_t size) {
 
 void Queue::with_mapping(const void* source, size_t size,
                          const std::function<void(const void*)>& use) {
+  backlog::settle(device);
   require_trust(device);
   auto [buffer, offset] = locate(source, device);
   std::lock_guard lock(queuing_);  // no kernel may write a buffer while it is mapped
@@ -161,6 +169,7 @@ void Queue::with_mapping(const void* source, size_t size,
 }
 
 void Queue::launch(cl_kernel kernel, std::string_view label, const Grid& grid) {
+  backlog::settle(device);
   follow_default_stream();
   if (!grid.is_split()) return enqueue(kernel, label, grid, 0);
   for (size_t done = 0; done < grid.global[0]; done += grid.piece) {
@@ -244,6 +253,7 @@ void Queue::count(uint64_t commands, double work) {
 
 cl_command_queue Queue::share() {
   refuse_if_capturing(*this, "hands the stream to another library");
+  backlog::close(), backlog::settle(device);
   require_trust(device);
   std::lock_guard lock(queuing_);
   shared_ = true;
@@ -271,6 +281,7 @@ Event Queue::marker() {
 // A marker would not do: rusticl gives times only to commands that have work for the device.
 Event Queue::stamp() {
   constexpr cl_int kZero = 0;
+  backlog::settle(device);
   fetch_fault();
   std::lock_guard lock(queuing_);
   if (!stamp_buffer_) stamp_buffer_ = Buffer::create(device, sizeof kZero);
@@ -286,11 +297,13 @@ Event Queue::stamp() {
 // OpenCL cannot ask a queue, and even an idle one takes a moment to pass a new marker.
 bool Queue::idle() {
   refuse_if_capturing(*this, "asks whether the stream is done");
+  backlog::settle(device);
   uint64_t queued = queued_;
   if (finished_ == queued && !shared_) return true;
   std::lock_guard lock(mutex_);
   if (std::exchange(probed_, queued) != queued || !probe_ || (shared_ && probe_->done())) {
-    probe_ = std::make_unique<Event>(mark());
+    fetch_fault();
+    probe_ = std::make_unique<Event>(marker());
     auto deadline = std::chrono::steady_clock::now() + kMarkerGrace;
     while (!probe_->done() && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::yield();
@@ -306,6 +319,7 @@ bool Queue::query() {
 }
 
 Event Queue::mark() {
+  backlog::settle(device);
   fetch_fault();
   return marker();
 }
@@ -322,6 +336,7 @@ void Queue::wait_for(const Event& event) {
   // An event means nothing outside its context, and each device has its own. Nor can a replay,
   // which may run on any stream, wait for it.
   if (&event.queue_->device != &device || Recording::of(*this)) return event.wait();
+  backlog::settle(device);
   cl_event raw = event.event_.get();
   awaited_ |= event.sources_;
   {
@@ -333,6 +348,7 @@ void Queue::wait_for(const Event& event) {
 
 void Queue::synchronize() {
   refuse_if_capturing(*this, "waits for the device");
+  backlog::settle(device);
   ++activity().waits;
   uint64_t checked = queued_;
   fetch_fault();
@@ -348,6 +364,7 @@ void Queue::synchronize() {
 }
 
 void Queue::drain() noexcept {
+  backlog::settle_quietly(device);
   try {
     finish();
   } catch (const c10::Error&) {
@@ -361,7 +378,7 @@ cl_mem Queue::fault_buffer() {
   if (!fault_buffer_) {
     std::unique_ptr<Buffer> made = Buffer::create(device, sizeof kClear);
     TORCH_CHECK_WITH(OutOfMemoryError, made, device.label, " is out of memory");
-    write(made->address, &kClear, sizeof kClear);
+    write_now(made->address, &kClear, sizeof kClear);
     fault_buffer_ = std::move(made);
   }
   return fault_buffer_->memory.get();
@@ -398,7 +415,7 @@ void Queue::collect_fault() {
   std::set<ThreadId> threads;
   {
     std::lock_guard queuing(queuing_);
-    write(fault_buffer_->address, &kClear, sizeof kClear);
+    write_now(fault_buffer_->address, &kClear, sizeof kClear);
     for (auto [thread, commands] : std::exchange(suspects_, {})) threads.insert(thread);
   }
   finish();  // reads that are still queued would bring the same fault back

@@ -106,6 +106,7 @@ class Queue {
   };
 
   Queue(Device& device, int id);
+  void write_now(void* target, const void* host, size_t size);  // ahead of the backlog
   void read_untested(void* host, const void* source, size_t size);
   void enqueue(cl_kernel kernel, std::string_view label, const Grid& grid, size_t offset);
   cl_command_queue lane(bool timed);
@@ -147,7 +148,8 @@ void send(Queue& sender, const void* source, Queue& receiver, void* target, size
 // What this process has asked of its devices so far.
 struct Activity {
   std::atomic<uint64_t> launches, transfers, waits;
-  std::atomic<double> longest;  // of the launches, in budgets; see pacer.h
+  std::atomic<uint64_t> shared;  // products whose own program was not ready
+  std::atomic<double> longest;   // of the launches, in budgets; see pacer.h
 };
 Activity& activity();
 

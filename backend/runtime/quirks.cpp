@@ -81,6 +81,9 @@ constexpr struct {
     {{.type = "gpu", .vendor = "^(ARM|Qualcomm|Imagination|Broadcom)"},
      [](auto& p) { p.registers = Registers::scarce; }},
 
+    {{.platform = "^(AMD Accelerated|Intel|NVIDIA CUDA|rusticl|Portable Computing)"},
+     [](auto& p) { p.keeps_group_size = p.registers != Registers::scarce; }},
+
     // AMD's drivers. A maker's own ranks first, as it reaches the matrix units.
     {{.platform = kAmd}, [](auto& p) { p.rank = 0, p.knows_free_memory = true; }},
     {{.platform = kAmd, .driver = kRocm},
@@ -109,7 +112,7 @@ constexpr struct {
      }},
 
     // NVIDIA's driver.
-    {{.platform = kNvidia}, [](auto& p) { p.rank = 0; }},
+    {{.platform = kNvidia}, [](auto& p) { p.rank = 0, p.context_size = 512 << 20; }},
     {{.platform = kNvidia, .when = [](auto& p) { return p.compute_capability >= 8; }},
      [](auto& p) { p.matrix_recipe = "mma"; }},
 

@@ -29,6 +29,10 @@ struct Quirks {
   bool has_accurate_exp = false;     // native_exp is off by a few units in the last place at most
   bool divides_in_software = false;  // once a program asks for correct rounding
 
+  // Its compiler makes any kernel fit the work-group that it asks for, if need be by spilling.
+  bool keeps_group_size = false;
+  size_t context_size = 64 << 20;  // about what a process takes of the device's memory
+
   uint64_t launches_in_batch = 16;  // between flushes
   // It wakes its threads for each launch, which costs more than a tiny kernel. So a run of those
   // waits behind a gate until the next flush, as it would in a GPU's driver.

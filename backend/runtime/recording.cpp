@@ -2,6 +2,7 @@
 
 #include <c10/util/Exception.h>
 
+#include "runtime/backlog.h"
 #include "runtime/settings.h"
 #include "runtime/trace.h"
 
@@ -152,6 +153,7 @@ void Recording::issue_timed(Queue& queue) {
 
 void Recording::replay(Queue& queue) {
   refuse_if_capturing(queue, "replays another graph");
+  backlog::settle(device);
   std::lock_guard lock(mutex_);
   TORCH_CHECK(failure_.empty(), "This graph cannot be replayed, as its capture failed: ", failure_);
   if (method_ != Method::list && !bound_) make_buffers(queue);

@@ -3,6 +3,7 @@
 #include <c10/util/Exception.h>
 
 #include <algorithm>
+#include <charconv>
 #include <sstream>
 
 #include "runtime/os.h"
@@ -37,6 +38,14 @@ std::string setting_path(const char* variable) {
   std::string path = setting(variable), home = os::home_folder();
   bool at_home = !path.empty() && !home.empty() && *os::path_of(path).begin() == "~";
   return at_home ? home + path.substr(1) : path;
+}
+
+uint32_t setting_number(const char* variable, uint32_t usual, const char* valid) {
+  std::string text = setting(variable);
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), usual);
+  TORCH_CHECK_VALUE(text.empty() || (error == std::errc() && !*end), variable, " is '", text,
+                    "', but the valid values are ", valid);
+  return usual;
 }
 
 std::vector<std::string> setting_list(const char* variable) {

@@ -1,6 +1,7 @@
 // The TORCH_OCL_* environment variables. Case and surrounding spaces never matter in a choice.
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -17,6 +18,9 @@ std::string setting(const char* variable);
 
 // A leading ~ is the home folder, since not every way to set a variable passes a shell.
 std::string setting_path(const char* variable);
+
+// A whole number, or `usual` when the variable is unset. `valid` describes those in an error.
+uint32_t setting_number(const char* variable, uint32_t usual, const char* valid);
 
 // Its comma-separated items, in lower case.
 std::vector<std::string> setting_list(const char* variable);

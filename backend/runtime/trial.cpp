@@ -20,6 +20,24 @@ std::string verdict_key(const Device& device, const std::string& test) {
   return c10::str("verdict on ", test, " ", fingerprint(device));
 }
 
+// Turns how the child ended into a verdict.
+Verdict outcome_of(const os::Child& wait) {
+  os::ChildResult child = wait(kLongestStep);
+  if (!child.problem.empty())
+    return {Verdict::undecided, "its self-test could not start (" + child.problem + ")"};
+  std::string answer = trimmed(child.answer);
+  if (answer.empty()) return {Verdict::undecided, "its self-test could not open the device"};
+  Verdict last = Verdict::parse(answer.substr(answer.rfind('\n') + 1));
+  if (last.kind != Verdict::compiling && last.kind != Verdict::running) return last;
+  if (child.timed_out)
+    return {Verdict::hung, c10::str(last.reason, " took more than ", kLongestStep.count(), " s")};
+  if (!child.ended_itself)
+    return {Verdict::undecided, "its self-test was killed during " + last.reason};
+  // LLVM ends on an error by abort() or by exit().
+  return {last.kind == Verdict::compiling ? Verdict::unbuilt : Verdict::failed,
+          "the driver crashed on " + last.reason};
+}
+
 }  // namespace
 
 Verdict Verdict::parse(std::string_view line) {
@@ -71,7 +89,9 @@ Trial::Trial(const Device& device, std::string test)
   bool is_doubted = doubting && past_ && past_->kind != Verdict::passed;
   if (past_ && is_final(*past_, test_) && !is_doubted) return;
   if (!past_ || is_doubted) store_verdict(device, test_, {Verdict::undecided});
-  child_ = start_task(device, {"test", test_});
+  child_ = os::start_child("try_recipe",
+                           {std::to_string(device.index), fingerprint(device),
+                            device.properties.schedule == Schedule::gpu ? "gpu" : "cpu", test_});
 }
 
 Verdict Trial::verdict() {
@@ -87,36 +107,12 @@ Verdict Trial::verdict() {
   return *past_;
 }
 
-os::Child start_task(const Device& device, std::vector<std::string> task) {
-  task.insert(task.begin(), {std::to_string(device.index), fingerprint(device),
-                             device.properties.schedule == Schedule::gpu ? "gpu" : "cpu"});
-  return os::start_child("try_recipe", std::move(task));
-}
-
-Verdict outcome_of(const os::Child& wait) {
-  os::ChildResult child = wait(kLongestStep);
-  if (!child.problem.empty())
-    return {Verdict::undecided, "its self-test could not start (" + child.problem + ")"};
-  std::string answer = trimmed(child.answer);
-  if (answer.empty()) return {Verdict::undecided, "its self-test could not open the device"};
-  Verdict last = Verdict::parse(answer.substr(answer.rfind('\n') + 1));
-  if (last.kind != Verdict::compiling && last.kind != Verdict::running) return last;
-  if (child.timed_out)
-    return {Verdict::hung, c10::str(last.reason, " took more than ", kLongestStep.count(), " s")};
-  if (!child.ended_itself)
-    return {Verdict::undecided, "its self-test was killed during " + last.reason};
-  // LLVM ends on an error by abort() or by exit().
-  return {last.kind == Verdict::compiling ? Verdict::unbuilt : Verdict::failed,
-          "the driver crashed on " + last.reason};
-}
-
 Verdict could_not_run(std::string_view why) {
   return {Verdict::undecided, c10::str("its self-test could not run (", why, ")")};
 }
 
-std::string why_not_built(const c10::Error& error) {
+std::string why_not_built(const std::string& text) {
   // The log's first error, or else the start of the message.
-  std::string text = error.what_without_backtrace();
   size_t found = text.find("error");
   size_t start = found == text.npos ? 0 : text.rfind('\n', found) + 1;
   size_t length = std::min(text.find('\n', start) - start, kLongestReason);

@@ -59,14 +59,10 @@ class Trial {
   os::Child child_;
 };
 
-// Starts the child on any task, and turns how it ended into a verdict.
-os::Child start_task(const Device& device, std::vector<std::string> task);
-Verdict outcome_of(const os::Child& child);
-
 Verdict could_not_run(std::string_view why);
 
-// The reason to give for an error from a build.
-std::string why_not_built(const c10::Error& error);
+// The reason to give for the message of an error from a build.
+std::string why_not_built(const std::string& text);
 
 // Trusts every device and feature untested. This is for drivers that only compile.
 void skip_trials();

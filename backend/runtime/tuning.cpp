@@ -9,6 +9,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/os.h"
 #include "runtime/settings.h"
+#include "runtime/trust.h"
 
 namespace ocl {
 namespace {
@@ -68,6 +69,13 @@ size_t choose(const Device& device, const std::string& key, const std::vector<st
   return option == options.end() ? usual : option - options.begin();
 }
 
+bool is_choosing_by_hand() {
+  std::lock_guard lock(mutex);
+  return asked || *UnderTest::name();
+}
+
+std::atomic<bool> free_tuning = false;
+
 std::string size_class(int64_t size, std::initializer_list<int64_t> bounds) {
   auto bound = std::ranges::lower_bound(bounds, size);
   return bound == bounds.end() ? ">" + std::to_string(bound[-1]) : "<=" + std::to_string(*bound);
@@ -106,6 +114,11 @@ std::map<std::string, std::vector<std::string>> take_choices() {
   auto taken = std::move(asked);
   asked.emplace();
   return taken.value_or(*asked);
+}
+
+void stop_taking_choices() {
+  std::lock_guard lock(mutex);
+  asked.reset();
 }
 
 }  // namespace ocl

@@ -19,6 +19,13 @@ std::string size_class(int64_t size, std::initializer_list<int64_t> bounds);
 // An option's name: the sizes, joined by "x".
 std::string size_name(std::initializer_list<int64_t> sizes);
 
+// Whether something is trying options in turn, as take_choices() shows, or is testing the driver.
+// Each call then runs the very plan and program that choose() gives.
+bool is_choosing_by_hand();
+
+// Whether plans may be tuned that give other bits, as under torch.compile's "max-autotune".
+extern std::atomic<bool> free_tuning;
+
 // What follows serves the tuner.
 using Tuning = std::map<std::string, std::string>;
 
@@ -28,7 +35,8 @@ void set_tuning(const Device& device, Tuning tuning);
 void save_tuning(const Device& device);
 
 // The options of each key that was asked for since the last call, with the usual one first.
-// Nothing is recorded before the first call.
+// Nothing is recorded before the first call, or after the next function.
 std::map<std::string, std::vector<std::string>> take_choices();
+void stop_taking_choices();
 
 }  // namespace ocl

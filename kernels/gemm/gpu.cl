@@ -88,19 +88,11 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Re
   // Not unrolled, to keep the code small. The runs move up one at a time instead, since a computed
   // index would put the sums in memory.
   _Pragma("nounroll") for (int run = 0; run < ROW_UNITS * LANE_RUNS; ++run) {
-    int n = tile.n + row_of(wave, run), count = left_in(&problem->n, n);
-    Places places = places_of(&problem->n, problem->result_n, 0, counting(n, n + count));
+    Columns columns = columns_at(problem, tile.n + row_of(wave, run), LANES);
     EACH_OWN_COLUMN(i) {
       int m = tile.m + column_of(wave, i);
-      if (count > 0 && m < problem->m.size) {
-        int4 row = place_of(&problem->m, problem->result_m, m);
-        vec result = to.alpha * get_run(sums, 0, i);
-        if (to.beta != 0) result += to.beta * GATHER(RESULT, to.addend + row.y, places.y);
-        if (KEEPS) SCATTER(RESULT, to.kept + row.x, places.x, count, result);
-        result =
-            finished(result, READS_OTHER ? GATHER(RESULT, to.other + row.x, places.x) : (vec)0);
-        SCATTER(RESULT, to.out + row.x, places.x, count, result);
-      }
+      if (columns.count > 0 && m < problem->m.size)
+        store_row(problem, to, m, columns, get_run(sums, 0, i));
       EACH_RUN(later, ROW_UNITS) {
         if (later) set_run(sums, later - 1, i, get_run(sums, later, i));
       }

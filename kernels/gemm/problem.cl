@@ -146,6 +146,9 @@ INLINE void store_result(Result to, int4 row, Columns columns, vec sum) {
   if (is_vector) {
     STORE(RESULT, to.out + FIRST(columns.out), result);
     if (KEEPS) STORE(RESULT, to.kept + FIRST(columns.out), sum);
+  } else if (!CPU_SCHEDULE && !KEEPS && columns.out_is_dense) {
+    // Radeons store this at once too.
+    STORE_LANES(JOIN(RESULT, _encode)(WIDE, result), to.out + FIRST(columns.out));
   } else {
     SCATTER(RESULT, to.out, columns.out, columns.count, result);
     if (KEEPS) SCATTER(RESULT, to.kept, columns.out, columns.count, sum);

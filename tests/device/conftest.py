@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from helpers import python
+from helpers import python, run_code
 
 from tools.stand_ins import build_loader
 
@@ -62,3 +62,23 @@ def machine(faulty, tmp_path):
         }
 
     return make
+
+
+@pytest.fixture
+def on_idle_radeon(tmp_path):
+    """What some code prints on a card that runs nothing, and takes so many ms for each program."""
+    prelude = f"""
+import os, pathlib, time, torch.nn.functional as F
+from tools.stand_ins import IdleDriver
+from torch_ocl import _C
+wanted = dict(os.environ)
+IdleDriver(pathlib.Path({str(tmp_path)!r}), "rocm")
+os.environ["TORCH_OCL_TUNE"] = wanted["TORCH_OCL_TUNE"]
+_C.skip_matrix_self_test()
+"""
+
+    def run(code, compile_ms=0, **more):
+        settings = {"OCL_IDLE_COMPILE_MS": compile_ms, "TORCH_OCL_TUNE": 1} | more
+        return run_code(prelude + textwrap.dedent(code), **settings)
+
+    return run

@@ -60,7 +60,7 @@ def test_residual_network_layers(taps, stride, layout):
 
 
 @pytest.mark.parametrize("taps, stride, side", [(1, 1, 7), (3, 1, 7), (3, 2, 13), (1, 2, 14)])
-def test_odd_rows_are_read_where_they_lie(taps, stride, side):
+def test_odd_rows_are_read_where_they_lie(taps, stride, side, either_program):
     x, w = among_nans(random(3, 10, 5, side)), random(20, 10, taps, taps)
     convolve = partial(F.conv2d, stride=stride, padding=taps // 2)
     check(convolve, x, w, random(20), grad=True)

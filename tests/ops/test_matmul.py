@@ -47,7 +47,7 @@ def test_infinity_stays_in_its_row():
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2])
-def test_odd_sizes_take_nothing_from_beyond_a_row(dtype):
+def test_odd_sizes_take_nothing_from_beyond_a_row(dtype, either_program):
     a, b = (among_nans(random(*shape, dtype=dtype)) for shape in [(37, 43), (43, 51)])
     check(torch.mm, a, b)
     check(torch.mm, a[:, ::2], b[::2, ::2])

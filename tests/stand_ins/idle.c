@@ -4,12 +4,18 @@
 // - it leaves the program numbered N in N.cl and N.options;
 // - it adds a line to `launches` for each: program, kernel, group size, bytes of local arguments,
 //   work-groups, and the last int of the first argument, which for a product is a split's depth.
+//
+// With $OCL_IDLE_COMPILE_MS, it leaves nothing there. It then takes so long to compile, one program
+// at a time, and gives binaries. A launch lasts 1 ms, or half that if its source has $OCL_IDLE_FAST.
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { kSuccess = 0, kInvalidValue = -30, kExtensions = 0x1030, kMostArguments = 256 };
+enum { kBinarySizes = 0x1165, kProfilingEnd = 0x1283, kMostPrograms = 1 << 16 };
 
 typedef struct {
   intptr_t program;
@@ -21,11 +27,18 @@ typedef struct {
 static void* const kHandle = (void*)1;
 static intptr_t last_program;  // to be launched. Those that find a minimum, as all() does, are odd
 
+static struct {
+  char* source;
+  int is_compiled;
+} programs[kMostPrograms];
+
+static const char* compile_time(void) { return getenv("OCL_IDLE_COMPILE_MS"); }
+
 static FILE* open_file(const char* mode, const char* name, intptr_t number) {
   char path[4096];
   int start = snprintf(path, sizeof path, "%s/", getenv("OCL_IDLE_LOG"));
   snprintf(path + start, sizeof path - start, name, number);
-  return fopen(path, mode);
+  return fopen(compile_time() ? "/dev/null" : path, mode);
 }
 
 static void* made(void* object, int* status) {
@@ -50,15 +63,37 @@ int clGetDeviceInfo(void* device, unsigned query, size_t room, void* value) {
 
 void* clCreateProgramWithSource(void* context, unsigned count, const char** texts, size_t* lengths,
                                 int* status) {
-  static intptr_t programs;
-  intptr_t program = 2 * ++programs + !!strstr(texts[0], "#define KIND_MIN");
+  static intptr_t made_so_far;
+  intptr_t program = 2 * ++made_so_far + !!strstr(texts[0], "#define KIND_MIN");
+  if (compile_time()) programs[program].source = strdup(texts[0]);
   FILE* file = open_file("w", "%ld.cl", program);
   fputs(texts[0], file);
   fclose(file);
   return made((void*)program, status);
 }
 
+// A binary is the source, with its closing zero.
+void* clCreateProgramWithBinary(void* context, unsigned count, void* devices, size_t* sizes,
+                                const char** binaries, int* statuses, int* status) {
+  void* program = clCreateProgramWithSource(context, 1, binaries, NULL, status);
+  programs[(intptr_t)program].is_compiled = 1;
+  return program;
+}
+
+int clGetProgramInfo(intptr_t program, unsigned query, size_t room, void* value) {
+  if (!compile_time()) return kInvalidValue;
+  if (query == kBinarySizes) *(size_t*)value = strlen(programs[program].source) + 1;
+  if (query != kBinarySizes) strcpy(*(char**)value, programs[program].source);
+  return kSuccess;
+}
+
 int clBuildProgram(intptr_t program, unsigned count, void* devices, const char* options) {
+  static pthread_mutex_t compiler = PTHREAD_MUTEX_INITIALIZER;
+  if (compile_time() && !programs[program].is_compiled) {
+    pthread_mutex_lock(&compiler);
+    usleep(1000 * atoi(compile_time()));
+    pthread_mutex_unlock(&compiler);
+  }
   FILE* file = open_file("w", "%ld.options", program);
   fputs(options, file);
   return fclose(file);
@@ -87,7 +122,15 @@ int clEnqueueNDRangeKernel(void* queue, Kernel* kernel, unsigned rank, size_t* o
   fprintf(file, "%ld %s %zu %zu %zu %d\n", kernel->program, kernel->name, group[0], local_bytes,
           all[0] / group[0], kernel->last_of_first);
   fclose(file);
-  return done(event);
+  const char* fast = getenv("OCL_IDLE_FAST");
+  if (event) *event = (void*)(fast && strstr(programs[last_program].source, fast) ? 1L : 2L);
+  return kSuccess;
+}
+
+// A launch's event is its time, in halves of a millisecond.
+int clGetEventProfilingInfo(intptr_t event, unsigned query, size_t room, uint64_t* value) {
+  *value = query == kProfilingEnd ? 500000 * event : 0;
+  return kSuccess;
 }
 
 // A buffer is zeros. Its pages cost nothing until they are mapped and touched.
@@ -144,15 +187,12 @@ static int refuse(void) { return kInvalidValue; }
 static void* nothing(void) { return NULL; }
 
 #define SAME_AS(function, name) extern __typeof__(function) name __attribute__((alias(#function)))
-SAME_AS(nothing, clCreateProgramWithBinary);
 SAME_AS(nothing, clGetExtensionFunctionAddressForPlatform);
 SAME_AS(refuse, clEnqueueFillBuffer);
-SAME_AS(refuse, clGetEventProfilingInfo);
 SAME_AS(refuse, clGetKernelArgInfo);
 SAME_AS(refuse, clGetKernelWorkGroupInfo);
 SAME_AS(refuse, clGetMemObjectInfo);
 SAME_AS(refuse, clGetProgramBuildInfo);
-SAME_AS(refuse, clGetProgramInfo);
 SAME_AS(succeed, clEnqueueBarrierWithWaitList);
 SAME_AS(succeed, clEnqueueMigrateMemObjects);
 SAME_AS(succeed, clEnqueueUnmapMemObject);

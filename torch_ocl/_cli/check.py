@@ -46,15 +46,24 @@ def find_fault(case: Workload, dtype: torch.dtype) -> str | None:
     """What is wrong with the case on the current device."""
     case, tuning = replace(case, dtype=dtype), _C.tuning()
     wanted = case.on("cpu")(_weights)
+
+    def attempt() -> str | None:
+        results = [result.detach().cpu() for result in case.on("ocl")(_weights)]
+        # The case's tensors have been freed.
+        return describe_overrun([]) or difference(case, results, wanted)
+
     try:
         _C.set_tuning({**tuning, **case.choices})
-        results = [result.detach().cpu() for result in case.on("ocl")(_weights)]
+        before = _C.activity()["shared"]
+        if (fault := attempt()) or _C.activity()["shared"] == before:
+            return fault
+        _C.take_choices()  # after which each matmul takes its own program, as it would in time
+        return attempt()
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     finally:
+        _C.stop_taking_choices()
         _C.set_tuning(tuning)
-    # The case's tensors have been freed.
-    return describe_overrun([]) or difference(case, results, wanted)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         _ocl.set_device(int(args.device) if args.device.isdigit() else args.device)
         if args.reset:
             Path(_C.tuning_path()).unlink(missing_ok=True)
+            _C.forget_winners()
             print(f"{_ocl.get_device_name()} uses its defaults again.")
             return 0
         print(

@@ -10,7 +10,7 @@ from torch._inductor import decomposition
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
-from .. import _ocl
+from .. import _C, _ocl
 from . import eager
 from .code import CannotGenerateError
 
@@ -69,6 +69,8 @@ def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
     settings = {**(given.get("config_patches") or {}), **_SETTINGS}
     with torch._inductor.config.patch(settings):
         decompositions = _Decompositions()
+        if torch._inductor.config.max_autotune:
+            _C.tune_freely(True)  # the graph's matmuls and convolutions are the eager ones
     inner = given.get("inner_compile", torch._inductor.compile_fx.compile_fx_inner)
     return given | {
         "config_patches": settings,

@@ -4,6 +4,30 @@
 
 namespace ocl {
 
+Contest attention::contest_of(const Attention& a, std::string key) {
+  Contest contest{.key = std::move(key), .shape = {a.causal, a.bias.defined(), a.value.size(3)}};
+  contest.note(a.query);
+  // A cache grows by a key at a time, and the plan that suits it does not change as often.
+  int64_t keys = a.key.size(2);
+  if (a.query.size(2) <= kFewQueries) keys = power_of_two_from(keys);
+  contest.shape.append({a.key.size(1), keys, alignment_of(a.key), alignment_of(a.value)});
+  double rows = std::max<double>(a.query.size(2), kWorkPerLoad);
+  if (a.dropout == 0)
+    contest.work = rows * a.query.size(0) * a.query.size(1) * keys * a.key.size(3);
+  return contest;
+}
+
+void attention::race_forward(const Attention& a, const Contest& contest,
+                             c10::function_ref<void(size_t plan, const Attention& into)> compute) {
+  contest.run([&] { return std::vector{a.out, a.logsumexp}; },
+              [&](size_t plan, at::TensorList others) {
+                if (others.empty()) return compute(plan, a);
+                Attention into = a;
+                into.out = others[0], into.logsumexp = others[1];
+                compute(plan, into);
+              });
+}
+
 bool attention_fits(int64_t width, int64_t value_width) {
   using namespace attention;
   return on_cpu_schedule() ? fits_on_cpu(width, value_width) : fits_on_gpu(width, value_width);

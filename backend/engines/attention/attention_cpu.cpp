@@ -74,22 +74,8 @@ void sum_over_keys(const at::Tensor& out, const at::Tensor& block, const at::Ten
   multiply(std::move(p));
 }
 
-}  // namespace
-
-bool fits_on_cpu(int64_t width, int64_t value_width) {
-  return !tiles_that_fit(width, value_width).empty();
-}
-
-void attend_on_cpu(const Attention& a) {
+void attend_in_tiles(const Attention& a, const Tile& tile) {
   int64_t queries = a.query.size(2), width = a.query.size(3), value_width = a.value.size(3);
-  std::vector<Tile> tiles = tiles_that_fit(width, value_width);
-  TORCH_CHECK(!tiles.empty(), "attention: heads of width ", width, " do not fit ",
-              current_device().label);
-  std::vector<std::string> names;
-  for (const Tile& tile : tiles) names.push_back(size_name({tile.queries, tile.keys}));
-  std::string key = "attention width" + size_class(std::max(width, value_width), {64, 128});
-  Tile tile = tiles[choose(current_device(), key, names, 0)];
-
   Variant variant = make_variant(a).set("KEYS", tile.keys);
   Extent blocks(ceil_div(queries, tile.queries));
   int64_t groups = a.query.size(0) * a.query.size(1) * blocks.size;
@@ -98,6 +84,25 @@ void attend_on_cpu(const Attention& a) {
   launch_forward(variant.set("PANELS", tile.queries / 16), "attention/cpu.cl", "attention", groups,
                  a, blocks, 1 - a.dropout, state, a.generator,
                  Local{tile.local_elements(width, value_width)});
+}
+
+}  // namespace
+
+bool fits_on_cpu(int64_t width, int64_t value_width) {
+  return !tiles_that_fit(width, value_width).empty();
+}
+
+void attend_on_cpu(const Attention& a) {
+  int64_t width = a.query.size(3), value_width = a.value.size(3);
+  std::vector<Tile> tiles = tiles_that_fit(width, value_width);
+  TORCH_CHECK(!tiles.empty(), "attention: heads of width ", width, " do not fit ",
+              current_device().label);
+  Contest contest =
+      contest_of(a, "attention width" + size_class(std::max(width, value_width), {64, 128}));
+  for (const Tile& tile : tiles)
+    contest.plans.push_back({size_name({tile.queries, tile.keys}), tile.keys});
+  race_forward(a, contest,
+               [&](size_t plan, const Attention& into) { attend_in_tiles(into, tiles[plan]); });
 }
 
 // Recomputes the weights a block of heads and queries at a time, between products on the product

@@ -7,13 +7,14 @@
 namespace ocl::attention {
 namespace {
 
-constexpr int64_t kGroupsPerCore = 8;
+constexpr int64_t kGroupsPerCore = 8, kCpuPart = 256;
 
-void few_on_cpu(const Attention& a, int64_t sharing) {
-  constexpr int64_t kPart = 256;
-  Extent parts(ceil_div(a.key.size(2), kPart));
+// `share` scales the usual number of parts.
+void few_on_cpu(const Attention& a, int64_t sharing, double share) {
+  int64_t part = kCpuPart / share;
+  Extent parts(ceil_div(a.key.size(2), part));
   at::Tensor results = new_parts(a, parts.size);
-  launch_forward(make_variant(a).set("KEYS", kPart), "attention/few_cpu.cl", "attend_to_part",
+  launch_forward(make_variant(a).set("KEYS", part), "attention/few_cpu.cl", "attend_to_part",
                  results.size(0) * parts.size, a, Extent(sharing), parts, results);
   merge_parts(a, results);
 }
@@ -44,7 +45,7 @@ struct Layout {
   }
 };
 
-void few_on_gpu(const Attention& a, int64_t sharing, Variant& variant) {
+void few_on_gpu(const Attention& a, int64_t sharing, double share, Variant& variant) {
   Layout layout(a, variant, sharing);
   set_piece(variant, a.query.scalar_type(), layout.piece);
   variant.set("ROWS", layout.rows).set("KEYS", layout.keys);
@@ -58,7 +59,7 @@ void few_on_gpu(const Attention& a, int64_t sharing, Variant& variant) {
   // A few more blocks of keys take less time than the launch that merges parts.
   int64_t wanted = keys <= 4 * layout.keys
                        ? 1
-                       : ceil_div(variant.device.properties.cores * kGroupsPerCore, groups);
+                       : ceil_div(variant.device.properties.cores * kGroupsPerCore * share, groups);
   int32_t part_keys = to_int32(round_up(ceil_div(keys, wanted), layout.keys));
   Extent parts(ceil_div(keys, part_keys));
   at::Tensor results = parts.size > 1 ? new_parts(a, parts.size) : at::Tensor();
@@ -92,10 +93,16 @@ void merge_parts(const Attention& a, const at::Tensor& results) {
 
 void attend_few_queries(const Attention& a) {
   int64_t sharing = a.query.size(1) / a.key.size(1) * a.query.size(2);
-  if (on_cpu_schedule()) return few_on_cpu(a, sharing);
-  Variant variant = make_variant(a);
-  variant.limit_group(128);
-  variant.fit([&] { few_on_gpu(a, sharing, variant); });
+  Contest contest = contest_of(
+      a, c10::str("attention of few queries ", c10::getDtypeNames(a.query.scalar_type()).first));
+  contest.plans = {{"usual", 0}, {"more parts", 1}, {"fewer parts", 2}};
+  race_forward(a, contest, [&](size_t plan, const Attention& into) {
+    double share = std::array{1.0, 2.0, 0.5}[plan];
+    if (on_cpu_schedule()) return few_on_cpu(into, sharing, share);
+    Variant variant = make_variant(a);
+    variant.limit_group(128);
+    variant.fit([&] { few_on_gpu(into, sharing, share, variant); });
+  });
 }
 
 }  // namespace ocl::attention

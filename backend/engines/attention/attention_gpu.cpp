@@ -40,110 +40,126 @@ at::Tensor new_gradient(const at::Tensor& like) {
                          : like.new_empty(like.sizes());
 }
 
+// What a pass needs of a plan, for a recipe.
+Needs needs_of(const Attention& a, Pass pass, const Recipe& recipe, const at::Tensor& grad,
+               int64_t largest_group) {
+  int64_t tokens = (pass == Pass::key_gradient ? a.key : a.query).size(2);
+  int64_t alignment = std::min(
+      {alignment_of(a.query), alignment_of(a.key), alignment_of(a.value), alignment_of(a.out)});
+  if (grad.defined()) alignment = std::min(alignment, alignment_of(grad));
+  return {pass,
+          a.query.scalar_type(),
+          a.query.size(3),
+          a.value.size(3),
+          alignment < 4 ? 1 : std::min<int64_t>(alignment, recipe.widest_load()),
+          std::clamp<int64_t>(power_of_two_from(tokens), 16, 128),
+          a.bias.defined(),
+          a.dropout > 0,
+          largest_group};
+}
+
+// How a plan cuts a pass into work-groups.
+struct Cut {
+  Cut(const Attention& a, const Needs& needs, const Plan& plan) {
+    bool owns_keys = needs.pass == Pass::key_gradient;
+    const at::Tensor &own = owns_keys ? a.key : a.query, &others = owns_keys ? a.query : a.key;
+    blocks = ceil_div(own.size(2), plan.own);
+    groups = own.size(0) * own.size(1) * blocks.size * plan.parts;
+    int64_t widths = 0;
+    for (int64_t width : needs.scored()) widths += width * plan.parts;
+    for (int64_t width : needs.gathered()) widths += width;
+    work =
+        1.0 * a.query.size(0) * a.query.size(1) * blocks.size * plan.own * others.size(2) * widths;
+
+    // The streamed tokens are split to give each core 512 work-items, and to keep a work-group from
+    // outlasting a watchdog.
+    if (needs.pass == Pass::query_gradient || (!owns_keys && (a.causal || a.dropout > 0))) return;
+    const Properties& p = current_device().properties;
+    int64_t streamed = others.size(2) * (owns_keys ? a.query.size(1) / a.key.size(1) : 1);
+    int64_t filling = 512 / plan.group * p.cores;
+    int64_t needed = std::ceil(work / groups / group_budget_of(p));
+    splits = std::max<int64_t>(
+        1, std::min(std::max(filling / groups, needed), streamed / kShortestSplit));
+  }
+
+  Extent blocks;
+  int64_t groups, splits = 1;
+  double work;
+};
+
 // One pass on its way to its kernel.
-class Tiled {
+class Tiled : public Cut {
  public:
-  Tiled(const Attention& a, Pass pass, Recipe recipe, std::initializer_list<at::Tensor> others,
-        int64_t largest_group)
-      : a_(a), variant_(make_variant(a)) {
-    int64_t tokens = (pass == Pass::key_gradient ? a.key : a.query).size(2);
-    int64_t alignment = std::min(
-        {alignment_of(a.query), alignment_of(a.key), alignment_of(a.value), alignment_of(a.out)});
-    for (const at::Tensor& t : others) alignment = std::min(alignment, alignment_of(t));
-    auto needs_of = [&](const Recipe& recipe) {
-      return Needs{pass,
-                   a.query.scalar_type(),
-                   a.query.size(3),
-                   a.value.size(3),
-                   alignment < 4 ? 1 : std::min<int64_t>(alignment, recipe.widest_load()),
-                   std::clamp<int64_t>(power_of_two_from(tokens), 16, 128),
-                   a.bias.defined(),
-                   a.dropout > 0,
-                   largest_group};
-    };
-    if (plans_for(needs_of(recipe), recipe).empty()) recipe = matrix::recipes()[0];
-    Needs needs = needs_of(recipe);
-    plan_ = chosen(needs, recipe);
+  Tiled(const Attention& a, const Needs& needs, const Recipe& recipe, const Plan& plan)
+      : Cut(a, needs, plan), plan_(plan), variant_(make_variant(a)) {
+    Pass pass = needs.pass;
     plan_.define(variant_, needs);
     files_ = recipe.define(variant_,
                            pass == Pass::forward ? "attention/gpu.cl" : "attention/gradients.cl");
     variant_.set("SCALES_FIRST", needs.biased || !(static_cast<float>(a.scale) > 0));
     variant_.set("NATIVE_EXP", variant_.device.properties.has_accurate_exp);
-
-    int64_t pairs = a.query.size(0) * (pass == Pass::key_gradient ? a.key : a.query).size(1);
-    blocks = ceil_div(tokens, plan_.own);
-    groups_ = pairs * blocks.size * plan_.parts;
-    int64_t widths = 0;
-    for (int64_t width : needs.scored()) widths += width * plan_.parts;
-    for (int64_t width : needs.gathered()) widths += width;
-    variant_.work = 1.0 * a.query.size(0) * a.query.size(1) * blocks.size * plan_.own *
-                    (pass == Pass::key_gradient ? a.query : a.key).size(2) * widths;
+    variant_.work = work;
   }
 
-  // How many splits of the streamed tokens it takes to give each core 512 work-items, and to keep
-  // a work-group from outlasting a watchdog.
-  int64_t splits_of(int64_t streamed) const {
-    const Properties& p = variant_.device.properties;
-    int64_t filling = 512 / plan_.group * p.cores;
-    int64_t needed = std::ceil(variant_.work / groups_ / group_budget_of(p));
-    return std::max<int64_t>(
-        1, std::min(std::max(filling / groups_, needed), streamed / kShortestSplit));
-  }
-
-  int64_t group() const { return plan_.group; }
   int64_t stream() const { return plan_.stream; }
 
   template <class... Arguments>
-  void launch(const char* name, int64_t splits, const Arguments&... arguments) const {
-    launch_forward(variant_, files_.c_str(), name, groups_ * splits * plan_.group, a_,
-                   arguments...);
+  void launch(const Attention& a, const char* name, int64_t splits,
+              const Arguments&... arguments) const {
+    launch_forward(variant_, files_.c_str(), name, groups * splits * plan_.group, a, arguments...);
   }
-
-  Extent blocks;
 
  private:
-  const Plan& chosen(const Needs& needs, const Recipe& recipe) const {
-    const std::vector<Plan>& plans = plans_for(needs, recipe);
-    if (plans.empty())
-      throw Unsupported("needs more local memory than " + variant_.device.label + " has");
-    std::vector<std::string> names;
-    for (const Plan& plan : plans) names.push_back(plan.name());
-    const char* kinds[] = {"attention ", "attention query gradient ", "attention key gradient "};
-    std::string key =
-        c10::str(kinds[static_cast<int>(needs.pass)], c10::getDtypeNames(needs.dtype).first,
-                 " width", size_class(std::max(needs.width, needs.value_width), {64, 128, 256}),
-                 " tokens", size_class(needs.most_own, {64}), recipe.key_suffix());
-    return plans[choose(variant_.device, key, names, 0)];
-  }
-
-  const Attention& a_;
+  const Plan& plan_;
   Variant variant_;
-  Plan plan_;
   std::string files_;
-  int64_t groups_;
 };
 
-// Gives `launch` the pass, and again with smaller work-groups if the driver refuses its kernel
-// those.
-void with_pass(const Attention& a, Pass pass, const Recipe& recipe,
-               std::initializer_list<at::Tensor> others,
-               c10::function_ref<void(const Tiled&)> launch) {
-  for (int64_t largest_group = current_device().group_size;;) {
-    Tiled tiled(a, pass, recipe, others, largest_group);
+Contest contest_among(const std::vector<Plan>& plans, const Attention& a, const Needs& needs,
+                      const Recipe& recipe) {
+  const char* kinds[] = {"attention ", "attention query gradient ", "attention key gradient "};
+  Contest contest = contest_of(
+      a, c10::str(kinds[static_cast<int>(needs.pass)], c10::getDtypeNames(needs.dtype).first,
+                  " width", size_class(std::max(needs.width, needs.value_width), {64, 128, 256}),
+                  " tokens", size_class(needs.most_own, {64}), recipe.key_suffix()));
+  contest.shape.push_back(needs.load_width);
+  for (const Plan& plan : plans) {
+    int64_t splits = contest.work ? Cut(a, needs, plan).splits : 1;
+    contest.plans.push_back({plan.name(), plan.order() << 32 | splits});
+  }
+  return contest;
+}
+
+// Gives `launch` the fastest plan for the pass, and again one with smaller work-groups if the
+// driver refuses its kernel those.
+void with_pass(const Attention& a, Pass pass, const Recipe& offered, const at::Tensor& grad,
+               std::vector<at::Tensor> results,
+               c10::function_ref<void(const Tiled&, at::TensorList results)> launch) {
+  for (int64_t largest_group = current_device().group_size, tried = 0;;) {
+    bool fits = !plans_for(needs_of(a, pass, offered, grad, largest_group), offered).empty();
+    const Recipe& recipe = fits ? offered : matrix::recipes()[0];
+    Needs needs = needs_of(a, pass, recipe, grad, largest_group);
+    const std::vector<Plan>& plans = plans_for(needs, recipe);
+    if (plans.empty())
+      throw Unsupported("needs more local memory than " + current_device().label + " has");
     try {
-      return launch(tiled);
+      return contest_among(plans, a, needs, recipe)
+          .run([&] { return results; },
+               [&](size_t plan, at::TensorList others) {
+                 tried = plans[plan].group;
+                 launch(Tiled(a, needs, recipe, plans[plan]), others.empty() ? results : others);
+               });
     } catch (const Oversized&) {
-      if ((largest_group = tiled.group() / 2) < 32) throw;
+      if ((largest_group = tried / 2) < 32) throw;
     }
   }
 }
 
 void attend_with(const Attention& a, const Tiled& pass) {
-  int64_t keys = a.key.size(2), splits = a.causal || a.dropout > 0 ? 1 : pass.splits_of(keys);
-  int64_t split_keys = round_up(ceil_div(keys, splits), pass.stream());
-  splits = ceil_div(keys, split_keys);
+  int64_t keys = a.key.size(2), split_keys = round_up(ceil_div(keys, pass.splits), pass.stream());
+  int64_t splits = ceil_div(keys, split_keys);
   at::Tensor unfinished = splits > 1 ? new_parts(a, splits) : at::Tensor();
-  pass.launch("attention", splits, pass.blocks, Extent(splits), to_int32(split_keys), unfinished,
+  pass.launch(a, "attention", splits, pass.blocks, Extent(splits), to_int32(split_keys), unfinished,
               1 - a.dropout, Draw{.wanted = a.dropout > 0}, a.generator);
   if (splits > 1) merge_parts(a, unfinished);
 }
@@ -153,27 +169,28 @@ void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor&
   GradientStrides strides{strides_of(grad), strides_of(dq), strides_of(dk), strides_of(dv)};
   at::Tensor statistics = a.logsumexp.new_empty(
       {a.query.size(0), a.query.size(1), 2 + a.bias.defined(), round_up(a.query.size(2), 4)});
-  with_pass(a, Pass::query_gradient, recipe, {grad}, [&](const Tiled& by_query) {
-    by_query.launch("attention_query_gradient", 1, strides, grad, statistics, 1 - a.dropout,
-                    a.generator, by_query.blocks, dq);
-  });
+  auto by_queries = [&](const Tiled& pass, at::TensorList results) {
+    pass.launch(a, "attention_query_gradient", 1, strides, grad, results[1], 1 - a.dropout,
+                a.generator, pass.blocks, results[0]);
+  };
+  with_pass(a, Pass::query_gradient, recipe, grad, {dq, statistics.narrow(3, 0, a.query.size(2))},
+            by_queries);
 
   int64_t key_row = round_up(dk.size(3), 4), row = key_row + round_up(dv.size(3), 4);
-  at::Tensor unfinished;
-  with_pass(a, Pass::key_gradient, recipe, {grad}, [&](const Tiled& by_key) {
-    int64_t splits = by_key.splits_of(a.query.size(1) / a.key.size(1) * a.query.size(2));
-    unfinished = splits > 1
-                     ? statistics.new_empty({dk.size(0), dk.size(1), dk.size(2), splits, row})
-                     : at::Tensor();
-    by_key.launch("attention_key_gradient", splits, strides, grad, statistics, 1 - a.dropout,
-                  a.generator, by_key.blocks, Extent(splits), dk, dv, unfinished);
-  });
-  if (!unfinished.defined()) return;
-  auto finish = [&](const at::Tensor& out, int64_t first, double factor) {
-    reduce({Reduction::sum, "x0", "total * p"}, {out.unsqueeze(3)},
-           {unfinished.narrow(4, first, out.size(3))}, at::kFloat, factor);
+  auto by_keys = [&](const Tiled& pass, at::TensorList results) {
+    at::Tensor unfinished;
+    if (pass.splits > 1)
+      unfinished = statistics.new_empty({dk.size(0), dk.size(1), dk.size(2), pass.splits, row});
+    pass.launch(a, "attention_key_gradient", pass.splits, strides, grad, statistics, 1 - a.dropout,
+                a.generator, pass.blocks, Extent(pass.splits), results[0], results[1], unfinished);
+    if (!unfinished.defined()) return;
+    auto finish = [&](const at::Tensor& out, int64_t first, double factor) {
+      reduce({Reduction::sum, "x0", "total * p"}, {out.unsqueeze(3)},
+             {unfinished.narrow(4, first, out.size(3))}, at::kFloat, factor);
+    };
+    finish(results[0], 0, a.scale), finish(results[1], key_row, 1 / (1 - a.dropout));
   };
-  finish(dk, 0, a.scale), finish(dv, key_row, 1 / (1 - a.dropout));
+  with_pass(a, Pass::key_gradient, recipe, grad, {dk, dv}, by_keys);
 }
 
 }  // namespace
@@ -188,7 +205,12 @@ bool fits_on_gpu(int64_t width, int64_t value_width) {
 void attend_on_gpu(const Attention& given) {
   Attention a = in_close_rows(given);
   matrix::with_recipe(a.query.scalar_type(), [&](const Recipe& recipe) {
-    with_pass(a, Pass::forward, recipe, {}, [&](const Tiled& pass) { attend_with(a, pass); });
+    with_pass(a, Pass::forward, recipe, {}, {a.out, a.logsumexp},
+              [&](const Tiled& pass, at::TensorList results) {
+                Attention into = a;
+                into.out = results[0], into.logsumexp = results[1];
+                attend_with(into, pass);
+              });
   });
 }
 

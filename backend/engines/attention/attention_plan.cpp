@@ -13,6 +13,7 @@ using matrix::Recipe;
 constexpr int64_t kMostLocalMemory = 32 << 10;
 constexpr int64_t kCoreLocalMemory = 128 << 10;  // of RDNA and of Xe
 constexpr size_t kOfferedPlans = 5;
+constexpr size_t kAlikePlans = 3;  // more, that give the best one's bits
 
 // Times in vector instructions. The memories' ports take these to read a register's worth from
 // local memory and to bring it there, while the vector unit takes those for a load and for each
@@ -188,7 +189,11 @@ std::vector<Plan> search(const Needs& needs, const Recipe& recipe) {
     }
   }
   std::ranges::stable_sort(plans, {}, &Plan::cost);
-  plans.resize(std::min(plans.size(), kOfferedPlans));
+  if (plans.size() <= kOfferedPlans) return plans;
+  auto unlike = std::remove_if(plans.begin() + kOfferedPlans, plans.end(), [&](const Plan& plan) {
+    return plan.order() != plans[0].order() || plan.cost > 2 * plans[0].cost;
+  });
+  plans.resize(std::min<size_t>(unlike - plans.begin(), kOfferedPlans + kAlikePlans));
   return plans;
 }
 

@@ -36,6 +36,9 @@ struct Plan {
   int64_t registers;  // an estimate, for a work-item
   double cost;        // an estimate, in vector instructions for each query and key
 
+  // Plans that agree in this add in the same order.
+  int64_t order() const { return stream * 64 + row_waves; }
+
   std::string name() const;
   void define(Variant& variant, const Needs& needs) const;
 };

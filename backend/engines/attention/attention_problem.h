@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engines/attention/attention.h"
+#include "engines/tuning/contest.h"
 
 namespace ocl::attention {
 
@@ -59,5 +60,12 @@ void attend_few_queries(const Attention& a);
 // Room for each query's result over each part of the keys; see kernels/attention/merge.cl.
 at::Tensor new_parts(const Attention& a, int64_t parts);
 void merge_parts(const Attention& a, const at::Tensor& results);
+
+// A contest without its plans. Dropout draws anew each time, so it cannot be run twice.
+Contest contest_of(const Attention& a, std::string key);
+
+// Runs one of the forward pass. `compute` gets a copy of `a`.
+void race_forward(const Attention& a, const Contest& contest,
+                  c10::function_ref<void(size_t plan, const Attention& into)> compute);
 
 }  // namespace ocl::attention

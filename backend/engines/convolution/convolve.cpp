@@ -8,6 +8,7 @@
 
 #include "engines/matmul/gemm.h"
 #include "engines/matmul/matrix.h"
+#include "engines/tuning/contest.h"
 
 namespace ocl {
 namespace {
@@ -45,7 +46,7 @@ Convolution with_weights_like(Convolution conv, const at::Tensor& image) {
 
 // The product that gives x, as yet without the image's dimensions.
 Product start_x_product(const Convolution& conv, const at::Tensor& x, const at::Tensor& bias) {
-  const auto& [unused, w, y, stride, padding, dilation, groups] = conv;
+  const auto& [unused, w, y, stride, padding, dilation, groups, copies] = conv;
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   Product product{.a = {w}, .b = {y}, .out = x, .addend = bias, .planes = convolution_planes()};
   product.m = {
@@ -62,7 +63,7 @@ Product start_x_product(const Convolution& conv, const at::Tensor& x, const at::
 
 // The pixels of x at `phase` modulo the stride, which only some of the taps reach.
 void compute_phase(const Convolution& conv, const at::Tensor& bias, at::IntArrayRef phase) {
-  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+  const auto& [x, w, y, stride, padding, dilation, groups, copies] = conv;
   Product product = start_x_product(conv, x, bias);
   for (size_t d = 0; d < phase.size(); ++d) {
     int64_t taps = w.size(d + 2), first = 0, period = stride[d] / std::gcd(stride[d], dilation[d]);
@@ -104,7 +105,7 @@ void fill_gaps(const at::Tensor& x, const at::Tensor& bias) {
 // One product, in which the phases count among the rows. It writes whole strides, so an image that
 // starts or ends within one is cut from a larger.
 void compute_even_phases(const Convolution& conv, const at::Tensor& bias, bool has_gaps) {
-  const auto& [given, w, y, stride, padding, dilation, groups] = conv;
+  const auto& [given, w, y, stride, padding, dilation, groups, copies] = conv;
   at::DimVector sizes(given.sizes());
   for (size_t d = 0; d < stride.size(); ++d)
     sizes[d + 2] = round_up(sizes[d + 2] + padding[d] % stride[d], stride[d]);
@@ -143,22 +144,8 @@ at::Tensor with_channels_last(const at::Tensor& tensor, const at::Tensor& w, int
   return tensor.movedim(1, -1).contiguous().movedim(-1, 1);
 }
 
-}  // namespace
-
-// Wide loads take an image's rows where they lie, unless those are short or the stride is long.
-// Matrix units outrun loads of single elements, so for them a copy then pays.
-at::Tensor for_reading(const at::Tensor& image, const Convolution& conv, int64_t channels) {
-  if (on_cpu_schedule()) return image;
-  matrix::Recipe recipe = matrix::recipe_for(image.scalar_type());
-  bool has_rows = image.stride(-1) == 1 && conv.stride.back() <= 2 &&
-                  is_worth_padding(conv.y.size(-1), recipe.widest_load());
-  return has_rows || recipe.is_portable() ? image : with_channels_last(image, conv.w, channels);
-}
-
-void compute_y(const Convolution& given, const at::Tensor& bias) {
-  if (depthwise::try_y(given, bias)) return;
-  if (winograd::suits(given, winograd::Pass::y)) return winograd::compute_y(given, bias);
-  auto [x, w, y, stride, padding, dilation, groups] = with_weights_like(given, given.x);
+void multiply_for_y(const Convolution& given, const at::Tensor& bias) {
+  auto [x, w, y, stride, padding, dilation, groups, copies] = with_weights_like(given, given.x);
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   x = for_reading(x, given, inputs);
   if (x.stride(1) == 1) w = with_channels_last(w, w, inputs);
@@ -184,9 +171,7 @@ void compute_y(const Convolution& given, const at::Tensor& bias) {
   multiply(std::move(product));
 }
 
-void compute_x(const Convolution& given, const at::Tensor& bias) {
-  if (depthwise::try_x(given, bias)) return;
-  if (winograd::suits(given, winograd::Pass::x)) return winograd::compute_x(given, bias);
+void multiply_for_x(const Convolution& given, const at::Tensor& bias) {
   Convolution conv = with_weights_like(given, given.y);
   conv.y = for_reading(conv.y, conv, conv.w.size(0) / conv.groups);
   // A filter's taps lie along k here, and its inputs along m, so it has no runs along either.
@@ -207,10 +192,8 @@ void compute_x(const Convolution& given, const at::Tensor& bias) {
   }
 }
 
-void compute_w(const Convolution& conv) {
-  if (depthwise::try_w(conv)) return;
-  if (winograd::suits(conv, winograd::Pass::w)) return winograd::compute_w(conv);
-  auto [x, w, y, stride, padding, dilation, groups] = conv;
+void multiply_for_w(const Convolution& conv) {
+  auto [x, w, y, stride, padding, dilation, groups, copies] = conv;
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   x = for_reading(x, conv, inputs), y = for_reading(y, conv, outputs);
   Product product{.a = {y}, .b = {x}, .out = w, .planes = convolution_planes()};
@@ -230,6 +213,69 @@ void compute_w(const Convolution& conv) {
   if (!on_cpu_schedule() && x.stride(1) == 1 && inputs >= 4) follow(product.n, &Dim::b);
   follow(product.k, &Dim::a);
   multiply(std::move(product));
+}
+
+using Method = c10::function_ref<void(const Convolution&)>;
+
+// Computes one of the tensors by the fastest of the algorithms.
+void race(const Convolution& conv, Pass pass, Method direct, Method transformed) {
+  std::optional<winograd::Offer> offer = winograd::offer(conv, pass);
+  bool may_copy = !on_cpu_schedule() && conv.x.stride(1) != 1 && conv.w.size(1) >= 8 &&
+                  conv.w.numel() > conv.w.size(0) * conv.w.size(1) &&
+                  !matrix::recipe_for(conv.x.scalar_type()).is_portable();
+  if (!offer && !may_copy) return direct(conv);
+  Contest contest{
+      .key = offer ? offer->key : c10::str("convolution layout ", "yxw"[static_cast<int>(pass)]),
+      .shape = {convolution_planes()},
+      .work = 1.0 * conv.y.numel() * conv.w.numel() / conv.w.size(0),
+      .plans = {{"direct", 0}},
+      .usual = offer && offer->is_faster};
+  if (offer) contest.plans.push_back({"winograd", 1});
+  if (may_copy) contest.plans.push_back({"channels last", 2});
+  contest.note(conv.x), contest.note(conv.w), contest.note(conv.y);
+  at::Tensor Convolution::* result = pass == Pass::y   ? &Convolution::y
+                                     : pass == Pass::x ? &Convolution::x
+                                                       : &Convolution::w;
+  contest.run([&] { return std::vector{conv.*result}; },
+              [&](size_t plan, at::TensorList others) {
+                Convolution into = conv;
+                into.*result = result_or_other(conv.*result, others, 0);
+                into.copies_images = contest.plans[plan].family == 2;
+                (contest.plans[plan].family == 1 ? transformed : direct)(into);
+              });
+}
+
+}  // namespace
+
+// Wide loads take an image's rows where they lie, unless those are short or the stride is long.
+// Matrix units outrun loads of single elements, so for them a copy then pays.
+at::Tensor for_reading(const at::Tensor& image, const Convolution& conv, int64_t channels) {
+  if (on_cpu_schedule()) return image;
+  matrix::Recipe recipe = matrix::recipe_for(image.scalar_type());
+  bool has_rows = !conv.copies_images && image.stride(-1) == 1 && conv.stride.back() <= 2 &&
+                  is_worth_padding(conv.y.size(-1), recipe.widest_load());
+  return has_rows || recipe.is_portable() ? image : with_channels_last(image, conv.w, channels);
+}
+
+void compute_y(const Convolution& conv, const at::Tensor& bias) {
+  if (depthwise::try_y(conv, bias)) return;
+  race(
+      conv, Pass::y, [&](const Convolution& into) { multiply_for_y(into, bias); },
+      [&](const Convolution& into) { winograd::compute_y(into, bias); });
+}
+
+void compute_x(const Convolution& conv, const at::Tensor& bias) {
+  if (depthwise::try_x(conv, bias)) return;
+  race(
+      conv, Pass::x, [&](const Convolution& into) { multiply_for_x(into, bias); },
+      [&](const Convolution& into) { winograd::compute_x(into, bias); });
+}
+
+void compute_w(const Convolution& conv) {
+  if (depthwise::try_w(conv)) return;
+  race(
+      conv, Pass::w, [](const Convolution& into) { multiply_for_w(into); },
+      [](const Convolution& into) { winograd::compute_w(into); });
 }
 
 }  // namespace ocl

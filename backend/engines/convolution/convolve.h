@@ -12,7 +12,10 @@ struct Convolution {
   at::Tensor x, w, y;
   at::DimVector stride, padding, dilation;
   int64_t groups;
+  bool copies_images = false;  // to channels last, even where their rows could be read in place
 };
+
+enum class Pass { y, x, w };
 
 // x or y, or a copy of it in the layout that the passes read fastest. They call this themselves,
 // with the channels in one of its groups; a caller does so to share one copy between passes.
@@ -35,10 +38,14 @@ bool try_w(const Convolution& conv);
 // 3x3 convolution with a quarter of the multiplications, as 36 products of transformed tiles.
 namespace winograd {
 
-enum class Pass { y, x, w };
+// The key under which the choice of this method is tuned, and whether it should be the faster.
+struct Offer {
+  std::string key;
+  bool is_faster;
+};
 
-// Whether the convolution can be computed this way, and faster than directly.
-bool suits(const Convolution& conv, Pass pass);
+// None if the convolution cannot be computed this way.
+std::optional<Offer> offer(const Convolution& conv, Pass pass);
 
 void compute_y(const Convolution& conv, const at::Tensor& bias);
 void compute_x(const Convolution& conv, const at::Tensor& bias);

@@ -22,7 +22,7 @@ bool are_planes(const Convolution& conv) {
 }
 
 bool suits(const Convolution& conv) {
-  const auto& [x, w, y, stride, padding, dilation, groups] = conv;
+  const auto& [x, w, y, stride, padding, dilation, groups, copies] = conv;
   if (on_cpu_schedule() || x.dim() != 4 || groups == 1 || w.size(0) != groups || w.size(1) != 1 ||
       !x.is_floating_point() || w.size(2) > kTallestFilter ||
       w.size(3) >= kFilterRoom / kTallestFilter || std::max(x.numel(), y.numel()) > kLargest) {

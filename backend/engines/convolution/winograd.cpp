@@ -198,26 +198,26 @@ bool is_faster(const Convolution& conv, const at::Tensor& result) {
 
 }  // namespace
 
-bool suits(const Convolution& conv, Pass pass) {
+std::optional<Offer> offer(const Convolution& conv, Pass pass) {
   auto ones = [](at::IntArrayRef values) { return values == at::IntArrayRef{1, 1}; };
   at::ScalarType dtype = conv.x.scalar_type();
   if (!ones(conv.stride) || !ones(conv.dilation) || conv.groups != 1 || conv.w.size(2) != 3 ||
       conv.w.size(3) != 3 || math_type(dtype) != at::kFloat ||
       std::min(conv.w.size(0), conv.w.size(1)) < 8) {
-    return false;
+    return {};
   }
   // The filters' coefficients, and those of the smallest batch, must each fit in a buffer.
   auto [fewer, more] = std::minmax({conv.w.size(0), conv.w.size(1)});
   if (kCoefficients * sizeof(float) * (more + 8) * (std::max(fewer, kFewestTiles) + 64) >
       workspace_cap())
-    return false;
+    return {};
   if (pass == Pass::w && !on_cpu_schedule() &&
       conv.y.numel() / conv.y.size(1) > kMostPixelsForFilters)
-    return false;
+    return {};
   matrix::Recipe recipe = matrix::recipes()[0];
   if (!on_cpu_schedule() && dtype != at::kFloat) {
     if (kCoefficients * sizeof(float) * conv.w.size(0) * conv.w.size(1) > kMostForHalfFilters)
-      return false;
+      return {};
     recipe = matrix::recipe_for(dtype);
   }
   const at::Tensor& result = pass == Pass::x ? conv.x : conv.y;
@@ -226,8 +226,7 @@ bool suits(const Convolution& conv, Pass pass) {
                size_class(std::min(conv.w.size(0), conv.w.size(1)), {32, 128}), " tiles",
                size_class(Grid(result).count(), {64, 1024}), recipe.key_suffix());
   // The products of coefficients are float32, which only the portable recipe multiplies.
-  bool usual = recipe.is_portable() && is_faster(conv, result);
-  return choose(current_device(), key, {"direct", "winograd"}, usual) == 1;
+  return Offer{key, recipe.is_portable() && is_faster(conv, result)};
 }
 
 void compute_y(const Convolution& conv, const at::Tensor& bias) {

@@ -21,26 +21,10 @@ int64_t piece(int64_t size, int64_t pieces, int64_t step) {
   return round_up(ceil_div(size, pieces), step);
 }
 
-}  // namespace
-
-void multiply_on_cpu(Call& call) {
-  Variant variant = call.variant(4);
-  const Properties& properties = variant.device.properties;
-  std::vector<CpuBlocks> fitting;
-  std::vector<std::string> names;
-  for (const CpuBlocks& blocks : kCpuBlocks) {
-    if (blocks.local_elements() * c10::elementSize(variant.math) > properties.local_memory_size)
-      continue;
-    fitting.push_back(blocks);
-    names.push_back(size_name({blocks.m, blocks.n, blocks.k}));
-  }
-  if (fitting.empty())
-    throw Unsupported("needs more local memory than " + variant.device.label + " has");
-  CpuBlocks blocks = fitting[choose(variant.device, call.kind(), names, 0)];
-  variant.set("BLOCK_M", blocks.m).set("BLOCK_N", blocks.n).set("BLOCK_K", blocks.k);
-  variant.set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
-
-  // Cuts further until the cores have even shares, or a share is too small to be worth it.
+// Cuts further until the cores have even shares, or a share is too small to be worth it. Returns
+// the tiles.
+int64_t cut_evenly(Call& call, const CpuBlocks& blocks) {
+  const Properties& properties = current_device().properties;
   const Gemm& p = call.problem;
   int64_t down = ceil_div(p.m.size, blocks.m), across = ceil_div(p.n.size, blocks.n), splits = 1,
           tiles;
@@ -51,8 +35,38 @@ void multiply_on_cpu(Call& call) {
     if (even || int64_t{p.tile_m} * p.tile_n * p.split_k < (1 << 19)) break;
     ++(p.split_k > 8 * std::max(p.tile_m, p.tile_n) ? splits : p.tile_m > p.tile_n ? down : across);
   }
+  return tiles;
+}
+
+void launch_blocks(Call& call, const CpuBlocks& blocks) {
+  Variant variant = call.variant(4);
+  variant.set("BLOCK_M", blocks.m).set("BLOCK_N", blocks.n).set("BLOCK_K", blocks.k);
+  variant.set("LONGEST_BLOCK", std::max({blocks.m, blocks.n, blocks.k}));
+
+  int64_t tiles = cut_evenly(call, blocks);
   call.with_splits(
       [&] { call.launch(variant, "gemm/cpu.cl", "gemm", tiles, Local{blocks.local_elements()}); });
+}
+
+}  // namespace
+
+void multiply_on_cpu(Call& call) {
+  const Device& device = current_device();
+  size_t size = c10::elementSize(math_type(call.product.a.tensor.scalar_type()));
+  std::vector<CpuBlocks> fitting;
+  Contest contest{.key = call.kind()};
+  for (const CpuBlocks& blocks : kCpuBlocks) {
+    if (blocks.local_elements() * size > device.properties.local_memory_size) continue;
+    fitting.push_back(blocks);
+    // A sum is rounded anew at the end of each block and each split.
+    cut_evenly(call, blocks);
+    int64_t family =
+        int64_t{call.problem.split_k} << 16 | std::min<int64_t>(blocks.k, call.problem.split_k);
+    contest.plans.push_back(
+        {size_name({blocks.m, blocks.n, blocks.k}), family, fitting.size() <= 4});
+  }
+  if (fitting.empty()) throw Unsupported("needs more local memory than " + device.label + " has");
+  call.race(contest, [&](size_t plan, Call& into) { launch_blocks(into, fitting[plan]); });
 }
 
 }  // namespace ocl::gemm

@@ -32,6 +32,26 @@ int aligned_width(const Product& product, std::span<const Dim> run, int64_t star
 
 bool moves_in_image(const Step& step) { return step[1] || step[2] || step[3]; }
 
+// Exchanges one of an image's dimensions with the last.
+void make_last(GemmOperand& operand, int dimension) {
+  auto exchange = [&](cl_int4& place) { std::swap(place.s[dimension], place.s[3]); };
+  std::ranges::for_each(operand.outer, exchange);
+  std::ranges::for_each(operand.depth, exchange);
+  exchange(operand.origin), exchange(operand.limit);
+}
+
+// One of the image's dimensions along which nothing moves, or 0.
+int idle_dimension(const GemmOperand& operand) {
+  for (int d = 3; d > 0; --d) {
+    auto stays = [&](const cl_int4& step) { return step.s[d] == 0; };
+    if (stays(operand.origin) && std::ranges::all_of(operand.outer, stays) &&
+        std::ranges::all_of(operand.depth, stays)) {
+      return d;
+    }
+  }
+  return 0;
+}
+
 // One of the two operands, while its loads are chosen.
 class Side {
  public:
@@ -69,13 +89,20 @@ class Side {
   // Follows the padding for both operands.
   Loads settle() {
     Loads loads = best();
-    if (loads.bounds != Loads::run_crosses_edge) return loads;
-    const Step& step = (loads.along_depth ? call_.product.k : outer_)[0].*step_;
-    int moving = step[1] ? 1 : step[2] ? 2 : 3;
-    auto make_last = [&](cl_int4& place) { std::swap(place.s[moving], place.s[3]); };
-    std::ranges::for_each(operand_.outer, make_last);
-    std::ranges::for_each(operand_.depth, make_last);
-    make_last(operand_.origin), make_last(operand_.limit);
+    if (loads.bounds == Loads::run_crosses_edge) {
+      const Step& step = (loads.along_depth ? call_.product.k : outer_)[0].*step_;
+      make_last(operand_, step[1] ? 1 : step[2] ? 2 : 3);
+    }
+    return loads;
+  }
+
+  // Loose vectors serve where aligned ones do, and an image may have no edges.
+  std::optional<Loads> loosened(Loads loads, bool as_image) const {
+    bool deep = loads.along_depth;
+    if (loads.width != widest_ || !may_be_loose(run_along(deep), deep)) return {};
+    loads.pace = std::max(loads.pace, 1);
+    if (loads.bounds == Loads::run_crosses_edge || !(as_image || operand_.bounded)) return loads;
+    loads.bounds = idle_dimension(operand_) ? Loads::run_crosses_edge : Loads::whole_vectors;
     return loads;
   }
 
@@ -170,8 +197,36 @@ void Loads::define(Variant& variant, const std::string& side) const {
   variant.set(side + "_ALONG_DEPTH", along_depth).set(side + "_BOUNDS", bounds);
 }
 
-Operands::Operands(Call& call, const matrix::Recipe& recipe)
-    : result_in_runs(has_result_in_runs(call.product)) {
+void Form::define(Variant& variant) const {
+  a.define(variant, "A"), b.define(variant, "B");
+  variant.set("PADDED_K", pads_depth).set("RESULT_IN_RUNS", result_in_runs);
+}
+
+double Form::cost() const {
+  auto of = [&](const Loads& loads) {
+    if (loads.width == 1) return 1.0;
+    bool is_cut = loads.bounds == Loads::run_crosses_edge || (loads.along_depth && pads_depth);
+    return 0.06 * loads.pace + 0.08 * is_cut;
+  };
+  return 1 + of(a) + of(b) + 0.08 * has_tables + 0.04 * !result_in_runs;
+}
+
+Form Form::narrow() {
+  Loads single{.along_depth = true, .bounds = Loads::whole_vectors};
+  return {single, single, true, true, false};
+}
+
+Call Forms::for_general(Call call) const {
+  auto open = [](GemmOperand& operand, const Loads& own, const Loads& general) {
+    if (general.bounds != Loads::run_crosses_edge || own.bounds == general.bounds) return;
+    make_last(operand, idle_dimension(operand));
+    operand.limit.s[3] = kWidestSpan;
+  };
+  open(call.problem.a, own.a, general.a), open(call.problem.b, own.b, general.b);
+  return call;
+}
+
+Forms::Forms(Call& call, const matrix::Recipe& recipe) {
   const Product& product = call.product;
   Gemm& p = call.problem;
   int widest = product.a.tensor.element_size() == 2 ? recipe.widest_load() : 4;
@@ -179,7 +234,10 @@ Operands::Operands(Call& call, const matrix::Recipe& recipe)
   Side right(call, product.b, p.b, product.n, p.n, &Dim::b, widest);
   // Padding k for one operand can cut the other's runs short, but it then serves that one too.
   left.pad(), right.pad();
-  a = left.settle(), b = right.settle();
+  own = {left.settle(), right.settle(), !call.is_plain(), p.k.padding > 0,
+         has_result_in_runs(product)};
+  std::optional<Loads> a = left.loosened(own.a, false), b = right.loosened(own.b, true);
+  general = a && b ? Form{*a, *b, true, true, false} : Form::narrow();
 }
 
 }  // namespace gemm

@@ -22,12 +22,33 @@ struct Loads {
   int64_t code() const { return ((width * 3 + pace) * 3 + bounds) * 2 + along_depth; }
 };
 
-struct Operands {
-  // Chooses the widest loads, and fits the call's problem to them: that may pad n and k.
-  Operands(Call& call, const matrix::Recipe& recipe);
-
+// What a program is specialised for, apart from its tile.
+struct Form {
   Loads a, b;
-  bool result_in_runs;
+  bool has_tables, pads_depth, result_in_runs;
+
+  void define(Variant& variant) const;
+  int64_t code() const {
+    return (a.code() * 256 + b.code()) * 8 + has_tables * 4 + pads_depth * 2 + result_in_runs;
+  }
+
+  // How many times as long as the plainest form it takes, roughly.
+  double cost() const;
+
+  // With single elements, which serve any product.
+  static Form narrow();
+};
+
+class Forms {
+ public:
+  // Chooses the widest loads, and fits the call's problem to them: that may pad n and k.
+  Forms(Call& call, const matrix::Recipe& recipe);
+
+  // The same call, fitted to the general form.
+  Call for_general(Call call) const;
+
+  Form own;
+  Form general;  // which many other products have too
 };
 
 }  // namespace ocl::gemm

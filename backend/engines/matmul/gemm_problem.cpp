@@ -106,6 +106,42 @@ int32_t Call::cut(int64_t tile_m, int64_t tile_n, int64_t split_k) {
                   problem.tiles_n.size);
 }
 
+void Call::race(Contest& contest, c10::function_ref<void(size_t plan, Call& into)> compute) const {
+  const auto& [code, other, unused] = product.epilogue;
+  if (contest.work == 0) {
+    contest.shape.append({product.batch.size, static_cast<int64_t>(out.scalar_type()),
+                          static_cast<int64_t>(std::hash<std::string_view>()(code) >> 40)});
+    for (const Dims* dims : {&product.m, &product.n, &product.k}) {
+      for (const Dim& dim : *dims) contest.shape.append({dim.size, dim.a[0], dim.b[0], dim.out});
+    }
+    // Few rows are bound by their loads. An epilogue's tensors would not follow a moved origin.
+    double rows = std::max<double>(problem.m.size, kWorkPerLoad);
+    if (!product.out_origin || !other.defined())
+      contest.work = rows * product.batch.size * problem.n.size * problem.k.size;
+  }
+  auto results = [&] {
+    at::DimVector sizes{product.batch.size}, strides{product.batch.out};
+    for (const Dims* dims : {&product.m, &product.n}) {
+      for (const Dim& dim : *dims) sizes.push_back(dim.size), strides.push_back(dim.out);
+    }
+    std::vector<at::Tensor> views;
+    for (const at::Tensor& whole : {out, kept}) {
+      if (!whole.defined()) continue;
+      views.push_back(
+          whole.as_strided(sizes, strides, whole.storage_offset() + product.out_origin));
+    }
+    return views;
+  };
+  contest.run(results, [&](size_t plan, at::TensorList others) {
+    Call into = *this;
+    if (!others.empty()) {
+      into.out = others[0], into.problem.out_base = 0;
+      if (kept.defined()) into.kept = others[1];
+    }
+    compute(plan, into);
+  });
+}
+
 void Call::with_splits(c10::function_ref<void()> compute) {
   partials.reset();
   if (problem.splits.size == 1) return compute();

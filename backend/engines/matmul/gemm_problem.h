@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engines/matmul/gemm.h"
+#include "engines/tuning/contest.h"
 
 namespace ocl::gemm {
 
@@ -32,17 +33,20 @@ class Call {
               const Arguments&... arguments) const {
     if (!kernel.work)
       kernel.work = 1.0 * product.batch.size * problem.m.size * problem.n.size * problem.k.size;
-    kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, product.out,
-                  product.addend, product.epilogue.other, product.epilogue.kept, partials,
-                  product.alpha, product.addend.defined() ? product.beta : 0, arguments...);
+    kernel.launch(file, name, items, problem, product.a.tensor, product.b.tensor, out,
+                  product.addend, product.epilogue.other, kept, partials, product.alpha,
+                  product.addend.defined() ? product.beta : 0, arguments...);
   }
 
   // Calls `compute`, with room for partial sums if k is split, and then merges those.
   void with_splits(c10::function_ref<void()> compute);
 
+  // Completes the contest's shape and work, and runs it. `compute` gets a copy of this call.
+  void race(Contest& contest, c10::function_ref<void(size_t plan, Call& into)> compute) const;
+
   const Product& product;
   Gemm problem;
-  at::Tensor partials;
+  at::Tensor out = product.out, kept = product.epilogue.kept, partials;
 };
 
 inline bool has_few_rows(int64_t m, int64_t n, int64_t k) { return m <= 8 && m < n && k >= 32; }

@@ -43,6 +43,8 @@ std::string Recipe::define(Variant& variant, std::string_view kernel_file) const
   variant.set("RECIPE", name).set("RECIPE_" + std::string(name), 1).set("EMULATED", emulated);
   variant.set("WAVE", wave).set("STEP", step).set("UNIT_COLUMNS", unit_columns);
   variant.set("CHUNK", chunk).set("PAD", pad);
+  // The self-test meets only a few of a recipe's kernels.
+  variant.is_risky = !is_portable() && !emulated;
   return c10::str(file, " ", kernel_file);
 }
 

@@ -50,6 +50,9 @@ Recipe recipe_for(at::ScalarType dtype);
 // the portable one.
 void with_recipe(at::ScalarType dtype, c10::function_ref<void(const Recipe&)> compute);
 
+// Has the device use the portable recipe for this dtype from now on.
+void refuse(Device& device, at::ScalarType dtype, const std::string& reason);
+
 // The recipe for the device's hardware, untested.
 const Recipe& offered_by(const Device& device);
 

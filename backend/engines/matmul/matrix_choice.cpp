@@ -3,7 +3,6 @@
 
 #include <atomic>
 
-#include "runtime/build_guard.h"
 #include "runtime/settings.h"
 #include "runtime/trust.h"
 
@@ -88,33 +87,6 @@ std::optional<Recipe> prescribed(const Device& device, at::ScalarType dtype) {
   return emulated && !emulated->serves(dtype) ? portable() : emulated;
 }
 
-struct NotBuilt {
-  std::string reason;
-};
-
-// The self-test meets only a few of a recipe's kernels, so each of the others is compiled in a
-// child too. Where no child can do it, this process takes the risk.
-void build_with_care(const KernelRequest& request, BuildGuard::Build build) {
-  if (request.defines.find("#define RECIPE ") == request.defines.npos ||
-      request.defines.find("#define RECIPE portable") != request.defines.npos) {
-    return build();
-  }
-  if (!skips_trials()) {
-    Verdict verdict = outcome_of(start_task(
-        current_device(), {"build", std::string(request.file), std::string(request.name),
-                           std::string(request.defines), c10::str(request.many_registers)}));
-    if (verdict.kind == Verdict::unbuilt || verdict.kind == Verdict::hung)
-      throw NotBuilt{verdict.reason};
-  }
-  try {
-    build();
-  } catch (const c10::OutOfMemoryError&) {
-    throw;
-  } catch (const c10::Error& error) {
-    throw NotBuilt{why_not_built(error)};
-  }
-}
-
 }  // namespace
 
 const Recipe& offered_by(const Device& device) {
@@ -136,17 +108,20 @@ Recipe recipe_for(at::ScalarType dtype) {
   return standing.recipe();
 }
 
+void refuse(Device& device, at::ScalarType dtype, const std::string& reason) {
+  TORCH_CHECK(refusal_on_failure, reason);
+  Standing::of(device, dtype).refuse(reason);
+}
+
 void with_recipe(at::ScalarType dtype, c10::function_ref<void(const Recipe&)> compute) {
   Recipe recipe = recipe_for(dtype);
   // Emulation is there to test a recipe, so nothing takes its place.
   if (recipe.is_portable() || recipe.emulated) return compute(recipe);
   try {
-    auto handler = &build_with_care;
-    BuildGuard guard(handler);
     return compute(recipe);
   } catch (const NotBuilt& failure) {
-    TORCH_CHECK(refusal_on_failure, failure.reason);
-    Standing::of(current_device(), dtype).refuse(failure.reason);
+    if (Haste::current() == Haste::asks) throw;
+    refuse(current_device(), dtype, failure.reason);
   }
   compute(recipe_for(dtype));
 }

@@ -7,7 +7,9 @@
 #include "engines/elementwise/pointwise.h"
 #include "engines/matmul/gemm.h"
 #include "engines/reduce/reduce.h"
+#include "engines/tuning/contest.h"
 #include "launch/pieces.h"
+#include "runtime/tuning.h"
 
 namespace ocl {
 namespace {
@@ -21,13 +23,14 @@ constexpr uint32_t kLowHalves = 0x0f0f0f0f;          // see kernels/common/nibbl
 
 // In the order of PackedWeight::Format.
 constexpr struct {
+  const char* name;
   const char* files;       // those of a program, but for the last one's stem
   int64_t reach;           // no weight is more than so many times the largest scale
   int64_t scales_in_load;  // of a GPU's work-item, with int4's zeros
-} kFormats[] = {{"packed/int8.cl packed/", 128, 1},
-                {"packed/int4.cl packed/", 9, 2 * kGpuColumns},
-                {"packed/table.cl packed/", 1, 1},
-                {"packed/gptq_", 16, kGpuColumns}};
+} kFormats[] = {{"int8", "packed/int8.cl packed/", 128, 1},
+                {"int4", "packed/int4.cl packed/", 9, 2 * kGpuColumns},
+                {"table", "packed/table.cl packed/", 1, 1},
+                {"GPTQ", "packed/gptq_", 16, kGpuColumns}};
 
 // An unpacked weight may be too large for float16 although the result is not. Its scales are then
 // divided by a number, and the result is multiplied by it. For any other weight that number is 1.
@@ -171,11 +174,45 @@ void many_rows(const at::Tensor& out, const at::Tensor& x, PackedWeight weight, 
   headroom.restore(out);
 }
 
+// For few rows: a limit on a GPU's work-group, the work-items that each of its cores should get,
+// and the rows of a tile.
+struct DecodingPlan {
+  const char* name;
+  int64_t group, items, rows;
+};
+constexpr DecodingPlan kDecodingPlans[] = {{"usual", 256, kGpuItemsPerCore, 4},
+                                           {"small groups", 64, kGpuItemsPerCore, 4},
+                                           {"more items", 256, 4 * kGpuItemsPerCore, 4},
+                                           {"fewer items", 256, kGpuItemsPerCore / 4, 4},
+                                           {"single rows", 256, kGpuItemsPerCore, 1}};
+
+// A team of the gpu schedule needs a member for each row.
+int64_t rows_of_tile(int64_t rows, const DecodingPlan& plan) {
+  return rows == 1 || (!on_cpu_schedule() && current_device().group_size < 4) ? 1 : plan.rows;
+}
+
+int32_t team_of(const PackedWeight& weight, int64_t rows, int64_t group, const DecodingPlan& plan) {
+  int64_t tile = rows_of_tile(rows, plan);
+  int64_t tiles = ceil_div(rows, tile) * ceil_div(weight.width, kGpuColumns);
+  int64_t team =
+      std::min(group, power_of_two_from(std::max(weight.depth / levels_in_piece(weight), tile)));
+  // Small teams spend less of their time on the totals.
+  while (team > 32 && tiles * team > current_device().properties.cores * plan.items) team /= 2;
+  return team;
+}
+
 // A matmul that reads the levels directly, for tiles of one or four rows.
 class FewRows {
  public:
-  FewRows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight)
-      : out_(out), x_(x), weight_(weight), variant_(packed_variant(weight, x.scalar_type())) {}
+  FewRows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight,
+          const DecodingPlan& plan)
+      : out_(out),
+        x_(x),
+        weight_(weight),
+        plan_(plan),
+        variant_(packed_variant(weight, x.scalar_type())) {
+    variant_.limit_group(plan.group);
+  }
 
   void run(const at::Tensor& bias) {
     variant_.set("ROWS", tile_);
@@ -213,11 +250,7 @@ class FewRows {
     int32_t tiles = tiles_of(kGpuColumns);
     variant_.work = 2.0 * out_.numel() * weight_.depth;
     variant_.fit([&] {
-      int64_t pieces = std::max(weight_.depth / levels_in_piece(weight_), tile_);
-      int32_t team = std::min<int64_t>(variant_.group(), power_of_two_from(pieces));
-      // Small teams spend less of their time on the totals.
-      int64_t plenty = variant_.device.properties.cores * kGpuItemsPerCore;
-      while (team > 32 && int64_t{tiles} * team > plenty) team /= 2;
+      int32_t team = team_of(weight_, rows_, variant_.group(), plan_);
       launch(variant_, weight_, "gpu", "few_rows", int64_t{tiles} * team, out_, x_, bias, rows_,
              row_tiles_, tiles, team, kLowHalves);
     });
@@ -255,13 +288,42 @@ class FewRows {
 
   const at::Tensor &out_, &x_;
   const PackedWeight& weight_;
+  const DecodingPlan& plan_;
   Variant variant_;
   const int32_t rows_ = x_.size(0);
-  // A team of the gpu schedule needs a member for each row.
-  const int64_t tile_ =
-      rows_ == 1 || (!variant_.cpu_schedule && variant_.device.group_size < 4) ? 1 : 4;
+  const int64_t tile_ = rows_of_tile(rows_, plan_);
   const Extent row_tiles_ = ceil_div(rows_, tile_);
 };
+
+void few_rows(const at::Tensor& out, const at::Tensor& x, const PackedWeight& weight,
+              const at::Tensor& bias) {
+  bool on_cpu = on_cpu_schedule(), is_gptq = weight.format == PackedWeight::gptq;
+  Contest contest{.key = c10::str("packed ", kFormats[weight.format].name, " ",
+                                  c10::getDtypeNames(x.scalar_type()).first, " rows",
+                                  size_class(x.size(0), {1, 4})),
+                  .shape = {x.size(0), weight.width, weight.depth, weight.block},
+                  .work = kWorkPerLoad * weight.width * weight.depth};
+  std::vector<const DecodingPlan*> plans;
+  for (const DecodingPlan& plan : kDecodingPlans) {
+    bool is_same =
+        plan.rows == 1 ? x.size(0) == 1 : on_cpu || (is_gptq && plan.items != kGpuItemsPerCore);
+    if (is_same && !plans.empty()) continue;
+    // Teams of one size add in the same order, unless one is a whole work-group. GPTQ's splits
+    // follow both the tile and the work-group.
+    int64_t group = std::min<int64_t>(plan.group, current_device().group_size), family = 0;
+    if (is_gptq) {
+      family = plans.size();
+    } else if (!on_cpu) {
+      int64_t team = team_of(weight, x.size(0), group, plan);
+      family = (team * 8 + plan.rows) * 2 + (team == group);
+    }
+    plans.push_back(&plan), contest.plans.push_back({plan.name, family});
+  }
+  contest.run([&] { return std::vector{out}; },
+              [&](size_t plan, at::TensorList others) {
+                FewRows(result_or_other(out, others, 0), x, weight, *plans[plan]).run(bias);
+              });
+}
 
 bool reads_directly(const at::Tensor& x, const PackedWeight& weight) {
   if (x.size(0) > kMostRows || x.numel() > INT32_MAX / 2) return false;
@@ -283,7 +345,7 @@ at::Tensor multiply_packed(const at::Tensor& x, PackedWeight weight, const at::T
   if (weight.depth == 0) return bias.defined() ? out.copy_(bias) : out.zero_();
   bool is_direct = reads_directly(x, weight);
   if (is_direct || weight.format != PackedWeight::int8) make_dense(weight);
-  is_direct ? FewRows(out, dense(x, 16), weight).run(dense(bias)) : many_rows(out, x, weight, bias);
+  is_direct ? few_rows(out, dense(x, 16), weight, dense(bias)) : many_rows(out, x, weight, bias);
   return out;
 }
 

@@ -16,6 +16,7 @@
 #include <iomanip>
 
 #include "engines/matmul/matrix.h"
+#include "runtime/backlog.h"
 #include "runtime/build_guard.h"
 #include "runtime/trust.h"
 
@@ -178,7 +179,7 @@ std::string difference(const Case& test, at::Tensor got, at::Tensor want) {
 // where it stands if it throws.
 Tensors on_device(const Case& test, Verdict& step, Progress progress) {
   auto turn_to = [&](Verdict::Kind kind) { progress(step = {kind, test.name}); };
-  auto handler = [&](const KernelRequest&, BuildGuard::Build build) {
+  auto handler = [&](BuildGuard::Build build) {
     current_queue(current_device()).synchronize();
     turn_to(Verdict::compiling);
     build();
@@ -204,7 +205,8 @@ Verdict judge(const Case& test, Progress progress) {
     throw;
   } catch (const c10::Error& error) {
     if (step.kind == Verdict::compiling)
-      return {Verdict::unbuilt, why_not_built(error) + " for " + test.name};
+      return {Verdict::unbuilt,
+              why_not_built(error.what_without_backtrace()) + " for " + test.name};
     std::string text = error.what_without_backtrace();
     return {Verdict::failed,
             c10::str(test.name, " ended in an error (", text.substr(0, text.find(". ")), ")")};
@@ -264,6 +266,7 @@ Verdict run_self_test(const std::string& test, Progress progress) {
 
 // A new thread has none of the program's modes, and its own stream none of the program's faults.
 Verdict test_in_this_process(Device& device, const std::string& test) {
+  backlog::settle(device);
   auto run = [&] {
     c10::StreamGuard stream(c10::Stream(c10::Stream::UNSAFE, c10::Device(kDeviceType, device.index),
                                         Queue::kForSelfTest));
