@@ -287,6 +287,7 @@ typedef struct {
 } OptimizerStep;
 
 enum { BAG_SUM, BAG_MEAN, BAG_MAX };  // as PyTorch numbers embedding_bag's modes
+enum { CTC_MARGIN = 2 };              // states at each end of a row of the lattice
 enum { FINE_ROOTS = 1024 };           // of unity, in the first of an FFT's two tables
 enum { TALLIED_PER_GROUP = 16384 };   // the elements of a histogram that a work-group counts
 

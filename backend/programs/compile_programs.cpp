@@ -15,8 +15,7 @@ std::string compile(Device& device, const std::string& request) {
   // Another process may have compiled it while the request waited.
   if (auto binary = load_binary(source.key(device))) return *binary;
   Handle<cl_program> program = from_source(device, source);
-  Handle<cl_kernel> kernel(
-      OCL_CREATE(device.label, clCreateKernel, program.get(), source.name.c_str()));
+  Handle<cl_kernel> kernel = kernel_of(device, program.get(), source.name);
   std::string binary = binary_of(program.get());
   if (!binary.empty()) store_binary(source.key(device), binary);
   return binary;

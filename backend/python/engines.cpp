@@ -1,5 +1,6 @@
 // The engines, for the operators that torch_ocl/_ops writes in Python.
 
+#include "engines/elementwise/foreach.h"
 #include "engines/matmul/matrix.h"
 #include "engines/reduce/reduce.h"
 #include "engines/tuning/contest.h"
@@ -38,6 +39,13 @@ void bind_engines(py::module_& module) {
                  ocl::reduce({largest ? ocl::Reduction::max : ocl::Reduction::sum, term, finish},
                              {out}, inputs, ocl::floating(out.scalar_type()), parameter);
                });
+  module.def("fit_one_pass", [](const std::vector<Tensors>& lists) {
+    if (lists.empty()) return false;
+    c10::DeviceGuard guard(lists[0].at(0).device());
+    ocl::Foreach pass;
+    for (const Tensors& list : lists) pass.list("", list);
+    return pass.fits();
+  });
   module.def("on_cpu_schedule", ocl::on_cpu_schedule);
   def_unlocked(module, "matrix_recipe", [](c10::DeviceIndex index, at::ScalarType dtype) {
     c10::DeviceGuard guard({ocl::kDeviceType, index});

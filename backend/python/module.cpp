@@ -103,11 +103,12 @@ PYBIND11_MODULE(_C, module) {
   def_unlocked(module, "activity", [] {
     settle_all();
     return std::map<std::string, uint64_t>{{"launches", ocl::activity().launches},
-                                           {"shared", ocl::activity().shared},
+
                                            {"transfers", ocl::activity().transfers},
                                            {"waits", ocl::activity().waits}};
   });
 
+  module.def("shared_products", [] { return ocl::activity().shared.load(); });
   module.def("take_longest_launch", [] {
     settle_all();
     return ocl::activity().longest.exchange(0);

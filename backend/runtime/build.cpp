@@ -39,6 +39,10 @@ Handle<cl_program> from_binary(Device& device, const std::string& binary, const 
   return program;
 }
 
+Handle<cl_kernel> kernel_of(const Device& device, cl_program program, const std::string& name) {
+  return Handle<cl_kernel>(OCL_CREATE(device.label, clCreateKernel, program, name.c_str()));
+}
+
 std::string binary_of(cl_program program) {
   size_t size = 0;
   if (api().clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr)) {

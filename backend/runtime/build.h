@@ -17,6 +17,9 @@ struct Source {
 // Raises with the compiler's log.
 Handle<cl_program> from_source(Device& device, const Source& source);
 
+// Raises if the program has no such kernel.
+Handle<cl_kernel> kernel_of(const Device& device, cl_program program, const std::string& name);
+
 // Null if the driver refuses it.
 Handle<cl_program> from_binary(Device& device, const std::string& binary, const Source& source);
 

@@ -39,8 +39,7 @@ Launch::Launch(Kernel& kernel)
   lock_ = std::unique_lock(kernel_.mutex_);
   call_.kernel = kernel_.kernel_.get();
   if (!Recording::of(kernel.device)) return;
-  own_.reset(OCL_CREATE(kernel.device.label, clCreateKernel, kernel_.program_.get(),
-                        kernel.name_.c_str()));
+  own_ = kernel_of(kernel.device, kernel_.program_.get(), kernel.name_);
   call_.kernel = own_.get();
 }
 
@@ -120,8 +119,7 @@ void Launch::postpone(Queue& queue) {
   auto issue = [&queue, chosen, arguments = std::move(late_), call = call_] {
     const Kernel& kernel = **chosen;
     const std::string& label = kernel.device.label;
-    Handle<cl_kernel> own(
-        OCL_CREATE(label, clCreateKernel, kernel.program_.get(), kernel.name_.c_str()));
+    Handle<cl_kernel> own = kernel_of(kernel.device, kernel.program_.get(), kernel.name_);
     for (cl_uint index = 0; const auto& [size, value] : arguments) {
       const void* data = value.empty() ? nullptr : value.data();
       OCL_CALL(label, clSetKernelArg, own.get(), index++, size, data);

@@ -198,7 +198,7 @@ void Kernel::finish() {
     // Where no child could do it, this process takes the risk.
     try {
       program_ = from_source(device, source_);
-      kernel_.reset(OCL_CREATE(device.label, clCreateKernel, program_.get(), name_.c_str()));
+      kernel_ = kernel_of(device, program_.get(), name_);
     } catch (const c10::OutOfMemoryError&) {
       throw;
     } catch (const c10::Error& error) {

@@ -7,8 +7,9 @@
 //   length, and the rows of an image under each tap, are read where they lie.
 //
 // The host defines:
-//   PADDED_K   whether k's first dimension ends in padding, which counts as zeros
-//   PLANES     0, or for float32 on tensor cores the bfloat16 numbers that a float becomes
+//   A_PACE, B_PACE   each operand's PACE
+//   PADDED_K         whether k's first dimension ends in padding, which counts as zeros
+//   PLANES           0, or for float32 on tensor cores the bfloat16 numbers that a float becomes
 #include "gemm/problem.cl"
 #include "matrix/staging.cl"
 
@@ -35,7 +36,7 @@ enum { IN_WORD = sizeof(BITS(T)) == 2 ? 2 : 1 };  // elements
 INLINE Side side_of(Style style, int bounds, int pace, global const BITS(T) * data,
                     const GemmOperand* operand, uint batch, int first, int size) {
   data += operand->base + batch * operand->batch_stride;
-  int odd = pace ? (size_t)data / sizeof *data % IN_WORD : 0;
+  int odd = pace ? (size_t)data / sizeof(*data) % IN_WORD : 0;
   int last = (size - 1) & -(int)(style.along_depth ? 1 : style.width);
   Side side = {style, data - odd, operand, first, last, bounds, pace};
   side.origin = operand->origin.x + odd, side.last_word = (operand->highest + odd) / IN_WORD;

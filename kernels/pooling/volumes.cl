@@ -27,7 +27,7 @@ INLINE long divisor_of(Span z, Span y, Span x, int count_padding, long divisor) 
 // Graham's pseudo-random windows, with PyTorch's roundings.
 INLINE Span fractional_span(WindowAxis a, int window, scalar sample) {
   int last = a.in.size - a.size, begin = last;
-#if FLOATING
+#if FLOATING && LANES == 1
   if (window + 1 < a.out.size) {
     scalar pace = ROUND(T, divided(ROUND(T, last), ROUND(T, a.out.size - 1)));
     begin =

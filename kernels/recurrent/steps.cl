@@ -2,7 +2,7 @@
 // vector of units for SAMPLES samples. The step's tokens are `count` rows from `first` on, and
 // those of the step that was computed before it are `other_count` from `other_first` on.
 // `panels` is the weight as [units / BLOCK, width, GATES, BLOCK]. A large step has the finished
-// `product` instead.
+// `product` instead, or the `splits` that add up to it.
 //
 // The host defines:
 //   LSTM, GRU, TANH   whether the layer is of that kind; if it is of none, it has a ReLU
@@ -50,11 +50,22 @@ INLINE void multiply(vec sums[SAMPLES][GATES], global const BITS(T) * rows[SAMPL
   EACH(i, SAMPLES * GATES) sums[i / GATES][i % GATES] = own[i / GATES][i % GATES];
 }
 
+// The units' values in part `g` of row `s` of a product that is [rows, parts, width].
+INLINE vec product_at(global const BITS(T) * product, global const scalar* splits, int split_count,
+                      Units u, int rows, int s, int parts, int g) {
+  if (CPU_SCHEDULE || !splits) return READ(T, product + at(u, s, parts, g), 1, u.count);
+  long pitch = (parts * u.width + 3) / 4 * 4;
+  vec sum = 0;
+  for (int i = 0; i < split_count; ++i)
+    sum += READ(MATH, splits + (i * rows + s) * pitch + at(u, 0, parts, g), 1, u.count);
+  return sum;
+}
+
 // `h` and `c` are each sample's latest state.
 ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product),
-                   int first, int count, int other_first, int other_count, IN(T, given),
-                   IN(T, bias), IN(T, initial), OUT(T, out), OUT(T, h), OUT(MATH, c),
-                   OUT(T, saved)) {
+                   IN(MATH, splits), int split_count, int first, int count, int other_first,
+                   int other_count, IN(T, given), IN(T, bias), IN(T, initial), OUT(T, out),
+                   OUT(T, h), OUT(MATH, c), OUT(T, saved)) {
   if (get_global_id(0) >= groups.size * vectors.size) return;
   Units u = units_of(get_global_id(0), groups, vectors, width);
   global const BITS(T) * rows[SAMPLES];
@@ -69,7 +80,7 @@ ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T
     vec x[GATES], y[GATES], kept[FIELDS], old = READ(T, rows[i] + u.first, 1, u.count);
     EACH(g, GATES) {
       x[g] = READ(T, given + at(u, token, GATES, g), 1, u.count);
-      y[g] = panels ? sums[i][g] : READ(T, product + at(u, s, GATES, g), 1, u.count);
+      y[g] = panels ? sums[i][g] : product_at(product, splits, split_count, u, count, s, GATES, g);
       if (bias) y[g] += READ(T, bias + at(u, 0, GATES, g), 1, u.count);
     }
 #if LSTM
@@ -95,8 +106,9 @@ ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T
 
 // `dh` and `dc` carry each sample's gradients. `dhidden` is `dgiven` itself, except in a GRU.
 ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T, product),
-                    int first, int count, int other_first, int other_count, IN(T, dy), IN(T, saved),
-                    OUT(T, dgiven), OUT(T, dhidden), OUT(MATH, dh), OUT(MATH, dc)) {
+                    IN(MATH, splits), int split_count, int first, int count, int other_first,
+                    int other_count, IN(T, dy), IN(T, saved), OUT(T, dgiven), OUT(T, dhidden),
+                    OUT(MATH, dh), OUT(MATH, dc)) {
   if (get_global_id(0) >= groups.size * vectors.size) return;
   Units u = units_of(get_global_id(0), groups, vectors, width);
   vec sums[SAMPLES][GATES];
@@ -112,7 +124,8 @@ ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(
     vec slope = READ(MATH, dh + at(u, s, 1, 0), 1, u.count);
     if (s < other_count && panels)
       EACH(g, GATES) slope += sums[i][g];
-    if (s < other_count && !panels) slope += READ(T, product + at(u, s, 1, 0), 1, u.count);
+    if (s < other_count && !panels)
+      slope += product_at(product, splits, split_count, u, other_count, s, 1, 0);
     if (s >= count) {
       WRITE(MATH, dh + at(u, s, 1, 0), 1, u.count, slope);
       continue;

@@ -146,3 +146,9 @@ def test_joining_many_takes_few_launches(dtype):
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.int64])
 def test_flipping_rows_and_stacking_columns(dtype):
     check(lambda x: (x.flip(1), torch.stack([x, x + 1], 2)), random(9, 37, dtype=dtype), exact=True)
+
+
+def test_large_inputs_join_in_wide_units():
+    past, new = random(2, 3, 700, 64, dtype=torch.half), random(2, 1, 3, 64, dtype=torch.half)
+    check(lambda past, new: torch.cat([past, new.transpose(1, 2)], 2), past, new, exact=True)
+    check(lambda past: torch.cat([past[..., 1:], past[..., :3]], 3), past, exact=True)

@@ -1,6 +1,8 @@
+from functools import partial
+
 import pytest
 import torch
-from helpers import assert_matches, random
+from helpers import assert_matches, count_launches, random
 from torch.optim import SGD, Adam, AdamW
 
 
@@ -61,3 +63,30 @@ def test_a_gradient_of_another_layout_is_refused():
     with pytest.raises(RuntimeError, match="same dtype, device and layout"):
         SGD([weight], 0.1, fused=True).step()
     assert weight.cpu().eq(1).all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(torch.optim.AdamW, lr=0.1, amsgrad=True),
+        partial(torch.optim.Adam, lr=0.1, weight_decay=0.1, maximize=True),
+        partial(torch.optim.SGD, lr=0.1, momentum=0.9, weight_decay=0.1, nesterov=True),
+    ],
+    ids=["AdamW", "Adam", "SGD"],
+)
+def test_a_default_step_is_one_pass_and_keeps_its_usual_state(make):
+    ours = [torch.randn(size).to("ocl").requires_grad_() for size in (5, 300)]
+    theirs = [p.detach().cpu().requires_grad_() for p in ours]
+    optimizers = make(ours), make(theirs)
+    # In the third step one parameter has no gradient, after which their counts differ.
+    for step in range(4):
+        for mine, other in zip(ours, theirs, strict=True):
+            other.grad = None if step == 2 and len(other) == 5 else torch.randn_like(other)
+            mine.grad = None if other.grad is None else other.grad.to("ocl")
+        version = ours[1]._version
+        launches = count_launches(optimizers[0].step)
+        optimizers[1].step()
+        assert ours[1]._version > version and (step != 1 or launches <= 2)
+    states = [optimizer.state_dict()["state"] for optimizer in optimizers]
+    torch.testing.assert_close([ours, states[0]], [theirs, states[1]], check_device=False)
+    assert all(state["step"].is_cpu for state in states[0].values() if "step" in state)

@@ -54,8 +54,8 @@ def find_fault(case: Workload, dtype: torch.dtype) -> str | None:
 
     try:
         _C.set_tuning({**tuning, **case.choices})
-        before = _C.activity()["shared"]
-        if (fault := attempt()) or _C.activity()["shared"] == before:
+        before = _C.shared_products()
+        if (fault := attempt()) or _C.shared_products() == before:
             return fault
         _C.take_choices()  # after which each matmul takes its own program, as it would in time
         return attempt()

@@ -2,13 +2,23 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from ._engines import check, count_to, floating, launcher, widened
+from ._arguments import constants
+from ._engines import Pointwise, check, count_to, floating, launcher, widened
 
 Lengths = Sequence[int] | Tensor
+_STATES = slice(constants.CTC_MARGIN, -constants.CTC_MARGIN)  # of a row of the lattice
+
+_shares = Pointwise("after before loss", "-exp(after + before + loss)")
+_finish = Pointwise(
+    "slopes grad loss frames_left",
+    "frames_left <= 0 ? (vec)0 : isinf(loss) ? impossible : slopes * grad",
+    "impossible",
+)
 
 
 class _Problem:
@@ -52,31 +62,34 @@ class _Problem:
         self.frames, self.labels, first = torch.tensor(
             [frames, labels, starts], device=scores.device
         )
-        self.classes = first.new_full((batch, 2 * longest + 1), blank)
+        classes = first.new_full((batch, 2 * longest + 1 + 2 * constants.CTC_MARGIN), blank)
         unused = count_to(longest, scores) >= self.labels[:, None]
         places = (first[:, None] + count_to(longest, scores)).masked_fill_(unused, 0)
-        self.classes[:, 1::2] = targets.to(scores.device).take(places).masked_fill_(unused, blank)
-        self.classes = self.classes[:, None].expand(-1, time, -1)
+        given = targets.to(scores.device).take(places).masked_fill_(unused, blank)
+        classes[:, _STATES][:, 1::2] = given
         self.scores = widened(scores).transpose(0, 1)
+        # A blank may be skipped only between different labels.
+        self.skips = torch.zeros_like(classes, dtype=self.scores.dtype)
+        self.skips[:, 2:].masked_fill_(classes[:, 2:] == classes[:, :-2], -torch.inf)
+        self.classes = classes[:, None].expand(-1, time, -1)
 
     def walk(self, backward: bool) -> tuple[Tensor, Tensor]:
         """The losses, and the log chance of the paths up to or after each frame and state."""
         emitted = self.scores.gather(2, self.classes)
         paths, losses = torch.full_like(emitted, -torch.inf), emitted.new_empty(len(emitted))
         (batch, time, room), loads = paths.shape, 8 * paths.numel()
-        run = launcher(
-            "ctc.cl", "walk", paths.dtype, batch, group=256, loads=loads, BACKWARD=backward
-        )
+        walk = partial(launcher, "ctc.cl", "walk", group=128, vectors=True, BACKWARD=backward)
+        run = walk(paths.dtype, batch, loads=loads)
         counts = dict(frame_counts=self.frames, label_counts=self.labels, time=time, room=room)
-        run(paths=paths, losses=losses, emitted=emitted, classes=self.classes, **counts)
-        return losses, paths
+        run(paths=paths, losses=losses, emitted=emitted, skips=self.skips, **counts)
+        return losses, paths[..., _STATES]
 
 
 def _ctc_loss(
     scores: Tensor, targets: Tensor, frames: Lengths, labels: Lengths, blank: int, _: bool
 ) -> tuple[Tensor, Tensor]:
     losses, paths = _Problem(scores, targets, frames, labels, blank).walk(backward=False)
-    return losses.to(scores.dtype), paths
+    return losses.to(scores.dtype), paths.contiguous()
 
 
 def _ctc_loss_backward(
@@ -93,9 +106,10 @@ def _ctc_loss_backward(
     """As in PyTorch, this is the gradient for scores that come from a log_softmax."""
     problem = _Problem(scores, targets, frames, labels, blank)
     losses, after = problem.walk(backward=True)
-    impossible = losses.isinf()[:, None, None]
-    shares = after.add_(before).add_(losses[:, None, None]).exp_()
-    slopes = problem.scores.exp().scatter_add_(2, problem.classes, shares.neg_())
-    slopes.mul_(grad[:, None, None]).masked_fill_(impossible, 0 if zero_infinity else torch.nan)
-    past_the_end = count_to(len(scores), scores) >= problem.frames[:, None]
-    return slopes.masked_fill_(past_the_end[..., None], 0).transpose(0, 1).to(scores.dtype)
+    losses = losses[:, None, None]
+    shares = _shares(after, before, losses)
+    slopes = problem.scores.exp().scatter_add_(2, problem.classes[..., _STATES], shares)
+    frames_left = problem.frames[:, None, None] - count_to(len(scores), scores)[:, None]
+    impossible = 0 if zero_infinity else torch.nan
+    slopes = _finish(slopes, grad[:, None, None], losses, frames_left, scalars=[impossible])
+    return slopes.transpose(0, 1).to(scores.dtype)

@@ -1,11 +1,12 @@
 #include "engines/elementwise/copies.h"
 
+#include "launch/pieces.h"
 #include "launch/tensor_table.h"
 
 namespace ocl {
 namespace {
 
-// A larger tensor is worth a launch of its own.
+// A larger tensor is worth a launch of its own, unless a GPU can move it in wide units.
 constexpr int64_t kMostElements = 1 << 18;
 
 // In memory the output is rows, and an input is one run of each. Neighbours in memory share a Part.
@@ -17,7 +18,7 @@ struct Part {
 // Empty unless the input's dimensions lie in the output's order, with gaps only between rows.
 std::optional<int64_t> pitch_of(const at::Tensor& tensor, const at::Tensor& out, int64_t dim) {
   if (tensor.dtype() != out.dtype() || tensor.is_conj() != out.is_conj() ||
-      tensor.is_neg() != out.is_neg() || tensor.numel() > kMostElements) {
+      tensor.is_neg() != out.is_neg()) {
     return std::nullopt;
   }
   std::optional<int64_t> pitch;
@@ -40,14 +41,28 @@ bool continues(const Part& last, const Part& next) {
          last.first->storage_offset() + last.run == next.first->storage_offset();
 }
 
-void launch(const at::Tensor& out, const std::vector<Part>& parts, int64_t rows) {
-  // Wide elements move as several integers, so that few programs serve every dtype.
-  at::ScalarType unit = out.itemsize() < 4 ? bits_type(out.scalar_type()) : at::kInt;
-  int64_t units = out.itemsize() / c10::elementSize(unit);
+// Wide elements move as several integers, so that few programs serve every dtype.
+at::ScalarType unit_of(const at::Tensor& out, c10::ArrayRef<at::Tensor> tensors, int64_t dim) {
+  int64_t starts = element_address(out), largest = 0;
+  for (const at::Tensor& tensor : tensors) {
+    starts |= element_address(tensor) | tensor.size(dim) * out.stride(dim) |
+              pitch_of(tensor, out, dim).value_or(0);
+    largest = std::max(largest, tensor.numel());
+  }
+  if (!on_cpu_schedule() && largest > kMostElements && starts * out.itemsize() % 8 == 0)
+    return at::kLong;
+  return out.itemsize() < 4 ? bits_type(out.scalar_type()) : at::kInt;
+}
+
+void launch(const at::Tensor& out, const std::vector<Part>& parts, int64_t rows,
+            at::ScalarType unit) {
+  auto units = [&](int64_t elements) -> int64_t {
+    return elements * out.itemsize() / c10::elementSize(unit);
+  };
   auto as_units = [&](const at::Tensor& tensor) {
-    return units == 1 ? tensor
-                      : tensor.new_empty({0}, unit).set_(tensor.storage(),
-                                                         tensor.storage_offset() * units, {1}, {1});
+    if (out.itemsize() == c10::elementSize(unit)) return tensor;
+    return tensor.new_empty({0}, unit).set_(tensor.storage(), units(tensor.storage_offset()), {1},
+                                            {1});
   };
   Variant variant(unit);
   if (!variant.cpu_schedule) variant.lanes = 1;
@@ -56,11 +71,11 @@ void launch(const at::Tensor& out, const std::vector<Part>& parts, int64_t rows)
     TensorTable table(variant, "copy.cl", "join", {1, 2, chunk}, [&](Launch& call) {
       variant.pass(call, as_units(out));
       variant.pass(call, to_int32(rows));
-      variant.pass(call, to_int32(out.numel() / rows * units));
+      variant.pass(call, to_int32(units(out.numel() / rows)));
     });
     for (const Part& part : parts) {
-      table.add(part.run * rows * units, {as_units(*part.first)},
-                {uint32_t(part.start * units), uint32_t(part.pitch * units)});
+      table.add(units(part.run * rows), {as_units(*part.first)},
+                {uint32_t(units(part.start)), uint32_t(units(part.pitch))});
     }
     table.finish();
   });
@@ -73,12 +88,15 @@ void join(const at::Tensor& out, c10::ArrayRef<at::Tensor> tensors, int64_t dim,
   bool usable = tensors.size() > 1 && out.is_non_overlapping_and_dense() &&
                 out.nbytes() <= INT32_MAX && out.const_data_ptr();
   int64_t inner = out.stride(dim), rows = usable ? out.numel() / out.size(dim) / inner : 0;
-  int64_t start = 0, unit = std::min<int64_t>(out.itemsize(), 4);
+  at::ScalarType unit = usable ? unit_of(out, tensors, dim) : at::kInt;
+  int64_t start = 0;
   std::vector<Part> parts;
   for (const at::Tensor& tensor : tensors) {
     int64_t size = tensor.size(dim), run = size * inner;
-    auto pitch = usable ? pitch_of(tensor, out, dim) : std::nullopt;
-    if (!pitch || !TensorTable::reaches(tensor, unit, (rows * *pitch + run) * out.itemsize())) {
+    bool is_joined = usable && (unit == at::kLong || tensor.numel() <= kMostElements);
+    auto pitch = is_joined ? pitch_of(tensor, out, dim) : std::nullopt;
+    if (!pitch || !TensorTable::reaches(tensor, c10::elementSize(unit),
+                                        (rows * *pitch + run) * out.itemsize())) {
       copy(out.narrow(dim, start, size), tensor);
     } else if (Part part{&tensor, start * inner, run, *pitch};
                !parts.empty() && continues(parts.back(), part)) {
@@ -88,7 +106,7 @@ void join(const at::Tensor& out, c10::ArrayRef<at::Tensor> tensors, int64_t dim,
     }
     start += size;
   }
-  if (!parts.empty()) launch(out, parts, rows);
+  if (!parts.empty()) launch(out, parts, rows, unit);
 }
 
 }  // namespace ocl

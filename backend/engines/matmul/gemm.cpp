@@ -54,6 +54,7 @@ void simplify(Dims& dims) {
 
 // Computes the transpose, which is the same memory.
 void swap_sides(Product& product) {
+  product.unmerged = nullptr;
   std::swap(product.a, product.b);
   std::swap(product.m, product.n);
   std::swap(product.batch.a, product.batch.b);
@@ -89,6 +90,7 @@ void launch_in_pieces(Product& product) {
     }
   }
   if (total < gemm::kWidestSpan) return launch(product);
+  product.unmerged = nullptr;
   int64_t whole = widest->size, half = whole / 2;
   widest->size = half;
   bool splits_k = widest >= product.k.begin() && widest < product.k.end();

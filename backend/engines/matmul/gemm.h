@@ -39,6 +39,9 @@ struct Product {
   Dim batch = {1};
   at::Scalar alpha = 1, beta = 1;
   Epilogue epilogue;
+  // For a caller that adds up the splits of k itself, to save a launch. If k is split, this becomes
+  // their sums, [splits, m, n rounded up to 4], and `out` is not written.
+  at::Tensor* unmerged = nullptr;
   int planes = 0;  // if any, a float32 may become the sum of so many bfloat16, for the matrix units
 };
 

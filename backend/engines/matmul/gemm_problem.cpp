@@ -116,7 +116,7 @@ void Call::race(Contest& contest, c10::function_ref<void(size_t plan, Call& into
     }
     // Few rows are bound by their loads. An epilogue's tensors would not follow a moved origin.
     double rows = std::max<double>(problem.m.size, kWorkPerLoad);
-    if (!product.out_origin || !other.defined())
+    if (!product.unmerged && (!product.out_origin || !other.defined()))
       contest.work = rows * product.batch.size * problem.n.size * problem.k.size;
   }
   auto results = [&] {
@@ -151,6 +151,7 @@ void Call::with_splits(c10::function_ref<void()> compute) {
   partials =
       at::empty({problem.splits.size, items, merge.lanes}, product.out.options().dtype(merge.math));
   compute();
+  if (product.unmerged) return void(*product.unmerged = partials);
   merge.work = kWorkPerLoad * partials.numel();
   launch(merge, "gemm/merge.cl", "gemm_merge", items, Extent(vectors), Extent(problem.m.size),
          items);

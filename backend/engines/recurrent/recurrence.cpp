@@ -45,20 +45,29 @@ class Stepper {
 
   bool needs_product() const { return !panels_.defined(); }
 
+  // For the next launch, which under the gpu schedule also adds up the splits.
+  void multiply(const at::Tensor& product, const at::Tensor& rows, const at::Tensor& weight) {
+    Product described = product_of(product, rows, weight);
+    if (!variant_.cpu_schedule) described.unmerged = &splits_;
+    ocl::multiply(std::move(described));
+  }
+
   template <class... Arguments>
   void launch(const char* name, int64_t samples, const at::Tensor& product, TimeStep step,
               TimeStep other, const Arguments&... arguments) {
     Extent groups = ceil_div(samples, samples_), vectors = ceil_div(width_, variant_.lanes);
     int32_t items = to_int32(int64_t{groups.size} * vectors.size);
     variant_.launch("recurrent/steps.cl", name, items, groups, vectors, width_, panels_, product,
-                    step.first, step.count, other.first, other.count, arguments...);
+                    splits_, to_int32(splits_.defined() ? splits_.size(0) : 0), step.first,
+                    step.count, other.first, other.count, arguments...);
+    splits_.reset();
   }
 
  private:
   Variant variant_;
   int32_t width_;
   int64_t samples_;  // for a work-item
-  at::Tensor panels_;
+  at::Tensor panels_, splits_;
 };
 
 at::Tensor running_copy(const at::Tensor& state) {
@@ -83,7 +92,7 @@ Recurrence::Values Recurrence::forward(const Values& input, const at::Tensor& we
   if (stepper.needs_product()) product = given.new_empty({h.size(0), weight.size(0)});
   for (TimeStep before; TimeStep step : steps_of(*this)) {
     if (product.defined())
-      multiply(product.narrow(0, 0, step.count), h.narrow(0, 0, step.count), weight.t());
+      stepper.multiply(product.narrow(0, 0, step.count), h.narrow(0, 0, step.count), weight.t());
     stepper.launch("step_forward", step.count, product, step, before, given, added, first, out, h,
                    c, kept);
     before = step;
@@ -104,8 +113,8 @@ Recurrence::Gradients Recurrence::backward(const Values& grads, const at::Tensor
   steps.emplace_back();  // which only carries the first step's gradient to the first state
   for (TimeStep later; TimeStep step : steps) {
     if (product.defined() && later.count)
-      multiply(product.narrow(0, 0, later.count), dhidden.narrow(0, later.first, later.count),
-               weight);
+      stepper.multiply(product.narrow(0, 0, later.count),
+                       dhidden.narrow(0, later.first, later.count), weight);
     stepper.launch("step_backward", std::max(step.count, later.count), product, step, later, dy,
                    saved, dinput, dhidden, dh, dc);
     later = step;
