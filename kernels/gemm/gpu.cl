@@ -107,6 +107,7 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
   local Line lines[LINES(BUFFERS * BUFFER_SIZE)];
   local int4 a_table[HAS_TABLES ? GROUP + TILE_M : 1], b_table[HAS_TABLES ? GROUP + TILE_N : 1];
   local int ahead[PADDED_K ? GROUP : 1];
+  local uint4 masks[LOOKS_UP_MASKS ? MASKS : 1];
   local float16 emulation[EMULATION_SIZE];
   local staged* const buffers = (local staged*)lines;
   const Wave wave = wave_of(emulation);
@@ -119,22 +120,26 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
       side_of(b_style, B_BOUNDS, B_PACE, b, &problem.b, tile.batch, tile.n, problem.n.size);
   int skipped = (tile.k - tile.k_end) & (TILE_K - 1), first = tile.k - skipped;
   uint depth = tile.k_end - first;
+  if (LOOKS_UP_MASKS) list_masks(masks);
   if (HAS_TABLES) {
     list_outers(a_table, a_side, &problem.m), list_depths(a_table, a_side, &problem, first);
     list_outers(b_table, b_side, &problem.n), list_depths(b_table, b_side, &problem, first);
     list_padding(ahead, &problem, first);
-    barrier(CLK_LOCAL_MEM_FENCE);
   }
+  if (HAS_TABLES || LOOKS_UP_MASKS) barrier(CLK_LOCAL_MEM_FENCE);
 
   // The first slice.
   Held a_held[A_LOADS], b_held[B_LOADS];
   bool a_wanted[A_LOADS], b_wanted[B_LOADS];
   Loose a_loose[A_LOADS], b_loose[B_LOADS];
   int a_step = problem.a.depth[0].x, b_step = problem.b.depth[0].x;
-  fetch(a_held, a_wanted, a_loose, a_side, a_table, ahead, 0, first, a_step, skipped);
-  fetch(b_held, b_wanted, b_loose, b_side, b_table, ahead, 0, first, b_step, skipped);
-  stash_fetched(buffers, PLANE_SIZE, a_side, a_held, a_wanted, a_loose, true);
-  stash_fetched(buffers + A_SIZE, PLANE_SIZE, b_side, b_held, b_wanted, b_loose, true);
+  bool a_at_end =
+      fetch(a_held, a_wanted, a_loose, a_side, a_table, ahead, 0, first, a_step, skipped);
+  bool b_at_end =
+      fetch(b_held, b_wanted, b_loose, b_side, b_table, ahead, 0, first, b_step, skipped);
+  stash_fetched(buffers, PLANE_SIZE, a_side, a_held, a_wanted, a_loose, masks, a_at_end, true);
+  stash_fetched(buffers + A_SIZE, PLANE_SIZE, b_side, b_held, b_wanted, b_loose, masks, b_at_end,
+                true);
   // The last turn fetches its own slice again, which must not reach before a ragged one's start.
   if (depth == TILE_K) a_step = b_step = 0;
 
@@ -151,17 +156,20 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     int k = first + min(next, depth - TILE_K);
-    fetch(a_held, a_wanted, a_loose, a_side, a_table, ahead, next % GROUP, k, a_step, 0);
-    fetch(b_held, b_wanted, b_loose, b_side, b_table, ahead, next % GROUP, k, b_step, 0);
+    a_at_end = fetch(a_held, a_wanted, a_loose, a_side, a_table, ahead, next % GROUP, k, a_step, 0);
+    b_at_end = fetch(b_held, b_wanted, b_loose, b_side, b_table, ahead, next % GROUP, k, b_step, 0);
     ISSUE_LOADS;
     multiply_slice(wave, sums, buffers + current);
+    if (A_PACE || B_PACE) settle(sums, ROW_UNITS);
 #if BUFFERS == 2
     current = BUFFER_SIZE - current;
 #else
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
-    stash_fetched(buffers + current, PLANE_SIZE, a_side, a_held, a_wanted, a_loose, false);
-    stash_fetched(buffers + current + A_SIZE, PLANE_SIZE, b_side, b_held, b_wanted, b_loose, false);
+    stash_fetched(buffers + current, PLANE_SIZE, a_side, a_held, a_wanted, a_loose, masks, a_at_end,
+                  false);
+    stash_fetched(buffers + current + A_SIZE, PLANE_SIZE, b_side, b_held, b_wanted, b_loose, masks,
+                  b_at_end, false);
   } while (next < depth);
 
   if (partials) {

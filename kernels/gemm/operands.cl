@@ -8,6 +8,7 @@
 //
 // The host defines:
 //   A_PACE, B_PACE   each operand's PACE
+//   TILE_M, TILE_N, TILE_K   as in gpu.cl
 //   PADDED_K         whether k's first dimension ends in padding, which counts as zeros
 //   PLANES           0, or for float32 on tensor cores the bfloat16 numbers that a float becomes
 #include "gemm/problem.cl"
@@ -63,56 +64,90 @@ INLINE void list_padding(local int* ahead, const Gemm* problem, int k) {
   if (PADDED_K) ahead[get_local_id(0)] = left_in(&problem->k, max(k + (int)get_local_id(0), 0));
 }
 
-// A loose vector in flight: up to eight words (lo), which of its elements count (s8), whether it
-// starts in the middle of a word (s9), and how many words it was moved to stay in the tensor (sa).
-typedef uint16 Loose;
+// A mask keeps a loose vector's elements from `begin` up to `end`. Looking one up in local memory
+// takes a quarter of the instructions that making it does. But XMX is bound by that memory's port.
+#define LOOKS_UP_MASKS ((A_PACE || B_PACE) && !(STEP == 16 && WAVE <= 16))
+enum {
+  LOOSE_WIDTH = IN_WORD == 2 && CHUNK > 1 ? 8 : 4,
+  MASKS = (LOOSE_WIDTH + 1) * (LOOSE_WIDTH + 1)
+};
+
+// Names a mask: by its place in the list, or by a bit for each element. Zero keeps nothing.
+INLINE uint mask_at(int begin, int end) {
+  if (!LOOKS_UP_MASKS) return ~(~0u << min(end, (int)LOOSE_WIDTH)) & ~0u << max(begin, 0);
+  return clamp(begin, 0, (int)LOOSE_WIDTH) * (LOOSE_WIDTH + 1) + clamp(end, 0, (int)LOOSE_WIDTH);
+}
+
+INLINE uint4 mask_named(local const uint4* masks, uint name) {
+  if (LOOKS_UP_MASKS) return masks[name];
+  if (IN_WORD == 1) return -((uint4)name >> (uint4)(0, 1, 2, 3) & 1);
+  return ((uint4)(name | name << 15) >> (uint4)(0, 2, 4, 6) & 0x10001) * 0xffff;
+}
+
+INLINE void list_masks(local uint4* masks) {
+  for (int i = get_local_id(0); i < MASKS; i += GROUP) {
+    int4 begin = i / (LOOSE_WIDTH + 1), end = i % (LOOSE_WIDTH + 1);
+    int4 low = IOTA * IN_WORD, high = low + (IN_WORD - 1);
+    masks[i] =
+        as_uint4((low >= begin & low < end & 0xffff) | (high >= begin & high < end & ~0xffff));
+  }
+}
+
+// A loose vector in flight. Its words are single numbers, so that the unused ones take no
+// registers.
+typedef struct {
+  uint word[8];
+  int offset;  // of its first element
+  uint mask;   // its name
+} Loose;
 
 INLINE int words_of(Side side) {
   return side.style.width * side.pace / IN_WORD + (side.pace == 1 && IN_WORD == 2);
 }
 
-INLINE Loose hold_loose(Side side, int offset, uint wanted) {
+// Returns whether the words had to be taken from elsewhere, to stay within the tensor.
+INLINE bool hold_loose(Loose* loose, Side side, int offset, uint mask) {
   int count = words_of(side), word = offset >> (IN_WORD - 1);
-  int start = clamp(word, 0, side.last_word + 1 - count);
+  int start = min(max(word, 0), side.last_word + 1 - count);
   global const uint* from = &SOURCE(uint, (global const uint*)side.data, start);
-  Loose loose = 0;
-  if (count == 3) loose.s012 = vload3(0, from);
-  if (count >= 4) loose.s0123 = vload4(0, from);
-  if (count == 5) loose.s4 = from[4];
-  if (count == 8) loose.s4567 = vload4(1, from);
-  loose.s8 = wanted, loose.s9 = offset & (IN_WORD - 1), loose.sa = word - start;
-  return loose;
+  uint4 low = count == 3 ? (uint4)(vload3(0, from), 0) : vload4(0, from);
+  uint4 high = count == 8 ? vload4(1, from) : (uint4)(count == 5 ? from[4] : 0);
+  EACH(i, 4) loose->word[i] = low[i], loose->word[4 + i] = high[i];
+  loose->offset = offset, loose->mask = mask;
+  return start != word;
 }
 
-// Only the vectors at a tensor's two ends have been moved.
-INLINE Loose moved_back(Loose loose) {
-  uint8 words = loose.lo;
-  _Pragma("nounroll") for (int by = loose.sa; by; by += by < 0 ? 1 : -1) {
-    words = by < 0 ? words.s00123456 : words.s12345677;
+// For the few vectors at a tensor's two ends.
+INLINE void load_by_word(Loose* loose, Side side) {
+  EACH(i, 8) {
+    int word = min(max((loose->offset >> (IN_WORD - 1)) + i, 0), side.last_word);
+    if (i < words_of(side)) loose->word[i] = SOURCE(uint, (global const uint*)side.data, word);
   }
-  loose.lo = words;
-  return loose;
+}
+
+// 32 bits of two words, from `shift` modulo 32 on.
+INLINE uint funnel(uint high, uint low, uint shift) {
+#ifdef __AMDGCN__
+  return __builtin_amdgcn_alignbit(high, low, shift);
+#else
+  return shift & 16 ? as_uint(as_ushort4((uint2)(low, high)).s12) : low;
+#endif
 }
 
 #define float_from_words(words) as_float4(words)
 #define ushort_from_words(words) as_ushort4(words.lo)
 
 // The vector's elements, side by side, with zeros for those that do not count.
-INLINE Held elements_of(Side side, Loose loose, bool is_cut) {
-  uint4 words = side.pace == 1 ? loose.s0123 : loose.s0246;
-  uint shift = 16 * loose.s9;
-  if (IN_WORD == 2 && side.pace == 1) {
-    words = convert_uint4(upsample(loose.s1234, words) >> (ulong4)shift);
-  } else if (IN_WORD == 2) {
-    words = (words >> shift & 0xffff) | loose.s1357 >> shift << 16;
+INLINE Held elements_of(Side side, const Loose* loose, local const uint4* masks, bool is_cut) {
+  uint4 words = 0;
+  uint shift = 16 * loose->offset;
+  EACH(i, 4) {
+    uint low = loose->word[side.pace * i], high = loose->word[side.pace * i + 1];
+    words[i] = IN_WORD == 1     ? low
+               : side.pace == 1 ? funnel(high, low, shift)
+                                : (low >> shift & 0xffff) | high >> shift << 16;
   }
-  if (!is_cut) {
-    words = loose.s8 ? words : (uint4)0;
-  } else if (IN_WORD == 2) {
-    words &= ((uint4)(loose.s8 | loose.s8 << 15) >> (uint4)(0, 2, 4, 6) & 0x10001) * 0xffff;
-  } else {
-    words &= -((uint4)loose.s8 >> (uint4)(0, 1, 2, 3) & 1);
-  }
+  words = is_cut ? words & mask_named(masks, loose->mask) : loose->mask ? words : (uint4)0;
 #if CHUNK > 1
   return words;
 #elif A_PACE || B_PACE
@@ -128,9 +163,11 @@ INLINE bool may_be_cut(Side side, bool is_first) {
 }
 
 // Loads the slice at `k`, which is `listed` into the tables. The elements that are not `wanted` lie
-// outside the image, in padding, or among the first `skipped` k.
-INLINE void fetch(Held* held, bool* wanted, Loose* loose, Side side, local const int4* table,
+// outside the image, in padding, or among the first `skipped` k. Returns whether any loose
+// vector lies at an end of the tensor.
+INLINE bool fetch(Held* held, bool* wanted, Loose* loose, Side side, local const int4* table,
                   local const int* ahead, uint listed, int k, int k_step, int skipped) {
+  bool is_at_end = false;
   EACH_LOAD(load, side.style) {
     uint3 at = share_of(side.style, load);
     // The elements from `begin` up to `end` count.
@@ -156,12 +193,12 @@ INLINE void fetch(Held* held, bool* wanted, Loose* loose, Side side, local const
 #endif
     if (!wanted[load]) offset = 0;
     if (side.pace) {
-      uint counting = ~(~0u << min(end, width)) & ~0u << max(begin, 0);
-      loose[load] = hold_loose(side, offset, wanted[load] ? counting : 0);
+      is_at_end |= hold_loose(loose + load, side, offset, wanted[load] ? mask_at(begin, end) : 0);
     } else {
       held[load] = hold(side.style, side.data, offset);
     }
   }
+  return is_at_end;
 }
 
 #if PLANES
@@ -178,28 +215,22 @@ INLINE Held plane_of(Held bits, int plane) {
 
 // Stores what was fetched. The second plane lies `apart` from the first.
 INLINE void stash_fetched(local staged* slice, uint apart, Side side, Held* held,
-                          const bool* wanted, Loose* loose, bool is_first) {
-  if (side.pace) {
-    uint any_moved = 0;
-    EACH_LOAD(load, side.style) any_moved |= loose[load].sa;
-    if (any_moved)
-      EACH_LOAD(load, side.style) loose[load] = moved_back(loose[load]);
-  }
+                          const bool* wanted, Loose* loose, local const uint4* masks,
+                          bool is_at_end, bool is_first) {
+  if (is_at_end)
+    EACH_LOAD(load, side.style) load_by_word(loose + load, side);
   EACH_LOAD(load, side.style) {
-    held[load] = side.pace      ? elements_of(side, loose[load], may_be_cut(side, is_first))
+    held[load] = side.pace      ? elements_of(side, loose + load, masks, may_be_cut(side, is_first))
                  : wanted[load] ? held[load]
                                 : (Held)0;
   }
 #if PLANES
-  EACH_LOAD(load, side.style) {
-    if (PLANES == 2) loose[load].s0123 = plane_of(held[load], 1);
-    held[load] = plane_of(held[load], 0);
+  EACH(plane, PLANES) {
+    Held halves[TILE_K * (TILE_M + TILE_N) / GROUP];  // no fewer than either side's loads
+    EACH_LOAD(load, side.style) halves[load] = plane_of(held[load], plane);
+    stash(side.style, slice + plane * apart, halves);
   }
-  if (PLANES == 2) {
-    stash(side.style, slice, held);
-    EACH_LOAD(load, side.style) held[load] = loose[load].s0123;
-    slice += apart;
-  }
-#endif
+#else
   stash(side.style, slice, held);
+#endif
 }

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import nn
 
 
-def _normalized(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
+def normalized(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
     convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
@@ -13,16 +13,16 @@ def _normalized(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Seq
 class BasicBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.first = _normalized(inputs, outputs, 3, stride)
-        self.second = _normalized(outputs, outputs, 3)
-        self.shortcut = _normalized(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+        self.first = normalized(inputs, outputs, 3, stride)
+        self.second = normalized(outputs, outputs, 3)
+        self.shortcut = normalized(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.second(self.first(x).relu_()).add_(self.shortcut(x)).relu_()
 
 
 def resnet18() -> nn.Module:
-    net = _normalized(3, 64, 7, 2).append(nn.ReLU(True))
+    net = normalized(3, 64, 7, 2).append(nn.ReLU(True))
     net.append(nn.MaxPool2d(3, 2, 1))
     for width in (64, 128, 256, 512):
         stride = 1 if width == 64 else 2

@@ -17,7 +17,9 @@ from pathlib import Path
 import torch
 
 from _torch_ocl_workloads.workload import Workload
+from tools.gpu_report import steps
 from tools.gpu_report.compilers import AMD_LIBRARIES, Compiled, CompileError, Compilers
+from tools.gpu_report.models import MODELS
 from tools.gpu_report.profile import COLUMNS, TILED, Profile, label_of
 from tools.gpu_report.saved import compile_saved
 from tools.gpu_report.targets import DEFAULT, Target, target_named
@@ -31,7 +33,7 @@ HALF_TYPES = {torch.float16: "f16", torch.bfloat16: "bf16"}  # as kernels name t
 @dataclass
 class Row:
     name: str
-    workload: Workload
+    workload: Workload | None  # or else it is a model's
     program: Program
     is_default: bool
 
@@ -73,7 +75,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Target], dict[str, Workl
     parser = argparse.ArgumentParser(prog="python -m tools.gpu_report", description=__doc__)
     add = parser.add_argument
     add("--targets", default=DEFAULT, help="by default %(default)s")
-    add("--operator", type=pattern, default="", help="only those that match this expression")
+    add("--operator", type=pattern, default="", help="only those, or models, that match this")
     add("--kernel", type=pattern, default="", help="likewise, of the report's second column")
     add("--every-option", action="store_true", help="also each tile that the tuner may choose")
     add("--every-kernel", action="store_true", help="also those that are not hot")
@@ -92,8 +94,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Target], dict[str, Workl
         parser.error("--jobs must be at least 1")
     known = operators(args.every_kernel)
     chosen = {name: workload for name, workload in known.items() if args.operator.search(name)}
-    if not chosen:
-        parser.error(f"no operator matches; there are: {'; '.join(known)}")
+    args.models = [name for name in MODELS if args.operator.search(name)]
+    if not (chosen or args.models):
+        parser.error(f"no operator matches; there are: {'; '.join([*known, *MODELS])}")
     return args, targets, chosen
 
 
@@ -118,7 +121,7 @@ def report(
         shown: set[Program] = set()
         for row in rows:
             # A tiled kernel answers to each operator that uses it.
-            if row.program in shown and row.program.kernel not in TILED:
+            if row.program in shown and not (row.workload and row.program.kernel in TILED):
                 continue
             shown.add(row.program)
             label = label_of(row.program) + ", if tuned" * (not row.is_default)
@@ -128,8 +131,8 @@ def report(
                 assembly, cells, faults = "", ["does not compile"], [f"does not compile: {error}"]
             else:
                 assembly, cells = profile.compiled.assembly, profile.cells()
-                dtype = HALF_TYPES.get(row.workload.dtype, "")
-                floor = row.workload.floor if row.is_default and dtype else None
+                dtype = HALF_TYPES.get(row.workload.dtype, "") if row.workload else ""
+                floor = row.workload.floor if row.workload and row.is_default and dtype else None
                 faults = profile.faults(dtype, floor)
                 if floor and row.program.kernel in TILED and not target.is_mesa25:
                     found.add_ceiling(row.name, target, profile.share_of_peak(dtype))
@@ -158,9 +161,17 @@ def main() -> int:
                 rows += [Row(name, workload, *each) for each in programs.items()]
                 if workload.floor and not any(program.kernel in TILED for program in programs):
                     found.faults.append(f"{target.name}: {name} launches no tiled kernel")
+            counted = {name: steps.count(name, target, driver) for name in args.models}
+            for name, counts in counted.items():
+                rows += [Row(name, None, program, True) for program in counts.first + counts.own]
             rows = [row for row in rows if args.kernel.search(label_of(row.program))]
             count += len({row.program for row in rows})
             report(target, rows, compilers, args, found)
+            if counted:
+                print()
+                print_head(*steps.COLUMNS)
+            for name, counts in counted.items():
+                print_row(name, *counts.cells())
     if not count:
         sys.exit(f"No kernel of these operators matches '{args.kernel.pattern}'")
     found.print_ceilings(targets)

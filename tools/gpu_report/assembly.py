@@ -16,6 +16,7 @@ class Instruction:
     multiply_adds: int = 0  # for the whole wave, as is the size
     size: int = 0  # the bytes that it moves
     is_wide: bool = False  # a load of 8 bytes or more for each lane
+    is_local_store: bool = False
     is_integer: bool = False  # Intel has a pipe for these
     # AMD waits until at most some number of loads are in flight, and Intel for named loads.
     allows: int | None = None
@@ -64,7 +65,8 @@ def _amd_instruction(line: str, machine: Machine, wave: int) -> Instruction:
         return _amd_vector(line, name, machine, wave)
     size = _amd_bytes(name)
     if name.startswith("ds_"):  # a bank gives a whole word, however little of it is wanted
-        return Instruction("local", size=max(size, 4) * wave)
+        is_store = name.startswith(("ds_store", "ds_write"))
+        return Instruction("local", size=max(size, 4) * wave, is_local_store=is_store)
     if access := re.match(r"(?:global|flat|buffer|scratch)_(load|store|atomic)", name):
         kind = "load" if access[1] == "load" else "store"
         return Instruction(kind, size=max(size, 4) * wave, is_wide=kind == "load" and size >= 8)
@@ -106,9 +108,10 @@ def _intel_message(name: str, line: str, width: int) -> Instruction:
         if "block2d" in name and (registers := re.search(r"\br\d+:(\d+)", line)):
             each, width = 64 * int(registers[1]), 1
         if message[2] == "slm":
-            return Instruction("local", size=each * width)
+            return Instruction("local", size=each * width, is_local_store=message[1] == "store")
         kind = "load" if message[1] == "load" else "store"
-        return Instruction(kind, size=each * width, is_wide=kind == "load" and each >= 8)
+        size = max(each, 4) * width  # a lane takes a whole word, however little it wants
+        return Instruction(kind, size=size, is_wide=kind == "load" and each >= 8)
     # Older messages say what they do only in the comment, and count registers.
     lengths = re.search(r"wr:\d+h?\+(\d+), rd:(\d+); (.*)", line)
     if not lengths or not re.search("read|write|gather|scatter", lengths[3]):

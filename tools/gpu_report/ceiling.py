@@ -52,13 +52,18 @@ def busy_cycles(code: Sequence[Instruction], machine: Machine) -> dict[str, floa
     }
 
 
-def ceiling(code: Sequence[Instruction], machine: Machine, peak: int) -> tuple[float, str]:
+def ceiling(
+    code: Sequence[Instruction], machine: Machine, peak: int, is_alone: bool = False
+) -> tuple[float, str]:
     """The share of `peak` multiply-adds a cycle, and the resource that limits it.
 
-    Beside matrix instructions, the multiply-adds of ordinary ones are overhead.
+    Beside matrix instructions, the multiply-adds of ordinary ones are overhead. A work-group that
+    `is_alone` on its core has nothing to run while it stores a slice between its barriers.
     """
     busy = busy_cycles(code, machine)
     limit = max(busy, key=busy.__getitem__)
+    if is_alone and any(i.kind == "barrier" for i in code):
+        busy[limit] += sum(i.size for i in code if i.is_local_store) / machine.local_rate
     by_kind = (sum(i.multiply_adds for i in code if i.kind == k) for k in ("matrix", "dot2", "fma"))
     done = next(filter(None, by_kind), 0)
     return (done / peak / busy[limit] if done else 0), limit

@@ -45,6 +45,8 @@ def _number(pattern: str, text: str) -> int:
 def read_amd(text: str) -> Compiled:
     keys = ("(?:Total)?NumVgprs", "ScratchSize", "LDSByteSize", "Occupancy")
     registers, spilled, local, waves = (_number(f"; {key}:", text) for key in keys)
+    # LLVM keeps the slot of a scalar register that it then loads from the arguments again.
+    spilled *= bool(re.search(r"^\s+(scratch_|buffer_(load|store)|flat_|s_swappc)", text, re.M))
     return Compiled(registers, spilled, local, waves, _number("wavefront_size:", text), text)
 
 

@@ -44,23 +44,28 @@ class Profile:
         )
         self.mix = Counter(i.kind for i in self.loop.usual)
         self.peak = self.target.peak(self.program.macros.get("T", ""))
-        self.ceiling, self.limit = ceiling(self.loop.usual, machine, self.peak)
         self.local_memory = self.compiled.local_memory + self.program.local_arguments
+        self.is_alone = self.groups() < 2
+        self.ceiling, self.limit = ceiling(self.loop.usual, machine, self.peak, self.is_alone)
+
+    def waves_in_group(self) -> int:
+        return max(1, -(-self.program.group // self.compiled.wave_size))
+
+    def groups(self) -> int:
+        """The work-groups on one core, as the registers and the local memory allow."""
+        machine = self.target.machine
+        groups = self.compiled.waves * machine.neighbours // self.waves_in_group()
+        return min(groups, machine.local_memory // max(self.local_memory, 1))
 
     def waves(self) -> float:
-        """On one SIMD unit or execution unit, as the registers and the local memory allow."""
-        machine, compiled = self.target.machine, self.compiled
-        in_group = max(1, -(-self.program.group // compiled.wave_size))
-        groups = compiled.waves * machine.neighbours // in_group
-        if self.local_memory:
-            groups = min(groups, machine.local_memory // self.local_memory)
-        return groups * in_group / machine.neighbours
+        """On one SIMD unit or execution unit."""
+        return self.groups() * self.waves_in_group() / self.target.machine.neighbours
 
     def cells(self) -> list[str]:
         mix = ", ".join(f"{self.mix[kind]} {kind}" for kind in KINDS if self.mix[kind])
         mix += " (no loop)" * (not self.loop.repeats) + " (inner loops)" * self.loop.has_inner_loops
         share = f"{self.ceiling:.0%} by {self.limit}"
-        worst = ceiling(self.loop.everything, self.target.machine, self.peak)[0]
+        worst = ceiling(self.loop.everything, self.target.machine, self.peak, self.is_alone)[0]
         if f"{worst:.0%}" != f"{self.ceiling:.0%}":
             share += f" ({worst:.0%} with every branch)"
         figures = [

@@ -1,5 +1,7 @@
 """The report's rows of the list of workloads, and the programs that each launches."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -28,10 +30,8 @@ def launch(workload: Workload) -> None:
     workload.bind([empty(shape) for shape in workload.shapes])(torch.empty_like)
 
 
-def launched_by(
-    workload: Workload, target: Target, driver: IdleDriver, every_option: bool
-) -> dict[Program, bool]:
-    """The programs of a workload, and whether the product takes each without being tuned."""
+@contextmanager
+def presented_as(target: Target) -> Iterator[None]:
     _C.skip_matrix_self_test()  # it cannot pass where nothing runs
     names = [_C.properties(index)["name"] for index in range(_C.listed_device_count())]
     # Autograd's own threads may still hold Python's objects when it exits, which aborts.
@@ -39,6 +39,14 @@ def launched_by(
         _ocl.device(names.index(target.device_name)),
         torch.autograd.set_multithreading_enabled(False),
     ):
+        yield
+
+
+def launched_by(
+    workload: Workload, target: Target, driver: IdleDriver, every_option: bool
+) -> dict[Program, bool]:
+    """The programs of a workload, and whether the product takes each without being tuned."""
+    with presented_as(target):
         _C.set_tuning({**workload.choices})
         _C.take_choices()
         launch(workload)

@@ -43,7 +43,10 @@ class Estimate {
       if (needs.pass == Pass::key_gradient && refetches && !plan.chained)
         kept_ += 48 * (plan.score_slice == 64);
     }
-    if (needs.pass == Pass::forward && recipe.wave == 8) kept_ += 48;
+    if (recipe.uses_matrix_units() && needs.width % 32) kept_ += 24;  // for the ragged ends
+    if (recipe.name == "wmma11" && needs.width % 32 && plan.home == Home::registers) kept_ += 48;
+    if (needs.pass == Pass::forward && recipe.wave == 8)
+      kept_ += 48 + 32 * (needs.width > 128 && plan.group < 256);
     if (needs.pass == Pass::key_gradient && recipe.name.starts_with("xmx"))
       kept_ += 8 + 16 * refetches;
   }

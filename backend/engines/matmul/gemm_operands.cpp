@@ -189,7 +189,7 @@ bool has_result_in_runs(const Product& product) {
 
 int64_t Loads::registers(int64_t elements, int64_t element_size) const {
   int64_t words = ceil_div(width * std::max(pace, 1) * element_size, 4);
-  return ceil_div(elements, width) * (words + (pace ? 4 : 2));
+  return ceil_div(elements, width) * (words + (pace ? 5 : 2));
 }
 
 void Loads::define(Variant& variant, const std::string& side) const {
@@ -202,13 +202,11 @@ void Form::define(Variant& variant) const {
   variant.set("PADDED_K", pads_depth).set("RESULT_IN_RUNS", result_in_runs);
 }
 
-double Form::cost() const {
-  auto of = [&](const Loads& loads) {
-    if (loads.width == 1) return 1.0;
-    bool is_cut = loads.bounds == Loads::run_crosses_edge || (loads.along_depth && pads_depth);
-    return 0.06 * loads.pace + 0.08 * is_cut;
-  };
-  return 1 + of(a) + of(b) + 0.08 * has_tables + 0.04 * !result_in_runs;
+double Form::cost_of(const Loads& loads) const {
+  bool is_cut = loads.bounds == Loads::run_crosses_edge || (loads.along_depth && pads_depth);
+  double finding = 3 * has_tables + 3 * (loads.bounds != Loads::no_image);
+  double each = loads.width == 1 ? 4 : loads.pace ? 8 + 4 * loads.pace + 10 * is_cut : 0;
+  return (finding + each) / loads.width;
 }
 
 Form Form::narrow() {

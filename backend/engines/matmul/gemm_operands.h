@@ -32,8 +32,8 @@ struct Form {
     return (a.code() * 256 + b.code()) * 8 + has_tables * 4 + pads_depth * 2 + result_in_runs;
   }
 
-  // How many times as long as the plainest form it takes, roughly.
-  double cost() const;
+  // The instructions that it takes to bring one element of a side, beyond the plainest form's.
+  double cost_of(const Loads& loads) const;
 
   // With single elements, which serve any product.
   static Form narrow();

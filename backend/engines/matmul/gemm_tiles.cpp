@@ -28,6 +28,7 @@ constexpr int64_t kMostForTwoBuffers = 20 << 10;
 // A split's depth is a multiple of every tile's, so that all tiles add in the same order.
 constexpr int64_t kSplitStep = 32, kShortestSplit = 128;
 
+constexpr double kSplitting = 3;     // the instructions that make one plane of a float
 constexpr int kSpareRegisters = 24;  // by which an estimate may be too high
 
 // A typical core, in its cycles: the multiply-adds of its vector units, its share of the memory's
@@ -167,6 +168,13 @@ std::optional<Option> Tiles::fit(Tile tile) const {
   option.registers = words * (tile.sums() + option.column_units * recipe_.right + recipe_.left) +
                      form_.a.registers(ceil_div(tile.m * tile.k, tile.group), size) +
                      form_.b.registers(ceil_div(tile.n * tile.k, tile.group), size) + 32;
+  if (planes_ == 2) option.registers += option.column_units * recipe_.right + 16;
+  // What Intel's compiler was seen to need for loose vectors, beyond the rest.
+  if (recipe_.name.starts_with("xmx") && (form_.a.pace || form_.b.pace)) {
+    bool transposes_both = !form_.a.along_depth && form_.b.bounds == Loads::run_crosses_edge;
+    option.registers += 8 * form_.pads_depth + 12 * (form_.a.pace + form_.b.pace - 1) +
+                        32 * (tile.group < 256 || transposes_both);
+  }
   int64_t excess = option.registers - recipe_.register_limit(device_);
   if (excess > kSpareRegisters || (words > 1 && tile.sums() > 32)) return {};
   if (excess > 0 || (device_.properties.registers == Registers::scarce && tile.sums() > 16) ||
@@ -179,6 +187,7 @@ std::optional<Option> Tiles::fit(Tile tile) const {
                                           recipe_.staged_bytes(tile.n, tile.k, staged));
   int64_t tables = form_.has_tables ? 2 * tile.group + tile.m + tile.n + 1 : 3;
   if (form_.pads_depth) tables += tile.group / 4;
+  if (form_.a.pace || form_.b.pace) tables += 81;  // the masks
   int64_t room = recipe_.room(device_, tile.group) - tables * sizeof(cl_int4);
   if (bytes > room) return {};
   option.buffers = !form_.has_tables && 2 * bytes <= std::min(room, kMostForTwoBuffers) ? 2 : 1;
@@ -219,8 +228,10 @@ Option Tiles::with_splits(Option option, int64_t splits) const {
   option.splits = splits = ceil_div(p.k.size, depth);
   double groups = count_of(tile) * splits, rounds = std::ceil(groups / device.cores);
   // Starting and storing a tile cost as much as some more depth.
-  double arithmetic =
-      groups * tile.m * tile.n * (depth / speed_ + 16) * form_.cost() / (kLanes * tile.speed);
+  double staging = (form_.cost_of(form_.a) + kSplitting * planes_) / tile.n +
+                   (form_.cost_of(form_.b) + kSplitting * planes_) / tile.m;
+  double each = depth * (1 / (speed_ * tile.speed) + staging) + (form_.result_in_runs ? 16 : 24);
+  double arithmetic = groups * tile.m * tile.n * each / kLanes;
   // A convolution's taps read the same pixels, so the cache serves most of them.
   double memory = batch * (p.m.size + p.n.size) * p.k.size * c10::elementSize(dtype_) /
                   (call_.is_plain() ? kBytes : 4 * kBytes);
