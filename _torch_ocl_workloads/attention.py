@@ -7,6 +7,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 
+from .checks import attention as forms
 from .workload import FLOATS, Row, Shape, Use, Workload, both_ways, forward, title
 
 _attend = F.scaled_dot_product_attention
@@ -32,6 +33,22 @@ def _decoding(dtype: torch.dtype) -> Iterator[tuple[str, Shape, Shape]]:
             yield f"width {width}", (1, 8, 1, width), (1, 8, 4096, width)
 
 
+def _forms() -> Iterator[tuple[str, Workload]]:
+    """Those that are more than a dense batch."""
+    for width in (64, 128):
+        tokens, heads = [(8192, 12, width)] * 3, [(4, 12, 1024, width)] * 3
+        yield f"packed attention, width {width}", both_ways(partial(forms.packed, 0), *tokens)
+        yield f"capped attention, width {width}", both_ways(partial(forms.packed, 30), *tokens)
+        yield f"flex attention, width {width}", both_ways(partial(forms.flex, 128), *heads)
+    cache = [(32, 256, 8, 128)] * 2
+    yield "paged decoding", forward(forms.paged, (4, 1, 32, 128), *cache)
+    yield "paged prefill", forward(forms.paged, (4, 256, 32, 128), *cache)
+    yield (
+        "flex decoding",
+        forward(partial(forms.flex, 128), (2, 32, 1, 128), *[(2, 8, 4096, 128)] * 2),
+    )
+
+
 def rows() -> Iterator[Row]:
     for name, has_gradient in (("attention", False), ("attention and backward", True)):
         for tokens in (1024, 10_240):
@@ -54,3 +71,7 @@ def rows() -> Iterator[Row]:
             attend = partial(_attend, enable_gqa=query[1] != cache[1])
             step = forward(attend, query, cache, cache, dtype=dtype)
             yield Use.HOT, title(f"decoding, {name}", dtype), step
+        if dtype != torch.bfloat16:
+            yield from (
+                (Use.HOT, title(name, dtype), replace(form, dtype=dtype)) for name, form in _forms()
+            )

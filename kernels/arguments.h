@@ -169,9 +169,30 @@ typedef struct {
 typedef struct {
   Strides q, k, v, out, bias;
   int64_t bias_key;
-  int queries, keys, causal, unused;
+  int64_t largest;  // if not zero, how far a query's largest score lies behind its logsumexp
+  int queries, keys, causal;
+  float unit;           // the factor that gives both of those their base
   Extent heads, group;  // query heads: all of them, and those for one key head
 } AttentionLayout;
+
+// The strides of a list's counts, [batch, head, row], and of its blocks, which have `most` in a
+// row.
+typedef struct {
+  int counts[3], blocks[4], most;
+} BlockList;
+
+// Which tokens see each other; see attention/walk.cl. A block is a listed one, or a page.
+enum { BAD_OFFSETS, BAD_COUNT, BAD_PAGE, BAD_BLOCK, BAD_MOD, ATTENTION_ERRORS };
+typedef struct {
+  int64_t messages[ATTENTION_ERRORS];
+  int64_t key_page, value_page;  // strides
+  BlockList partial, full;
+  Extent own_shares, shares;  // the work-groups for a block of own tokens; the turns for another
+  int own_block_size, block_size, most_blocks, most_pages;
+  int behind, ahead, from_the_end;
+  int alignment;  // of a walk's first token
+  int sequences, added_keys;
+} Visibility;
 
 typedef struct {
   Strides grad, dq, dk, dv;

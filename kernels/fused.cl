@@ -6,21 +6,13 @@
 #include "common/faults.cl"
 #include "common/philox.cl"
 #include "common/team.cl"
-#include "common/words.cl"
+#include "common/whole_numbers.cl"
 
 #if SCALAR_BITS == 64
 ACCESSORS(f32)
 #endif
 ACCESSORS(f16)
 ACCESSORS(bf16)
-ACCESSORS_AS(b8, int)
-ACCESSORS_AS(u8, int)
-ACCESSORS_AS(i8, int)
-ACCESSORS_AS(i16, int)
-ACCESSORS_AS(i32, int)
-ACCESSORS_AS(i64, long)
-INTEGER_DIVISION_AND_POWER(ints, _ints)
-INTEGER_DIVISION_AND_POWER(longs, _longs)
 
 // Merging these two, once for each halving of LANES, leaves the total in every lane.
 #define EVEN_LANES(V, x) (V)((x).even, (x).even)

@@ -48,11 +48,13 @@ OF_A_FIRST_RUN = (
 IN_NEW_PROCESSES = (
     *OF_A_FIRST_RUN,
     "test_autoload.py",
+    "test_compilers.py",
     "test_discovery.py",
     "test_faults.py",
     "test_kernel_cache.py",
     "test_matrix_choice.py",
     "test_memory_limits.py",
+    "test_races.py",
     "test_without_python.py",
 )
 if WORKER is not None:

@@ -108,6 +108,6 @@ def test_the_shim_and_the_compiler_load_only_when_used():
         import sys
         for step in (int, torch_ocl.shim.enable):
             step()
-            print([f"torch_ocl.{name}" in sys.modules for name in ("compat._cuda", "_compiler.code")])
+            print([f"torch_ocl.{name}" in sys.modules for name in ("compat._cuda", "_compiler.scope")])
     """
     assert run_code(code) == "[False, False]\n[True, False]\n"

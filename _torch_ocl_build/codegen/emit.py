@@ -16,7 +16,11 @@ _FOR_META = {
     "const ::std::optional<at::Tensor> &": "ocl::tensor_ref({})",
     "const ::std::optional<at::Scalar> &": "ocl::scalar_ref({})",
 }
-_TAGS = {"inference": "at::Tag::pt2_compliant_tag", "any_layout": "at::Tag::flexible_layout"}
+_TAGS = {
+    "inference": "at::Tag::pt2_compliant_tag",
+    "any_layout": "at::Tag::flexible_layout",
+    "random": "at::Tag::nondeterministic_seeded",
+}
 _NO_GRADIENT = "torch::autograd::autogradNotImplemented{}Fallback()"
 
 # An operator, and the statements that compute it.

@@ -112,10 +112,13 @@ def outside_aten(text: str) -> Operator:
     name, bracket, rest = schema.partition("(")
     # Under a name of its own, since torchgen holds aten's names to rules.
     facts: dict[str, object] = {"func": "outside(" + (rest or ") -> ()")}
+    facts["tags"] = ["nondeterministic_seeded"]  # which it wants wherever there is dropout
     with local.parametrize(
         use_const_ref_for_mutable_tensors=True, use_ilistref_for_tensor_lists=False
     ):
-        native, _ = NativeFunction.from_yaml(facts, Location("table.yaml", 0), set())
+        native, _ = NativeFunction.from_yaml(
+            facts, Location("table.yaml", 0), {"nondeterministic_seeded", "pt2_compliant_tag"}
+        )
         parameters = tuple((part.type, part.name) for part in dispatcher.arguments(native.func))
         returns = dispatcher.returns_type(native.func.returns).cpp_type()
     return Operator(

@@ -18,7 +18,8 @@ KEYS = {layout: f"{prefix}PrivateUse1" for layout, prefix in LAYOUTS.items()} | 
     "meta": "Meta",
     "composite": "CompositeImplicitAutograd",
 }
-_NOTES = "composed optional any_device cpu_only sees_out all_forms if_shared inference any_layout"
+_NOTES = """composed optional any_device cpu_only sees_out all_forms if_shared inference any_layout
+    random"""
 _NUMBERS = ("const at::Scalar &", "double")
 # Those of ocl::Pointwise that a row may give, in its order.
 FIELDS = (

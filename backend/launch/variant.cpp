@@ -69,6 +69,8 @@ Extent::Extent(int64_t given)
 
 at::ScalarType math_type(at::ScalarType dtype) { return describe(dtype).math; }
 
+std::string_view short_name(at::ScalarType dtype) { return describe(dtype).name; }
+
 at::ScalarType bits_type(at::ScalarType dtype) {
   constexpr at::ScalarType by_size[] = {at::kChar, at::kShort, at::kInt, at::kLong,
                                         at::kComplexDouble};

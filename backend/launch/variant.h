@@ -25,6 +25,9 @@ int32_t to_int32(int64_t size);
 // The type that kernels compute a dtype's values in.
 at::ScalarType math_type(at::ScalarType dtype);
 
+// What kernels call a dtype, such as f16. Throws Unsupported.
+std::string_view short_name(at::ScalarType dtype);
+
 // A dtype that moves another's bits unchanged: an integer, or for complex128 itself.
 at::ScalarType bits_type(at::ScalarType dtype);
 
@@ -70,6 +73,14 @@ struct Draw {
 // An argument that gives a kernel so many elements of local memory, of its arithmetic type.
 struct Local {
   size_t elements;
+};
+
+class Variant;
+
+// An argument that stands for several, and passes them itself.
+template <class Argument>
+concept Several = requires(const Argument& argument, const Variant& variant, Launch& call) {
+  argument.pass(variant, call);
 };
 
 class Variant {
@@ -154,9 +165,10 @@ class Variant {
   void pass(Launch& call, std::string_view bytes) const { call.bytes(bytes.data(), bytes.size()); }
   void pass(Launch& call, bool flag) const { pass(call, int32_t{flag}); }
   void pass(Launch& call, double number) const { pass(call, at::Scalar(number)); }
+  void pass(Launch& call, const Several auto& several) const { several.pass(*this, call); }
 
   template <class Plain>
-    requires std::is_trivially_copyable_v<Plain>
+    requires(std::is_trivially_copyable_v<Plain> && !Several<Plain>)
   void pass(Launch& call, const Plain& value) const {
     call.bytes(&value, sizeof value);
   }

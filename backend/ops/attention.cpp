@@ -44,8 +44,8 @@ bool can_fuse(Tensor q, Tensor k, Tensor v, Tensor mask, double dropout, bool gr
          (attention_fits(width(q), width(v)) || only_decodes(q, k, v, dropout));
 }
 
-// Nested tensors of [batch, heads, tokens, width] are padded for the same kernels, in
-// torch_ocl/_ops/attention_nested.py. Only the tokens may vary.
+// Nested tensors of [batch, heads, tokens, width] are packed for the same kernels, in
+// torch_ocl/_ops/layouts/nested_attention.py. Only the tokens may vary.
 bool can_fuse_nested(Tensor q, Tensor k, Tensor v, double dropout, bool grouped) {
   std::vector<at::Tensor> shapes;
   for (const at::Tensor* tensor : {&q, &k, &v}) {

@@ -39,6 +39,7 @@
 # sees_out:   the Python function is given the out tensors too.
 # inference:  torch.compile may trace it, and a backward pass through it raises.
 # any_layout: Inductor may give its inputs any strides.
+# random:     it may draw numbers, so torch.compile must not merge two calls, or repeat one.
 
 tensor:
   cpp:
@@ -499,6 +500,30 @@ attention:
   python:
     [composed: [_masked_softmax, _masked_softmax_backward, _transform_bias_rescale_qkv,
        _native_multi_head_attention, _nested_tensor_from_mask_left_aligned]]
+
+attention_flash:
+  python:
+    - _flash_attention_forward
+    - _flash_attention_backward
+    - optional: [_flash_attention_forward_no_dropout_inplace]
+    - random:
+        - ocl::_flash_attention(Tensor query, Tensor key, Tensor value, float? scale, float dropout,
+          SymInt behind, SymInt ahead, bool from_the_end, float cap, Tensor? slopes,
+          Tensor? query_offsets, Tensor? key_offsets, SymInt most_queries, SymInt most_keys,
+          Tensor? key_counts, SymInt added_keys, Tensor? padding, Tensor? pages)
+          -> (Tensor, Tensor, Tensor)
+    - ocl::_flash_attention_gradients(Tensor grad, Tensor out, Tensor logsumexp, Tensor state,
+      Tensor query, Tensor key, Tensor value, float? scale, float dropout,
+      SymInt behind, SymInt ahead, bool from_the_end, float cap, Tensor? slopes,
+      Tensor? query_offsets, Tensor? key_offsets, SymInt most_queries, SymInt most_keys,
+      Tensor? key_counts, SymInt added_keys, Tensor? padding, Tensor? pages)
+      -> (Tensor, Tensor, Tensor)
+    - ocl::_append_to_cache(Tensor(a!) key_cache, Tensor(b!) value_cache, Tensor keys,
+      Tensor values, Tensor counts, Tensor? pages) -> ()
+    - autograd with_gradient(): [ocl::_flash_attention]
+    - meta forward_shapes(): [ocl::_flash_attention]
+    - meta backward_shapes(): [ocl::_flash_attention_gradients]
+    - meta no_results(): [ocl::_append_to_cache]
 
 softmax:
   cpp: [_softmax.out, _log_softmax.out, _softmax_backward_data.out, _log_softmax_backward_data.out]

@@ -11,6 +11,7 @@ void def_unlocked(py::module_& module, const char* name, auto function) {
   module.def(name, function, Unlocked());
 }
 
+void bind_attention(py::module_& module);
 void bind_custom(py::module_& module);
 void bind_device_names(py::module_& module);
 void bind_distributed(py::module_& module);

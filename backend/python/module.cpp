@@ -130,6 +130,7 @@ PYBIND11_MODULE(_C, module) {
   bind_memory(module);
   bind_operators(module);
   bind_trust(module);
+  bind_attention(module);
   bind_custom(module);
   bind_distributed(module);
 

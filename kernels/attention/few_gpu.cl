@@ -1,6 +1,6 @@
 // Attention for one or a few queries, as in decoding, which is bound by reading the keys and values
 // (Flash-Decoding). A row is one query of one head. A work-group serves a few rows that share a key
-// head, over one part of the keys, and takes a block of those at a time:
+// head, over one part of the keys, and takes those in the turns of walk.cl:
 //
 // 1. KEY_LANES neighbours read each key, and leave their shares of its dot products.
 // 2. For each row and slice, a scorer adds up the shares, and keeps a running softmax.
@@ -9,10 +9,9 @@
 // The slices are merged at the end, and the parts by attention/merge.cl, if there are several.
 //
 // The host defines:
-//   ROWS, KEYS               the rows of a work-group, and the keys of a block
+//   ROWS, KEYS               the rows of a work-group, and the most keys of a turn
 //   KEY_LANES, VALUE_LANES   the work-items that read one key, and one value
-//   NATIVE_EXP               whether the driver's native_exp is accurate enough
-#include "attention/problem.cl"
+#include "attention/mods.cl"
 #include "common/piece.cl"
 
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
@@ -64,10 +63,12 @@ INLINE scalar highest_of(local const scalar* tops) {
   return highest;
 }
 
+// `queries` is those of a block, and `together` the heads that meet the same keys.
 ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
-                     OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent queries,
-                     Extent bundles, Extent parts, int part_keys, int visible_keys,
-                     OUT(MATH, results)) {
+                     OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent queries, Extent blocks,
+                     uint together, Extent bundles, Extent parts, OUT(MATH, results),
+                     GIVEN_PARAMETERS) {
+  const Given given = GIVEN_VALUES;
   local Piece q_rows[ROWS][KEY_TURNS * KEY_LANES];
   local scalar scratch[SCRATCH] __attribute__((aligned(16)));
   // Of each scorer: the weights of its keys, and the factor for its slice's earlier sums.
@@ -78,17 +79,26 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
   uint value_lane = id % VALUE_LANES, slice = id / VALUE_LANES;
   // Bundles of rows that share keys are neighbours, so that they find them in the cache.
   uint rest = GROUP_ID, first_row = peel(&rest, bundles) * ROWS, part = peel(&rest, parts);
-  uint first_pair = rest * problem.group.size, rows = problem.group.size * queries.size;
-  k += start_of(&problem, problem.k, first_pair, true);
-  v += start_of(&problem, problem.v, first_pair, true);
+  const Place place = place_of(&problem, &given, rest, blocks, queries.size, together, false);
+  if (GENERAL && place.count < 1) return;
+  uint rows = together * queries.size, first_query = place.first_query + place.first;
+  k += start_of(&problem, problem.k, place.pair, true);
+  v += start_of(&problem, problem.v, place.pair, true);
 
   // This work-item stages and scores one row. Rows past the last repeat it, and are not stored.
-  uint head = min(first_row + id % ROWS, rows - 1), query = peel(&head, queries);
-  q += start_of(&problem, problem.q, first_pair + head, false) + query * problem.q.token;
-  bool is_scorer = id < SCORERS, has_bias = bias && is_scorer;
-  bias += start_of(&problem, problem.bias, first_pair + head, false) + query * problem.bias.token;
-  uint start = part * part_keys, last = min(start + part_keys, (uint)visible_keys) - 1;
-  uint last_seen = problem.causal ? min(last, query) : last;
+  uint head = min(first_row + id % ROWS, rows - 1);
+  int own = min((int)peel(&head, queries), place.count - 1), query = place.first + own;
+  q += start_of(&problem, problem.q, place.pair + head, false) +
+       (first_query + own) * problem.q.token;
+  bool is_scorer = id < SCORERS, has_bias = !GENERAL && bias && is_scorer;
+  bias += start_of(&problem, problem.bias, place.pair + head, false) + query * problem.bias.token;
+  int last_seen = GENERAL || problem.causal ? query + place.high : INT_MAX;
+  // A part with no turn takes one that has no keys.
+  const Walk walk = walk_of(&problem, &given, &place, 0, queries.size, KEYS, false);
+  uint each = turns_each(walk.turns, parts), number = part * each;
+  uint end = min(number + each, walk.turns);
+  Turn next = turn_at(&given, &place, &walk, number, KEYS, false);
+  ints stray = 0;
 
   Piece staged[STAGED];
   EACH(i, STAGED)
@@ -103,6 +113,11 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
   barrier(CLK_LOCAL_MEM_FENCE);
 
   do {
+    const Turn turn = next;
+    next = turn_at(&given, &place, &walk, ++number, KEYS, false);
+    uint start = turn.token + turn.moved, last = turn.end + turn.moved - 1;
+    global const BITS(T)* key_rows = k + page_start(&given, turn, false);
+    global const BITS(T)* value_rows = v + page_start(&given, turn, true);
     Piece keys[KEY_STEPS][KEY_TURNS], values[VALUE_STEPS][VALUE_TURNS];
     BITS(BIAS) biases[VALUE_STEPS];
     EACH(s, VALUE_STEPS) biases[s] = 0;
@@ -115,13 +130,13 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
       EACH(t, KEY_TURNS) {
         uint key = min(start + s * KEY_SLOTS + slot, last);
         uint at = min(t * KEY_LANES + key_lane, (uint)KEY_PIECES - 1);
-        keys[s][t] = load_piece(k + key * problem.k.token + at * PIECE);
+        keys[s][t] = load_piece(key_rows + key * problem.k.token + at * PIECE);
       }
     EACH(s, VALUE_STEPS)
       EACH(t, VALUE_TURNS) {
         uint key = min(start + s * SLICES + slice, last);
         uint at = min(t * VALUE_LANES + value_lane, (uint)VALUE_PIECES - 1);
-        values[s][t] = load_piece(v + key * problem.v.token + at * PIECE);
+        values[s][t] = load_piece(value_rows + key * problem.v.token + at * PIECE);
       }
 
     // Step 1.
@@ -149,7 +164,13 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
         uint key = s * SLICES + id / ROWS;
         scalar dot = sum_of_shares(scratch + id % ROWS * SHARE_PITCH + key * KEY_LANES);
         scalar added = JOIN(BIAS, _decode)(ONE, biases[s]);
-        scores[s] = start + key <= last_seen ? scale * dot + added : LOWEST;
+        int token = turn.token + key;
+        bool is_seen =
+            token <= min(last_seen, turn.end - 1) && (!GENERAL || token >= query + place.low);
+        vec x = is_seen ? scale * dot + added : LOWEST;
+        const Spot at = spot_at(&place, head, query, min(token, turn.end - 1), false);
+        if (turn.is_partial) x = after_mask_mod(&given, x, at, &stray);
+        scores[s] = after_score_mod(&given, x, at, &stray).x;
         top = fmax(top, scores[s]);
       }
       total *= factors[id] = weight_of(before, top);
@@ -173,8 +194,8 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
         EACH(i, VALUE_TURNS * PIECE) sums[r][i] += weight * y[i / PIECE][i % PIECE];
       }
     }
-    start += KEYS;
-  } while (start <= last);
+  } while (number < end);
+  report_stray(&given, stray);
 
   if (is_scorer) tops[id] = top;
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -196,11 +217,12 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
     barrier(CLK_LOCAL_MEM_FENCE);
 
     EACH(i, SLICES) whole += totals[i * ROWS + r];
-    uint row = first_row + r, width = row < rows ? VALUE_WIDTH : 0;
-    long number = (long)first_pair * queries.size + row;
-    global scalar* result = results + (number * parts.size + part) * RESULT_SIZE;
-    query = peel(&row, queries);
-    long to = start_of(&problem, problem.out, first_pair + row, false) + query * problem.out.token;
+    uint row = first_row + r, pair = row, token = peel(&pair, queries);
+    uint width = row < rows && token < place.count ? VALUE_WIDTH : 0;
+    pair += place.pair, token += first_query;
+    long at = (long)pair * problem.queries + token;
+    global scalar* result = results + (at * parts.size + part) * RESULT_SIZE;
+    long to = start_of(&problem, problem.out, pair, false) + token * problem.out.token;
     for (uint d = id; d < width; d += GROUP) {
       scalar sum = 0;
       EACH(i, SLICES) {
@@ -212,7 +234,7 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
           vstore2((float2)(highest_of(tops + r), whole), 0, result + VALUE_VECTORS * LANES);
       } else {
         PUT(T, out + to + d, whole == 0 ? 0 : sum / whole);
-        if (d == 0) logsumexp[number] = highest_of(tops + r) + log(whole);
+        if (d == 0) put_logsumexp(&problem, logsumexp + at, highest_of(tops + r), whole);
       }
     }
   }

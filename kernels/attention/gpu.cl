@@ -6,11 +6,17 @@
 //   SCALES_FIRST   whether the scores are scaled before the softmax, and not in its exponent
 #include "attention/scores.cl"
 
+INLINE void clear_unseen(Sums* sums, int units, const scalar* totals) {
+  EACH_OWN_COLUMN(i)
+    EACH_RUN(run, units) set_run(sums, run, i, totals[i] == 0 ? (vec)0 : get_run(sums, run, i));
+}
+
 // With several splits, the results go to `unfinished`, for merge.cl.
 MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
                        OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent blocks,
-                       Extent splits, int split_keys, OUT(MATH, unfinished), scalar keep,
-                       Philox state, OUT(i64, saved)) {
+                       Extent splits, OUT(MATH, unfinished), scalar keep, Philox state,
+                       OUT(i64, saved), GIVEN_PARAMETERS) {
+  const Given given = GIVEN_VALUES;
   local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
   local scalar shares[SHARES_SIZE];
   local float16 emulation[EMULATION_SIZE];
@@ -19,20 +25,24 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
   Held held[MOST_LOADS];
   uint current = 0;
 
-  uint pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS, split = peel(&pair, splits);
-  // The last queries first, as under a causal mask they take longest.
-  int first = (blocks.size - 1 - peel(&pair, blocks)) * OWN, key = split * split_keys;
-  int end = min(problem.keys, problem.causal ? first + OWN : key + split_keys);
-  q += start_of(&problem, problem.q, pair, false);
-  k += start_of(&problem, problem.k, pair, true);
-  v += start_of(&problem, problem.v, pair, true);
-  out += start_of(&problem, problem.out, pair, false);
-  logsumexp += (long)pair * problem.queries;
-  if (bias) bias += start_of(&problem, problem.bias, pair, false);
   if (DROPOUT) remember(state, saved);
-  const Rows keys = rows_of(k, problem.k, 0, problem.keys, WIDTH);
-  const Rows queries = rows_of(q, problem.q, first, problem.queries, WIDTH);
-  fetch(held, scoring(starting_at(keys, key), queries), 0);
+  uint index = GROUP_ID / PARTS, part = GROUP_ID % PARTS, split = peel(&index, splits);
+  const Place place = place_of(&problem, &given, index, blocks, OWN, 1, false);
+  if (GENERAL && place.count < 1) return;
+  q += start_of(&problem, problem.q, place.pair, false);
+  k += start_of(&problem, problem.k, place.pair, true);
+  v += start_of(&problem, problem.v, place.pair, true);
+  out += start_of(&problem, problem.out, place.pair, false);
+  if (bias) bias += start_of(&problem, problem.bias, place.pair, false);
+
+  // A split with no turn takes one that has no keys, and discards it.
+  const Walk walk = walk_of(&problem, &given, &place, 0, OWN, STREAM, false);
+  uint each = turns_each(walk.turns, splits), number = split * each;
+  uint end = min(number + each, walk.turns);
+  Turn turn = turn_at(&given, &place, &walk, number, STREAM, false);
+  const Rows queries = own_rows(q, problem.q, place.first_query, &place, WIDTH);
+  fetch(held,
+        scoring(rows_in(k + page_start(&given, turn, false), problem.k, turn, WIDTH), queries), 0);
   KEPT kept_queries[KEPT_SIZE(WIDTH)];
   keep_own(wave, kept_queries, queries);
 
@@ -42,25 +52,29 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
   EACH_OWN_COLUMN(i) tops[i] = LOWEST, totals[i] = 0;
   Sums sums[SUMS(PART_UNITS(VALUE_WIDTH))];
   clear(sums, PART_UNITS(VALUE_WIDTH));
+  ints stray = 0;
   do {
-    // The scores of one block of keys.
-    const Corner corner = {first, key, false, pair};
-    const Task values = gathering(rows_of(v, problem.v, key, problem.keys, VALUE_WIDTH), part);
+    // The scores of one turn's keys.
+    const Turn next = turn_at(&given, &place, &walk, ++number, STREAM, false);
+    const Corner corner = corner_of(&place, turn, 0, false);
+    const Rows keys = rows_in(k + page_start(&given, turn, false), problem.k, turn, WIDTH);
+    const Task values =
+        gathering(rows_in(v + page_start(&given, turn, true), problem.v, turn, VALUE_WIDTH), part);
     Sums scores[SUMS(SCORE_UNITS)];
     clear(scores, SCORE_UNITS);
-    score(wave, shared, held, &current, scores, kept_queries,
-          scoring(starting_at(keys, key), queries), values);
+    score(wave, shared, held, &current, scores, kept_queries, scoring(keys, queries), values);
     if (SCALES_FIRST) scale_and_bias(wave, scores, &problem, corner, scale, bias);
-    hide(wave, scores, &problem, corner);
+    hide(wave, scores, &problem, &given, corner, &stray);
+#if MODIFIES
+    EACH_SCORE(run, i) {
+      const Spot at = spot_of(wave, corner, run, i);
+      set_run(scores, run, i, after_score_mod(&given, get_run(scores, run, i), at, &stray));
+    }
+#endif
 
     // The online softmax, which turns them into weights.
     scalar before[OWN_COLUMNS];
-    EACH_OWN_COLUMN(i) before[i] = tops[i];
-    EACH_SCORE(run, i) {
-      vec x = get_run(scores, run, i);
-      tops[i] = fmax(fmax(fmax(fmax(tops[i], x.x), x.y), x.z), x.w);
-    }
-    combine_columns(wave, shared, tops, true);
+    raise_tops(wave, shared, scores, tops, before);
     EACH_OWN_COLUMN(i) {
       vec offset = offset_for((vec)tops[i]);
       scalar shrink = weight_of(before[i] - offset, factor).x;
@@ -76,18 +90,22 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
       scale_column(sums, PART_UNITS(VALUE_WIDTH), i, shrink);
     }
 
-    // The weighted values are added, while the next block's keys are fetched.
-    key += STREAM;
+    // The weighted values are added, while the next turn's keys are fetched.
+    turn = next;
     gather(wave, shared, held, &current, sums, scores, values,
-           scoring(starting_at(keys, key), queries));
-  } while (key < end);
+           scoring(rows_in(k + page_start(&given, turn, false), problem.k, turn, WIDTH), queries));
+  } while (number < end);
 
+  report_stray(&given, stray);
   combine_columns(wave, shared, totals, false);
-  int count = problem.queries - first;
+  // What sees no key is zero, whatever the rows that stood in for keys held.
+  if (GENERAL) clear_unseen(sums, PART_UNITS(VALUE_WIDTH), totals);
+  int first = place.first_query + place.first, count = place.count;
+  long row = (long)place.pair * problem.queries + first;
   bool leads = leads_column(wave) && part == 0;
   if (!DROPOUT && unfinished) {
     long step = splits.size * RESULT_SIZE;
-    unfinished += ((long)pair * problem.queries + first) * step + split * RESULT_SIZE;
+    unfinished += row * step + split * RESULT_SIZE;
     store_unfinished(wave, sums, part, VALUE_WIDTH, unfinished, step, count);
     EACH_OWN_COLUMN(i) {
       global scalar* rest = unfinished + column_of(wave, i) * step + VALUE_VECTORS * LANES;
@@ -98,9 +116,8 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
   scalar factors[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) {
     factors[i] = totals[i] == 0 ? 0 : 1 / (totals[i] * keep);
-    scalar top = tops[i] * factor;
     if (leads && column_of(wave, i) < count)
-      logsumexp[first + column_of(wave, i)] = top + log(totals[i]);
+      put_logsumexp(&problem, logsumexp + row + column_of(wave, i), tops[i] * factor, totals[i]);
   }
   store_part(wave, sums, factors, part, VALUE_WIDTH, out + first * problem.out.token,
              problem.out.token, count);

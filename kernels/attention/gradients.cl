@@ -4,10 +4,16 @@
 //
 // The first kernel leaves `statistics` for the second. Each head has two rows of whole vectors
 // there: what to subtract from each query's scores, and to add to the gradients of its weights.
-// With a bias, a third row has each query's excess.
+// With a bias or a score_mod, a third row has each query's excess.
 #include "attention/scores.cl"
 
-#define STATISTICS (2L + BIASED)
+#define HAS_EXCESS (BIASED || MODIFIES)
+#define STATISTICS (2L + HAS_EXCESS)
+
+// Under GENERAL a vector may start at any query.
+INLINE int pitch_of(const AttentionLayout* problem) {
+  return ROUND_UP(problem->queries + 3 * GENERAL, 4);
+}
 
 INLINE Philox saved_state(global const long* saved) {
   Philox state = {DROPOUT ? saved[0] : 0, DROPOUT ? saved[1] : 0};
@@ -19,7 +25,8 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
                                       IN(BIAS, bias), OUT(T, out), OUT(MATH, logsumexp),
                                       scalar scale, GradientStrides strides, IN(T, grad),
                                       OUT(MATH, statistics), scalar keep, IN(i64, saved),
-                                      Extent blocks, OUT(T, dq)) {
+                                      Extent blocks, OUT(T, dq), GIVEN_PARAMETERS) {
+  const Given given = GIVEN_VALUES;
   local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
   local scalar shares[SHARES_SIZE];
   local float16 emulation[EMULATION_SIZE];
@@ -28,20 +35,21 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
   Held held[MOST_LOADS];
   uint current = 0;
 
-  uint pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS;
-  int first = (blocks.size - 1 - peel(&pair, blocks)) * OWN, key = 0;
-  int end = problem.causal ? min(problem.keys, first + OWN) : problem.keys;
-  q += start_of(&problem, problem.q, pair, false);
-  k += start_of(&problem, problem.k, pair, true);
-  v += start_of(&problem, problem.v, pair, true);
-  out += start_of(&problem, problem.out, pair, false);
-  logsumexp += (long)pair * problem.queries;
-  if (bias) bias += start_of(&problem, problem.bias, pair, false);
-  grad += start_of(&problem, strides.grad, pair, false);
+  uint part = GROUP_ID % PARTS, number = 0;
+  const Place place = place_of(&problem, &given, GROUP_ID / PARTS, blocks, OWN, 1, false);
+  if (GENERAL && place.count < 1) return;
+  int first = place.first_query + place.first, pitch = pitch_of(&problem);
+  long row = (long)place.pair * problem.queries + first;
+  q += start_of(&problem, problem.q, place.pair, false);
+  k += start_of(&problem, problem.k, place.pair, true);
+  v += start_of(&problem, problem.v, place.pair, true);
+  out += start_of(&problem, problem.out, place.pair, false);
+  if (bias) bias += start_of(&problem, problem.bias, place.pair, false);
+  grad += start_of(&problem, strides.grad, place.pair, false);
   const Philox state = saved_state(saved);
-  const Rows queries = rows_of(q, problem.q, first, problem.queries, WIDTH);
-  const Rows grads = rows_of(grad, strides.grad, first, problem.queries, VALUE_WIDTH);
-  const Rows outs = rows_of(out, problem.out, first, problem.queries, VALUE_WIDTH);
+  const Rows queries = own_rows(q, problem.q, place.first_query, &place, WIDTH);
+  const Rows grads = own_rows(grad, strides.grad, place.first_query, &place, VALUE_WIDTH);
+  const Rows outs = own_rows(out, problem.out, place.first_query, &place, VALUE_WIDTH);
 
   scalar offsets[OWN_COLUMNS], means[OWN_COLUMNS], totals[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) means[i] = totals[i] = 0;
@@ -53,68 +61,113 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
       }
   }
   combine_columns(wave, shared, means, false);
-  int pitch = ROUND_UP(problem.queries, 4);
-  statistics += STATISTICS * pair * pitch;
+  statistics += STATISTICS * place.pair * pitch + first;
+  int noted = leads_column(wave) && part == 0 ? (GENERAL ? place.count : pitch - first) : 0;
   EACH_OWN_COLUMN(i) {
-    int query = first + column_of(wave, i);
-    offsets[i] = offset_for((vec)logsumexp[min(query, problem.queries - 1)]).x;
-    if (leads_column(wave) && part == 0 && query < pitch)
-      statistics[query] = offsets[i], statistics[pitch + query] = -means[i];
+    int column = column_of(wave, i);
+    long own = row + min(column, place.count - 1);
+    means[i] -= extra_slope(&problem, &given, own);
+    offsets[i] = MODIFIES ? LOWEST : offset_for((vec)logsumexp[own]).x;
+    if (GENERAL) offsets[i] /= problem.unit;
+    if (column < noted) statistics[column] = offsets[i], statistics[pitch + column] = -means[i];
   }
 
-  const Rows all_keys = rows_of(k, problem.k, 0, problem.keys, WIDTH);
-  fetch(held, scoring(all_keys, queries), 0);
+  const Walk walk = walk_of(&problem, &given, &place, 0, OWN, STREAM, false);
+  Turn turn = turn_at(&given, &place, &walk, 0, STREAM, false);
+  fetch(held, scoring(rows_in(k, problem.k, turn, WIDTH), queries), 0);
   KEPT kept_queries[KEPT_SIZE(WIDTH)], kept_grads[KEPT_SIZE(VALUE_WIDTH)];
   keep_own(wave, kept_queries, queries), keep_own(wave, kept_grads, grads);
   Sums sums[SUMS(PART_UNITS(WIDTH))];
   clear(sums, PART_UNITS(WIDTH));
+  ints ignored = 0;
   do {
-    const Corner corner = {first, key, false, pair};
-    const Task values = scoring(rows_of(v, problem.v, key, problem.keys, VALUE_WIDTH), grads);
-    const Rows keys = starting_at(all_keys, key);
+    const Turn next = turn_at(&given, &place, &walk, ++number, STREAM, false);
+    const Corner corner = corner_of(&place, turn, 0, false);
+    const Task values = scoring(rows_in(v, problem.v, turn, VALUE_WIDTH), grads);
+    const Rows keys = rows_in(k, problem.k, turn, WIDTH);
     Sums scores[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
     clear(scores, SCORE_UNITS), clear(slopes, SCORE_UNITS);
     score(wave, shared, held, &current, scores, kept_queries, scoring(keys, queries), values);
     scale_and_bias(wave, scores, &problem, corner, scale, bias);
-    hide(wave, scores, &problem, corner);
+    hide(wave, scores, &problem, &given, corner, &ignored);
     score(wave, shared, held, &current, slopes, kept_grads, values, gathering(keys, part));
     EACH_SCORE(run, i) {
-      vec slope = get_run(slopes, run, i);
+      vec slope = get_run(slopes, run, i), x = get_run(scores, run, i);
       if (DROPOUT)
         slope *= is_kept(wave, &problem, corner, state, keep, run, i) ? (vec)(1 / keep) : (vec)0;
-      vec weight = weight_of(get_run(scores, run, i) - offsets[i], 1);
-      if (BIASED) totals[i] += (weight.x + weight.y) + (weight.z + weight.w);
-      set_run(slopes, run, i, weight * (slope - means[i]));
+      const Spot at = spot_of(wave, corner, run, i);
+      set_run(slopes, run, i, (slope - means[i]) * slope_of_score_mod(&given, x, at));
+      set_run(scores, run, i, after_score_mod(&given, x, at, &ignored));
     }
-    key += STREAM;
+#if MODIFIES
+    scalar before[OWN_COLUMNS];
+    raise_tops(wave, shared, scores, offsets, before);
+    EACH_OWN_COLUMN(i) {
+      scalar shrink = weight_of(before[i] - offset_for((vec)offsets[i]), 1).x;
+      totals[i] *= shrink;
+      scale_column(sums, PART_UNITS(WIDTH), i, shrink);
+    }
+#endif
+    EACH_SCORE(run, i) {
+      vec offset = MODIFIES ? offset_for((vec)offsets[i]) : (vec)offsets[i];
+      vec weight = weight_of(get_run(scores, run, i) - offset, 1);
+      if (HAS_EXCESS) totals[i] += (weight.x + weight.y) + (weight.z + weight.w);
+      set_run(slopes, run, i, weight * get_run(slopes, run, i));
+    }
+    turn = next;
     gather(wave, shared, held, &current, sums, slopes, gathering(keys, part),
-           scoring(starting_at(all_keys, key), queries));
-  } while (key < end);
+           scoring(rows_in(k, problem.k, turn, WIDTH), queries));
+  } while (number < walk.turns);
 
+  if (GENERAL && walk.turns == 0) clear(sums, PART_UNITS(WIDTH));
   scalar factors[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) factors[i] = scale;
-#if BIASED
+#if HAS_EXCESS
   combine_columns(wave, shared, totals, false);
   EACH_OWN_COLUMN(i) {
-    int query = first + column_of(wave, i);
-    scalar excess = EXCESS(offsets[i], totals[i]);
-    if (excess != 0) factors[i] /= totals[i];
-    if (leads_column(wave) && part == 0 && query < pitch) statistics[2 * pitch + query] = excess;
+    int column = column_of(wave, i);
+    scalar rest = (MODIFIES || IS_COARSE(offsets[i])) && totals[i] > 0 ? totals[i] : 1;
+    factors[i] /= rest;
+    if (column < noted) statistics[2 * pitch + column] = log(rest);
+    if (column < noted && MODIFIES) statistics[column] = offset_for((vec)offsets[i]).x;
   }
 #endif
-  dq += start_of(&problem, strides.dq, pair, false) + first * strides.dq.token;
-  store_part(wave, sums, factors, part, WIDTH, dq, strides.dq.token, problem.queries - first);
+  dq += start_of(&problem, strides.dq, place.pair, false) + first * strides.dq.token;
+  store_part(wave, sums, factors, part, WIDTH, dq, strides.dq.token, place.count);
 }
 
-INLINE void read_statistics(Wave wave, vec* runs, global const scalar* row, int query, int pitch) {
+// Those of other sequences are left out, as they may be NaN.
+INLINE void read_statistics(Wave wave, vec* runs, global const scalar* row, Turn turn, int pitch) {
   EACH_RUN(run, SCORE_UNITS) {
-    runs[run] = SOURCE(vec, row, min(query + below_first(run) + (int)row_of(wave, 0), pitch - 4));
+    int query = turn.token + below_first(run) + (int)row_of(wave, 0);
+#if GENERAL
+    vec four = vload4(0, row + turn.moved + min(query, turn.end - 1));
+    runs[run] = query + IOTA < turn.end ? four : (vec)0;
+#else
+    runs[run] = SOURCE(vec, row, min(query, pitch - 4));
+#endif
+  }
+}
+
+// The turns of all the heads that share a key head follow each other.
+typedef struct {
+  Walk walk;
+  int head;
+  uint number;  // within the head's walk
+} Cursor;
+
+// Goes on to the head that has the cursor's number. Only lists give the heads different walks.
+INLINE void find_head(const AttentionLayout* problem, const Given* given, const Place* place,
+                      Cursor* cursor) {
+  while (cursor->number >= cursor->walk.turns && cursor->head + 1 < problem->group.size) {
+    cursor->number -= cursor->walk.turns;
+    cursor->walk = walk_of(problem, given, place, ++cursor->head, OWN, STREAM, true);
   }
 }
 
 INLINE Rows queries_of(const AttentionLayout* problem, global const BITS(T) * q, int head,
-                       int first) {
-  return rows_of(q + head * problem->q.head, problem->q, first, problem->queries, WIDTH);
+                       Turn turn) {
+  return rows_in(q + head * problem->q.head, problem->q, turn, WIDTH);
 }
 
 // A work-group's own tokens are keys. It streams the queries of each head that shares them, or one
@@ -124,7 +177,9 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
                                     IN(BIAS, bias), OUT(T, out), OUT(MATH, logsumexp), scalar scale,
                                     GradientStrides strides, IN(T, grad), OUT(MATH, statistics),
                                     scalar keep, IN(i64, saved), Extent blocks, Extent splits,
-                                    OUT(T, dk), OUT(T, dv), OUT(MATH, unfinished)) {
+                                    OUT(T, dk), OUT(T, dv), OUT(MATH, unfinished),
+                                    GIVEN_PARAMETERS) {
+  const Given given = GIVEN_VALUES;
   local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
   local scalar shares[SHARES_SIZE];
   local float16 emulation[EMULATION_SIZE];
@@ -133,61 +188,76 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
   Held held[MOST_LOADS];
   uint current = 0;
 
-  uint key_pair = GROUP_ID / PARTS, part = GROUP_ID % PARTS, split = peel(&key_pair, splits);
-  int first = peel(&key_pair, blocks) * OWN, pitch = ROUND_UP(problem.queries, 4);
-  uint pair = key_pair * problem.group.size;
-  // A turn meets STREAM queries of one head. A split with no turn takes one, and discards it.
-  int begin = problem.causal ? min(first, problem.queries - 1) / STREAM * STREAM : 0;
-  uint each = (problem.queries - begin + STREAM - 1) / STREAM, all = each * problem.group.size;
-  uint share = (all + splits.size - 1) / splits.size, turn = min(split * share, all - 1);
-  uint end = min(turn + share, all);
-  int head = turn / each, query = begin + turn % each * STREAM;
-  q += start_of(&problem, problem.q, pair, false);
-  k += start_of(&problem, problem.k, pair, true);
-  v += start_of(&problem, problem.v, pair, true);
-  if (bias) bias += start_of(&problem, problem.bias, pair, false);
-  grad += start_of(&problem, strides.grad, pair, false);
-  statistics += STATISTICS * pair * pitch;
-  const Philox state = saved_state(saved);
-  const Rows keys = rows_of(k, problem.k, first, problem.keys, WIDTH);
-  const Rows values = rows_of(v, problem.v, first, problem.keys, VALUE_WIDTH);
+  uint index = GROUP_ID / PARTS, part = GROUP_ID % PARTS, split = peel(&index, splits);
+  const Place place = place_of(&problem, &given, index, blocks, OWN, problem.group.size, true);
+  if (GENERAL && place.count < 1) return;
+  Cursor cursor = {walk_of(&problem, &given, &place, 0, OWN, STREAM, true), 0, 0};
+  uint all = cursor.walk.turns * (LISTED ? 1 : problem.group.size);
+  for (int head = 1; LISTED && head < problem.group.size; ++head)
+    all += walk_of(&problem, &given, &place, head, OWN, STREAM, true).turns;
+  // A split with no turn takes one, and discards it.
+  uint each = turns_each(all, splits), done = min(split * each, max(all, 1u) - 1);
+  uint end = min(done + each, all);
+  cursor.head = LISTED ? 0 : done / max(cursor.walk.turns, 1u);
+  cursor.number = done - cursor.head * cursor.walk.turns;
+  if (LISTED) find_head(&problem, &given, &place, &cursor);
+  Turn turn = turn_at(&given, &place, &cursor.walk, cursor.number, STREAM, true);
 
-  fetch(held, scoring(queries_of(&problem, q, head, query), keys), 0);
+  int pitch = pitch_of(&problem);
+  q += start_of(&problem, problem.q, place.pair, false);
+  k += start_of(&problem, problem.k, place.pair, true);
+  v += start_of(&problem, problem.v, place.pair, true);
+  if (bias) bias += start_of(&problem, problem.bias, place.pair, false);
+  grad += start_of(&problem, strides.grad, place.pair, false);
+  statistics += STATISTICS * place.pair * pitch;
+  const Philox state = saved_state(saved);
+  const Rows keys = own_rows(k, problem.k, place.first_key, &place, WIDTH);
+  const Rows values = own_rows(v, problem.v, place.first_key, &place, VALUE_WIDTH);
+
+  fetch(held, scoring(queries_of(&problem, q, cursor.head, turn), keys), 0);
   KEPT kept_keys[KEPT_SIZE(WIDTH)], kept_values[KEPT_SIZE(VALUE_WIDTH)];
   keep_own(wave, kept_keys, keys), keep_own(wave, kept_values, values);
   Sums key_sums[SUMS(PART_UNITS(WIDTH))], value_sums[SUMS(PART_UNITS(VALUE_WIDTH))];
   clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
+  ints ignored = 0;
   do {
-    const Corner corner = {query, first, true, pair + head};
-    const Rows queries = queries_of(&problem, q, head, query);
-    const Rows grads =
-        rows_of(grad + head * strides.grad.head, strides.grad, query, problem.queries, VALUE_WIDTH);
+    const int head = cursor.head;
+    const Corner corner = corner_of(&place, turn, head, true);
+    const Rows queries = queries_of(&problem, q, head, turn);
+    const Rows grads = rows_in(grad + head * strides.grad.head, strides.grad, turn, VALUE_WIDTH);
     global const scalar* own_statistics = statistics + STATISTICS * head * pitch;
     Sums weights[SUMS(SCORE_UNITS)], slopes[SUMS(SCORE_UNITS)];
     vec runs[SCORE_UNITS * LANE_RUNS];
 
-    read_statistics(wave, runs, own_statistics, query, pitch);
+    read_statistics(wave, runs, own_statistics, turn, pitch);
     clear(weights, SCORE_UNITS);
     score(wave, shared, held, &current, weights, kept_keys, scoring(queries, keys),
           gathering(grads, part));
     scale_and_bias(wave, weights, &problem, corner, scale, bias + head * problem.bias.head);
-    hide(wave, weights, &problem, corner);
-#if BIASED
-    EACH_SCORE(run, i) set_run(weights, run, i, get_run(weights, run, i) - runs[run]);
-    read_statistics(wave, runs, own_statistics + 2 * pitch, query, pitch);
+    hide(wave, weights, &problem, &given, corner, &ignored);
+#if HAS_EXCESS
+    EACH_SCORE(run, i) {
+      vec x = get_run(weights, run, i);
+      const Spot at = spot_of(wave, corner, run, i);
+      set_run(weights, run, i, after_score_mod(&given, x, at, &ignored) - runs[run]);
+      set_run(slopes, run, i, slope_of_score_mod(&given, x, at));
+    }
+    read_statistics(wave, runs, own_statistics + 2 * pitch, turn, pitch);
 #endif
-    // Dropped weights are remembered as negative ones.
+    // `weights` keeps each one times the score_mod's slope, and `slopes` lends them to the gather.
+    // Dropped ones are remembered as negative. With dropout, no score_mod has a negative slope.
     EACH_SCORE(run, i) {
       vec weight = weight_of(get_run(weights, run, i) - runs[run], 1);
+      vec sloped = MODIFIES ? weight * get_run(slopes, run, i) : weight;
       mask kept = DROPOUT ? is_kept(wave, &problem, corner, state, keep, run, i) : (mask)-1;
-      set_run(weights, run, i, kept ? weight : -weight);
+      set_run(weights, run, i, kept ? sloped : -sloped);
       set_run(slopes, run, i, weight * (kept ? (vec)1 : (vec)0));
     }
     gather(wave, shared, held, &current, value_sums, slopes, gathering(grads, part),
            scoring(grads, values));
 
     // Without dropout the sums start from the statistics, which then take no registers.
-    read_statistics(wave, runs, own_statistics + pitch, query, pitch);
+    read_statistics(wave, runs, own_statistics + pitch, turn, pitch);
     EACH_SCORE(run, i) set_run(slopes, run, i, DROPOUT ? (vec)0 : runs[run]);
     score(wave, shared, held, &current, slopes, kept_values, scoring(grads, values),
           gathering(queries, part));
@@ -199,18 +269,25 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
       }
       set_run(slopes, run, i, weight * slope);
     }
-    bool moves_on = query + STREAM >= problem.queries && turn + 1 < end;
-    head += moves_on, query = moves_on ? begin : query + STREAM;
+    ++done, ++cursor.number;
+    if (LISTED) {
+      find_head(&problem, &given, &place, &cursor);
+    } else {
+      bool moves_on = cursor.number >= cursor.walk.turns && done < end;
+      cursor.head += moves_on, cursor.number = moves_on ? 0 : cursor.number;
+    }
+    turn = turn_at(&given, &place, &cursor.walk, cursor.number, STREAM, true);
     gather(wave, shared, held, &current, key_sums, slopes, gathering(queries, part),
-           scoring(queries_of(&problem, q, head, query), keys));
-  } while (++turn < end);
+           scoring(queries_of(&problem, q, cursor.head, turn), keys));
+  } while (done < end);
 
-  int count = problem.keys - first;
+  int first = place.first_key + place.first, count = place.count;
+  if ((GENERAL || unfinished) && split * each >= all)
+    clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
   if (unfinished) {
-    if (split * share >= all)
-      clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
+    peel(&index, blocks);
     long row = ROUND_UP(WIDTH, 4) + ROUND_UP(VALUE_WIDTH, 4), step = splits.size * row;
-    unfinished += ((long)key_pair * problem.keys + first) * step + split * row;
+    unfinished += ((long)index * problem.keys + first) * step + split * row;
     store_unfinished(wave, key_sums, part, WIDTH, unfinished, step, count);
     store_unfinished(wave, value_sums, part, VALUE_WIDTH, unfinished + ROUND_UP(WIDTH, 4), step,
                      count);
@@ -218,8 +295,8 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
   }
   scalar key_factors[OWN_COLUMNS], value_factors[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) key_factors[i] = scale, value_factors[i] = 1 / keep;
-  dk += start_of(&problem, strides.dk, pair, true) + first * strides.dk.token;
-  dv += start_of(&problem, strides.dv, pair, true) + first * strides.dv.token;
+  dk += start_of(&problem, strides.dk, place.pair, true) + first * strides.dk.token;
+  dv += start_of(&problem, strides.dv, place.pair, true) + first * strides.dv.token;
   store_part(wave, key_sums, key_factors, part, WIDTH, dk, strides.dk.token, count);
   store_part(wave, value_sums, value_factors, part, VALUE_WIDTH, dv, strides.dv.token, count);
 }

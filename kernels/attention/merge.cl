@@ -1,5 +1,4 @@
-// Merges the results for the parts that the keys were cut into. An item is one vector of one
-// query's result. A work-group has several slices, which share out the parts of the same items.
+// Merges the results for the parts that the other tokens were cut into.
 #include "attention/problem.cl"
 
 enum { STEPS = CPU_SCHEDULE ? 1 : 4 };  // parts that are loaded together
@@ -8,9 +7,10 @@ INLINE scalar factor_for(scalar own, scalar top) {
   return FIRST(exp_of_negative(own - offset_for(top)));
 }
 
-ENTRY merge_parts(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
-                  OUT(T, out), OUT(MATH, logsumexp), scalar scale, int parts, IN(MATH, results),
-                  uint items, int slices) {
+// An item is one vector of one query's result. A work-group has several slices, which share out the
+// parts of the same items.
+ENTRY merge_parts(AttentionLayout problem, OUT(T, out), OUT(MATH, logsumexp), int parts,
+                  IN(MATH, results), uint items, int slices) {
   uint id = get_local_id(0), across = GROUP >> (31 - clz(slices)), slice = id >> (31 - clz(across));
   uint given = GROUP_ID * across + (id & (across - 1)), item = min(given, items - 1);
   uint row = item / VALUE_VECTORS, d = item % VALUE_VECTORS * LANES;
@@ -55,5 +55,28 @@ ENTRY merge_parts(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS
   logsumexp += (long)pair * problem.queries;
   WRITE(T, out + query * problem.out.token + d, 1, VALUE_WIDTH - d,
         total == 0 ? (vec)0 : sum / total);
-  if (d == 0) logsumexp[query] = FIRST(top + log((vec)total));
+  if (d == 0) put_logsumexp(&problem, logsumexp + query, top, total);
+}
+
+// Adds up the splits of gradients.cl. An item is four elements of one key's two gradients.
+ENTRY merge_key_gradients(AttentionLayout problem, GradientStrides strides, IN(MATH, unfinished),
+                          int splits, scalar key_factor, scalar value_factor, OUT(T, dk),
+                          OUT(T, dv), uint items) {
+  enum { KEY_VECTORS = (WIDTH + LANES - 1) / LANES, VECTORS = KEY_VECTORS + VALUE_VECTORS };
+  uint item = get_global_id(0), row = item / VECTORS, d = item % VECTORS * LANES;
+  if (item >= items) return;
+  unfinished += (long)row * splits * VECTORS * LANES + d;
+  vec sum = 0;
+  _Pragma("unroll 4") for (int i = 0; i < splits; ++i) {
+    sum += LOAD(MATH, unfinished + i * VECTORS * LANES);
+  }
+  uint key = row % problem.keys, pair = row / problem.keys * problem.group.size;
+  if (d < KEY_VECTORS * LANES) {
+    dk += start_of(&problem, strides.dk, pair, true) + key * strides.dk.token;
+    WRITE(T, dk + d, 1, WIDTH - d, sum * key_factor);
+  } else {
+    d -= KEY_VECTORS * LANES;
+    dv += start_of(&problem, strides.dv, pair, true) + key * strides.dv.token;
+    WRITE(T, dv + d, 1, VALUE_WIDTH - d, sum * value_factor);
+  }
 }

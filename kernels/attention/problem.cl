@@ -22,35 +22,23 @@ INLINE long start_of(const AttentionLayout* problem, Strides strides, uint pair,
   return pair * strides.batch + head * strides.head;
 }
 
-// One key's scaled scores for a vector of queries, with the bias added and hidden ones at LOWEST.
-INLINE vec masked(const AttentionLayout* problem, global const BITS(BIAS) * bias, vec scores,
-                  int query, int key) {
-  if (key >= problem->keys) return LOWEST;
-  if (bias && query < problem->queries) {
-    scores += READ(BIAS, bias + query * problem->bias.token + key * problem->bias_key,
-                   problem->bias.token, problem->queries - query);
-  }
-  return problem->causal && key > query ? TO_MASK(key > query + (ints)IOTA) ? (vec)LOWEST : scores
-                                        : scores;
-}
-
 // What to subtract before exp(). A query that sees no key gets weights of zero, not NaN.
 INLINE vec offset_for(vec top) { return top == LOWEST ? (vec)0 : top; }
+
+// Stores one query's logsumexp, given its largest score and the sum of its weights.
+INLINE void put_logsumexp(const AttentionLayout* problem, global scalar* to, scalar top,
+                          scalar total) {
+  *to = (top + log(total)) * problem->unit;
+  if (problem->largest) to[problem->largest] = top * problem->unit;
+}
 
 // A bias such as -1e9 on all of a query's keys leaves its logsumexp no digits for the logarithm.
 // The weights that a backward pass recomputes then add up to a total other than 1, whose logarithm
 // is the query's excess. It is subtracted after the logsumexp.
+//
+// With a score_mod, the logsumexp may have lost more on its way to base 2. So the backward pass
+// finds each query's largest score again, and the excess is all the rest.
 #define IS_COARSE(offset) (fabs(offset) > 64)
-#define EXCESS(offset, total) (IS_COARSE(offset) && (total) > 0 ? log(total) : 0)
-
-// Applies dropout to a vector of queries' weights for four keys, from a multiple of four.
-INLINE void drop(vec weights[4], const AttentionLayout* problem, Philox state, scalar keep,
-                 uint pair, int query, int key) {
-  longs row = (long)pair * problem->queries + query + WIDE(convert_long)((ints)IOTA);
-  Block block = philox(state, row * ((problem->keys + 3) / 4) + key / 4);
-  UNROLL for (int i = 0; i < 4; ++i) weights[i] *=
-      unit_float(block.word[i]) < keep ? (vec)(1 / keep) : (vec)0;
-}
 
 // The backward pass reads the generator's state from a tensor.
 INLINE void remember(Philox state, global long* saved) {

@@ -1,13 +1,13 @@
 // What the FlashAttention kernels share. A work-group has some tokens of its own, queries or keys,
 // which are the columns of the matrix primitive. It streams the tokens of the other kind past them,
-// a block at a time, with two kinds of matmul:
+// in the turns of walk.cl, with two kinds of matmul:
 //   score    [streamed token, own token] = the dot product of their rows of two tensors
 //   gather   [element of a row, own token] += the streamed rows, times weights shaped like scores
 // Both go in steps. Each stashes a slice in local memory, starts to fetch the one after it, which
 // may belong to the next score or gather, and multiplies.
 //
 // The host defines:
-//   OWN, STREAM                     a work-group's own tokens, and the streamed tokens in a block
+//   OWN, STREAM                     a work-group's own tokens, and the streamed tokens in a turn
 //   PARTS                           the work-groups that share a result which is too wide for one
 //   SCORED_WIDTH, GATHERED_WIDTH    the widest row that is scored, and that is gathered
 //   SCORE_SLICE, GATHER_SLICE       the depth of a slice in each
@@ -15,7 +15,7 @@
 //   LOAD_WIDTH                      the elements in one load
 //   CHAINED                         whether a wave has whole columns, and so keeps the weights
 //   IN_REGISTERS, IN_LOCAL_MEMORY   where the own rows are kept; with neither, each slice has them
-#include "attention/problem.cl"
+#include "attention/mods.cl"
 #include "matrix/staging.cl"
 #include "matrix/tile.cl"
 
@@ -66,9 +66,13 @@ INLINE Rows rows_of(global const BITS(T) * data, Strides strides, int first, int
   return rows;
 }
 
-INLINE Rows starting_at(Rows rows, int first) {
-  Rows moved = {rows.data, rows.step, first, rows.last, rows.width};
-  return moved;
+INLINE Rows own_rows(global const BITS(T) * data, Strides strides, int first, const Place* place,
+                     int width) {
+  return rows_of(data, strides, first + place->first, first + place->first + place->count, width);
+}
+
+INLINE Rows rows_in(global const BITS(T) * data, Strides strides, Turn turn, int width) {
+  return rows_of(data, strides, turn.token + turn.moved, turn.end + turn.moved, width);
 }
 
 // A score of two tensors' rows, or with no own ones a gather of the part from element `first` on.

@@ -1,4 +1,4 @@
-// The conversions and choices that torch_ocl/_compiler/arithmetic.py writes.
+// The conversions and choices that torch_ocl/_codegen/arithmetic.py writes.
 #include "common/math.cl"
 
 #define to_vec TO_VEC

@@ -29,7 +29,6 @@ def radeon(stand_in_settings, tmp_path):
     return lambda code, **more: python("-c", prelude + code, **settings | more).stdout
 
 
-@pytest.mark.sample(2)
 def test_a_first_step_gives_what_later_ones_do(radeon):
     assert radeon(STEP) == radeon(STEP, TORCH_OCL_COMPILERS=0)
 
@@ -62,15 +61,12 @@ for _ in range(2):
         print(x.tolist())
     except RuntimeError as error:
         print("planted" in str(error))
-os._exit(0) if sys.stdout.flush() is None else None
 """
     planted = {"IN": "cos(self)", "RIGHT": "#define LANES", "WRONG": "#error planted"}
-    code = "import os, sys\n" + code
     assert radeon(code, **planted) == "queued\nTrue\nTrue\n"
     assert radeon(code, **planted) == "raised\n" + "[-1.0, -1.0, -1.0]\n" * 2
 
 
-@pytest.mark.sample(2)
 def test_the_portable_recipe_stands_in_for_a_launch_that_waits(radeon):
     code = """
 a = torch.arange(40 * 24).remainder(5).sub(2).view(40, 24).half()

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from helpers import python
 
 LOOP = """
@@ -86,7 +85,6 @@ print(*_C.winners().values())
 """
 
 
-@pytest.mark.sample(3)
 def test_a_rival_that_is_quick_but_wrong_never_gives_a_result(stand_in_settings, tmp_path):
     idle = {"IN": "#define TILE_M 128", "RIGHT": "if (partials) {", "WRONG": "return; if (0) {"}
     settings = {"OCL_STAND_INS": "rocm:units=16", "TORCH_OCL_CACHE_DIR": tmp_path}

@@ -11,10 +11,12 @@ from torch.nn.attention.flex_attention import (
     flex_attention,
 )
 
-from torch_ocl import shim
+from torch_ocl import _C, shim
 from torch_ocl._ops.custom.attention_flex import tiles as flex_tiles
 
-pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:flex_attention called without", "error:flex_attention cannot generate"
+)
 slow = pytest.mark.slow
 BOTH_WAYS = pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
 
@@ -34,14 +36,17 @@ def window(b, h, i, j):
     return (i >= j) & (i - j < 20)
 
 
-def defined(query, key, value, score_mod=None, mask_mod=None):
+def defined(query, key, value, score_mod=None, mask_mod=None, stored=None):
     """The result, the logsumexp and the largest scores."""
     key, value = (x.repeat_interleave(query.size(1) // x.size(1), 1) for x in (key, value))
     scores = query @ key.mT / query.size(3) ** 0.5
     places = torch.meshgrid(*map(torch.arange, scores.shape), indexing="ij")
     scores = score_mod(scores, *places) if score_mod else scores
     scores = scores.masked_fill(~mask_mod(*places), -torch.inf) if mask_mod else scores
-    return torch._safe_softmax(scores, -1) @ value, scores.logsumexp(-1), scores.amax(-1)
+    out, logsumexp = torch._safe_softmax(scores, -1) @ value, scores.logsumexp(-1)
+    if stored == torch.float16:  # FlashAttention's gradients start from the result as it is stored
+        out = out - (out.half() - out).detach() * (logsumexp - logsumexp.detach())[..., None]
+    return out, logsumexp, scores.amax(-1)
 
 
 def operands(queries=150, keys=150, key_batches=2, dtype=torch.float32):
@@ -68,7 +73,9 @@ def check_mods(compiled, tensors, make_score=lambda: None, make_mask=lambda _: N
     mask = mask_mod and create_block_mask(mask_mod, 2, None, *lengths, "ocl", 32)
     compare(
         lambda q, k, v, *learned: attend(q, k, v, make_score(*learned), mask, enable_gqa=True),
-        lambda q, k, v, *learned: defined(q, k, v, make_score(*learned), make_mask("cpu"))[0],
+        lambda q, k, v, *learned: defined(
+            q, k, v, make_score(*learned), make_mask("cpu"), tensors[0].dtype
+        )[0],
         tensors,
     )
 
@@ -220,25 +227,115 @@ def test_memory_is_linear(score_mod, no_garbage):
     assert peaks[1] <= 4 * peaks[0] and peaks[1] < 2048**2
 
 
-@slow
-def test_a_causal_mask_takes_no_more_launches_for_more_tokens():
-    attend, counts = torch.compile(flex_attention, dynamic=False), []
-    for tokens in (256, 1024):
-        x = random(1, 2, tokens, 16).to("ocl")
-        mask = create_block_mask(causal, None, None, tokens, tokens, "ocl")
-        counts.append(count_launches(lambda x=x, mask=mask: attend(x, x, x, block_mask=mask)))
-    assert counts[0] == counts[1]
+def sinks(b, h, i, j):
+    return (i >= j) & ((i - j < 20) | (j < 4))
 
 
 @slow
-def test_a_sliding_window_takes_few_launches_for_each_tile(monkeypatch):
-    monkeypatch.setattr(flex_tiles, "_MOST_HELD", 2**20)
-    attend, counts = torch.compile(flex_attention, dynamic=False), []
-    for tokens in (512, 1024):  # 4 and 8 tiles
-        x = random(1, 2, tokens, 16).to("ocl")
-        mask = create_block_mask(window, None, None, tokens, tokens, "ocl")
-        counts.append(count_launches(lambda x=x, mask=mask: attend(x, x, x, block_mask=mask)))
-    assert counts[1] - counts[0] <= 3 * 4
+@pytest.mark.parametrize("queries, most", [(1, 2), (600, 1)])
+def test_launches_and_waits(queries, most):
+    attend, results = torch.compile(flex_attention, dynamic=False), []
+    given = [x.to("ocl").requires_grad_() for x in operands(queries, 600)]
+    mask = create_block_mask(sinks, None, None, queries, 600, "ocl")
+    grad = torch.ones_like(given[0])
+
+    def forward():
+        results.append(attend(*given, SCORES["soft cap"](), mask, enable_gqa=True))
+
+    def backward():
+        torch.autograd.grad(results.pop(), given, grad)
+
+    forward(), backward()
+    before = _C.activity()["waits"]
+    assert count_launches(forward) <= most
+    assert count_launches(backward) <= 3
+    assert _C.activity()["waits"] == before
+
+
+@pytest.mark.parametrize("queries", [pytest.param(2, marks=pytest.mark.sample(2)), 70])
+def test_hidden_blocks_are_not_read_and_each_head_has_its_own(queries):
+    def mask_mod(b, h, i, j):
+        return (j // 48 == 1 + 2 * (h % 2)) | ((j // 48 == 4) & (i % 3 == b))
+
+    tensors = operands(queries, 230)
+    hidden = (torch.arange(230) // 48 % 2 == 0) & (torch.arange(230) < 192)
+    mask = create_block_mask(mask_mod, 2, 4, queries, 230, "ocl", (32, 48))
+
+    def attend(q, k, v):
+        k, v = (x + torch.where(hidden, torch.nan, 0)[:, None].to("ocl") for x in (k, v))
+        return torch.compile(flex_attention)(q, k, v, block_mask=mask, enable_gqa=True)
+
+    compare(attend, lambda *x: defined(*x, mask_mod=mask_mod)[0], tensors)
+
+
+@slow
+@pytest.mark.parametrize("count, index", [(4, 0), (-1, 0), (1, 3), (1, -1)])
+def test_bad_lists_raise(count, index):
+    x = random(1, 1, 96, 16).to("ocl")
+    mask = create_block_mask(causal, None, None, 96, 96, "ocl", 32)
+    mask.kv_num_blocks[0, 0, 1], mask.kv_indices[0, 0, 1, 0] = count, index
+    with pytest.raises(RuntimeError, match="an index in the BlockMask is out of range"):
+        torch.compile(flex_attention)(x, x, x, block_mask=mask).cpu()
+
+
+@pytest.mark.sample(2)
+def test_only_a_visible_score_may_index_out_of_range():
+    x, table = random(1, 1, 40, 16), random(20)
+    on_device, mask = table.to("ocl"), create_block_mask(window, None, None, 40, 40, "ocl")
+    given = *[x.to("ocl")] * 3, lambda s, b, h, i, j: s + on_device[i - j]
+    want = defined(x, x, x, lambda s, b, h, i, j: s + table[(i - j).clamp(0, 19)], window)[0]
+    assert_matches(flex_attention(*given, mask), want)
+    with pytest.raises(RuntimeError, match="indexed a tensor out of range"):
+        flex_attention(*given).cpu()
+
+
+@slow
+@BOTH_WAYS
+def test_a_captured_number_takes_no_new_program(compiled):
+    attend = torch.compile(flex_attention, dynamic=True) if compiled else flex_attention
+    tensors, counts = operands(1), []
+    for lead in (5, 17, 60, 33):
+
+        def score_mod(s, b, h, i, j, lead=lead):
+            return torch.where(j <= i + lead, s, -torch.inf)
+
+        got = attend(*(x.to("ocl") for x in tensors), score_mod, enable_gqa=True)
+        assert_matches(got, defined(*tensors, score_mod)[0])
+        counts.append(len(_C.used_sources()))
+    assert counts[1] == counts[3]
+
+
+@slow
+@BOTH_WAYS
+def test_a_query_whose_scores_are_all_far_below_zero(compiled):
+    attend = torch.compile(flex_attention) if compiled else flex_attention
+
+    def lowered(floor):
+        return lambda s, b, h, i, j: torch.where(i % 2 == 0, s - s.detach() + floor, s)
+
+    compare(
+        lambda *x: attend(*x, lowered(-1.7e9), enable_gqa=True),
+        lambda *x: defined(*x, lowered(0))[0],
+        operands(),
+    )
+
+
+@slow
+@BOTH_WAYS
+def test_what_cannot_be_generated_is_not_fused(compiled):
+    def make_score():
+        return lambda score, b, h, i, j: torch.special.i0(score / 4)
+
+    with pytest.warns(UserWarning, match="cannot generate OpenCL for the operation bessel_i0"):
+        check_mods(compiled, operands(), make_score, lambda _: window)
+
+
+def reading(function):
+    """A score_mod over a table, on whichever device the scores are."""
+    tables = {
+        device: torch.arange(600.0).sin().view(4, 150).to(device) for device in ("cpu", "ocl")
+    }
+    return lambda s, b, h, i, j: s + function(tables[s.device.type], h, i, j)
 
 
 @slow
@@ -249,10 +346,12 @@ def test_a_sliding_window_takes_few_launches_for_each_tile(monkeypatch):
         (lambda: lambda s, b, h, i, j: s + j * j / 4000, window),
         (lambda: None, lambda b, h, i, j: (i - 20 < j) & (j <= i) & ((i + j) % 5 > 0)),
         (lambda: None, lambda b, h, i, j: window(b, h, i, j) & (j != 200)),
+        (lambda: reading(lambda t, h, i, j: (2 * t.T)[j // 2, h] * t[-1][-1 - i // 2]), sinks),
+        (lambda: lambda s, b, h, i, j: torch.nn.functional.silu(s) * 2 ** -(h % 3), sinks),
     ],
-    ids=["by distance", "score by place", "mask by sum", "mask by place"],
+    ids=["by distance", "score by place", "mask by sum", "mask by place", "views", "silu"],
 )
-def test_only_tiles_that_are_alike_share_a_bias(make_score, mask_mod):
+def test_other_functions(make_score, mask_mod):
     check_mods(True, operands(300, 300), make_score, lambda _: mask_mod)
 
 

@@ -140,7 +140,9 @@ def test_reads_what_each_compiler_reports():
         return c.registers, c.spilled, c.local_memory, c.waves, c.wave_size
 
     amd = "; NumVgprs: 90\n; TotalNumVgprs: 154\n; ScratchSize: 12\n; LDSByteSize: 2048 bytes\n"
-    assert figures(read_amd(amd + "; Occupancy: 3\n.wavefront_size: 64")) == (154, 12, 2048, 3, 64)
+    amd += "; Occupancy: 3\n.wavefront_size: 64"
+    assert figures(read_amd("  scratch_store_b32 off, v0, s0\n" + amd)) == (154, 12, 2048, 3, 64)
+    assert read_amd(amd).spilled == 0  # a slot that nothing uses
     mesa = "SHADER KEY\nVGPRS: {}\nLDS: 512 bytes\nScratch: {} bytes per wave\nMax Waves: 7\n"
     assert figures(read_mesa(mesa.format(96, 1024) + mesa.format(72, 0))) == (72, 16, 512, 7, 64)
     intel = "  - name: gemm\n grf_count: 256\n simd_size: 16\n usage: private_space\n size: 32\n"

@@ -12,9 +12,9 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from .. import _C, _ocl
+from .._codegen.code import SHORT_NAMES
 from . import versions
 from .aliases import is_view, unshare_arguments
-from .code import SHORT_NAMES
 from .epilogues import fuse_epilogues
 
 aten = torch.ops.aten
@@ -120,7 +120,8 @@ def keep_all_eager(graph: GraphModule) -> None:
 
 @functools.cache
 def _own_code() -> bytes:
-    files = sorted(Path(__file__).parent.glob("*.py"))
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("_compiler/*.py"), *package.glob("_codegen/*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 

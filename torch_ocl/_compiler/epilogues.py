@@ -9,9 +9,9 @@ import torch
 from torch.fx import GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from .._codegen.arithmetic import Arithmetic
+from .._codegen.code import Code, Value
 from .aliases import is_view
-from .arithmetic import Arithmetic
-from .code import Code, Value
 
 aten = torch.ops.aten
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch._inductor import ir, lowering
 from torch.fx import GraphModule
+from torch.nn.attention.flex_attention import _LARGE_SPARSE_BLOCK_SIZE
 
 from .._ops.custom.attention_flex.mods import Mod
 
@@ -40,7 +41,10 @@ def _problem(
     scale: float,
     of_score_mod: Sequence[Any],
     of_mask_mod: Sequence[Any],
+    lists: Sequence[Any],
 ) -> list[Any]:
+    # Without a BlockMask, PyTorch makes one of a single block.
+    is_whole = all(isinstance(n, int) and n == _LARGE_SPARSE_BLOCK_SIZE for n in block_mask[-3:-1])
     captured = [*of_score_mod, *of_mask_mod]
     return [
         *operands,
@@ -50,7 +54,7 @@ def _problem(
         [x if isinstance(x, ir.IRNode) else None for x in captured],
         [x for x in captured if not isinstance(x, ir.IRNode)],
         len(of_score_mod),
-        list(block_mask[2:6]),
+        [] if is_whole else list(lists),
         list(block_mask[-3:-1]),
     ]
 
@@ -61,13 +65,17 @@ def _call(operator: Any, *arguments: Any) -> Any:
 
 def lower_forward(*arguments: Any) -> Any:
     *operands, score_mod, block_mask, scale, options, of_score_mod, of_mask_mod = arguments
-    problem = _problem(operands, score_mod, block_mask, scale, of_score_mod, of_mask_mod)
+    problem = _problem(
+        operands, score_mod, block_mask, scale, of_score_mod, of_mask_mod, block_mask[2:6]
+    )
     return _call(torch.ops.ocl._flex_attention, options.get("OUTPUT_MAX", True), *problem)
 
 
 def lower_backward(*arguments: Any) -> Any:
     *tensors, score_mod, joint, block_mask, scale, _, of_score_mod, of_mask_mod = arguments
-    problem = _problem(tensors[:3], score_mod, block_mask, scale, of_score_mod, of_mask_mod)
+    problem = _problem(
+        tensors[:3], score_mod, block_mask, scale, of_score_mod, of_mask_mod, block_mask[2:10]
+    )
     places = Mod(joint.graph_module, of_score_mod).gradient_places()
     learned = [of_score_mod[place] for place in places]
     operator = torch.ops.ocl._flex_attention_backward

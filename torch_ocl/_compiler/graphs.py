@@ -11,8 +11,8 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from .. import _C, _ocl
+from .._codegen.code import CannotGenerateError
 from . import eager
-from .code import CannotGenerateError
 
 _SETTINGS = {
     "layout_optimization": False,  # its choice of channels_last is cuDNN's

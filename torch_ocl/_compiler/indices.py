@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import sympy
 from torch.utils._sympy import functions
 
+from .._codegen.code import CannotGenerateError
 from . import versions
-from .code import CannotGenerateError
 
 _INT_MAX = 2**31 - 1
 _FLOORING = (functions.FloorDiv, functions.PythonMod, functions.Mod, sympy.Mod)

@@ -6,7 +6,7 @@ from torch._inductor.codegen.simd_kernel_features import (
 from torch._inductor.scheduler import SchedulerNode
 from torch._inductor.virtualized import V
 
-from .code import FLOAT8S, SHORT_NAMES, braced
+from .._codegen.code import FLOAT8S, SHORT_NAMES, braced
 from .loops import RESULT_DEPTH, Loops
 from .reductions import Reductions
 from .scope import Scope

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import sympy
 
+from .._codegen.code import braced
 from .axes import Axis, Space
-from .code import braced
 
 # The blocks, from the outermost: a row of x, a slot of x, a row of r and a slot of r.
 RESULT_DEPTH = 1

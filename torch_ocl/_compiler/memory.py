@@ -6,9 +6,9 @@ import sympy
 import torch
 from torch._inductor.virtualized import V
 
-from .arithmetic import Arithmetic
+from .._codegen.arithmetic import Arithmetic
+from .._codegen.code import FLOAT8S, SHORT_NAMES, CannotGenerateError, Value, vector_type
 from .axes import index_symbol, spacing
-from .code import FLOAT8S, SHORT_NAMES, CannotGenerateError, Value, vector_type
 from .indices import IndexPrinter, Variable, fits_int, needs_long
 from .scope import Scope
 

@@ -7,7 +7,7 @@ import torch
 from torch._inductor.ir import Reduction, get_reduction_combine_fn
 from torch._inductor.virtualized import OpsWrapper
 
-from .code import CannotGenerateError, Value, vector_type
+from .._codegen.code import CannotGenerateError, Value, vector_type
 from .loops import RESULT_DEPTH
 from .memory import Memory
 from .scope import Scope

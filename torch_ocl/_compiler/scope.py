@@ -16,8 +16,8 @@ from torch._inductor.scheduler import SchedulerNode
 from torch._inductor.virtualized import V
 
 from .. import _C, _ocl
+from .._codegen.code import CannotGenerateError, Code
 from .axes import Space
-from .code import CannotGenerateError, Code
 from .indices import IndexPrinter, Variable
 from .loops import RESULT_DEPTH
 

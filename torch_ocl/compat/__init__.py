@@ -6,6 +6,7 @@ are in `_cuda`, which loads only when the shim is enabled. None of this is publi
 
 from . import (  # noqa: F401
     _accelerate,
+    _attention,
     _bitsandbytes,
     _data_parallel,
     _distributed,

@@ -55,7 +55,7 @@ def _only_if_in_use(create: Function) -> Function:
     return create_in_place
 
 
-def _attention(
+def _problem(
     operands: Sequence[Tensor],
     score_mod: Function,
     block_mask: Sequence[Any],
@@ -64,30 +64,32 @@ def _attention(
     of_mask_mod: Sequence[Any],
 ) -> Any:
     """As on PyTorch's own devices, only compiled code reads a BlockMask's lists of blocks."""
-    from .._ops.custom.attention_flex import Attention, Mod
+    from .._ops.custom.attention_flex import Mod, Problem
 
     mods = Mod(score_mod, of_score_mod), Mod(block_mask[-1], of_mask_mod)
-    return Attention(operands[0], operands[1], operands[2], scale, *mods, None)
+    return Problem(operands[0], operands[1], operands[2], scale, *mods)
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, ...]:
+    from .._ops.custom.attention_flex import forward
+
     *operands, score_mod, block_mask, scale, options, of_score_mod, of_mask_mod = arguments
-    attention = _attention(operands, score_mod, block_mask, scale, of_score_mod, of_mask_mod)
-    return attention.forward(options.get("OUTPUT_MAX", True))
+    problem = _problem(operands, score_mod, block_mask, scale, of_score_mod, of_mask_mod)
+    return forward(problem, options.get("OUTPUT_MAX", True))
 
 
 def _backward(*arguments: Any) -> tuple[Any, ...]:
-    from .._ops.custom.attention_flex import Mod
+    from .._ops.custom.attention_flex import Mod, backward
 
     *tensors, score_mod, graph, block_mask, scale, _, of_score_mod, of_mask_mod = arguments
     if not isinstance(graph, torch.fx.GraphModule):
         return torch._higher_order_ops.flex_attention_backward.py_kernels[
             _KEYS.CompositeExplicitAutograd
         ](*arguments)
-    attention = _attention(tensors, score_mod, block_mask, scale, of_score_mod, of_mask_mod)
+    problem = _problem(tensors, score_mod, block_mask, scale, of_score_mod, of_mask_mod)
     joint = Mod(graph, of_score_mod)
     with torch.autocast("ocl", enabled=False):
-        results = attention.backward(joint, *tensors[3:])
+        results = backward(problem, joint, *tensors[3:])
     found = dict(zip(joint.gradient_places(), results[3:], strict=True))
     return *results[:3], tuple(map(found.get, range(len(of_score_mod))))
 

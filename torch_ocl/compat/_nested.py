@@ -1,11 +1,13 @@
 """Jagged tensors, whose operators PyTorch writes in Python."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .._ops import attention_flash
 from ._patch import patch
 
 
@@ -19,11 +21,46 @@ def _padded(x: Tensor) -> Tensor:
     return x.transpose(1, 2).to_padded_tensor(0.0, size).transpose(1, 2)
 
 
+def _can_fuse(query: Any, key: Any, value: Any, is_grouped: bool) -> bool:
+    backends = torch.backends.cuda
+    return (
+        (
+            backends.flash_sdp_enabled()
+            or backends.mem_efficient_sdp_enabled()
+            or torch._C._get_overrideable_sdp_enabled()
+        )
+        and attention_flash.can_fuse(query, value)
+        and (is_grouped or query.size(1) == key.size(1))
+        and key.size(1) == value.size(1)
+        and (torch.is_autocast_enabled("ocl") or query.dtype == key.dtype == value.dtype)
+    )
+
+
+def _packed(
+    query: Any, key: Any, value: Any, dropout: float, is_causal: bool, scale: float | None
+) -> Tensor:
+    from torch.nested._internal.nested_tensor import nested_view_from_values_offsets
+
+    dtype = torch.get_autocast_dtype("ocl") if torch.is_autocast_enabled("ocl") else query.dtype
+    q, k, v = (x.values().transpose(0, 1).to(dtype) for x in (query, key, value))
+    call = attention_flash.Call(
+        q, k, v, scale, dropout, -1, 0 if is_causal else -1, False
+    )._replace(
+        query_offsets=query.offsets(),
+        key_offsets=key.offsets(),
+        most_queries=query._maybe_max_seqlen or 0,
+        most_keys=key._maybe_max_seqlen or 0,
+    )
+    lengths = dict(min_seqlen=query._maybe_min_seqlen, max_seqlen=query._maybe_max_seqlen)
+    out = torch.ops.ocl._flash_attention(*call)[0]
+    return nested_view_from_values_offsets(out, query.offsets(), **lengths).transpose(1, 2)
+
+
 @patch("torch.nested._internal.ops:jagged_scaled_dot_product_attention")
 def _fuse_jagged_attention(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Attention over jagged tensors has fused kernels only for CUDA. Elsewhere it stores every
-    weight, waits for each sequence's length and refuses `is_causal`. This pads the sequences for
-    the device's fused kernels.
+    weight, waits for each sequence's length and refuses `is_causal`. This gives the offsets to
+    the device's fused kernels, and pads what those cannot serve, such as float64.
     """
 
     def attend(
@@ -47,6 +84,8 @@ def _fuse_jagged_attention(original: Callable[..., Tensor]) -> Callable[..., Ten
         if len(inputs) < 3 or attn_mask is not None or key.size(2) != value.size(2):
             return original(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
         query, key, value = inputs
+        if _can_fuse(query, key, value, enable_gqa):
+            return _packed(query, key, value, dropout_p, is_causal, scale)
         q, k, v = map(_padded, inputs)
         # Under a causal mask, no query sees the padding of its own sequence.
         if not (is_causal and query.size(2) == key.size(2)):

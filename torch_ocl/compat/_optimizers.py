@@ -62,7 +62,8 @@ def _fuse_adam(by_operators: Function) -> Function:
             return by_operators(*lists, **options)
         # The optimizer's own counts stay on the host.
         count = tensors[0][0].new_full((), done.pop() + 1, dtype=torch.float32)
-        update = torch._fused_adamw_ if options["decoupled_weight_decay"] else torch._fused_adam_
+        is_decoupled = options["decoupled_weight_decay"]
+        update: Function = torch._fused_adamw_ if is_decoupled else torch._fused_adam_
         names = "lr beta1 beta2 weight_decay eps amsgrad maximize"
         update(*tensors, [count] * len(counts), **{name: options[name] for name in names.split()})
         torch._foreach_add_(counts, 1)

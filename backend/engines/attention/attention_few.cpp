@@ -7,15 +7,34 @@
 namespace ocl::attention {
 namespace {
 
-constexpr int64_t kGroupsPerCore = 8, kCpuPart = 256;
+constexpr int64_t kGroupsPerCore = 8, kCpuTurn = 256, kMostCpuParts = 64;
+
+// The rows that meet the same keys. A packed sequence's queries go one by one.
+struct Sharing {
+  explicit Sharing(const Attention& a)
+      : queries(a.query_offsets.defined() ? 1 : a.query.size(2)),
+        heads(a.query.size(1) / a.key.size(1)) {
+    const BlockLists& lists = a.by_query;
+    for (const at::Tensor& t : {lists.counts, lists.blocks, lists.full_counts, lists.full_blocks}) {
+      if (t.defined() && t.size(1) > 1 && t.stride(1) != 0) heads = 1;
+    }
+  }
+
+  int64_t rows() const { return queries * heads; }
+
+  int64_t queries, heads;
+};
 
 // `share` scales the usual number of parts.
-void few_on_cpu(const Attention& a, int64_t sharing, double share) {
-  int64_t part = kCpuPart / share;
-  Extent parts(ceil_div(a.key.size(2), part));
+void few_on_cpu(const Attention& a, const Sharing& sharing, double share) {
+  Extent parts(std::min<int64_t>(ceil_div(most_seen(a, false) * share, kCpuTurn), kMostCpuParts));
+  Walk walk(a, false, sharing.queries, kCpuTurn);
+  Extent blocks(walk.blocks());
   at::Tensor results = new_parts(a, parts.size);
-  launch_forward(make_variant(a).set("KEYS", part), "attention/few_cpu.cl", "attend_to_part",
-                 results.size(0) * parts.size, a, Extent(sharing), parts, results);
+  int64_t items = a.query.size(0) * a.query.size(1) * blocks.size * sharing.queries * parts.size;
+  launch_walk(make_variant(a).set("KEYS", kCpuTurn), "attention/few_cpu.cl", "attend_to_part",
+              items, a, walk, Extent(sharing.queries), blocks, Extent(sharing.heads), parts,
+              results);
   merge_parts(a, results);
 }
 
@@ -45,28 +64,28 @@ struct Layout {
   }
 };
 
-void few_on_gpu(const Attention& a, int64_t sharing, double share, Variant& variant) {
-  Layout layout(a, variant, sharing);
+void few_on_gpu(const Attention& a, const Sharing& sharing, double share, Variant& variant) {
+  Layout layout(a, variant, sharing.rows());
   set_piece(variant, a.query.scalar_type(), layout.piece);
   variant.set("ROWS", layout.rows).set("KEYS", layout.keys);
   variant.set("KEY_LANES", layout.key_lanes).set("VALUE_LANES", layout.value_lanes);
   variant.want_many_registers(layout.rows > 2);
-  variant.set("NATIVE_EXP", variant.device.properties.has_accurate_exp);
 
-  int32_t keys = to_int32(a.causal ? std::min(a.key.size(2), a.query.size(2)) : a.key.size(2));
-  Extent bundles(ceil_div(sharing, layout.rows));
-  int64_t groups = a.key.size(0) * a.key.size(1) * bundles.size;
-  // A few more blocks of keys take less time than the launch that merges parts.
+  Walk walk(a, false, sharing.queries, layout.keys);
+  bool is_causal = a.causal && !is_general(a);
+  int64_t keys = is_causal ? std::min(a.key.size(2), a.query.size(2)) : most_seen(a, false);
+  Extent blocks(walk.blocks()), bundles(ceil_div(sharing.rows(), layout.rows));
+  int64_t groups = a.query.size(0) * a.query.size(1) / sharing.heads * blocks.size * bundles.size;
+  // A few more turns take less time than the launch that merges parts.
   int64_t wanted = keys <= 4 * layout.keys
                        ? 1
                        : ceil_div(variant.device.properties.cores * kGroupsPerCore * share, groups);
-  int32_t part_keys = to_int32(round_up(ceil_div(keys, wanted), layout.keys));
-  Extent parts(ceil_div(keys, part_keys));
+  Extent parts(ceil_div(keys, round_up(ceil_div(keys, wanted), layout.keys)));
   at::Tensor results = parts.size > 1 ? new_parts(a, parts.size) : at::Tensor();
-  variant.work = 1.0 * a.logsumexp.numel() * keys * (a.key.size(3) + a.value.size(3));
-  launch_forward(variant, "attention/few_gpu.cl", "attend_to_part",
-                 groups * parts.size * variant.group(), a, Extent(a.query.size(2)), bundles, parts,
-                 part_keys, keys, results);
+  variant.work = 1.0 * rows_of(a) * keys * (a.key.size(3) + a.value.size(3));
+  launch_walk(variant, "attention/few_gpu.cl", "attend_to_part",
+              groups * parts.size * variant.group(), a, walk, Extent(sharing.queries), blocks,
+              to_int32(sharing.heads), bundles, parts, results);
   if (parts.size > 1) merge_parts(a, results);
 }
 
@@ -74,7 +93,7 @@ void few_on_gpu(const Attention& a, int64_t sharing, double share, Variant& vari
 
 at::Tensor new_parts(const Attention& a, int64_t parts) {
   int64_t lanes = make_variant(a).lanes;
-  return at::empty({a.logsumexp.numel(), parts, round_up(a.value.size(3), lanes) + lanes},
+  return at::empty({rows_of(a), parts, round_up(a.value.size(3), lanes) + lanes},
                    a.logsumexp.options());
 }
 
@@ -86,13 +105,13 @@ void merge_parts(const Attention& a, const at::Tensor& results) {
     // Sixteen neighbours read a part together, and a slice takes four parts at a time.
     int32_t slices =
         std::min<int64_t>(ceil_div(variant.group(), 16), power_of_two_from(ceil_div(parts, 4)));
-    launch_forward(variant, "attention/merge.cl", "merge_parts", int64_t{items} * slices, a, parts,
-                   results, items, slices);
+    variant.launch("attention/merge.cl", "merge_parts", to_int32(int64_t{items} * slices),
+                   layout_of(a), a.out, a.logsumexp, parts, results, items, slices);
   });
 }
 
 void attend_few_queries(const Attention& a) {
-  int64_t sharing = a.query.size(1) / a.key.size(1) * a.query.size(2);
+  Sharing sharing(a);
   Contest contest = contest_of(
       a, c10::str("attention of few queries ", c10::getDtypeNames(a.query.scalar_type()).first));
   contest.plans = {{"usual", 0}, {"more parts", 1}, {"fewer parts", 2}};

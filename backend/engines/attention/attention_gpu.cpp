@@ -1,10 +1,6 @@
 // Tiled attention under the gpu schedule, forward and backward, on the matrix primitive.
-#include <ATen/ExpandUtils.h>
-#include <ATen/ops/empty.h>
-
 #include "engines/attention/attention_plan.h"
 #include "engines/attention/attention_problem.h"
-#include "engines/reduce/reduce.h"
 #include "runtime/tuning.h"
 
 namespace ocl::attention {
@@ -17,6 +13,7 @@ constexpr int64_t kWidest = 512;
 constexpr int64_t kLongestStride = 1 << 22;
 // A shorter split of the streamed tokens would not pay for merging its result.
 constexpr int64_t kShortestSplit = 256;
+constexpr int64_t kDecoded = 32;  // the most queries, as in speculative decoding
 
 at::Tensor in_close_rows(const at::Tensor& t) {
   return t.stride(3) == 1 && t.stride(2) < kLongestStride ? t : t.contiguous();
@@ -33,17 +30,25 @@ Attention in_close_rows(Attention a) {
   return a;
 }
 
-// In the same order as `like`, which makes undoing a model's transposes free.
-at::Tensor new_gradient(const at::Tensor& like) {
-  auto strides = at::infer_dense_strides(like.sizes(), like.strides());
-  return strides[3] == 1 ? like.new_empty_strided(like.sizes(), strides)
-                         : like.new_empty(like.sizes());
+// The tokens that a work-group may have of its own, and those that a turn may have.
+std::pair<int64_t, int64_t> most_tokens(const Attention& a, bool owns_keys) {
+  int64_t own = (owns_keys ? a.key : a.query).size(2), stream = INT32_MAX;
+  if (a.query_offsets.defined()) own = 2 * ceil_div(own, a.query_offsets.numel() - 1);
+  if (a.pages.defined()) stream = a.key.size(2);
+  if (a.by_query.counts.defined()) {
+    own = a.by_query.size, stream = a.by_key.size;
+    if (owns_keys) std::swap(own, stream);
+  }
+  auto tile = [](int64_t tokens) {
+    return std::clamp<int64_t>(power_of_two_from(tokens), 16, 128);
+  };
+  return {tile(own), tile(stream)};
 }
 
 // What a pass needs of a plan, for a recipe.
 Needs needs_of(const Attention& a, Pass pass, const Recipe& recipe, const at::Tensor& grad,
                int64_t largest_group) {
-  int64_t tokens = (pass == Pass::key_gradient ? a.key : a.query).size(2);
+  auto [most_own, most_streamed] = most_tokens(a, pass == Pass::key_gradient);
   int64_t alignment = std::min(
       {alignment_of(a.query), alignment_of(a.key), alignment_of(a.value), alignment_of(a.out)});
   if (grad.defined()) alignment = std::min(alignment, alignment_of(grad));
@@ -52,9 +57,12 @@ Needs needs_of(const Attention& a, Pass pass, const Recipe& recipe, const at::Te
           a.query.size(3),
           a.value.size(3),
           alignment < 4 ? 1 : std::min<int64_t>(alignment, recipe.widest_load()),
-          std::clamp<int64_t>(power_of_two_from(tokens), 16, 128),
+          most_own,
+          most_streamed,
           a.bias.defined(),
           a.dropout > 0,
+          is_general(a),
+          !a.mods.score.empty() || !a.mods.mask.empty(),
           largest_group};
 }
 
@@ -62,22 +70,24 @@ Needs needs_of(const Attention& a, Pass pass, const Recipe& recipe, const at::Te
 struct Cut {
   Cut(const Attention& a, const Needs& needs, const Plan& plan) {
     bool owns_keys = needs.pass == Pass::key_gradient;
-    const at::Tensor &own = owns_keys ? a.key : a.query, &others = owns_keys ? a.query : a.key;
-    blocks = ceil_div(own.size(2), plan.own);
-    groups = own.size(0) * own.size(1) * blocks.size * plan.parts;
+    blocks = Walk(a, owns_keys, plan.own, plan.stream).blocks();
+    groups = a.query.size(0) * (owns_keys ? a.key : a.query).size(1) * blocks.size * plan.parts;
+    int64_t others = most_seen(a, owns_keys);
     int64_t widths = 0;
     for (int64_t width : needs.scored()) widths += width * plan.parts;
     for (int64_t width : needs.gathered()) widths += width;
-    work =
-        1.0 * a.query.size(0) * a.query.size(1) * blocks.size * plan.own * others.size(2) * widths;
+    work = 1.0 * a.query.size(0) * a.query.size(1) * blocks.size * plan.own * others * widths;
 
     // The streamed tokens are split to give each core 512 work-items, and to keep a work-group from
-    // outlasting a watchdog.
-    if (needs.pass == Pass::query_gradient || (!owns_keys && (a.causal || a.dropout > 0))) return;
+    // outlasting a watchdog. Under GENERAL, `work` may be far too high for the second purpose, and
+    // only a forward pass that decodes is split.
+    bool splits_keys =
+        !a.causal && a.dropout == 0 && (!needs.general || longest_query(a) <= kDecoded);
+    if (needs.pass == Pass::query_gradient || (!owns_keys && !splits_keys)) return;
     const Properties& p = current_device().properties;
-    int64_t streamed = others.size(2) * (owns_keys ? a.query.size(1) / a.key.size(1) : 1);
+    int64_t streamed = others * (owns_keys ? a.query.size(1) / a.key.size(1) : 1);
     int64_t filling = 512 / plan.group * p.cores;
-    int64_t needed = std::ceil(work / groups / group_budget_of(p));
+    int64_t needed = needs.general ? 1 : std::ceil(work / groups / group_budget_of(p));
     splits = std::max<int64_t>(
         1, std::min(std::max(filling / groups, needed), streamed / kShortestSplit));
   }
@@ -91,13 +101,16 @@ struct Cut {
 class Tiled : public Cut {
  public:
   Tiled(const Attention& a, const Needs& needs, const Recipe& recipe, const Plan& plan)
-      : Cut(a, needs, plan), plan_(plan), variant_(make_variant(a)) {
+      : Cut(a, needs, plan),
+        plan_(plan),
+        owns_keys_(needs.pass == Pass::key_gradient),
+        variant_(make_variant(a)) {
     Pass pass = needs.pass;
     plan_.define(variant_, needs);
     files_ = recipe.define(variant_,
                            pass == Pass::forward ? "attention/gpu.cl" : "attention/gradients.cl");
-    variant_.set("SCALES_FIRST", needs.biased || !(static_cast<float>(a.scale) > 0));
-    variant_.set("NATIVE_EXP", variant_.device.properties.has_accurate_exp);
+    variant_.set("SCALES_FIRST",
+                 needs.biased || !a.mods.score.empty() || !(static_cast<float>(a.scale) > 0));
     variant_.work = work;
   }
 
@@ -106,11 +119,13 @@ class Tiled : public Cut {
   template <class... Arguments>
   void launch(const Attention& a, const char* name, int64_t splits,
               const Arguments&... arguments) const {
-    launch_forward(variant_, files_.c_str(), name, groups * splits * plan_.group, a, arguments...);
+    launch_walk(variant_, files_.c_str(), name, groups * splits * plan_.group, a,
+                Walk(a, owns_keys_, plan_.own, plan_.stream), arguments...);
   }
 
  private:
   const Plan& plan_;
+  const bool owns_keys_;
   Variant variant_;
   std::string files_;
 };
@@ -125,7 +140,9 @@ Contest contest_among(const std::vector<Plan>& plans, const Attention& a, const 
   contest.shape.push_back(needs.load_width);
   for (const Plan& plan : plans) {
     int64_t splits = contest.work ? Cut(a, needs, plan).splits : 1;
-    contest.plans.push_back({plan.name(), plan.order() << 32 | splits});
+    // A window's first turn starts where the first own token's does.
+    int64_t order = plan.order() << 8 | needs.general * plan.own;
+    contest.plans.push_back({plan.name(), order << 32 | splits});
   }
   return contest;
 }
@@ -156,19 +173,21 @@ void with_pass(const Attention& a, Pass pass, const Recipe& offered, const at::T
 }
 
 void attend_with(const Attention& a, const Tiled& pass) {
-  int64_t keys = a.key.size(2), split_keys = round_up(ceil_div(keys, pass.splits), pass.stream());
+  int64_t keys = most_seen(a, false),
+          split_keys = round_up(ceil_div(keys, pass.splits), pass.stream());
   int64_t splits = ceil_div(keys, split_keys);
   at::Tensor unfinished = splits > 1 ? new_parts(a, splits) : at::Tensor();
-  pass.launch(a, "attention", splits, pass.blocks, Extent(splits), to_int32(split_keys), unfinished,
-              1 - a.dropout, Draw{.wanted = a.dropout > 0}, a.generator);
+  pass.launch(a, "attention", splits, pass.blocks, Extent(splits), unfinished, 1 - a.dropout,
+              Draw{.wanted = a.dropout > 0}, a.generator);
   if (splits > 1) merge_parts(a, unfinished);
 }
 
-void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor& dq,
-                   const at::Tensor& dk, const at::Tensor& dv, const Recipe& recipe) {
-  GradientStrides strides{strides_of(grad), strides_of(dq), strides_of(dk), strides_of(dv)};
-  at::Tensor statistics = a.logsumexp.new_empty(
-      {a.query.size(0), a.query.size(1), 2 + a.bias.defined(), round_up(a.query.size(2), 4)});
+void backward_with(const Attention& a, const Gradients& g, const Recipe& recipe) {
+  const auto& [grad, dq, dk, dv] = g;
+  GradientStrides strides = g.strides();
+  bool has_excess = a.bias.defined() || !a.mods.score.empty();
+  at::Tensor statistics = a.logsumexp.new_empty({a.query.size(0), a.query.size(1), 2 + has_excess,
+                                                 round_up(a.query.size(2) + 3 * is_general(a), 4)});
   auto by_queries = [&](const Tiled& pass, at::TensorList results) {
     pass.launch(a, "attention_query_gradient", 1, strides, grad, results[1], 1 - a.dropout,
                 a.generator, pass.blocks, results[0]);
@@ -176,7 +195,7 @@ void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor&
   with_pass(a, Pass::query_gradient, recipe, grad, {dq, statistics.narrow(3, 0, a.query.size(2))},
             by_queries);
 
-  int64_t key_row = round_up(dk.size(3), 4), row = key_row + round_up(dv.size(3), 4);
+  int64_t row = round_up(dk.size(3), 4) + round_up(dv.size(3), 4);
   auto by_keys = [&](const Tiled& pass, at::TensorList results) {
     at::Tensor unfinished;
     if (pass.splits > 1)
@@ -184,11 +203,10 @@ void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor&
     pass.launch(a, "attention_key_gradient", pass.splits, strides, grad, statistics, 1 - a.dropout,
                 a.generator, pass.blocks, Extent(pass.splits), results[0], results[1], unfinished);
     if (!unfinished.defined()) return;
-    auto finish = [&](const at::Tensor& out, int64_t first, double factor) {
-      reduce({Reduction::sum, "x0", "total * p"}, {out.unsqueeze(3)},
-             {unfinished.narrow(4, first, out.size(3))}, at::kFloat, factor);
-    };
-    finish(results[0], 0, a.scale), finish(results[1], key_row, 1 / (1 - a.dropout));
+    int32_t items = to_int32(unfinished.numel() / pass.splits / 4);
+    make_variant(a).launch("attention/merge.cl", "merge_key_gradients", items, layout_of(a),
+                           strides, unfinished, to_int32(pass.splits), a.scale, 1 / (1 - a.dropout),
+                           results[0], results[1], items);
   };
   with_pass(a, Pass::key_gradient, recipe, grad, {dk, dv}, by_keys);
 }
@@ -197,7 +215,17 @@ void backward_with(const Attention& a, const at::Tensor& grad, const at::Tensor&
 
 bool fits_on_gpu(int64_t width, int64_t value_width) {
   // No other case needs more than this one.
-  Needs needs{Pass::key_gradient,         at::kFloat, width, value_width, 1, 16, true, true,
+  Needs needs{Pass::key_gradient,
+              at::kFloat,
+              width,
+              value_width,
+              1,
+              16,
+              128,
+              true,
+              true,
+              false,
+              false,
               current_device().group_size};
   return std::max(width, value_width) <= kWidest && !plans_for(needs, matrix::recipes()[0]).empty();
 }
@@ -214,14 +242,12 @@ void attend_on_gpu(const Attention& given) {
   });
 }
 
-std::array<at::Tensor, 3> backward_on_gpu(const Attention& given, const at::Tensor& given_grad) {
+void backward_on_gpu(const Attention& given, const Gradients& gradients) {
   Attention a = in_close_rows(given);
-  a.out = in_close_rows(a.out);
-  at::Tensor grad = in_close_rows(given_grad);
-  at::Tensor dq = new_gradient(a.query), dk = new_gradient(a.key), dv = new_gradient(a.value);
+  Gradients g = gradients;
+  a.out = in_close_rows(a.out), g.grad = in_close_rows(g.grad);
   matrix::with_recipe(a.query.scalar_type(),
-                      [&](const Recipe& recipe) { backward_with(a, grad, dq, dk, dv, recipe); });
-  return {dq, dk, dv};
+                      [&](const Recipe& recipe) { backward_with(a, g, recipe); });
 }
 
 }  // namespace ocl::attention

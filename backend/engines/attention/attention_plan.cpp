@@ -31,7 +31,9 @@ class Estimate {
     for (int64_t width : needs.gathered()) add_gather(width);
     instructions_ += scores * (kScore + 2 * needs.biased + 16 * needs.dropout);
     instructions_ += kBarrier * (needs.pass == Pass::forward && !plan.chained);
-    kept_ += scores * (needs.scored().size() + needs.biased) + 24 * needs.dropout;
+    kept_ +=
+        scores * (needs.scored().size() + (needs.biased || needs.has_mods)) + 24 * needs.dropout;
+    kept_ += 8 * needs.general + 16 * needs.has_mods;
     if (needs.pass == Pass::key_gradient) kept_ += 8 + needs.dropout * scores / plan.column_units;
     // A lane has four columns of each unit, and the passes that own queries keep more for each.
     if (!recipe.uses_matrix_units() && needs.pass != Pass::key_gradient)
@@ -71,7 +73,8 @@ class Estimate {
     if (!recipe_.uses_matrix_units() && registers() > 128) turn *= 1.5;
     double items = (kCoreLocalMemory / local_bytes(buffers)) * plan_.group;
     turn *= std::max(1.0, std::sqrt(wanted / std::max(items, 1.0)));
-    return turn * plan_.group * plan_.parts / (std::min(plan_.own, needs_.most_own) * plan_.stream);
+    return turn * plan_.group * plan_.parts /
+           (std::min(plan_.own, needs_.most_own) * std::min(plan_.stream, needs_.most_streamed));
   }
 
  private:

@@ -12,8 +12,9 @@ struct Needs {
   Pass pass;
   at::ScalarType dtype;
   int64_t width, value_width, load_width;
-  int64_t most_own;  // a work-group with more tokens of its own would be idle for the rest
-  bool biased, dropout;
+  int64_t most_own;       // a work-group with more tokens of its own would be idle for the rest
+  int64_t most_streamed;  // the same for a turn
+  bool biased, dropout, general, has_mods;
   int64_t largest_group;
 
   auto operator<=>(const Needs&) const = default;

@@ -3,8 +3,10 @@
 import torch
 
 from ... import _C
-from . import distributed, foreign, kernels, module, runtime, snapshots, tensors, training
+from . import distributed, flash, foreign, kernels, module, runtime, snapshots, tensors, training
 from .patches import Patches
+
+_PARTS = module, runtime, snapshots, tensors, training, distributed, foreign, kernels, flash
 
 
 def _rename_devices(patches: Patches) -> None:
@@ -21,7 +23,7 @@ def apply() -> Patches:
     patches = Patches()
     try:
         _rename_devices(patches)
-        for part in (module, runtime, snapshots, tensors, training, distributed, foreign, kernels):
+        for part in _PARTS:
             part.install(patches)
     except BaseException:
         patches.undo()

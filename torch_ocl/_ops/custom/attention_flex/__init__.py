@@ -1,4 +1,4 @@
-"""flex_attention's two operators for compiled code, which _compiler/flex_lowering.py calls."""
+"""flex_attention, and its two operators for the code of _compiler/flex_lowering.py."""
 
 import base64
 import functools
@@ -10,9 +10,36 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .attention import Attention, empty_like_heads
+from .... import _ocl
+from . import fused, unfused
 from .mods import Mod
-from .tiles import Blocks
+from .problem import Problem, empty_like_heads
+
+
+def forward(problem: Problem, with_largest: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The result, and in base 2 each query's logsumexp and, if asked for, its largest score."""
+    with _ocl.device(problem.query.device):
+        return fused.forward(problem, with_largest) or unfused.forward(problem)
+
+
+def backward(
+    problem: Problem,
+    joint: Mod,
+    out: Tensor,
+    logsumexp: Tensor,
+    grad: Tensor | None,
+    extra: Tensor | None,
+) -> list[Tensor]:
+    """The gradients of the query, the key, the value and what `score_mod` has captured.
+
+    `extra` is the gradient of the logsumexp.
+    """
+    grad = torch.zeros_like(out) if grad is None else grad
+    with _ocl.device(out.device):
+        results = fused.backward(problem, joint, out, logsumexp, grad, extra) or []
+    if not results or joint.gradient_places():
+        results += unfused.backward(problem, joint, grad, extra, with_operands=not results)
+    return results
 
 
 @functools.cache
@@ -20,7 +47,7 @@ def _unpacked(text: str) -> GraphModule:
     return pickle.loads(base64.b64decode(text))
 
 
-def _attention(
+def _problem(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -32,22 +59,23 @@ def _attention(
     of_score_mod: int,
     lists: Sequence[Tensor | None],
     block_size: Sequence[int],
-) -> Attention:
+) -> Problem:
     rest = iter(numbers)
     captured = [next(rest) if tensor is None else tensor for tensor in tensors]
-    return Attention(
+    return Problem(
         query,
         key,
         value,
         scale,
         Mod(_unpacked(score_mod), captured[:of_score_mod]),
         Mod(_unpacked(mask_mod), captured[of_score_mod:]),
-        Blocks(lists, block_size, (*query.shape[:3], key.size(2))),
+        lists,
+        block_size,
     )
 
 
 def _flex_attention(with_largest: bool, *problem: Any) -> tuple[Tensor, ...]:
-    out, *statistics = _attention(*problem).forward(with_largest)
+    out, *statistics = forward(_problem(*problem), with_largest)
     return out, *(x.float() for x in statistics)
 
 
@@ -59,8 +87,8 @@ def forward_shapes(
 
 
 def _flex_attention_backward(joint: str, _learned: object, *others: Any) -> list[Tensor]:
-    attention = _attention(*others[4:])
-    return attention.backward(Mod(_unpacked(joint), attention.score_mod.captured), *others[:4])
+    problem = _problem(*others[4:])
+    return backward(problem, Mod(_unpacked(joint), problem.score_mod.captured), *others[:4])
 
 
 def backward_shapes(

@@ -14,7 +14,6 @@ from torch.utils._pytree import tree_leaves
 
 Positions = Sequence[Tensor]  # the indices of a tile's batches, heads, queries and keys
 
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _KEYS_OF_VMAP = (
     "FuncTorchBatched",
     "FuncTorchVmapMode",
@@ -23,7 +22,7 @@ _KEYS_OF_VMAP = (
 )
 
 
-def _name(node: Node) -> str:
+def name_of(node: Node) -> str:
     """The same for Python's operator, a tensor's method and ATen's overload."""
     return str(getattr(node.target, "__name__", node.target)).partition(".")[0]
 
@@ -56,52 +55,15 @@ class Mod:
         graph = self.function.graph
         return graph.find_nodes(op="placeholder"), tree_leaves(graph.output_node().args)
 
-    def reads(self, place: int) -> bool:
-        inputs, _ = self._ends()
-        return not inputs or bool(inputs[place].users)
-
-    def is_identity(self) -> bool:
-        inputs, results = self._ends()
-        return bool(inputs) and results == inputs[:1]
-
-    def only_adds(self) -> bool:
-        """Whether it gives its score plus terms that do not depend on the score."""
-        inputs, results = self._ends()
-        node = inputs[0] if inputs else None
-        while node is not None and len(node.users) == 1:
-            if results == [node]:
-                return True
-            [user] = node.users
-            is_added = _name(user) == "add" or (_name(user) == "sub" and user.args[0] is node)
-            if not is_added or user.kwargs or len(user.args) != 2 or user.args.count(node) != 1:
-                break
-            node = user
-        return False
-
     def is_causal(self) -> bool:
         inputs, results = self._ends()
         if not inputs or not isinstance(results[0], Node):
             return False
         query, key = inputs[2:4]
-        return (_name(results[0]), results[0].args) in (("ge", (query, key)), ("le", (key, query)))
-
-    def goes_by_distance(self, place: int) -> bool:
-        """Whether it stays the same if the query, at this place, and the key move on together."""
-        inputs, _ = self._ends()
-        if not inputs:
-            return False
-        slopes = dict.fromkeys(inputs[place : place + 2], 1)  # how far each value moves with them
-        for node in inputs[0].graph.nodes:
-            if not any(map(slopes.get, node.all_input_nodes)):
-                continue
-            if node.kwargs or len(node.args) != 2:
-                return False
-            left, right = (slopes.get(x, 0) if isinstance(x, Node) else 0 for x in node.args)
-            if _name(node) in ("add", "sub"):
-                slopes[node] = left + right if _name(node) == "add" else left - right
-            elif _name(node) not in _COMPARISONS or left != right:
-                return False
-        return True
+        return (name_of(results[0]), results[0].args) in (
+            ("ge", (query, key)),
+            ("le", (key, query)),
+        )
 
     def gradient_places(self) -> list[int]:
         """For a joint graph: the captured values that it gives gradients for."""
@@ -112,7 +74,6 @@ class Mod:
         return _compact(self._mapped(self.function, [], positions, []))
 
     def scores(self, scores: Tensor, positions: Positions) -> Tensor:
-        """One number may stand for all the scores."""
         return _compact(self._mapped(self.function, [scores], positions, []))
 
     def gradients(self, scores: Tensor, positions: Positions, grad: Tensor) -> list[Tensor]:
@@ -141,7 +102,7 @@ class Mod:
         after: list[Tensor],
         out_dims: Any = 0,
     ) -> Any:
-        prefix = tuple(0 if x.dim() else None for x in before)
+        prefix = (0,) * len(before)
         suffix = (0,) * len(after) + (None,) * len(self.captured)
         mapped = _vmap_for_bhqkv(function, prefix, suffix, out_dims)
         with _allowing_vmap(), TransformGetItemToIndex():

@@ -11,7 +11,7 @@ from .... import _ocl
 from .mods import Positions
 
 _HIDDEN, _PARTIAL, _FULL = range(3)
-_MOST_HELD = 2**23  # of a tile's scores or biases
+_MOST_HELD = 2**23  # of a tile's scores
 # With fewer queries, a tile would be smaller than the keys that it reads.
 _FEWEST_QUERIES = 64
 # A tile's launches are taken to cost as much as this many scores.
@@ -21,11 +21,6 @@ _TILE_COST = {"gpu": 2**23, "cpu": 2**18}
 class Tile(NamedTuple):
     queries: slice
     keys: slice
-
-    def from_the_diagonal(self) -> tuple[int, int, int]:
-        """Its other edges, counted from its first query."""
-        first = self.queries.start
-        return self.queries.stop - first, self.keys.start - first, self.keys.stop - first
 
 
 def _listed(counts: Tensor, indices: Tensor, columns: int) -> Tensor:
@@ -65,28 +60,6 @@ class Blocks:
             if states.size(dim) > 1:
                 states = states.index_select(dim, positions[dim] // size)
         return states + allowed.bool() > _PARTIAL
-
-    def keep_causal(self) -> bool:
-        """Whether they are known to leave a causal `mask_mod` as it is."""
-        if self.on_host is None:
-            return False
-        tops = torch.arange(0, self.queries, self.height, device="cpu")[:, None]
-        lefts = torch.arange(0, self.keys, self.width, device="cpu")
-        shows_some = lefts < (tops + self.height).clamp(max=self.queries)
-        shows_all = (lefts + self.width).clamp(max=self.keys) - 1 <= tops
-        hides, reveals = self.on_host == _HIDDEN, self.on_host == _FULL
-        return not (hides & shows_some | reveals & ~shows_all).any()
-
-    def pattern(self, tile: Tile) -> object:
-        """It is equal for two tiles of one shape only if the blocks show the same parts of both."""
-        if self.on_host is None:
-            return tile
-        rows, columns = (
-            slice(span.start // size, -(-span.stop // size))
-            for span, size in zip(tile, (self.height, self.width), strict=True)
-        )
-        corner = tile.queries.start % self.height, tile.keys.start % self.width
-        return corner, self.on_host[:, rows, columns].tolist()
 
     def rows(self) -> Iterator[Tile]:
         """Each row of blocks that shows anything, from its first such block to its last."""
@@ -129,15 +102,15 @@ def _joined(rows: Iterator[Tile], most_wasted: int) -> list[Tile]:
     return tiles
 
 
-def cut(query: Tensor, keys: int, blocks: Blocks | None, layers: int) -> Iterator[Tile]:
-    """Leaves out queries that see no key. A tile holds `layers` numbers for each query and key."""
+def cut(query: Tensor, keys: int, blocks: Blocks | None) -> Iterator[Tile]:
+    """Leaves out queries that see no key."""
     batches, heads, queries, _ = query.shape
     if not batches * heads * queries * keys:
         return
     cost = _TILE_COST[_ocl.get_device_properties(query.device).schedule]
     whole = Tile(slice(0, queries), slice(0, keys))
     for tile in _joined(blocks.rows(), cost // (batches * heads)) if blocks else [whole]:
-        step = max(1, _MOST_HELD // (layers * _length(tile.keys) * _FEWEST_QUERIES))
+        step = max(1, _MOST_HELD // (batches * heads * _length(tile.keys) * _FEWEST_QUERIES))
         step *= _FEWEST_QUERIES
         for first in range(tile.queries.start, tile.queries.stop, step):
             yield Tile(slice(first, min(first + step, tile.queries.stop)), tile.keys)

@@ -1,0 +1,1 @@
+"""Layers that libraries import whenever they find flash_attn."""

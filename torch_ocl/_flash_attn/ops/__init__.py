@@ -1,0 +1,1 @@
+"""Functions that libraries import whenever they find flash_attn."""

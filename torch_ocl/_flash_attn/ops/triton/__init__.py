@@ -1,0 +1,1 @@
+"""No Triton is needed for these."""
