@@ -5,7 +5,7 @@
 ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias), OUT(T, out),
                 OUT(MATH, logsumexp), scalar scale, Extent blocks, scalar keep, Philox state,
                 OUT(i64, saved), local vec* queries, GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local vec *sums = queries + PANELS * 2 * WIDTH, *scores = sums + PANELS * 2 * VALUE_WIDTH;
   local vec *keys = scores + 2 * STREAM, *values = keys + STREAM * PADDED(WIDTH) / 8;
   if (keep < 1) remember(state, saved);
@@ -32,7 +32,7 @@ ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, 
     read_turn(keys, k + page_start(&given, turn, false), problem.k.token, turn, WIDTH, 1);
     read_turn(values, v + page_start(&given, turn, true), problem.v.token, turn, VALUE_WIDTH, 1);
     for (int panel = 0; panel < panels; ++panel) {
-      const Meeting met = meeting_of(&problem, &place, 0, turn, panel, false);
+      const Meeting met = meeting_of(&problem, &given, &stray, &place, 0, turn, panel, false);
       if (met.count < 1) continue;
       score_keys(scores, keys + met.skipped * PADDED(WIDTH) / 8, queries + panel * 2 * WIDTH,
                  met.count);

@@ -26,7 +26,7 @@ ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T
                                GradientStrides strides, IN(T, grad), OUT(MATH, statistics),
                                scalar keep, IN(i64, saved), Extent blocks, OUT(T, dq),
                                local vec* queries, GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local vec *grads = queries + PANELS * 2 * WIDTH, *sums = grads + PANELS * 2 * VALUE_WIDTH;
   local vec *scores = sums + PANELS * 2 * WIDTH, *slopes = scores + 2 * STREAM;
   local vec *keys = slopes + 2 * STREAM, *values = keys + STREAM * PADDED(WIDTH) / 8;
@@ -66,7 +66,7 @@ ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T
     read_turn(keys, k, problem.k.token, turn, WIDTH, 1);
     read_turn(values, v, problem.v.token, turn, VALUE_WIDTH, 1);
     for (int panel = 0; panel < panels; ++panel) {
-      const Meeting met = meeting_of(&problem, &place, 0, turn, panel, false);
+      const Meeting met = meeting_of(&problem, &given, &ignored, &place, 0, turn, panel, false);
       if (met.count < 1) continue;
       local const vec* seen_keys = keys + met.skipped * PADDED(WIDTH) / 8;
       score_keys(scores, seen_keys, queries + panel * 2 * WIDTH, met.count);
@@ -111,7 +111,7 @@ ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, 
                              GradientStrides strides, IN(T, grad), IN(MATH, statistics),
                              scalar keep, IN(i64, saved), Extent blocks, OUT(T, dk), OUT(T, dv),
                              local vec* keys, GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local vec *values = keys + PANELS * 2 * WIDTH, *key_sums = values + PANELS * 2 * VALUE_WIDTH;
   local vec* value_sums = key_sums + PANELS * 2 * WIDTH;
   local vec *weights = value_sums + PANELS * 2 * VALUE_WIDTH, *slopes = weights + 2 * STREAM;
@@ -146,7 +146,7 @@ ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, 
       read_turn(queries, q + head * problem.q.head, problem.q.token, turn, WIDTH, scale);
       read_turn(grads, grad + head * strides.grad.head, strides.grad.token, turn, VALUE_WIDTH, 1);
       for (int panel = 0; panel < panels; ++panel) {
-        const Meeting met = meeting_of(&problem, &place, head, turn, panel, true);
+        const Meeting met = meeting_of(&problem, &given, &ignored, &place, head, turn, panel, true);
         if (met.count < 1) continue;
         local const vec* seen_queries = queries + met.skipped * PADDED(WIDTH) / 8;
         local const vec* seen_grads = grads + met.skipped * PADDED(VALUE_WIDTH) / 8;

@@ -11,7 +11,7 @@
 ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(BIAS, bias),
                      OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent queries, Extent blocks,
                      Extent together, Extent parts, OUT(MATH, results), GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local scalar weights[KEYS];
   local vec sums[VALUE_VECTORS];
   // Queries that share keys are neighbours, so that they find them in the cache.

@@ -33,7 +33,7 @@ enum {
   STAGED = CEIL_DIV(ROWS * KEY_TURNS * KEY_LANES, GROUP),  // a work-item's pieces of the queries
 };
 
-// Given many rows unrolled, compilers load all their queries first, and run out of registers.
+// Extras many rows unrolled, compilers load all their queries first, and run out of registers.
 #if ROWS > 2
 #define ROW_LOOP _Pragma("unroll 2")
 #else
@@ -68,7 +68,7 @@ ENTRY attend_to_part(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN(B
                      OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent queries, Extent blocks,
                      uint together, Extent bundles, Extent parts, OUT(MATH, results),
                      GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local Piece q_rows[ROWS][KEY_TURNS * KEY_LANES];
   local scalar scratch[SCRATCH] __attribute__((aligned(16)));
   // Of each scorer: the weights of its keys, and the factor for its slice's earlier sums.

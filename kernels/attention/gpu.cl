@@ -16,7 +16,7 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
                        OUT(T, out), OUT(MATH, logsumexp), scalar scale, Extent blocks,
                        Extent splits, OUT(MATH, unfinished), scalar keep, Philox state,
                        OUT(i64, saved), GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
   local scalar shares[SHARES_SIZE];
   local float16 emulation[EMULATION_SIZE];

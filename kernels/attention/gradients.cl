@@ -26,7 +26,7 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
                                       scalar scale, GradientStrides strides, IN(T, grad),
                                       OUT(MATH, statistics), scalar keep, IN(i64, saved),
                                       Extent blocks, OUT(T, dq), GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
   local scalar shares[SHARES_SIZE];
   local float16 emulation[EMULATION_SIZE];
@@ -157,11 +157,12 @@ typedef struct {
 } Cursor;
 
 // Goes on to the head that has the cursor's number. Only lists give the heads different walks.
-INLINE void find_head(const AttentionLayout* problem, const Given* given, const Place* place,
+INLINE void find_head(const AttentionLayout* problem, const Extras* given, const Place* place,
                       Cursor* cursor) {
   while (cursor->number >= cursor->walk.turns && cursor->head + 1 < problem->group.size) {
-    cursor->number -= cursor->walk.turns;
-    cursor->walk = walk_of(problem, given, place, ++cursor->head, OWN, STREAM, true);
+    cursor->number -= cursor->walk.turns, ++cursor->head;
+    if (!LISTED) break;
+    cursor->walk = walk_of(problem, given, place, cursor->head, OWN, STREAM, true);
   }
 }
 
@@ -179,7 +180,7 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
                                     scalar keep, IN(i64, saved), Extent blocks, Extent splits,
                                     OUT(T, dk), OUT(T, dv), OUT(MATH, unfinished),
                                     GIVEN_PARAMETERS) {
-  const Given given = GIVEN_VALUES;
+  const Extras given = GIVEN_VALUES;
   local Line buffers[BUFFER_LINES], weight_lines[WEIGHT_LINES];
   local scalar shares[SHARES_SIZE];
   local float16 emulation[EMULATION_SIZE];
@@ -269,25 +270,30 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
       }
       set_run(slopes, run, i, weight * slope);
     }
-    ++done, ++cursor.number;
-    if (LISTED) {
-      find_head(&problem, &given, &place, &cursor);
-    } else {
-      bool moves_on = cursor.number >= cursor.walk.turns && done < end;
-      cursor.head += moves_on, cursor.number = moves_on ? 0 : cursor.number;
-    }
+    ++done;
+#if GENERAL
+    ++cursor.number;
+    find_head(&problem, &given, &place, &cursor);
     turn = turn_at(&given, &place, &cursor.walk, cursor.number, STREAM, true);
+#else
+    // The same in fewer registers.
+    bool moves_on = turn.token + STREAM >= turn.end && done < end;
+    cursor.head += moves_on, turn.token = moves_on ? cursor.walk.begin : turn.token + STREAM;
+#endif
     gather(wave, shared, held, &current, key_sums, slopes, gathering(queries, part),
            scoring(queries_of(&problem, q, cursor.head, turn), keys));
   } while (done < end);
 
   int first = place.first_key + place.first, count = place.count;
-  if ((GENERAL || unfinished) && split * each >= all)
+  if (GENERAL && all == 0)
     clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
   if (unfinished) {
-    peel(&index, blocks);
+    if (split * each >= all)
+      clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
+    uint key_pair = place.pair;
+    peel(&key_pair, problem.group);
     long row = ROUND_UP(WIDTH, 4) + ROUND_UP(VALUE_WIDTH, 4), step = splits.size * row;
-    unfinished += ((long)index * problem.keys + first) * step + split * row;
+    unfinished += ((long)key_pair * problem.keys + first) * step + split * row;
     store_unfinished(wave, key_sums, part, WIDTH, unfinished, step, count);
     store_unfinished(wave, value_sums, part, VALUE_WIDTH, unfinished + ROUND_UP(WIDTH, 4), step,
                      count);

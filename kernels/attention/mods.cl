@@ -6,7 +6,7 @@
 //   MODIFIES, MASKS         whether there is a score_mod, and whether there is a mask_mod
 //   SCORE_MOD, DERIVATIVE   if MODIFIES: function bodies that give the new score, and its slope
 //   MASK_MOD                if MASKS: one that gives 1 for a visible score, and 0 for a hidden one
-//   NATIVE_EXP              whether the driver's native_exp and native_exp2 are accurate enough
+//   NATIVE_EXP              whether the driver's native_ functions are accurate enough
 #include "attention/walk.cl"
 
 // Where a vector of scores lies. Its lanes differ in the query, or else in the key.
@@ -57,29 +57,32 @@ CAPTURED_READERS(i16, ints)
 CAPTURED_READERS(i32, ints)
 CAPTURED_READERS(i64, longs)
 
-// A GPU's own tanh takes several times all the other work on a score. Weights that are rounded to
-// half precision do not show this one's error of 2e-7.
-#if !CPU_SCHEDULE && NATIVE_EXP
+// A soft cap's tanh() would cost more than all the other work on a score. This quotient is a
+// minimax fit, within 4 ulp.
 INLINE vec score_tanh(vec x) {
-  if (sizeof(BITS(T)) > 2) return tanh(x);
-  vec far = 1 - 2 * native_recip(native_exp2(x * (2 * M_LOG2E_F)) + 1);
-  return fabs(x) < 0.04f ? x - x * x * x * (1.0f / 3) : far;
+  x = x > 8 ? (vec)8 : x, x = x < -8 ? (vec)-8 : x;
+  vec s = x * x;
+  vec above =
+      ((1.529244739e-08f * s + 2.193911480e-05f) * s + 3.574312759e-03f) * s + 1.344679484e-01f;
+  vec below =
+      ((8.547688945e-07f * s + 3.415717678e-04f) * s + 2.617480167e-02f) * s + 4.678012416e-01f;
+  above = (above * s + 1) * x, below = below * s + 1;
+  return CPU_SCHEDULE || !NATIVE_EXP ? above / below : above * native_recip(below);
 }
 #undef tanh
 #define tanh score_tanh
 #endif
-#endif
 
 #if MODIFIES
-INLINE vec score_mod(const Given* given, vec score, Spot at, ints* stray) { SCORE_MOD; }
-INLINE vec derivative(const Given* given, vec score, Spot at, ints* stray) { DERIVATIVE; }
+INLINE vec score_mod(const Extras* given, vec score, Spot at, ints* stray) { SCORE_MOD; }
+INLINE vec derivative(const Extras* given, vec score, Spot at, ints* stray) { DERIVATIVE; }
 #endif
 #if MASKS
-INLINE ints mask_mod(const Given* given, Spot at, ints* stray) { MASK_MOD; }
+INLINE ints mask_mod(const Extras* given, Spot at, ints* stray) { MASK_MOD; }
 #endif
 
 // In these three, a hidden score is LOWEST, and what a mod makes of it does not count.
-INLINE vec after_mask_mod(const Given* given, vec score, Spot at, ints* stray) {
+INLINE vec after_mask_mod(const Extras* given, vec score, Spot at, ints* stray) {
 #if MASKS
   return mask_mod(given, at, stray) != 0 ? score : (vec)LOWEST;
 #else
@@ -87,7 +90,7 @@ INLINE vec after_mask_mod(const Given* given, vec score, Spot at, ints* stray) {
 #endif
 }
 
-INLINE vec after_score_mod(const Given* given, vec score, Spot at, ints* stray) {
+INLINE vec after_score_mod(const Extras* given, vec score, Spot at, ints* stray) {
 #if MODIFIES
   ints is_visible = score != LOWEST, own = 0;
   vec changed = score_mod(given, score, at, &own);
@@ -98,7 +101,7 @@ INLINE vec after_score_mod(const Given* given, vec score, Spot at, ints* stray) 
 #endif
 }
 
-INLINE vec slope_of_score_mod(const Given* given, vec score, Spot at) {
+INLINE vec slope_of_score_mod(const Extras* given, vec score, Spot at) {
 #if MODIFIES
   ints ignored = 0;
   return score != LOWEST ? derivative(given, score, at, &ignored) : (vec)0;
@@ -108,7 +111,7 @@ INLINE vec slope_of_score_mod(const Given* given, vec score, Spot at) {
 }
 
 // The forward pass ends with this.
-INLINE void report_stray(const Given* given, ints stray) {
+INLINE void report_stray(const Extras* given, ints stray) {
 #if MODIFIES || MASKS
   is_fine(given, !any_nonzero(stray), BAD_MOD);
 #endif

@@ -96,8 +96,30 @@ typedef struct {
   int low, high;              // an own token sees the others from own + low to own + high
 } Meeting;
 
-INLINE Meeting meeting_of(const AttentionLayout* problem, const Place* place, int head, Turn turn,
-                          int panel, bool by_key) {
+INLINE Spot spot_in(const Meeting* meeting, int row, int side) {
+  const Place* place = meeting->place;
+  ints own = counting(meeting->own + 8 * side, place->first + place->count);
+  ints other = meeting->token + row;
+  return spot_at(place, meeting->head, meeting->by_key ? other : own, meeting->by_key ? own : other,
+                 !meeting->by_key);
+}
+
+INLINE bool shows_row(const Extras* given, const Meeting* meeting, int row, ints* stray) {
+  return any_lane(after_mask_mod(given, 0, spot_in(meeting, row, 0), stray) == 0 |
+                  after_mask_mod(given, 0, spot_in(meeting, row, 1), stray) == 0);
+}
+
+// Leaves out the tokens at both ends that the mask_mod hides from the whole panel.
+INLINE void trim(const Extras* given, Meeting* meeting, ints* stray) {
+  int first = 0, end = meeting->count;
+  while (first < end && !shows_row(given, meeting, first, stray)) ++first;
+  while (first < end && !shows_row(given, meeting, end - 1, stray)) --end;
+  first = first < end ? first / 12 * 12 : end;
+  meeting->skipped += first, meeting->token += first, meeting->count = end - first;
+}
+
+INLINE Meeting meeting_of(const AttentionLayout* problem, const Extras* given, ints* stray,
+                          const Place* place, int head, Turn turn, int panel, bool by_key) {
   long low = GENERAL ? place->low : -INT_MAX;
   long high = GENERAL || problem->causal ? place->high : INT_MAX;
   Meeting meeting = {place, head, by_key, turn.is_partial, place->first + 16 * panel};
@@ -109,19 +131,12 @@ INLINE Meeting meeting_of(const AttentionLayout* problem, const Place* place, in
   meeting.count =
       clamp(first + 16 + meeting.high, 0L, (long)clamp(turn.end - turn.token, 0, STREAM)) -
       meeting.skipped;
+  if (MASKS && turn.is_partial) trim(given, &meeting, stray);
   return meeting;
 }
 
-INLINE Spot spot_in(const Meeting* meeting, int row, int side) {
-  const Place* place = meeting->place;
-  ints own = counting(meeting->own + 8 * side, place->first + place->count);
-  ints other = meeting->token + row;
-  return spot_at(place, meeting->head, meeting->by_key ? other : own, meeting->by_key ? own : other,
-                 !meeting->by_key);
-}
-
 // Adds the head's bias, if there is one, and sets hidden scores to LOWEST.
-INLINE void hide(local vec* scores, const AttentionLayout* problem, const Given* given,
+INLINE void hide(local vec* scores, const AttentionLayout* problem, const Extras* given,
                  const Meeting* meeting, global const BITS(BIAS) * bias, ints* stray) {
   int count = meeting->count, ahead = meeting->token - meeting->own;
   if (bias) {

@@ -90,7 +90,7 @@ INLINE void hide_outside(Wave wave, Sums* scores, const AttentionLayout* problem
 }
 
 // The same, and for the scores that the mask_mod hides.
-INLINE void hide(Wave wave, Sums* scores, const AttentionLayout* problem, const Given* given,
+INLINE void hide(Wave wave, Sums* scores, const AttentionLayout* problem, const Extras* given,
                  Corner corner, ints* stray) {
   hide_outside(wave, scores, problem, corner);
   if (!MASKS || !corner.is_partial) return;

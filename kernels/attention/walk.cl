@@ -30,16 +30,16 @@ typedef struct {
   const Visibility* seen;
   global long* fault;
   GIVEN(TENSOR_FIELD, NUMBER_FIELD)
-} Given;
+} Extras;
 
-INLINE bool is_fine(const Given* given, bool condition, int cause) {
+INLINE bool is_fine(const Extras* given, bool condition, int cause) {
   if (!condition) report(0, given->seen->messages[cause], given->fault);
   return condition;
 }
 #else
 #define GIVEN_PARAMETERS int nothing
 #define GIVEN_VALUES 0
-typedef int Given;
+typedef int Extras;
 #endif
 
 // A work-group's sequence and its own tokens. Tokens are counted from their sequence's start.
@@ -57,7 +57,7 @@ typedef struct {
 #define OFFSET_IN(offsets, i, sequences, total) \
   ((i) < 0 ? 0 : (i) > (sequences) ? (total) : (int)clamp((long)offsets[i], 0L, (long)(total)))
 
-INLINE int offset_of(const AttentionLayout* problem, const Given* given, int i, bool of_keys) {
+INLINE int offset_of(const AttentionLayout* problem, const Extras* given, int i, bool of_keys) {
   int sequences = given->seen->sequences;
 #if PACKED_KEYS
   if (of_keys) return OFFSET_IN(given->key_offsets, i, sequences, PAGED ? INT_MAX : problem->keys);
@@ -67,12 +67,12 @@ INLINE int offset_of(const AttentionLayout* problem, const Given* given, int i, 
 
 // The host does not know the lengths. It gives each sequence the blocks that its tokens touch in
 // the whole tensor, counting a shared one for both, so that a binary search finds a block's owner.
-INLINE int first_block(const AttentionLayout* problem, const Given* given, int i, int own,
+INLINE int first_block(const AttentionLayout* problem, const Extras* given, int i, int own,
                        bool of_keys) {
   return offset_of(problem, given, i, of_keys) / own + (own > 1 ? i + 1 : 0);
 }
 
-INLINE void check_offsets(const AttentionLayout* problem, const Given* given, int i) {
+INLINE void check_offsets(const AttentionLayout* problem, const Extras* given, int i) {
   long start = given->query_offsets[i], end = given->query_offsets[i + 1];
   is_fine(given, 0 <= start && start <= end && end <= problem->queries, BAD_OFFSETS);
 #if PACKED_KEYS
@@ -83,7 +83,7 @@ INLINE void check_offsets(const AttentionLayout* problem, const Given* given, in
 }
 
 // Returns whether the sequence is one of the user's.
-INLINE bool find_sequence(const AttentionLayout* problem, const Given* given, Place* place,
+INLINE bool find_sequence(const AttentionLayout* problem, const Extras* given, Place* place,
                           int block, int blocks, int own, bool owns_keys) {
   int sequences = given->seen->sequences, i = -1;
   for (int other = block; other < sequences; other += blocks) check_offsets(problem, given, other);
@@ -108,7 +108,7 @@ INLINE bool find_sequence(const AttentionLayout* problem, const Given* given, Pl
 #endif
 
 #if GENERAL
-INLINE void count_keys(const Given* given, Place* place) {
+INLINE void count_keys(const Extras* given, Place* place) {
   long room = PAGED ? (long)given->seen->most_pages * given->seen->block_size : place->keys;
   long keys = place->keys;
 #if COUNTED
@@ -124,8 +124,8 @@ INLINE void count_keys(const Given* given, Place* place) {
 
 // `index` numbers the work-group's block of `own` tokens, and its set of so many `heads`. Under
 // GENERAL, a work-group with a count below 1 has nothing to do.
-INLINE Place place_of(const AttentionLayout* problem, const Given* given, uint index, Extent blocks,
-                      int own, uint heads, bool owns_keys) {
+INLINE Place place_of(const AttentionLayout* problem, const Extras* given, uint index,
+                      Extent blocks, int own, uint heads, bool owns_keys) {
   uint block = peel(&index, blocks), batch = index * heads, head = peel(&batch, problem->heads);
   // The last queries first, as under a causal mask they take longest.
   if (!owns_keys) block = blocks.size - 1 - block;
@@ -160,18 +160,18 @@ typedef struct {
 } Walk;
 
 #if LISTED
-INLINE int start_in(const int strides[3], const Given* given, const Place* place, int head) {
+INLINE int start_in(const int strides[3], const Extras* given, const Place* place, int head) {
   return place->batch * strides[0] + (place->head + head) * strides[1] +
          place->first / given->seen->own_block_size * strides[2];
 }
 
-INLINE int checked_count(const Given* given, long count, int most) {
+INLINE int checked_count(const Extras* given, long count, int most) {
   return is_fine(given, 0 <= count && count <= most, BAD_BLOCK) ? count : 0;
 }
 #endif
 
 // `head` is counted from the place's, and a turn has at most `stream` tokens.
-INLINE Walk walk_of(const AttentionLayout* problem, const Given* given, const Place* place,
+INLINE Walk walk_of(const AttentionLayout* problem, const Extras* given, const Place* place,
                     int head, int own, int stream, bool owns_keys) {
   Walk walk = {0, owns_keys ? place->queries : place->keys, 0, 0, 0, 0, 0};
 #if !GENERAL
@@ -216,7 +216,7 @@ typedef struct {
 } Turn;
 
 // One past the walk's last has no tokens.
-INLINE Turn turn_at(const Given* given, const Place* place, const Walk* walk, uint number,
+INLINE Turn turn_at(const Extras* given, const Place* place, const Walk* walk, uint number,
                     int stream, bool owns_keys) {
   Turn turn = {walk->begin + number * stream, walk->end,
                owns_keys ? place->first_query : place->first_key, 0, true};
@@ -254,7 +254,7 @@ INLINE Turn turn_at(const Given* given, const Place* place, const Walk* walk, ui
 }
 
 // Where a turn's page starts, in the keys or in the values.
-INLINE long page_start(const Given* given, Turn turn, bool of_values) {
+INLINE long page_start(const Extras* given, Turn turn, bool of_values) {
 #if PAGED
   return turn.page * (of_values ? given->seen->value_page : given->seen->key_page);
 #else
@@ -270,7 +270,7 @@ INLINE uint turns_each(uint turns, Extent splits) {
 }
 
 // What the gradient of a query's logsumexp adds to those of all its weights.
-INLINE scalar extra_slope(const AttentionLayout* problem, const Given* given, long row) {
+INLINE scalar extra_slope(const AttentionLayout* problem, const Extras* given, long row) {
 #if EXTRA_GRADIENT
   return given->logsumexp_grads[row] * problem->unit;
 #else

@@ -2,7 +2,8 @@
 
 The files are release 2.8's. Tests that were written for CUDA run too, and OpInfo's do not. OUTCOMES
 gets each test's traceback, or null if it passed, and the tests that took the CPU fallback, as JSON.
-A test that is skipped, or that fails on the CPU too, is left out.
+A test that is skipped, or that fails on the CPU too, is left out. The CPU has too little of
+flex_attention for that, and those files give a sample of their tests.
 """
 
 import json
@@ -10,6 +11,7 @@ import re
 import sys
 import types
 import unittest
+import zlib
 from collections import defaultdict
 from pathlib import Path
 
@@ -36,6 +38,16 @@ EDITS = [
     (r"\bbf32_on_and_off\b", "reduced_f32_on_and_off"),
     (r"\bbinary_ufuncs_and_refs\b", "binary_ufuncs"),
 ]
+FLEX_EDITS = [
+    (r"TEST_ON_CUDA = \([\s\S]*?\n\)", "TEST_ON_CUDA = True"),
+    (r"    flex_attention_supported_platform as supported_platform,\n", ""),
+    (r"@supported_platform|@large_tensor_test_class.*", ""),
+    (r'"cuda" in item', '"ocl" in item'),
+    (r'(device_configs)\["cuda"\] =', r'\1["cuda"] = \1["ocl"] ='),
+    (r"test_device\[0\]", "TESTED"),
+    (r"torch\.cuda\.(\w*memory\w*|empty_cache)", r"torch.ocl.\1"),
+]
+FLEX_SHARE = 8  # one test in so many
 
 
 def make_classes_for_us():
@@ -57,9 +69,13 @@ def make_classes_for_us():
     devices._has_sufficient_memory = lambda *_: False  # leaves out the tests of many gigabytes
 
 
+def is_flex(path):
+    return "test_flex" in str(path)
+
+
 def imported(path):
     source = path.read_text()
-    for pattern, replacement in EDITS:
+    for pattern, replacement in EDITS + FLEX_EDITS * is_flex(path):
         source = re.sub(pattern, replacement, source)
     module = sys.modules[path.stem] = types.ModuleType(path.stem)
     module.__file__, module.TESTED = str(path), "ocl"
@@ -96,6 +112,8 @@ def main(path, outcomes_path, pattern=""):
             name = f"{stem.removeprefix('test_')}{dtype}"
             if LEFT_OUT.fullmatch(name) or not re.search(pattern, name):
                 continue
+            if is_flex(path) and not pattern and zlib.crc32(name.encode()) % FLEX_SHARE:
+                continue
             print(name, flush=True)  # so that a crash shows its test
             torch.ocl.reset_fallback_counts()
             result = run(module, suite, stem, dtype, "ocl")
@@ -106,7 +124,7 @@ def main(path, outcomes_path, pattern=""):
                 outcomes.setdefault(name, None)
                 if operators := torch.ocl.fallback_counts():
                     fell_back[name] = sorted(operators)
-            elif run(module, suite, stem, dtype, "cpu").wasSuccessful():
+            elif is_flex(path) or run(module, suite, stem, dtype, "cpu").wasSuccessful():
                 outcomes[name] = traces[0]
     Path(outcomes_path).write_text(json.dumps({"traces": outcomes, "fell_back": fell_back}))
 

@@ -273,3 +273,27 @@ def sums_after_a_bad_index(rank, size):
         except RuntimeError:
             sums.append("RuntimeError")
     return sums
+
+
+def sharded_attention(rank, size):
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.tensor import Shard, distribute_tensor
+
+    mesh, attend = (
+        init_device_mesh("ocl", (size,)),
+        torch.nn.functional.scaled_dot_product_attention,
+    )
+    torch.manual_seed(0)
+    tensors, bias = [torch.randn(6, heads, 9, 8) for heads in (12, 6, 6)], torch.randn(6, 1, 9, 9)
+    whole = attend(*(x.requires_grad_() for x in tensors), bias, enable_gqa=True)
+    want, splits = [whole, *torch.autograd.grad(whole.square().sum(), tensors)], []
+    for dim in (0, 1, 2):
+        given = [
+            distribute_tensor(x.detach().to("ocl"), mesh, [Shard(dim)]).requires_grad_()
+            for x in tensors
+        ]
+        out = attend(*given, distribute_tensor(bias.to("ocl"), mesh), enable_gqa=True)
+        got = [out, *torch.autograd.grad(out.square().sum(), given)]
+        torch.testing.assert_close([x.full_tensor().cpu() for x in got], want, rtol=1e-4, atol=1e-4)
+        splits.append(out.placements[0].is_shard(dim))
+    return splits

@@ -53,6 +53,11 @@ def test_communication_overlaps_the_backward_pass(group):
     assert first[0] and others == [first] * len(others)
 
 
+@pytest.mark.sample(3)
+def test_attention_keeps_batches_and_heads_sharded(group):
+    assert group.run(ranks.sharded_attention)[0] == [True, True, False]
+
+
 def test_sparse_gradients_are_averaged(group):
     size = len(group.pipes)
     assert group.run(ranks.sparse_gradients) == [[2 * size, *[1] * size, 0]] * size

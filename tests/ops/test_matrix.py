@@ -1,12 +1,17 @@
 """Each matrix recipe, emulated, and the device's own, under the kernels that use them."""
 
 import math
+from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import among_nans, assert_matches, check, random
 
+from _torch_ocl_workloads.checks import attention as forms
+from _torch_ocl_workloads.measure import difference
+from _torch_ocl_workloads.workload import both_ways, forward
 from torch_ocl import _C
 
 attend = F.scaled_dot_product_attention
@@ -197,3 +202,17 @@ def test_attention_with_a_mask_and_dropout(dtype):
     got = [out, *torch.autograd.grad(out, (q, k, v), seed.to("ocl"))]
     for x, y in zip(got, [want, *torch.autograd.grad(want, host, seed.double())], strict=True):
         assert_matches(x, y, dtype)
+
+
+@sample(6)
+@pytest.mark.parametrize("form", ["packed", "paged", "flex"])
+def test_attention_beyond_a_dense_batch(dtype, form):
+    """Held to the bound of `python -m torch_ocl check`, which knows how tensor cores round."""
+    case = {
+        "packed": both_ways(partial(forms.packed, 5), (90, 2, 32), *[(90, 1, 32)] * 2),
+        "paged": forward(forms.paged, (1, 20, 2, 32), *[(3, 24, 1, 32)] * 2),
+        "flex": both_ways(partial(forms.flex, 32), (1, 2, 80, 32), *[(1, 1, 80, 32)] * 2),
+    }[form]
+    case = replace(case, dtype=dtype)
+    got, want = ([x.detach().cpu() for x in case.on(device)()] for device in ("ocl", "cpu"))
+    assert difference(case, got, want) is None

@@ -2,7 +2,7 @@ import io
 
 import pytest
 import torch
-from helpers import DTYPES, assert_matches, check, message_of, random
+from helpers import DTYPES, assert_matches, check, count_launches, message_of, random
 from torch import nn
 from torch.nn import functional as F
 
@@ -145,6 +145,16 @@ def test_attention_under_autocast(layout):
         got = F.scaled_dot_product_attention(q, q, q)
     want = [F.scaled_dot_product_attention(s, s, s) for s in x.transpose(0, 1).split(LENGTHS, 1)]
     assert_matches(torch.cat(got.unbind(), 1), torch.cat(want, 1), torch.float16)
+
+
+def test_jagged_attention_is_one_launch_and_stores_only_its_result(no_garbage):
+    offsets = torch.tensor([0, 300] + [1] * 300).cumsum(0).to("ocl")
+    x = torch.nested.nested_tensor_from_jagged(random(600, 1, 16).to("ocl"), offsets).transpose(
+        1, 2
+    )
+    torch.ocl.reset_peak_memory_stats()
+    assert count_launches(lambda: F.scaled_dot_product_attention(x, x, x, is_causal=True)) == 1
+    assert torch.ocl.max_memory_allocated() - torch.ocl.memory_allocated() < 2 * 600 * 16 * 4
 
 
 @pytest.mark.slow

@@ -33,7 +33,8 @@ class Estimate {
     instructions_ += kBarrier * (needs.pass == Pass::forward && !plan.chained);
     kept_ +=
         scores * (needs.scored().size() + (needs.biased || needs.has_mods)) + 24 * needs.dropout;
-    kept_ += 8 * needs.general + 16 * needs.has_mods;
+    kept_ += needs.general * (recipe.name.starts_with("xmx") ? 40 : 8);  // it has no scalar unit
+    kept_ += needs.has_mods * (needs.pass == Pass::forward ? 16 + 2 * scores : 16);
     if (needs.pass == Pass::key_gradient) kept_ += 8 + needs.dropout * scores / plan.column_units;
     // A lane has four columns of each unit, and the passes that own queries keep more for each.
     if (!recipe.uses_matrix_units() && needs.pass != Pass::key_gradient)
