@@ -28,6 +28,12 @@ def end_on_closed_pipe(wanted: bool) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL if wanted else signal.SIG_IGN)
 
 
+def become(command: list[str]) -> int:
+    """Goes on as another program, and gives its exit status if this process remains."""
+    end_on_closed_pipe(True)
+    os.execv(command[0], command)
+
+
 def _driver_list() -> Path:
     """The folder or file in which the OpenCL loader looks for drivers."""
     return Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")

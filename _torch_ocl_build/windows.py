@@ -1,6 +1,8 @@
 """The Windows side of system.py. pywin32 is imported late, since `import torch` runs this."""
 
 import os
+import signal
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,6 +56,13 @@ def cores_and_memory() -> tuple[int, int]:
 
 def end_on_closed_pipe(wanted: bool) -> None:
     """Windows has no such signal."""
+
+
+def become(command: list[str]) -> int:
+    """Windows cannot replace a process. Ctrl-C reaches the child too, which decides."""
+    with subprocess.Popen(command) as child:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return child.wait()
 
 
 def offer_wheel_driver() -> None:

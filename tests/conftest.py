@@ -55,6 +55,7 @@ IN_NEW_PROCESSES = (
     "test_matrix_choice.py",
     "test_memory_limits.py",
     "test_races.py",
+    "test_run.py",
     "test_without_python.py",
 )
 if WORKER is not None:

@@ -37,6 +37,12 @@ A kernel finds the error, so it is raised at the next synchronisation:
     - upstream torch masked_scatter_float*
     - upstream torch masked_scatter_int64
 
+The test expects release 2.8's text of a graph, names CUDA outright, or wants Triton's least width:
+  AssertionError:
+    - upstream inductor/flex_attention fw_bw_graph_correctness
+    - upstream inductor/flex_attention selective_ac_ops_to_save0
+    - upstream inductor/flex_attention validate_small_embedding_size_error_message
+
 Processes cannot share a device's memory, so asking for it raises where CUDA does nothing:
   RuntimeError:
     - upstream torch module_share_memory

@@ -50,6 +50,15 @@ def library_path() -> str:
     return str(Path(_C.__file__).with_name(_host.CORE))
 
 
+def load_ipython_extension(_shell: object) -> None:
+    """`%load_ext torch_ocl` enables the CUDA shim in a notebook."""
+    shim.enable()
+
+
+def unload_ipython_extension(_shell: object) -> None:
+    shim.disable()
+
+
 def _settle() -> None:
     """Waits for the work that is left. An error that nothing has raised yet fails the process."""
     if not _C.started() or _C.in_bad_fork():

@@ -17,7 +17,12 @@ def main() -> int:
         own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(own)
         own.set_defaults(run=command.run, parser=own)
-    args = parser.parse_args()
+    words = sys.argv[1:]
+    if words[:1] == ["run"] and words[1:2] not in (["-h"], ["--help"]):
+        args = parser.parse_args(["run"])
+        args.command = words[1:]  # the options among them are Python's, or the script's
+    else:
+        args = parser.parse_args()
     return args.run(args)
 
 

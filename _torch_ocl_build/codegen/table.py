@@ -22,9 +22,8 @@ _NOTES = """composed optional any_device cpu_only sees_out all_forms if_shared i
     random"""
 _NUMBERS = ("const at::Scalar &", "double")
 # Those of ocl::Pointwise that a row may give, in its order.
-FIELDS = (
-    "inputs scalars outputs floating integral boolean code complex library exact_numbers divisor"
-)
+FIELDS = """inputs scalars outputs floating integral boolean code complex soft soft_complex library
+    exact_numbers divisor"""
 
 
 class TableError(Exception):

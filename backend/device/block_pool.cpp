@@ -64,8 +64,8 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
   std::lock_guard lock(mutex_);
   uint64_t graph_pool = capture ? graphs_[capture.get()] : 0;
   if (requested > limits.max_buffer_size) note_shortage(requested, queue, graph_pool, stack);
-  TORCH_CHECK_WITH(OutOfMemoryError, requested <= limits.max_buffer_size, "Cannot allocate ",
-                   format_size(requested), " on ", device_.label,
+  TORCH_CHECK_WITH(OutOfMemoryError, requested <= limits.max_buffer_size, out_of_memory(),
+                   "Cannot allocate ", format_size(requested), " on ", device_.label,
                    ": its driver caps a single buffer at ", format_size(limits.max_buffer_size));
   // A GPU's matmul reads the whole word that holds a last half.
   size_t size = exact_
@@ -86,7 +86,7 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
     if (!block) block = take_new(size, queue, graph_pool);
   }
   if (!block) note_shortage(size, queue, graph_pool, stack);
-  TORCH_CHECK_WITH(OutOfMemoryError, block, shortage(size));
+  TORCH_CHECK_WITH(OutOfMemoryError, block, out_of_memory(), shortage(size));
   if (stats_.num_device_alloc > buffers) note("segment_alloc", *block, block->size, stack);
   split(block, size);
   block->active = true;
@@ -104,8 +104,8 @@ void* BlockPool::allocate(size_t requested, Queue& queue) {
 
 std::string BlockPool::shortage(size_t size) const {
   std::string text =
-      c10::str(device_.label, " is out of memory. Tried to allocate ", format_size(size),
-               " of its ", format_size(device_.properties.total_memory), ", of which ",
+      c10::str(device_.label, " is full. Tried to allocate ", format_size(size), " of its ",
+               format_size(device_.properties.total_memory), ", of which ",
                format_size(stats_.allocated_bytes[0].current), " is allocated and ",
                format_size(reserved()), " is reserved by this process.");
   if (auto free = free_memory(device_))

@@ -36,8 +36,11 @@ void nan_to_num_kernel(at::TensorIteratorBase& iter, std::optional<double> nan,
 
 void div_out_mode(at::TensorIteratorBase& iter, Tensor, Tensor,
                   std::optional<std::string_view> mode, Tensor) {
-  static constexpr Pointwise exact{
-      .inputs = "a b", .floating = "divided(a, b)", .complex = "over(a, b)", .exact_numbers = true};
+  static constexpr Pointwise exact{.inputs = "a b",
+                                   .floating = "divided(a, b)",
+                                   .complex = "over(a, b)",
+                                   .soft = "soft_div(a, b)",
+                                   .exact_numbers = true};
   static constexpr Pointwise flooring{
       .inputs = "a b", .code = "divide_flooring(a, b)", .exact_numbers = true, .divisor = "b"};
   // PyTorch rounds the quotient of two half-precision tensors before it truncates.
@@ -52,17 +55,6 @@ void div_out_mode(at::TensorIteratorBase& iter, Tensor, Tensor,
   run(*mode == "floor" ? flooring : iter.is_scalar(2) ? truncating_by_number : truncating, iter);
 }
 
-void reciprocal_out(at::TensorIteratorBase& iter, Tensor self, Tensor out) {
-  static constexpr Pointwise op{
-      .inputs = "x", .floating = "divided(1, x)", .complex = "over(UNITY, x)"};
-  static constexpr Pointwise soft{
-      .inputs = "x", .code = "reciprocal_of_double(x)", .library = "special/soft_double.cl"};
-  // GradScaler takes one in float64 at every step.
-  bool emulated =
-      self.scalar_type() == at::kDouble && out.scalar_type() == at::kDouble && !has_fp64();
-  emulated ? map(soft, {out.view(at::kLong)}, {self.view(at::kLong)}) : run(op, iter);
-}
-
 void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, Tensor, const at::Scalar& exponent,
                            Tensor) {
   static constexpr auto both = [](const char* code) {
@@ -75,7 +67,8 @@ void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, Tensor, const at::Scala
                                      .scalars = "y",
                                      .floating = "pow(x, y)",
                                      .code = "integer_power(x, y)",
-                                     .complex = "pow(x, y)"};
+                                     .complex = "pow(x, y)",
+                                     .soft = "soft_pow(x, y)"};
   static constexpr std::pair<double, Pointwise> quick[] = {
       {2, both("times(x, x)")},
       {3, both("times(times(x, x), x)")},
@@ -85,8 +78,9 @@ void pow_Tensor_Scalar_out(at::TensorIteratorBase& iter, Tensor, const at::Scala
       {-1, inexact("over(from_real(1), x)")},
       {-2, inexact("over(from_real(1), times(x, x))")},
   };
+  bool is_soft = iter.common_dtype() == at::kDouble && !has_fp64();
   for (const auto& [value, op] : quick) {
-    if (exponent.toComplexDouble() == value) return run(op, iter);
+    if (!is_soft && exponent.toComplexDouble() == value) return run(op, iter);
   }
   run(general, iter, {exponent});
 }

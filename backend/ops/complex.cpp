@@ -6,9 +6,12 @@
 namespace ocl::ops {
 namespace {
 
-constexpr Pointwise kParts{.inputs = "a b", .outputs = "x y", .floating = "x = a; y = b;"};
-constexpr Pointwise kPolar{
-    .inputs = "a b", .outputs = "x y", .floating = "x = a * cos(b); y = a * sin(b);"};
+constexpr Pointwise kParts{
+    .inputs = "a b", .outputs = "x y", .floating = "x = a; y = b;", .soft = "x = a; y = b;"};
+constexpr Pointwise kPolar{.inputs = "a b",
+                           .outputs = "x y",
+                           .floating = "x = a * cos(b); y = a * sin(b);",
+                           .soft = "x = soft_mul(a, soft_cos(b)); y = soft_mul(a, soft_sin(b));"};
 
 template <const Pointwise& op>
 void from_pair(at::TensorIterator& iter) {

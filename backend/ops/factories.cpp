@@ -3,6 +3,7 @@
 
 #include <ATen/native/RangeUtils.h>
 #include <ATen/native/UnaryOps.h>
+#include <ATen/ops/arange.h>
 
 namespace ocl::ops {
 namespace {
@@ -36,6 +37,13 @@ at::Tensor& arange_start_out(const at::Scalar& start, const at::Scalar& end, con
     out.resize_({count});
   }
   fill_contiguous(out, [&](Tensor result) {
+    if (out.scalar_type() == at::kDouble && !has_fp64()) {
+      result.view(-1)
+          .copy_(at::arange(count, out.options().dtype(at::kLong)))
+          .mul_(step)
+          .add_(start);
+      return;
+    }
     // The CPU computes in float64. Each number comes as two floats, to get as close without it.
     auto residue = [&](const at::Scalar& number) {
       bool single = math_type(out.scalar_type()) == at::kFloat;

@@ -63,12 +63,22 @@ arithmetic:
   pointwise:
     add.out:
       {code: self + alpha * other, exact_numbers: true,
+       soft: "soft_add(self, soft_mul(alpha, other))",
        complex: "self + (alpha.y == 0 ? other * alpha.x : times(alpha, other))"}
     sub.out:
       {code: self - alpha * other, exact_numbers: true,
+       soft: "soft_add(self, soft_neg(soft_mul(alpha, other)))",
        complex: "self - (alpha.y == 0 ? other * alpha.x : times(alpha, other))"}
-    mul.out: {code: "times(self, other)", complex: true, exact_numbers: true}
-    div.out: {floating: "over(self, other)", complex: true, exact_numbers: true}
+    mul.out:
+      {code: "times(self, other)", complex: true, exact_numbers: true,
+       soft: "soft_mul(self, other)",
+       soft_complex: "out_real = soft_add(soft_mul(self_real, other_real),
+                                          soft_neg(soft_mul(self_imaginary, other_imaginary)));
+                      out_imaginary = soft_add(soft_mul(self_real, other_imaginary),
+                                               soft_mul(self_imaginary, other_real));"}
+    div.out:
+      {floating: "over(self, other)", complex: true, exact_numbers: true,
+       soft: "soft_div(self, other)"}
     floor_divide.out:
       {stub: div_floor, exact_numbers: true, divisor: other,
        floating: &floor_divide "divide_flooring(self, other)", integral: *floor_divide}
@@ -81,8 +91,11 @@ arithmetic:
     lerp.Scalar_out:
       {floating: "linear_blend(self, end, weight)", complex: true, also: [lerp.Tensor_out]}
     pow.Tensor_Tensor_out:
-      {floating: "pow(self, exponent)", integral: "integer_power(self, exponent)", complex: true}
-    neg.out: {floating: -self, integral: -self, complex: true}
+      {floating: "pow(self, exponent)", integral: "integer_power(self, exponent)", complex: true,
+       soft: "soft_pow(self, exponent)"}
+    reciprocal.out:
+      {floating: "divided(1, self)", complex: "over(UNITY, self)", soft: "soft_div(SOFT_ONE, self)"}
+    neg.out: {floating: -self, integral: -self, complex: true, soft: soft_neg(self)}
     abs.out:
       {stub: true, floating: fabs(self), integral: "self < 0 ? -self : self", boolean: self,
        complex: from_real(magnitude(self))}
@@ -114,7 +127,7 @@ arithmetic:
     bitwise_right_shift.Tensor_out:
       {stub: rshift,
        integral: "other < 0 || other >= SCALAR_BITS ? -truth(self < 0) : self >> other"}
-  cpp: [div.out_mode, reciprocal.out, pow.Tensor_Scalar_out, composed: [pow.Scalar_out]]
+  cpp: [div.out_mode, pow.Tensor_Scalar_out, composed: [pow.Scalar_out]]
   borrowed:
     [floor_divide, floor_divide_.Tensor, __lshift__.Scalar, __lshift__.Tensor, __ilshift__.Scalar,
      __ilshift__.Tensor, __rshift__.Scalar, __rshift__.Tensor, __irshift__.Scalar,
@@ -132,10 +145,10 @@ complex:
 transcendental:
   pointwise:
     sqrt.out: {floating: square_root(self), complex: sqrt(self)}
-    exp.out: {floating: exp(self), complex: true}
-    log.out: {floating: log(self), complex: true}
-    sin.out: {floating: sin(self), complex: true}
-    cos.out: {floating: cos(self), complex: true}
+    exp.out: {floating: exp(self), complex: true, soft: soft_exp(self)}
+    log.out: {floating: log(self), complex: true, soft: soft_log(self)}
+    sin.out: {floating: sin(self), complex: true, soft: soft_sin(self)}
+    cos.out: {floating: cos(self), complex: true, soft: soft_cos(self)}
     tanh.out: {floating: tanh(self), complex: true}
     rsqrt.out: {floating: "over(from_real(1), sqrt(self))", complex: true}
     erf.out: {floating: erf(self)}

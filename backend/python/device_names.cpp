@@ -27,10 +27,13 @@ void bind_device_names(py::module_& module) {
         ocl::os::redirect_device_parser(reinterpret_cast<void*>(&construct_device));
     renaming = wanted && redirected;
   });
-  // Python's own setattr refuses a type that is defined in C.
+  // Python's own setattr refuses a type that is defined in C, unless it is marked as mutable.
   module.def("set_type_attribute", [](py::type type, const char* name, py::object value) {
     auto* raw = reinterpret_cast<PyTypeObject*>(type.ptr());
-    if (PyDict_SetItemString(raw->tp_dict, name, value.ptr())) throw py::error_already_set();
-    PyType_Modified(raw);
+    auto flag = raw->tp_flags & Py_TPFLAGS_IMMUTABLETYPE;
+    raw->tp_flags &= ~flag;
+    int failed = PyObject_SetAttrString(type.ptr(), name, value.ptr());
+    raw->tp_flags |= flag;
+    if (failed) throw py::error_already_set();
   });
 }

@@ -28,7 +28,10 @@ py::dict properties_of(int index) {
       "local_memory_size"_a = p.local_memory_size, "multi_processor_count"_a = p.compute_units,
       "max_work_group_size"_a = p.max_work_group_size, "has_fp16"_a = p.has_fp16,
       "has_fp64"_a = has(ocl::Feature::fp64), "has_subgroups"_a = has(ocl::Feature::subgroups),
-      "schedule"_a = p.schedule == ocl::Schedule::cpu ? "cpu" : "gpu");
+      "schedule"_a = p.schedule == ocl::Schedule::cpu ? "cpu" : "gpu", "warp_size"_a = p.warp_size,
+      "cache_size"_a = p.cache_size, "megahertz"_a = p.megahertz,
+      "is_integrated"_a = p.shares_host_memory,
+      "pci_address"_a = p.address ? p.address->text() : "");
 }
 
 // So that the counts include every launch so far.

@@ -79,7 +79,7 @@ void check(cl_int status, const char* call, const std::string& device) {
   std::string failure = c10::str(call, " failed with ", status_name(status), " on ", device, ". ");
   TORCH_CHECK_WITH(OutOfMemoryError,
                    status != CL_MEM_OBJECT_ALLOCATION_FAILURE && status != CL_OUT_OF_HOST_MEMORY,
-                   failure, "The driver is out of memory: free tensors or use a smaller batch.");
+                   out_of_memory(), failure, "Free tensors or use a smaller batch.");
   TORCH_CHECK(status != CL_DEVICE_NOT_AVAILABLE && status != CL_INVALID_COMMAND_QUEUE &&
                   status != CL_INVALID_CONTEXT &&
                   status != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,

@@ -94,6 +94,12 @@ Properties describe(cl_platform_id platform, cl_device_id id) {
     if (size && (!p.least_subgroup || size < p.least_subgroup)) p.least_subgroup = size;
   }
   p.compute_capability = device_info<cl_uint>(id, kComputeCapabilityNvidia);
+  // AMD's wavefront, NVIDIA's warp, and OpenCL 3's preferred multiple of work-items.
+  p.warp_size =
+      std::max<size_t>({device_info<cl_uint>(id, 0x4043), device_info<cl_uint>(id, 0x4003)});
+  if (!p.warp_size) p.warp_size = std::max<size_t>(1, device_info<size_t>(id, 0x1067));
+  p.cache_size = device_info<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE);
+  p.megahertz = device_info<cl_uint>(id, CL_DEVICE_MAX_CLOCK_FREQUENCY);
   p.float_lanes = device_info<cl_uint>(id, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   p.max_work_group_size =
       std::min(device_info<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE),

@@ -30,9 +30,10 @@ struct Properties : Quirks {
   // The parts that each hold a few work-groups, which is what a launch has to fill. They are the
   // compute units, except on Intel's GPUs, where that name means an eighth of one.
   size_t cores = 0;
-  int float_lanes = 1;             // in one of a CPU's vector registers
-  size_t least_subgroup = 0;       // where Intel's extension tells it
-  cl_uint compute_capability = 0;  // the major one, where NVIDIA's does
+  size_t warp_size = 1, cache_size = 0, megahertz = 0;  // which only users' scripts read
+  int float_lanes = 1;                                  // in one of a CPU's vector registers
+  size_t least_subgroup = 0;                            // where Intel's extension tells it
+  cl_uint compute_capability = 0;                       // the major one, where NVIDIA's does
   bool shares_host_memory = false;
   // What the driver offers. For the last two, see passes() in trust.h.
   bool has_fp16 = false, has_fp64 = false, has_subgroups = false;

@@ -11,6 +11,7 @@
 
 #include "runtime/backlog.h"
 #include "runtime/recording.h"
+#include "runtime/settings.h"
 #include "runtime/trace.h"
 #include "runtime/trust.h"
 
@@ -285,7 +286,7 @@ Event Queue::stamp() {
   fetch_fault();
   std::lock_guard lock(queuing_);
   if (!stamp_buffer_) stamp_buffer_ = Buffer::create(device, sizeof kZero);
-  TORCH_CHECK_WITH(OutOfMemoryError, stamp_buffer_, device.label, " is out of memory");
+  TORCH_CHECK_WITH(OutOfMemoryError, stamp_buffer_, out_of_memory(), device.label, " is full.");
   cl_event event = nullptr;
   OCL_CALL(device.label, clEnqueueFillBuffer, lane(true), stamp_buffer_->memory.get(), &kZero,
            sizeof kZero, 0, sizeof kZero, 0, nullptr, &event);
@@ -377,7 +378,7 @@ cl_mem Queue::fault_buffer() {
   std::lock_guard lock(mutex_);
   if (!fault_buffer_) {
     std::unique_ptr<Buffer> made = Buffer::create(device, sizeof kClear);
-    TORCH_CHECK_WITH(OutOfMemoryError, made, device.label, " is out of memory");
+    TORCH_CHECK_WITH(OutOfMemoryError, made, out_of_memory(), device.label, " is full.");
     write_now(made->address, &kClear, sizeof kClear);
     fault_buffer_ = std::move(made);
   }

@@ -71,6 +71,11 @@ std::vector<std::string> setting_choices(const char* variable,
   return values;
 }
 
+const char* out_of_memory() {
+  return trimmed(setting("TORCH_OCL_SHIM")) == "1" ? "CUDA out of memory. "
+                                                   : "OpenCL out of memory. ";
+}
+
 std::optional<std::string> visible_devices() {
   constexpr std::string_view kStart = "CUDA_VISIBLE_DEVICES=";
   if (setting("TORCH_OCL_SHIM") != "1") return std::nullopt;

@@ -32,6 +32,9 @@ std::string setting_choice(const char* variable, std::initializer_list<std::stri
 std::vector<std::string> setting_choices(const char* variable,
                                          std::initializer_list<std::string_view> choices);
 
+// How every shortage's message starts. Batch-size finders look for CUDA's words.
+const char* out_of_memory();
+
 // CUDA_VISIBLE_DEVICES, if it is set and the CUDA shim is enabled.
 std::optional<std::string> visible_devices();
 

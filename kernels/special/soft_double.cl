@@ -1,5 +1,5 @@
-// Exact conversions and reciprocals of float64, for devices that lack it. The arithmetic type is
-// long, which holds the bits of the floats.
+// float64 for devices that lack it: conversions and arithmetic, which round as IEEE 754 says. The
+// arithmetic type is long, which holds the bits of the floats.
 #include "common/math.cl"
 
 // The nearest float to `digits` times two to the `power`, in a format with so many bits.
@@ -46,18 +46,85 @@ static long long_from_double(long bits) {
   return bits < 0 ? -size : size;
 }
 
-// By long division, with a last bit that tells whether anything remains.
-static long reciprocal_of_double(long bits) {
-  const long infinity = 2047l << 52, sign = bits & LONG_MIN, size = bits & LONG_MAX;
-  if (size == 0 || size >= infinity) return size > infinity ? bits : sign | (infinity - size);
-  int exponent = size >> 52;
-  ulong digits = (size & ((1ul << 52) - 1)) | (ulong)(exponent > 0) << 52;
-  int shift = clz(digits) - 11;
-  ulong quotient = 0, rest = 1ul << 52;
-  digits <<= shift;
-  for (int bit = 0; bit < 60; ++bit, rest <<= 1) {
-    quotient = quotient << 1 | (rest >= digits);
-    rest -= rest >= digits ? digits : 0;
+#define SOFT_ONE (1023l << 52)
+#define SOFT_INFINITY (2047l << 52)
+#define SOFT_NAN (4095l << 51)
+
+// A finite number: `digits` times two to the `power`. Its first digit is set, unless it is zero,
+// and its last one also stands for all that were cut off, so that it rounds rightly to 53.
+typedef struct {
+  ulong digits;
+  int power, is_negative;
+} Wide;
+
+static Wide wide(ulong digits, int power, int is_negative) {
+  int zeros = digits ? clz(digits) : 0;
+  Wide x = {digits << zeros, digits ? power - zeros : -(1 << 20), is_negative};
+  return x;
+}
+
+static Wide widened(long bits) {
+  int exponent = bits >> 52 & 2047;
+  return wide((bits & ((1ul << 52) - 1)) | (ulong)(exponent > 0) << 52, max(exponent, 1) - 1075,
+              bits < 0);
+}
+
+static long narrowed(Wide x) {
+  return nearest_float(x.digits, x.power, 52, 11) | (ulong)x.is_negative << 63;
+}
+
+static Wide wide_product(Wide a, Wide b) {
+  ulong high = mul_hi(a.digits, b.digits), low = a.digits * b.digits;
+  int shift = !(high >> 63);
+  if (shift) high = high << 1 | low >> 63, low <<= 1;
+  return wide(high | (low != 0), a.power + b.power + 64 - shift, a.is_negative ^ b.is_negative);
+}
+
+static Wide wide_sum(Wide a, Wide b) {
+  bool swaps = b.power > a.power || (b.power == a.power && b.digits > a.digits);
+  ulong large = swaps ? b.digits : a.digits, small = swaps ? a.digits : b.digits;
+  int power = max(a.power, b.power), apart = min(power - min(a.power, b.power), 64);
+  int is_negative = swaps ? b.is_negative : a.is_negative;
+  small = apart == 64 ? small != 0 : small >> apart | (small << 1 << (63 - apart) != 0);
+  if (a.is_negative != b.is_negative)
+    return wide(large - small, power, is_negative && large != small);
+  ulong sum = large + small;
+  return sum < large ? wide(1ul << 63 | sum >> 1 | (sum & 1), power + 1, is_negative)
+                     : wide(sum, power, is_negative);
+}
+
+// By long division. `b` is not zero.
+static Wide wide_quotient_of(Wide a, Wide b) {
+  ulong quotient = 0, rest = a.digits;
+  bool carry = false;
+  _Pragma("nounroll") for (int bit = 0; bit < 64; ++bit) {
+    bool fits = carry || rest >= b.digits;
+    quotient = quotient << 1 | fits, rest -= fits ? b.digits : 0;
+    carry = rest >> 63, rest <<= 1;
   }
-  return sign | nearest_float(quotient | (rest != 0), 1023 - max(exponent, 1) + shift - 59, 52, 11);
+  return wide(quotient | (carry || rest), a.power - b.power - 63, a.is_negative ^ b.is_negative);
+}
+
+static long soft_abs(long x) { return x & LONG_MAX; }
+static long soft_neg(long x) { return x ^ LONG_MIN; }
+static bool is_finite(long x) { return soft_abs(x) < SOFT_INFINITY; }
+static bool is_nan(long x) { return soft_abs(x) > SOFT_INFINITY; }
+
+static long soft_add(long a, long b) {
+  if (is_nan(a) || is_nan(b) || (!is_finite(a) && a == soft_neg(b))) return SOFT_NAN;
+  return !is_finite(a) ? a : !is_finite(b) ? b : narrowed(wide_sum(widened(a), widened(b)));
+}
+
+static long soft_mul(long a, long b) {
+  if (is_finite(a) && is_finite(b)) return narrowed(wide_product(widened(a), widened(b)));
+  bool is_undefined = is_nan(a) || is_nan(b) || !soft_abs(a) || !soft_abs(b);
+  return is_undefined ? SOFT_NAN : SOFT_INFINITY | ((a ^ b) & LONG_MIN);
+}
+
+static long soft_div(long a, long b) {
+  long sign = (a ^ b) & LONG_MIN;
+  if (is_nan(a) || is_nan(b) || !(is_finite(a) || is_finite(b)) || !soft_abs(a | b))
+    return SOFT_NAN;
+  if (!is_finite(a) || !soft_abs(b)) return sign | SOFT_INFINITY;
+  return is_finite(b) ? narrowed(wide_quotient_of(widened(a), widened(b))) : sign;
 }

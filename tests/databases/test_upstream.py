@@ -17,6 +17,8 @@ FILES = {
     "binary_ufuncs": 324,
     "dlpack": 20,
     "indexing": 79,
+    "inductor/flex_attention": 51,
+    "inductor/flex_decoding": 57,
     "linalg": 296,
     "modules": 2081,
     "native_mha": 54,
@@ -43,7 +45,7 @@ FILES = {
     "view_ops": 115,
 }
 # A CPU takes too long over their large tensors in the other schedule.
-SCHEDULES = {"linalg": "cpu", "reductions": "cpu"}
+SCHEDULES = {name: "cpu" for name in FILES if name.startswith(("linalg", "reductions", "inductor"))}
 
 
 def kind_of(trace):

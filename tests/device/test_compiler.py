@@ -9,7 +9,7 @@ from helpers import assert_matches, python, random, run_code
 
 from examples import mnist
 from tools.bench import models
-from torch_ocl._compiler import arithmetic
+from torch_ocl._codegen import arithmetic
 
 pytestmark = pytest.mark.filterwarnings("error:torch.compile cannot generate")
 
@@ -213,3 +213,13 @@ def test_reduce_overhead_keeps_a_result_that_is_a_view_of_its_input():
     for x in random(5, 4).to("ocl"):
         view, doubled = function(x)
         assert view.data_ptr() == x[1:].data_ptr() and doubled.equal(x * 2)
+
+
+@pytest.mark.slow
+def test_aot_inductor_says_what_does_work(tmp_path):
+    layer, x = torch.nn.Linear(3, 2).to("ocl"), torch.ones(4, 3, device="ocl")
+    program = torch.export.export(layer, (x,))
+    with pytest.raises(Exception, match=r"do not serve the ocl device.*torch\.export\.save"):
+        torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "a.pt2"))
+    torch.export.save(program, tmp_path / "layer.pt2")
+    assert torch.compile(torch.export.load(tmp_path / "layer.pt2").module())(x).equal(layer(x))

@@ -61,3 +61,44 @@ def test_bytes_are_resized_exactly_without_fp64():
     assert (
         run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow") == "True 0\nTrue 1\n"
     )
+
+
+def test_float64_arithmetic_without_fp64():
+    """The basic operations round exactly, and the functions are within a place of the CPU's."""
+    code = """
+        def places(function, *inputs):
+            got, want = function(*(x.to("ocl") for x in inputs)).cpu(), function(*inputs)
+            assert got.dtype == want.dtype and got.isnan().equal(want.isnan())
+            bits = [x[~want.isnan()].view(torch.long) for x in (got, want)]
+            assert bits[0].sign().equal(bits[1].sign())
+            return (bits[0] - bits[1]).abs().max().item()
+
+        edges = [0, 5e-324, 1e-310, 0.5, 1, 1 + 2**-52, 2, 3, 2**53, 1.7e308, torch.inf, torch.nan]
+        edges = torch.tensor(edges, dtype=torch.float64)
+        pairs = torch.cartesian_prod(*[torch.cat([edges, -edges])] * 2).T
+        wild = torch.randint(-2**63, 2**63 - 1, (2, 20_000)).view(torch.float64)
+        tame = torch.randn(2, 20_000, dtype=torch.float64) * 5
+        close = torch.stack([tame[0], -tame[0] * (1 + tame[1] * 1e-9)])
+        a, b = torch.cat([pairs, wild, tame, close], 1)
+        print([places(f, a, b) for f in (torch.add, torch.sub, torch.mul, torch.div)], places(torch.reciprocal, a))
+        functions = [places(f, a) for f in (torch.exp, torch.log, torch.sin, torch.cos)]
+        print(max(*functions, places(torch.pow, *torch.cat([pairs, tame], 1))) <= 1)
+    """
+    assert run_code(code, TORCH_OCL_DISABLE="fp64") == "[0, 0, 0, 0] 0\nTrue\n"
+
+
+def test_rotary_embeddings_without_fp64():
+    code = """
+        def embeddings(device):
+            wide = dict(dtype=torch.float64, device=device)
+            rates = 1.0 / 10000 ** (torch.arange(0, 56, 2, **wide) / 56)
+            angles = torch.outer(torch.arange(64.0, device=device) * 1000, rates)
+            spaced = torch.linspace(0, 0.9, 7, **wide)
+            turns = torch.polar(torch.ones_like(angles), angles)
+            return torch.stack([angles.cos(), -angles.sin()]), spaced**2, turns * torch.cat([turns[1:], turns[:1, :1].expand(1, 28)]), angles.float().mul_(rates)
+
+        for got, want in zip(embeddings("ocl"), embeddings("cpu")):
+            torch.testing.assert_close(got.cpu(), want, rtol=1e-7 if got.itemsize == 4 else 1e-15, atol=1e-10)
+        print(torch.ocl.fallback_counts())
+    """
+    assert run_code(code, TORCH_OCL_DISABLE="fp64") == "{}\n"

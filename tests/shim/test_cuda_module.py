@@ -1,9 +1,12 @@
+import dataclasses
 import struct
 
 import pytest
 import torch
 from helpers import python
 from torch.profiler import ProfilerActivity, profile
+
+from torch_ocl._ocl import _sensors
 
 
 def test_devices_and_memory(no_garbage):
@@ -89,3 +92,53 @@ def test_the_example_learns_and_resumes(tmp_path):
     whole = train(40, "whole.pt")
     assert train(20, "parts.pt") + train(40, "parts.pt") == whole
     assert whole[1] < whole[0] < 3.5  # a guess scores 5.5
+
+
+def test_what_scripts_log_about_a_gpu():
+    facts, x = torch.cuda.get_device_properties(0), torch.ones(1, device="cuda")
+    assert facts.warp_size >= 1 and facts.L2_cache_size == facts.cache_size
+    assert facts.is_integrated or facts.type != "cpu"
+    assert torch.cuda.Stream.priority_range() == (0, 0)
+    nested = torch.cuda.memory_stats_as_nested_dict()
+    assert nested["allocated_bytes"]["all"]["current"] == torch.cuda.memory_allocated() >= x.nbytes
+
+
+@pytest.mark.parametrize(
+    "files, answers",
+    [
+        (
+            {
+                "gpu_busy_percent": 37,
+                "hwmon/hwmon3/temp1_input": 61000,
+                "hwmon/hwmon3/power1_average": 212_000_000,
+                "hwmon/hwmon3/freq1_input": 2_400_000_000,
+            },
+            [37, 61, 212_000, 2400],
+        ),
+        ({"hwmon/hwmon1/energy1_input": 5, "drm/card1/gt_act_freq_mhz": 950}, [None, None, 0, 950]),
+    ],
+    ids=["amdgpu", "i915"],
+)
+def test_sensors_are_the_systems_or_raise(files, answers, tmp_path, monkeypatch):
+    facts = dataclasses.replace(torch.ocl.get_device_properties(), pci_address="0000:03:00.0")
+    monkeypatch.setattr(_sensors, "get_device_properties", lambda _: facts)
+    monkeypatch.setattr(_sensors, "_CARDS", tmp_path)
+    for name, value in files.items():
+        (file := tmp_path / facts.pci_address / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{value}\n")
+    names = "utilization", "temperature", "power_draw", "clock_rate"
+    for name, answer in zip(names, answers, strict=True):
+        if answer is None:
+            with pytest.raises(RuntimeError, match=r"does not report the .* nvtop"):
+                getattr(torch.cuda, name)()
+        else:
+            assert getattr(torch.cuda, name)() == answer
+
+
+def test_both_kinds_of_shortage_have_cudas_words(request):
+    with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\. .* caps a single"):
+        torch.empty(torch.cuda.get_device_properties().max_buffer_size + 1, device="cuda")
+    torch.cuda.set_per_process_memory_fraction(1e-9)
+    request.addfinalizer(lambda: torch.ocl.set_per_process_memory_fraction(1))
+    with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\. .* Tried to allocate"):
+        torch.empty(2**28, dtype=torch.uint8, device="cuda")

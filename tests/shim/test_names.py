@@ -9,7 +9,7 @@ import zipfile
 import pytest
 import torch
 import yaml
-from helpers import message_of, python, run_code
+from helpers import message_of, python
 from torch import nn, zeros
 
 from torch_ocl import shim
@@ -72,17 +72,30 @@ def test_default_devices():
 def test_what_a_tensor_reports():
     x = torch.ones(1).cuda()
     assert x.device.type == "cuda" and x.device.type == "ocl" and x.device.type != "cpu"
+    assert x.device.type in {"cuda"} and torch.device(x.device.type, 0) == x.device
+    texts = str(x.device), f"{x.device}", repr(x.device), x.device.type
+    assert texts == ("cuda:0", "cuda:0", "device(type='cuda', index=0)", "cuda")
     assert pickle.dumps(x.device.type).count(b"torch_ocl") == 0
     assert x.is_cuda and not x.cpu().is_cuda
-    library = {"__name__": "library", "__file__": pytest.__file__, "x": x}
+    library = {"__name__": "library", "__file__": "/elsewhere/site-packages/library.py", "x": x}
     assert eval("(x.is_cuda, x.device.type == 'cuda')", library) == (False, True)
-    assert eval("x.device.type == 'cuda'", {"__name__": "torch.nn", "x": x}) is False
+    inside = {"__name__": "torch.nn", "x": x}
+    assert eval("x.device.type == 'cuda', str(x.device)", inside) == (False, "ocl:0")
+
+
+def test_every_wheel_names_the_same_build():
+    assert (torch.version.cuda, torch.version.hip) == ("12.8", None)
+    assert torch.backends.cuda.is_built() and not torch.backends.cudnn.is_available()
+    told = eval("torch.version.cuda", {"__name__": "torchvision.extension", "torch": torch})
+    shim.disable()
+    assert told == torch.version.cuda
 
 
 def test_disable_restores_everything():
     def state():
         return [
-            dict(vars(owner)) for owner in (torch.cuda, torch.Tensor, torch.device, torch.autocast)
+            dict(vars(owner))
+            for owner in (torch.cuda, torch.Tensor, torch.device, torch.autocast, torch.version)
         ]
 
     shim.disable()
@@ -91,7 +104,7 @@ def test_disable_restores_everything():
     assert "enable the shim sooner" in message_of(RuntimeError, torch.ones, 1, device=early)
     shim.disable()
     assert state() == before
-    assert torch.device("cuda").type == "cuda"
+    assert (torch.device("cuda").type, str(OCL)) == ("cuda", "ocl:0")
     assert not torch.cuda.is_available() and not shim.is_enabled()
 
 
@@ -140,49 +153,13 @@ def test_dynamo_traces_it():
 def test_dynamo_reads_a_devices_type():
     @torch.compile(backend="eager", fullgraph=True)
     def kinds(x):
-        return x + 1, x.device.type == "ocl", x.device.type == "cuda"
+        return x + 1, x.device.type == "ocl", x.device.type == "cuda", str(x.device), f"{x.device}"
 
-    assert kinds(torch.ones(1).cuda())[1:] == (True, True)
+    assert kinds(torch.ones(1).cuda())[1:] == (True, True, "cuda:0", "cuda:0")
 
 
 def test_child_processes():
-    assert python("-c", "import torch; print(torch.ones(1).cuda().device)").stdout == "ocl:0\n"
-
-
-def test_the_run_command(tmp_path):
-    shim.disable()
-    script = tmp_path / "on_cuda.py"
-    script.write_text(
-        "import sys, torch\nprint(__name__, sys.argv[1:], torch.device('cuda'))\nexit(3)"
-    )
-    for target in ([script], ["-m", "on_cuda"]):
-        done = python(
-            "-m", "torch_ocl", "run", *target, "-m", "--help", status=3, PYTHONPATH=tmp_path
-        )
-        assert done.stdout == "__main__ ['-m', '--help'] ocl\n"
-    assert (
-        "there is no script nowhere.py"
-        in python("-m", "torch_ocl", "run", "nowhere.py", status=2).stderr
-    )
-
-
-def test_cuda_extensions_and_triton_are_refused(tmp_path):
-    package = tmp_path / "triton/runtime"
-    package.mkdir(parents=True)
-    (package / "jit.py").write_text("class JITFunction:\n    def run(self): pass")
-    code = """
-        from torch.utils import cpp_extension
-        from triton.runtime.jit import JITFunction
-        for attempt in (lambda: JITFunction.run(None), lambda: cpp_extension.load("a", ["a.cu"])):
-            try:
-                attempt()
-            except RuntimeError as error:
-                print(str(error).partition(",")[0])
-    """
-    assert run_code(code, PYTHONPATH=tmp_path).splitlines() == [
-        "A Triton kernel cannot run on OpenCL",
-        "A CUDA extension cannot run on OpenCL",
-    ]
+    assert python("-c", "import torch; print(torch.ones(1).cuda().device)").stdout == "cuda:0\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*NCCL")
@@ -210,5 +187,5 @@ def test_a_saved_device_type_is_plain_text():
         yaml.safe_load(yaml.safe_dump(kind)),
         yaml.safe_load(yaml.dump(kind)),
     ]
-    assert {(type(copy), copy) for copy in copies} == {(str, "ocl")}
+    assert {(type(copy), copy) for copy in copies} == {(str, "cuda")}
     assert b"torch_ocl" not in pickle.dumps(kind)

@@ -18,6 +18,12 @@ _SETTINGS = {
     "layout_optimization": False,  # its choice of channels_last is cuDNN's
     "size_asserts": True,  # see launch.conform
 }
+_NO_AOT = (
+    "AOTInductor and Inductor's cpp_wrapper do not serve the ocl device. To ship a model, save it "
+    "with torch.export.save(), and run torch.export.load(path).module() on the device, under "
+    "torch.compile if you wish. For a program without Python, load TorchScript in libtorch, "
+    "together with the library at torch_ocl.library_path()."
+)
 
 
 def uses_ocl(graph: GraphModule, inputs: Any) -> bool:
@@ -68,6 +74,8 @@ def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
     _ocl.init()
     settings = {**(given.get("config_patches") or {}), **_SETTINGS}
     with torch._inductor.config.patch(settings):
+        if torch._inductor.config.cpp_wrapper or torch._inductor.virtualized.V.aot_compilation:
+            raise NotImplementedError(_NO_AOT)
         decompositions = _Decompositions()
         if torch._inductor.config.max_autotune:
             _C.tune_freely(True)  # the graph's matmuls and convolutions are the eager ones

@@ -42,6 +42,7 @@ from ._memory import (
     memory_allocated,
     memory_reserved,
     memory_stats,
+    memory_stats_as_nested_dict,
     memory_summary,
     reset_accumulated_memory_stats,
     reset_peak_memory_stats,
@@ -59,6 +60,7 @@ from ._random import (
     set_rng_state_all,
 )
 from ._reports import fallback_counts, kernel_cache_stats, reset_fallback_counts
+from ._sensors import clock_rate, memory_usage, power_draw, temperature, utilization
 from ._streams import Event, Stream, current_stream, default_stream, set_stream, stream
 
 __all__ = [name for name in dir() if not name.startswith("_") and name != "torch"]

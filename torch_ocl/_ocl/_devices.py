@@ -28,6 +28,11 @@ class DeviceProperties:
     has_fp64: bool
     has_subgroups: bool
     schedule: str
+    warp_size: int = 1
+    cache_size: int = 0
+    megahertz: int = 0
+    is_integrated: bool = False
+    pci_address: str = ""
 
 
 def named_index(device: Device) -> int:

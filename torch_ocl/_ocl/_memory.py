@@ -1,5 +1,6 @@
 """The caching allocator's statistics, under the names that `torch.cuda` gives them."""
 
+import functools
 from typing import Any
 
 import torch
@@ -16,6 +17,15 @@ def empty_cache() -> None:
 def memory_stats(device: Device = None) -> dict[str, Any]:
     """The allocator's counters, by names such as "allocated_bytes.all.peak"."""
     return torch.accelerator.memory_stats(index_of(device))
+
+
+def memory_stats_as_nested_dict(device: Device = None) -> dict[str, Any]:
+    """The same, with a dict for each part of a name."""
+    nested: dict[str, Any] = {}
+    for name, value in memory_stats(device).items():
+        *outer, last = name.split(".")
+        functools.reduce(lambda part, key: part.setdefault(key, {}), outer, nested)[last] = value
+    return nested
 
 
 def memory_allocated(device: Device = None) -> int:

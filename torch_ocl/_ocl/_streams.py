@@ -17,6 +17,11 @@ class Stream(torch.Stream):
         arguments = identity or {"device": torch.device("ocl", index_of(device))}
         return super().__new__(cls, **arguments)
 
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        """The least and the greatest priority."""
+        return 0, 0
+
 
 class _EventType(type):
     def __instancecheck__(cls, instance: object) -> bool:

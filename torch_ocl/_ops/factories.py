@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from .. import _C
 from ._engines import Pointwise, check, count_to, math_type
 
 # Each half counts from its own end, so that both ends are exact.
@@ -25,6 +26,10 @@ def _evenly(start: complex, end: complex, steps: int, dtype: torch.dtype, like: 
     dtype = math_type(dtype) if dtype.is_floating_point else torch.float64
     start, end = start.real, (end if steps > 1 else start).real
     step = (end - start) / max(steps - 1, 1)
+    if dtype == torch.float64 and not _C.has_fp64(like.get_device()):
+        places = count_to(steps, like).to(dtype)
+        first, second = places[: steps // 2], places[: steps - steps // 2].flip(0)
+        return torch.cat([first * step + start, second * -step + end])
     return _EVENLY(count_to(steps, like).to(dtype), scalars=(start, end, step, steps))
 
 

@@ -25,4 +25,5 @@ from . import (  # noqa: F401
     _sparse,
     _tensors,
     _transformers,
+    _ultralytics,
 )

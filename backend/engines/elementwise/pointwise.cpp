@@ -218,6 +218,7 @@ void run(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Sca
          std::optional<at::ScalarType> dtype) {
   if (iter.numel() == 0) return;
   if (!dtype) dtype = op.bitwise ? iter.dtype() : iter.common_dtype();
+  if (op.soft && try_softly(op, iter, scalars, *dtype)) return;
   in_pieces(iter, kHighestRank,
             [&](auto& piece) { make_plan(op, piece, scalars, *dtype).launch(); });
   if (takes_real_result(iter, 0, *dtype)) at::imag(iter.tensor(0)).zero_();

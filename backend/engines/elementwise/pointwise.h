@@ -21,6 +21,9 @@ struct Pointwise {
   const char* boolean = nullptr;
   const char* code = nullptr;
   const char* complex = nullptr;  // over kernels/common/complex.cl; `code` does not serve it
+  // For float64 on a device without it: code over the bits, in kernels/special/soft_functions.cl.
+  const char* soft = nullptr;
+  const char* soft_complex = nullptr;  // the same, where an operand `x` is x_real and x_imaginary
 
   // A file of functions that the code calls. They take single elements, and so may branch.
   const char* library = nullptr;
@@ -46,6 +49,11 @@ std::function<void()> prepare(const Pointwise& op, at::TensorIteratorBase& iter,
 // math_type() of the first output's dtype, unless `dtype` is given.
 void map(const Pointwise& op, at::TensorList outputs, at::TensorList inputs,
          at::ArrayRef<at::Scalar> scalars = {}, std::optional<at::ScalarType> dtype = std::nullopt);
+
+// Serves run() where the dtype is float64 or complex128, the device lacks it, and `op` has the
+// code.
+bool try_softly(const Pointwise& op, at::TensorIteratorBase& iter, at::ArrayRef<at::Scalar> scalars,
+                at::ScalarType dtype);
 
 // A kernel for one of PyTorch's dispatch stubs.
 template <const Pointwise& op, class Iterator, class... Numbers>

@@ -3,10 +3,21 @@
 import torch
 
 from ... import _C
-from . import distributed, flash, foreign, kernels, module, runtime, snapshots, tensors, training
+from . import (
+    build,
+    distributed,
+    flash,
+    foreign,
+    kernels,
+    module,
+    runtime,
+    snapshots,
+    tensors,
+    training,
+)
 from .patches import Patches
 
-_PARTS = module, runtime, snapshots, tensors, training, distributed, foreign, kernels, flash
+_PARTS = build, module, runtime, snapshots, tensors, training, distributed, foreign, kernels, flash
 
 
 def _rename_devices(patches: Patches) -> None:

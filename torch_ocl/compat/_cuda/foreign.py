@@ -1,7 +1,12 @@
-"""Clear errors for what no shim can run: Triton kernels and CUDA extensions."""
+"""What no shim can run: Triton and CUDA extensions. Libraries must find neither, so that they take
+their plain path, and a script that insists gets a clear error.
+"""
 
 import functools
+import struct
+import sys
 from collections.abc import Callable
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -10,18 +15,65 @@ import torch
 from .patches import Patches
 
 
+def _why_not(what: str) -> str:
+    return (
+        f"{what} cannot run on OpenCL, where torch-ocl's CUDA shim runs this program. Choose the "
+        "plain PyTorch implementation, which most libraries also have."
+    )
+
+
 def _refuse(what: str) -> Callable[..., NoReturn]:
     def refuse(*_args: object, **_kwargs: object) -> NoReturn:
-        raise RuntimeError(
-            f"{what} cannot run on OpenCL, where torch-ocl's CUDA shim runs this program. Choose "
-            "the plain PyTorch implementation, which most libraries also have."
-        )
+        raise RuntimeError(_why_not(what))
 
     return refuse
 
 
-def _patch_triton(patches: Patches, module: ModuleType) -> None:
-    patches.set(module.JITFunction, "run", _refuse("A Triton kernel"))
+def _forget_triton() -> None:
+    for function in vars(sys.modules.get("torch.utils._triton", object)).values():
+        if hasattr(function, "cache_clear"):
+            function.cache_clear()
+
+
+def _hide_triton(patches: Patches) -> None:
+    """It then looks as if it were not installed, as with torch's CPU wheel."""
+    loaded = {
+        name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] == "triton"
+    }
+    patches.on_undo(lambda: (sys.modules.update(loaded), _forget_triton()))
+    _forget_triton()
+    if jit := loaded.get("triton.runtime.jit"):  # for those that have imported it already
+        patches.set(jit.JITFunction, "run", _refuse("A Triton kernel"))
+    find = PathFinder.find_spec
+
+    def find_others(name: str, *arguments: Any, **named: Any) -> ModuleSpec | None:
+        return None if name == "triton" else find(name, *arguments, **named)
+
+    patches.set(PathFinder, "find_spec", staticmethod(find_others))
+
+
+def _has_gpu_code(path: str) -> bool:
+    """By the names of its sections, which Windows has at a file's start, and ELF in a table."""
+    with open(path, "rb") as file:
+        names = file.read(4096)
+        if names.startswith(b"\x7fELF\2\1"):
+            headers, size, index = struct.unpack_from("<Q10xH2xH", names, 0x28)
+            file.seek(headers + size * index + 0x18)
+            start, length = struct.unpack("<QQ", file.read(16))
+            file.seek(start)
+            names = file.read(length)
+    return b".nv_fatb" in names or b".hip_fat" in names
+
+
+def _hide_extensions(patches: Patches) -> None:
+    create = ExtensionFileLoader.create_module
+
+    def create_others(loader: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+        if _has_gpu_code(loader.path):
+            raise ImportError(_why_not(f"The CUDA extension {spec.name}"), name=spec.name)
+        return create(loader, spec)
+
+    patches.set(ExtensionFileLoader, "create_module", create_others)
 
 
 def _patch_extensions(patches: Patches, module: ModuleType) -> None:
@@ -52,5 +104,6 @@ def _patch_extensions(patches: Patches, module: ModuleType) -> None:
 def install(patches: Patches) -> None:
     # bitsandbytes looks this up when it is imported, for its CUDA kernels.
     patches.set(torch._C, "_cuda_getCurrentRawStream", _refuse("Code that takes a raw CUDA stream"))
-    patches.after_import("triton.runtime.jit", _patch_triton)
+    _hide_triton(patches)
+    _hide_extensions(patches)
     patches.after_import("torch.utils.cpp_extension", _patch_extensions)

@@ -1,7 +1,7 @@
 """`torch.cuda`, in terms of `torch.ocl`."""
 
 import contextlib
-import dataclasses
+import re
 import struct
 import threading
 import uuid
@@ -26,26 +26,30 @@ _OWN_NAMES = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
 class CudaProperties(_ocl.DeviceProperties):
-    major: int = _CAPABILITY[0]
-    minor: int = _CAPABILITY[1]
+    """It has CUDA's fields too. Those that OpenCL does not tell are zero."""
 
-    @property
-    def gcnArchName(self) -> str:  # noqa: N802
-        return self.name
+    major, minor = _CAPABILITY
+    is_multi_gpu_board = regs_per_multiprocessor = memory_bus_width = memory_clock_rate = 0
+    gcnArchName = property(lambda self: self.name)  # noqa: N815
+    L2_cache_size = property(lambda self: self.cache_size)
+    clock_rate = property(lambda self: 1000 * self.megahertz)
+    shared_memory_per_block = property(lambda self: self.local_memory_size)
+    shared_memory_per_block_optin = shared_memory_per_multiprocessor = shared_memory_per_block
+    max_threads_per_block = property(lambda self: self.max_work_group_size)
+    max_threads_per_multi_processor = max_threads_per_block
+    pci_domain_id = property(lambda self: self._of_address(0))
+    pci_bus_id = property(lambda self: self._of_address(1))
+    pci_device_id = property(lambda self: self._of_address(2))
 
-    @property
-    def shared_memory_per_block(self) -> int:
-        return self.local_memory_size
-
-    @property
-    def max_threads_per_block(self) -> int:
-        return self.max_work_group_size
+    def _of_address(self, part: int) -> int:
+        return int(re.split("[:.]", self.pci_address or "0:0:0")[part], 16)
 
     @property
     def uuid(self) -> uuid.UUID:
-        return uuid.uuid5(uuid.NAMESPACE_OID, f"{self.platform} {self.name}")
+        return uuid.uuid5(
+            uuid.NAMESPACE_OID, f"{self.platform} {self.name} {self.pci_address}".strip()
+        )
 
 
 def get_device_properties(device: Device = None) -> CudaProperties:
@@ -180,6 +184,7 @@ def install(patches: Patches) -> None:
         "can_device_access_peer": lambda *_: False,
         "CUDAGraph": CUDAGraph,
         "is_tf32_supported": lambda: False,
+        "list_gpu_processes": lambda device=None: "OpenCL lists no processes. Try nvtop.",
         "ipc_collect": _nothing,
         "set_sync_debug_mode": _nothing,
         "_lazy_init": _refuse_real_cuda,

@@ -9,6 +9,8 @@ from typing import Any
 
 from ..._imports import when_imported
 
+_LAUNCHER = "torch.distributed.run"  # torchrun only counts the GPUs, as a script would
+
 
 class Patches:
     def __init__(self) -> None:
@@ -42,7 +44,8 @@ def calling_module() -> dict[str, object]:
 
 def is_part_of_torch(module: dict[str, object]) -> bool:
     """PyTorch's own code is told the truth, as its CUDA paths end in a missing library."""
-    return str(module.get("__name__")).partition(".")[0] in ("torch", "torch_ocl")
+    name = str(module.get("__name__"))
+    return name.partition(".")[0] in ("torch", "torch_ocl") and name != _LAUNCHER
 
 
 def renaming(function: Callable[..., Any], parameter: str) -> Callable[..., Any]:

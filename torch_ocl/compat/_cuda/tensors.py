@@ -1,8 +1,9 @@
 """What tensors and devices say and do about CUDA."""
 
 import codecs
-import os
-import site
+import re
+from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -14,9 +15,7 @@ from .patches import Patches, calling_module, is_part_of_torch
 
 _BASE = torch._C.TensorBase
 _DEVICE_TYPE = vars(torch.device)["type"]
-_LIBRARIES = tuple(
-    os.path.join(p, "") for p in (*site.getsitepackages(), site.getusersitepackages())
-)
+_LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _LEGACY_NAMES = (
     "BFloat16",
     "Bool",
@@ -32,7 +31,7 @@ _LEGACY_NAMES = (
 
 
 class _EitherType(str):
-    """The text "ocl", which also equals "cuda"."""
+    """The text "cuda", which also equals "ocl"."""
 
     def __eq__(self, other: object) -> bool:
         return other in ("ocl", "cuda") if type(other) is str else str.__eq__(self, other)
@@ -43,18 +42,18 @@ class _EitherType(str):
     def __reduce__(self) -> tuple[Any, ...]:
         # It must load as plain text without this package. torch.load refuses to call `str`, and of
         # the functions that it does call, only this one can return text.
-        return codecs.encode, (codecs.encode("ocl", "rot13"), "rot13")
+        return codecs.encode, (codecs.encode("cuda", "rot13"), "rot13")
 
     __hash__ = str.__hash__
 
 
-_EITHER = _EitherType("ocl")
+_EITHER = _EitherType("cuda")
 
 
 def _teach_yaml(_patches: Patches, representer: ModuleType) -> None:
     """Settings files hold it too. This outlasts the shim, as the text may."""
     for kind in (representer.SafeRepresenter, representer.Representer):
-        kind.add_representer(_EitherType, lambda dumper, _: dumper.represent_str("ocl"))
+        kind.add_representer(_EitherType, lambda dumper, _: dumper.represent_str("cuda"))
 
 
 def _is_traced_for_torch() -> bool:
@@ -77,14 +76,26 @@ def _device_type(device: torch.device) -> str:
     return name if is_part_of_torch(calling_module()) else _EITHER
 
 
+def _as_text(plain: Callable[[torch.device], str]) -> Callable[[torch.device], str]:
+    def text(device: torch.device) -> str:
+        true, caller = plain(device), calling_module()
+        if str(caller.get("__name__")).startswith("torch._dynamo.variables"):  # it folds constants
+            traced = getattr(torch._dynamo.symbolic_convert.tls, "current_tx", None)
+            caller = traced.output.current_tx.f_globals if traced else caller
+        return true if is_part_of_torch(caller) else true.replace("ocl", "cuda")
+
+    return text
+
+
 def _hide_from_dynamo(_patches: Patches, eval_frame: ModuleType) -> None:
-    """It would compile the property by itself where it runs between graphs."""
-    eval_frame.skip_code(_device_type.__code__)
+    """It would compile these by themselves where they run between graphs."""
+    for function in (_device_type, _as_text(str)):
+        eval_frame.skip_code(function.__code__)
 
 
 def _passes_for_cuda(caller: dict[str, object]) -> bool:
     """A script asks in order to move its inputs, but a library to choose a CUDA kernel."""
-    return not (is_part_of_torch(caller) or str(caller.get("__file__")).startswith(_LIBRARIES))
+    return not (is_part_of_torch(caller) or _LIBRARY.search(str(caller.get("__file__"))))
 
 
 def _is_cuda(tensor: Tensor) -> bool:
@@ -166,8 +177,12 @@ def _type(tensor: Tensor, dtype: Any = None, non_blocking: bool = False, **optio
 
 
 def install(patches: Patches) -> None:
-    _C.set_type_attribute(torch.device, "type", property(_device_type))
-    patches.on_undo(lambda: _C.set_type_attribute(torch.device, "type", _DEVICE_TYPE))
+    texts = {name: _as_text(vars(torch.device)[name]) for name in ("__str__", "__repr__")}
+    for name, ours in {"type": property(_device_type), **texts}.items():
+        patches.on_undo(
+            partial(_C.set_type_attribute, torch.device, name, vars(torch.device)[name])
+        )
+        _C.set_type_attribute(torch.device, name, ours)
     patches.after_import("torch._dynamo.eval_frame", _hide_from_dynamo)
     patches.after_import("torch._dynamo", _answer_when_compiled)
     patches.after_import("yaml.representer", _teach_yaml)
