@@ -89,3 +89,25 @@ def test_compiling_with_triton_hidden(before):
         print(__import__("importlib.util").util.find_spec("triton"))
     """
     assert run_code(code) == "None\n"
+
+
+@pytest.mark.parametrize("name", ["Flux", "Wan"])
+def test_rotary_models_without_fp64(name):
+    code = f"""
+        import diffusers
+        sizes = dict(num_layers=1, num_attention_heads=2, attention_head_dim=12, in_channels=4)
+        if {name == "Flux"}:
+            model = diffusers.FluxTransformer2DModel(
+                **sizes, num_single_layers=1, joint_attention_dim=8, pooled_projection_dim=8, axes_dims_rope=(4, 4, 4)
+            )
+            places = torch.arange(39.0).view(13, 3)
+            inputs = torch.randn(1, 9, 4), torch.randn(1, 4, 8), torch.randn(1, 8), torch.ones(1), places[4:], places[:4]
+        else:
+            model = diffusers.WanTransformer3DModel(**sizes, out_channels=4, text_dim=8, freq_dim=8, ffn_dim=8)
+            inputs = torch.randn(1, 4, 2, 4, 4), torch.ones(1), torch.randn(1, 3, 8)
+        want = model(*inputs)[0]
+        got = model.to("ocl")(*(x.to("ocl") for x in inputs))[0]
+        torch.testing.assert_close(got.cpu(), want, rtol=1e-4, atol=1e-4)
+        print(torch.ocl.get_device_properties().has_fp64, torch.ocl.fallback_counts())
+    """
+    assert run_code(code, TORCH_OCL_DISABLE="fp64") == "False {}\n"

@@ -21,8 +21,11 @@ def _attend(
 ) -> tuple[Tensor, Tensor]:
     if any(x.is_cpu for x in operands):
         raise RuntimeError("flash_attn: q, k and v must be on the GPU")
-    sides = dict(behind=window[0], ahead=0 if causal else window[1])
-    return torch.ops.ocl._flash_attention(*Call(*operands, cap=cap or 0.0, **sides, **named))[:2]
+    q, k, v = operands
+    call = Call(
+        q, k, v, behind=window[0], ahead=0 if causal else window[1], cap=cap or 0.0, **named
+    )
+    return torch.ops.ocl._flash_attention(*call)[:2]
 
 
 def _returned(results: tuple[Tensor, Tensor], with_weights: bool) -> Any:
@@ -138,7 +141,7 @@ def flash_attn_with_kvcache(
     num_splits: int = 0,
     return_softmax_lse: bool = False,
 ) -> Any:
-    """Writes `k` and `v` into the caches after each sequence's `cache_seqlens`, and then attends."""
+    """Writes `k` and `v` into the caches after each sequence's `cache_seqlens`, and attends."""
     if block_table is not None and cache_batch_idx is not None:
         raise RuntimeError("flash_attn: give block_table or cache_batch_idx, but not both")
     if (k is None) != (v is None) or (k is not None and cache_seqlens is None):

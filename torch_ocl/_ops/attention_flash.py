@@ -314,7 +314,7 @@ def _flash_attention_forward_no_dropout_inplace(out: Tensor, *arguments: Any) ->
 def _flash_attention_backward(grad: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     *operands, out, logsumexp = arguments[:5]
     *lengths_and_mask, state, _, scale, behind, ahead = arguments[5:]
-    call = _from_aten(*operands, *lengths_and_mask, False, scale, behind, ahead)
+    call = _from_aten(*operands, *lengths_and_mask, *[False, scale, behind, ahead])
     return _flash_attention_gradients(grad, out, logsumexp, state, *call)
 
 
@@ -342,7 +342,7 @@ def _append_to_cache(
     _check_table(pages, "the table of pages", len(keys), -1)
     keys, values = (x if x.stride(3) == 1 else x.contiguous() for x in (keys, values))
     check(key_cache.numel() or not keys.numel(), _NO_ROOM)
-    types = dict(COUNT=counts.dtype, PAGE=(counts if pages is None else pages).dtype)
+    types: Any = dict(COUNT=counts.dtype, PAGE=(counts if pages is None else pages).dtype)
     launcher("attention_flash.cl", "append_to_cache", keys.dtype, keys.numel(), **types)(
         key_cache=key_cache,
         value_cache=value_cache,

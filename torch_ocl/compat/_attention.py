@@ -1,4 +1,4 @@
-"""PyTorch's tables that list its own fused attention operators, but not the one for other devices."""
+"""PyTorch's tables that list its own fused attention operators, but not the device's."""
 
 from types import ModuleType
 from typing import Any
@@ -50,7 +50,7 @@ def _count_attention(counter: ModuleType) -> None:
 
 @patch("torch.distributed.tensor")
 def _shard_attention(tensors: ModuleType) -> None:
-    """DTensor has no rule for the device's attention, and raises. Batches and heads may be split."""
+    """DTensor has no rule for the device's attention, whose batches and heads may be split."""
     from torch.distributed.tensor.experimental import register_sharding
 
     whole = tensors.Replicate()

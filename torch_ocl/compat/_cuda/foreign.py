@@ -40,7 +40,8 @@ def _hide_triton(patches: Patches) -> None:
     loaded = {
         name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] == "triton"
     }
-    patches.on_undo(lambda: (sys.modules.update(loaded), _forget_triton()))
+    patches.on_undo(_forget_triton)
+    patches.on_undo(lambda: sys.modules.update(loaded))
     _forget_triton()
     if jit := loaded.get("triton.runtime.jit"):  # for those that have imported it already
         patches.set(jit.JITFunction, "run", _refuse("A Triton kernel"))

@@ -34,7 +34,7 @@ _RESHAPES = ("view", "_unsafe_view", "reshape", "squeeze")
 _FILLED = {"zeros": 0, "zeros_like": 0, "new_zeros": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
 _FILLED_WITH_LAST = ("full", "full_like", "new_full", "scalar_tensor", "fill")
 _KEPT_WHOLE = {"index", "select", *_SAME_ELEMENTS.split(), *_RESHAPES, *_FILLED, *_FILLED_WITH_LAST}
-# Their integers are arguments, since tracing makes a constant of an offset that changes each step.
+# Their integers are arguments, as tracing makes a constant of an offset that changes each step.
 _SHIFTS_AND_COMPARISONS = ("add", "sub", "eq", "ne", "lt", "le", "gt", "ge")
 # Arithmetic's name for a primitive, or for a function of sizes.
 _RENAMED = {
@@ -201,7 +201,7 @@ class _Writer:
 
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    names = {op: op.__name__.partition(".")[0] for op in decomposition_table}
+    names = {op: getattr(op, "__name__", "").partition(".")[0] for op in decomposition_table}
     return {op: rule for op, rule in decomposition_table.items() if names[op] not in _KEPT_WHOLE}
 
 
