@@ -37,6 +37,13 @@ ROTATING = (
 )
 TURNS = 12
 UNDER_BOTH_SCHEDULES = ("ops", "vision", "test_compiler.py", "test_graphs.py", "test_mnist.py")
+# In `make test`, each test of these takes one of the two.
+UNDER_EITHER_SCHEDULE = (
+    "databases",
+    "test_compiler.py",
+    "test_compile_epilogues.py",
+    "test_graphs.py",
+)
 UNDER_THE_GPU_SCHEDULE = ("test_process_group.py",)
 OF_A_FIRST_RUN = (
     "test_self_test.py",
@@ -165,8 +172,10 @@ def is_wanted(item, config):
         return False
     if WORKER is not None and item.path.name in IN_NEW_PROCESSES and not sample:
         return not draw(config, item.name, 4)
-    if in_database:
-        return is_once or WORKER is None or draw(config, f"schedule {item.name}", 2) == WORKER % 2
+    rotates = {item.path.parent.name, item.path.name} & {*UNDER_EITHER_SCHEDULE}
+    rotates = rotates and QUICK and not is_once and "second_device" not in item.fixturenames
+    if rotates and draw(config, f"schedule {item.name}", 2) != WORKER % 2:
+        return False
     if WORKER in (0, 2) and {0, 2} <= {*workers_for(item.path, config)}:
         # A file's tests share kernels. Intel's runtime has only one device.
         stays = "second_device" in item.fixturenames or not draw(config, item.path.name, TURNS)

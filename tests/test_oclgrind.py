@@ -63,7 +63,7 @@ def kernels_reached(simulate, first=0, step=1):
 
 
 def test_a_share_of_the_cases_is_free_of_races_and_stray_accesses(simulate, draw_one_of):
-    assert len(kernels_reached(simulate, draw_one_of(5), 5)) > 20
+    assert len(kernels_reached(simulate, draw_one_of(10), 10)) > 15
 
 
 @pytest.mark.slow

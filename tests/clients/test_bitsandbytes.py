@@ -92,7 +92,8 @@ def test_qlora(start, dtype, within, tmp_path):
         python(*start, script, tmp_path, dtype, "ocl", TORCH_OCL_DEVICES=0),
     )
     want, got = (json.loads(run.stdout.splitlines()[-1]) for run in runs)
-    assert (want["device"], got["device"], got["quantized"]) == ("cpu", "ocl:0", 14)
+    first = "cuda:0" if start else "ocl:0"
+    assert (want["device"], got["device"], got["quantized"]) == ("cpu", first, 14)
     for name in ("losses", "norms", "scores"):
         gap = torch.tensor(got[name]) - torch.tensor(want[name])
         assert gap.norm() <= within * torch.tensor(want[name]).norm(), name

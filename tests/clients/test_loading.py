@@ -60,7 +60,7 @@ def test_diffusers_takes_cuda_for_a_device_map(tmp_path):
 from diffusers import DiffusionPipeline
 print(DiffusionPipeline.from_pretrained({str(tmp_path)!r}, device_map="cuda").device)
 """
-    assert python("-c", code, TORCH_OCL_SHIM=1).stdout == "ocl:0\n"
+    assert python("-c", code, TORCH_OCL_SHIM=1).stdout == "cuda:0\n"
 
 
 @pytest.mark.parametrize("library", ["transformers", "diffusers"])
@@ -115,7 +115,7 @@ def test_an_adapter(name, base, tmp_path):
     want = small.logits(adapted)
     adapted.to(name).save_pretrained(tmp_path)
     loaded = PeftModel.from_pretrained(small.language_model().to(base), tmp_path)
-    assert {weight.device.type for weight in loaded.parameters()} == {base}
+    assert all(weight.device.type == base for weight in loaded.parameters())
     assert_matches(small.logits(loaded).to("ocl"), want)
     assert_matches(small.logits(loaded.merge_and_unload()).to("ocl"), want)
 
@@ -164,10 +164,10 @@ def test_where_a_pipeline_runs(name, saved):
         assert made.device == made.model.device
         return str(made.device)
 
-    assert place(str(saved), device=0) == place(str(saved), device_map="auto") == "ocl:0"
-    assert place(small.language_model().to(name)) == "ocl:0"
+    assert place(str(saved), device=0) == place(str(saved), device_map="auto") == f"{name}:0"
+    assert place(small.language_model().to(name)) == f"{name}:0"
     assert place(str(saved), device=-1) == place(str(saved), device="cpu") == "cpu"
-    assert place(str(saved)) == {"ocl": "cpu", "cuda": "ocl:0"}[name]
+    assert place(str(saved)) == {"ocl": "cpu", "cuda": "cuda:0"}[name]
 
 
 @pytest.mark.parametrize("cache", [{"num_blocks": 16}, {"max_memory_percent": 0.01}], ids=str)

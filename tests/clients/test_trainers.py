@@ -59,7 +59,7 @@ def test_the_losses_match(code, start, tmp_path):
     script.write_text(code)
     runs = python(script, tmp_path, "--cpu"), python(*start, script, tmp_path, TORCH_OCL_DEVICES=0)
     (cpu, want), (device, got) = (json.loads(run.stdout.splitlines()[-1]) for run in runs)
-    assert (cpu, device) == ("cpu", "ocl:0")
+    assert (cpu, device) == ("cpu", "cuda:0" if start else "ocl:0")
     assert got == pytest.approx(want, rel=1e-3)
     assert got[-1] < got[0]
 

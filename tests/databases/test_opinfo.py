@@ -124,6 +124,7 @@ def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=S
             assert_drawn_alike(max(drawn, key=lambda pair: pair[0])[1])
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32))
 def test_float32(op, dtype):
     compare(op, dtype, op)

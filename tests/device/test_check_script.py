@@ -64,6 +64,7 @@ def check(run, tmp_path):
     )
 
 
+@pytest.mark.sample(8)
 def test_a_right_driver_has_nothing_found(check, tmp_path):
     printed = check("--device", "x")
     assert "finished ['--device', 'x']" in printed

@@ -113,6 +113,7 @@ def test_what_cannot_be_generated_runs_eager(monkeypatch):
 
 
 @pytest.mark.once
+@pytest.mark.sample(2)
 def test_the_shim_the_log_and_a_second_process(tmp_path):
     code = """
 import torch, torch_ocl

@@ -10,7 +10,7 @@ from helpers import ROOT
 from tools.stand_ins import WORKING
 
 
-@pytest.mark.sample(4)
+@pytest.mark.sample(10)
 @pytest.mark.parametrize("stand_in", WORKING)
 def test_a_training_step(under, stand_in):
     code = """

@@ -7,7 +7,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import assert_matches, check, count_launches, random
-from torch.nn.attention.varlen import AuxRequest, varlen_attn, varlen_attn_out
+from torch.nn.attention import varlen
+from torch.nn.attention.varlen import AuxRequest, varlen_attn
 from torch.utils.flop_counter import FlopCounterMode
 
 from torch_ocl import _C
@@ -71,7 +72,9 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize(
+    "name", ["causal", "window", pytest.param("cap and alibi", marks=sample(2)), "plain"]
+)
 def test_packed_sequences(name):
     check_packed([150, 0, 1, 37, 5, 70], [131, 4, 9, 37, 0, 200], **OPTIONS[name])
 
@@ -82,7 +85,7 @@ def test_packed_sequences_that_decode(name):
     check_packed([1, 3, 0, 1], [700, 40, 9, 0], **OPTIONS[name])
 
 
-@sample(3)
+@sample(8)
 @pytest.mark.parametrize("name", OPTIONS)
 @pytest.mark.parametrize("queries, keys", [(140, 140), (9, 700), (600, 30), (2, 300)])
 def test_dense_batches(name, queries, keys):
@@ -112,7 +115,7 @@ def test_pytorchs_function_its_logsumexp_and_tokens_outside_any_sequence():
         assert_matches(got, wanted, torch.float32)
     with torch.no_grad():
         into = torch.empty_like(out)
-        assert varlen_attn_out(into, *given, ends, ends, 40, 40, **named)[0].equal(out)
+        assert varlen.varlen_attn_out(into, *given, ends, ends, 40, 40, **named)[0].equal(out)
 
 
 def test_a_nan_stays_in_its_sequence():

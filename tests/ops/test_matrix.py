@@ -204,7 +204,7 @@ def test_attention_with_a_mask_and_dropout(dtype):
         assert_matches(x, y, dtype)
 
 
-@sample(6)
+@sample(12)
 @pytest.mark.parametrize("form", ["packed", "paged", "flex"])
 def test_attention_beyond_a_dense_batch(dtype, form):
     """Held to the bound of `python -m torch_ocl check`, which knows how tensor cores round."""

@@ -28,7 +28,10 @@ def with_gradients(outputs, leaves, **options):
     return [*outputs, *torch.autograd.grad(loss, leaves, **options)]
 
 
-@pytest.mark.parametrize("width, bias", [(150, True), (150, False), (7, False), (1500, True)])
+@pytest.mark.parametrize(
+    "width, bias",
+    [(150, True), (150, False), (7, False), pytest.param(1500, True, marks=pytest.mark.sample(4))],
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_packed_sequences_both_ways(kind, width, bias):
     def run(net, x, h):

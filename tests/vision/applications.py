@@ -69,8 +69,11 @@ def trl(device, folder):
         sizes = dict(
             hidden_size=32, intermediate_size=64, num_hidden_layers=2, num_attention_heads=2
         )
+        LlamaForCausalLM(LlamaConfig(vocab_size=len(words), **sizes)).save_pretrained(
+            folder / "model"
+        )
         trainer = kind(
-            LlamaForCausalLM(LlamaConfig(vocab_size=len(words), **sizes)),
+            str(folder / "model"),  # by its name, for which transformers looks for kernels
             args=config(folder, bf16=False, use_cpu=device == "cpu", report_to=[], **steps),
             train_dataset=Dataset.from_list(data),
             processing_class=words,

@@ -22,9 +22,9 @@ def _why_not(what: str) -> str:
     )
 
 
-def _refuse(what: str) -> Callable[..., NoReturn]:
+def _refuse(what: str, kind: type[Exception] = RuntimeError) -> Callable[..., NoReturn]:
     def refuse(*_args: object, **_kwargs: object) -> NoReturn:
-        raise RuntimeError(_why_not(what))
+        raise kind(_why_not(what))
 
     return refuse
 
@@ -77,6 +77,23 @@ def _hide_extensions(patches: Patches) -> None:
     patches.set(ExtensionFileLoader, "create_module", create_others)
 
 
+def _keep_plain_layers(patches: Patches, module: ModuleType) -> None:
+    """transformers has Hugging Face's `kernels` swap layers for CUDA's, which it downloads."""
+    swap = module.kernelize_layer
+
+    def swap_on_the_cpu(*arguments: Any, device_type: Any, **named: Any) -> None:
+        if device_type.type == "cpu":
+            swap(*arguments, device_type=device_type, **named)
+
+    patches.set(module, "kernelize_layer", swap_on_the_cpu)
+
+
+def _download_nothing(patches: Patches, module: ModuleType) -> None:
+    """This error means that there is no build for the machine, which callers allow for."""
+    for name in vars(module).keys() & {"get_kernel_with_resolver", "install_kernel"}:
+        patches.set(module, name, _refuse("A kernel from Hugging Face", FileNotFoundError))
+
+
 def _patch_extensions(patches: Patches, module: ModuleType) -> None:
     refuse = _refuse("A CUDA extension")
     patches.set(module, "CUDAExtension", refuse)
@@ -107,4 +124,9 @@ def install(patches: Patches) -> None:
     patches.set(torch._C, "_cuda_getCurrentRawStream", _refuse("Code that takes a raw CUDA stream"))
     _hide_triton(patches)
     _hide_extensions(patches)
+    # `kernels` has had two layouts.
+    for name in ("kernels._internals.layer.kernelize", "kernels.layer.kernelize"):
+        patches.after_import(name, _keep_plain_layers)
+    for name in ("kernels._internals.load", "kernels.utils"):
+        patches.after_import(name, _download_nothing)
     patches.after_import("torch.utils.cpp_extension", _patch_extensions)

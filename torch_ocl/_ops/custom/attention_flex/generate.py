@@ -34,7 +34,7 @@ _RESHAPES = ("view", "_unsafe_view", "reshape", "squeeze")
 _FILLED = {"zeros": 0, "zeros_like": 0, "new_zeros": 0, "ones": 1, "ones_like": 1, "new_ones": 1}
 _FILLED_WITH_LAST = ("full", "full_like", "new_full", "scalar_tensor", "fill")
 _KEPT_WHOLE = {"index", "select", *_SAME_ELEMENTS.split(), *_RESHAPES, *_FILLED, *_FILLED_WITH_LAST}
-# Their integers are arguments, as tracing makes a constant of an offset that changes each step.
+# Their integers are arguments, as tracing makes a constant of an offset that moves.
 _SHIFTS_AND_COMPARISONS = ("add", "sub", "eq", "ne", "lt", "le", "gt", "ge")
 # Arithmetic's name for a primitive, or for a function of sizes.
 _RENAMED = {
