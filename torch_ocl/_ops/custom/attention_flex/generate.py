@@ -47,7 +47,7 @@ _RENAMED = {
 
 
 class Argument(NamedTuple):
-    """One that the code reads: a captured value itself, a tensor's size or stride, or a constant."""
+    """One that the code reads: a captured value, a tensor's size or stride, or a constant."""
 
     place: int
     method: str = ""
