@@ -40,9 +40,16 @@ UNDER_BOTH_SCHEDULES = ("ops", "vision", "test_compiler.py", "test_graphs.py", "
 # In `make test`, each test of these takes one of the two.
 UNDER_EITHER_SCHEDULE = (
     "databases",
+    "test_compile.py",
     "test_compiler.py",
     "test_compile_epilogues.py",
+    "test_foreach.py",
     "test_graphs.py",
+    "test_linalg.py",
+    "test_nested.py",
+    "test_random_programs.py",
+    "test_recurrent.py",
+    "test_special.py",
 )
 UNDER_THE_GPU_SCHEDULE = ("test_process_group.py",)
 OF_A_FIRST_RUN = (
@@ -62,6 +69,7 @@ IN_NEW_PROCESSES = (
     "test_matrix_choice.py",
     "test_memory_limits.py",
     "test_races.py",
+    "test_report.py",
     "test_run.py",
     "test_without_python.py",
 )
@@ -79,7 +87,7 @@ if WORKER is not None:
 if QUICK and WORKER == 2:  # sooner still, but it breaks sub-groups, which the gpu schedule uses
     os.environ.setdefault("CL_CONFIG_USE_VECTORIZER", "False")
 if QUICK and WORKER != 1:  # which has the most work
-    os.nice(2)
+    os.nice(5)
 if QUICK:  # the workers keep the cores busy. test_compilers.py and test_races.py turn these on
     os.environ.setdefault("TORCH_OCL_COMPILERS", "0")
     os.environ.setdefault("TORCH_OCL_TUNE", "0")

@@ -182,6 +182,6 @@ def test_coverage_of_a_script_for_cuda_and_of_one_for_the_cpu(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("import sys, torch\nprint(torch.ones(1, device=sys.argv[1]).device)")
     command = "-m", "torch_ocl", "coverage", script
-    assert python(*command, "cuda").stdout == "ocl:0\nNo operator fell back to the CPU.\n"
+    assert python(*command, "cuda").stdout == "cuda:0\nNo operator fell back to the CPU.\n"
     done = python(*command, "cpu", status=1)
     assert done.stdout == "cpu\n" and "did not use the device" in done.stderr

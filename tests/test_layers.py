@@ -138,7 +138,7 @@ def test_a_familys_tests_and_kernels_share_its_stem(family):
 def test_every_registration_comes_from_the_table():
     """Compares the live dispatcher before and after the import, for all keys and namespaces."""
     code = r"""
-import json, re, sys, torch, torch._inductor.compile_fx
+import json, re, sys, torch, torch._inductor.compile_fx, torch.distributed.tensor.experimental
 
 def registered():
     dumps = {name: torch._C._dispatch_dump(name) for name in torch._C._dispatch_get_all_op_names()}

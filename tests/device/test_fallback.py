@@ -32,11 +32,11 @@ def test_can_be_forbidden():
 def test_serves_a_dtype_that_a_kernel_lacks():
     code = """
         x = torch.tensor([1e-300, -2.5], dtype=torch.float64)
-        print((x.to("ocl") * 2).tolist(), torch.ocl.fallback_counts())
+        print(x.to("ocl").sort().values.tolist(), torch.ocl.fallback_counts())
     """
     assert_expected_inline(
         run_code(code, TORCH_OCL_DISABLE="fp64", TORCH_OCL_FALLBACK="allow"),
-        """[2e-300, -5.0] {'aten::mul.Tensor': 1}\n""",
+        """[-2.5, 1e-300] {'aten::sort.stable': 1}\n""",
     )
 
 

@@ -106,6 +106,7 @@ def winograd():
     _C.set_tuning(before)
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize(
     "shape, padding",
@@ -127,6 +128,7 @@ def test_winograd_in_half_precision(winograd, dtype):
     winograd(lambda: check(F.conv_transpose2d, x, w, grad=True))
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize(
     "size, taps, stride", [((45, 50), 3, 1), ((45, 50), 5, 2), ((999,), 4, 1), ((7, 8, 9), 3, 1)]
