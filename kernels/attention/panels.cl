@@ -165,17 +165,14 @@ INLINE void hide(local vec* scores, const AttentionLayout* problem, const Extras
 
 // What dropout multiplies the weights of four rows by. Each block of Philox serves one query and
 // four keys, from a multiple of four.
-INLINE void draw_factors(vec factors[4], const AttentionLayout* problem, const Meeting* meeting,
-                         Philox state, scalar keep, int row, int side) {
-  int own = meeting->own + 8 * side, other = meeting->token + row;
-  ints query = meeting->by_key ? other + IOTA / 2 : own + IOTA;
-  ints fours = meeting->by_key ? own / 4 + IOTA % 2 : (ints)(other / 4);
-  long first =
-      (long)(meeting->place->pair + meeting->head) * problem->queries + meeting->place->first_query;
-  Block block = philox(
-      state, (first + convert_long8(query)) * ((problem->keys + 3) / 4) + convert_long8(fours));
+INLINE void draw_factors(vec factors[4], Philox state, scalar keep, long first, int keys, int own,
+                         int other, bool by_key) {
+  ints query = by_key ? other + IOTA / 2 : own + IOTA;
+  ints fours = by_key ? own / 4 + IOTA % 2 : (ints)(other / 4);
+  Block block =
+      philox(state, (first + convert_long8(query)) * ((keys + 3) / 4) + convert_long8(fours));
   words a = block.word[0], b = block.word[1], c = block.word[2], d = block.word[3];
-  if (meeting->by_key) {
+  if (by_key) {
     block.word[0] = (words)(a.s0, b.s0, c.s0, d.s0, a.s1, b.s1, c.s1, d.s1);
     block.word[1] = (words)(a.s2, b.s2, c.s2, d.s2, a.s3, b.s3, c.s3, d.s3);
     block.word[2] = (words)(a.s4, b.s4, c.s4, d.s4, a.s5, b.s5, c.s5, d.s5);
@@ -184,17 +181,27 @@ INLINE void draw_factors(vec factors[4], const AttentionLayout* problem, const M
   EACH(i, 4) factors[i] = unit_float(block.word[i]) < keep ? (vec)(1 / keep) : (vec)0;
 }
 
-// Applies dropout to one array that is shaped like the scores, or to two.
-COLD void drop(local vec* first, local vec* second, const AttentionLayout* problem,
-               const Meeting* meeting, Philox state, scalar keep) {
-  for (int i = 0; i < (meeting->count + 3) / 4 * 2; ++i) {
+// It takes plain numbers, as a struct that it pointed to would have to stay in memory.
+COLD void drop_rows(local vec* first, local vec* second, Philox state, scalar keep,
+                    long first_query, int keys, int own, int token, int count, bool by_key) {
+  for (int i = 0; i < (count + 3) / 4 * 2; ++i) {
     vec factors[4];
-    draw_factors(factors, problem, meeting, state, keep, i / 2 * 4, i % 2);
+    draw_factors(factors, state, keep, first_query, keys, own + i % 2 * 8, token + i / 2 * 4,
+                 by_key);
     EACH(row, 4) {
       first[i / 2 * 8 + 2 * row + i % 2] *= factors[row];
       if (second) second[i / 2 * 8 + 2 * row + i % 2] *= factors[row];
     }
   }
+}
+
+// Applies dropout to one array that is shaped like the scores, or to two.
+INLINE void drop(local vec* first, local vec* second, const AttentionLayout* problem,
+                 const Meeting* meeting, Philox state, scalar keep) {
+  const Place* place = meeting->place;
+  long first_query = (long)(place->pair + meeting->head) * problem->queries + place->first_query;
+  drop_rows(first, second, state, keep, first_query, problem->keys, meeting->own, meeting->token,
+            meeting->count, meeting->by_key);
 }
 
 // Raises each own query's `top` to its largest score, and gives the factor for its earlier sums.
