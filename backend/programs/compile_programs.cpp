@@ -12,6 +12,7 @@ std::string compile(Device& device, const std::string& request) {
   size_t first = request.find('\n'), second = request.find('\n', first + 1);
   Source source{request.substr(0, first), request.substr(second + 1),
                 request.substr(first + 1, second - first - 1)};
+  auto turn = turn_to_compile(device, source);
   // Another process may have compiled it while the request waited.
   if (auto binary = load_binary(source.key(device))) return *binary;
   Handle<cl_program> program = from_source(device, source);

@@ -2,6 +2,8 @@
 
 #include <c10/util/Exception.h>
 
+#include "runtime/disk_cache.h"
+
 namespace ocl {
 
 std::string Source::key(const Device& device) const {
@@ -53,6 +55,10 @@ std::string binary_of(cl_program program) {
   if (api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr))
     return {};
   return binary;
+}
+
+std::shared_ptr<void> turn_to_compile(const Device& device, const Source& source) {
+  return device.properties.has_pocl_cache ? claim_entry(source.key(device)) : nullptr;
 }
 
 }  // namespace ocl

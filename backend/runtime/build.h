@@ -26,4 +26,9 @@ Handle<cl_program> from_binary(Device& device, const std::string& binary, const 
 // Empty if the driver offers none. Ask once the kernel exists, because Mali compiles only then.
 std::string binary_of(cl_program program);
 
+// Hold this from a last look in the cache until the binary is stored. PoCL makes a binary by
+// walking a folder that all processes share, and crashes if another one compiles the same program
+// there.
+std::shared_ptr<void> turn_to_compile(const Device& device, const Source& source);
+
 }  // namespace ocl

@@ -110,6 +110,16 @@ std::optional<std::string> load_binary(const std::string& key) {
   return binary;
 }
 
+std::shared_ptr<void> claim_entry(const std::string& key) {
+  if (cache_directory().empty()) return nullptr;
+  fs::path path = entry_path(key) += ".lock";
+  // Whoever comes after the removal finds the entry itself.
+  return {nullptr, [path, lock = os::lock_file(path)](void*) {
+            std::error_code ignored;
+            fs::remove(path, ignored);
+          }};
+}
+
 void store_binary(const std::string& key, const std::string& binary) {
   if (cache_directory().empty() ||
       !os::write_atomically(entry_path(key), header(binary) + binary)) {

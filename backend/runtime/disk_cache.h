@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,10 @@ uintmax_t cache_limit();
 // `key` holds everything that the binary depends on.
 std::optional<std::string> load_binary(const std::string& key);
 void store_binary(const std::string& key, const std::string& binary);
+
+// Waits until no other process has claimed the entry, and keeps them waiting while the result
+// lives.
+std::shared_ptr<void> claim_entry(const std::string& key);
 
 // Drivers compile through files, and do not say when they could not write one. This is a sentence
 // that names a folder of theirs without room, or else empty.

@@ -181,11 +181,16 @@ std::string read_if_trusted(const fs::path& path) {
   return bytes;
 }
 
-bool write_atomically(const fs::path& path, const std::string& bytes) {
+static void make_folder_of(const fs::path& path) {
   std::error_code error;
   if (fs::create_directories(path.parent_path(), error)) {
     fs::permissions(path.parent_path(), fs::perms::owner_all, error);
   }
+}
+
+bool write_atomically(const fs::path& path, const std::string& bytes) {
+  make_folder_of(path);
+  std::error_code error;
   std::string temporary = path.string() + ".XXXXXX";
   int file = mkstemp(temporary.data());
   if (file < 0) return false;
@@ -198,10 +203,12 @@ bool write_atomically(const fs::path& path, const std::string& bytes) {
 }
 
 std::shared_ptr<void> lock_file(const fs::path& path) {
+  make_folder_of(path);
   int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
   if (file < 0) return nullptr;
   TEMP_FAILURE_RETRY(flock(file, LOCK_EX));
-  return {nullptr, [file](void*) { close(file); }};
+  // Closing alone would leave it to a fork made meanwhile.
+  return {nullptr, [file](void*) { flock(file, LOCK_UN), close(file); }};
 }
 
 }  // namespace ocl::os

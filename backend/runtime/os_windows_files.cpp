@@ -117,6 +117,8 @@ bool write_atomically(const fs::path& path, const std::string& bytes) {
 }
 
 std::shared_ptr<void> lock_file(const fs::path& path) {
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
   Owned file =
       own(CreateFileW(path.c_str(), GENERIC_WRITE, kShared, nullptr, OPEN_ALWAYS, 0, nullptr));
   OVERLAPPED first_byte{};

@@ -195,6 +195,8 @@ void Kernel::finish() {
     if (is_risky && (built.verdict.kind == Verdict::unbuilt || built.verdict.kind == Verdict::hung))
       throw NotBuilt{built.verdict.reason};
     if (load(built.binary)) return;
+    auto turn = turn_to_compile(device, source_);
+    if (auto binary = load_binary(source_.key(device)); binary && load(*binary)) return;
     // Where no child could do it, this process takes the risk.
     try {
       program_ = from_source(device, source_);

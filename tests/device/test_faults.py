@@ -80,9 +80,11 @@ def test_a_full_disk(faulty, tmp_path):
     assert not list(cache.iterdir())
 
 
-def test_eight_writers_then_stale_and_untrusted_entries(tmp_path):
+def test_eight_writers_then_stale_and_untrusted_entries(tmp_path, tmp_path_factory):
+    caches = {"TORCH_OCL_CACHE_DIR": tmp_path, "POCL_CACHE_DIR": tmp_path_factory.mktemp("pocl")}
+
     def builds(code=""):
-        return int(run_code(NEGATE + code, TORCH_OCL_CACHE_DIR=tmp_path))
+        return int(run_code(NEGATE + code, **caches))
 
     tune = "torch_ocl._C.set_tuning({'key': 'value'}); torch_ocl._C.save_tuning()"
     with ThreadPoolExecutor(8) as pool:
