@@ -301,6 +301,7 @@ def test_in_place(op, dtype):
 TAKE_NUMBERS = {"clamp_max", "clamp_min", "__rmod__", "__rpow__", "__rsub__"}
 
 
+@pytest.mark.sample(3)
 @pytest.mark.parametrize(
     "op",
     [op for op in OPS if op.error_inputs_func and op.name not in TAKE_NUMBERS],

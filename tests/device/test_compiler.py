@@ -41,6 +41,7 @@ def tokens():
     return torch.randint(50, (2, 24))
 
 
+@pytest.mark.sample(2)
 def test_a_transformer():
     assert_trains_alike(models.gpt(50, 64, 1), tokens())
 

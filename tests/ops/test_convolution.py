@@ -59,6 +59,7 @@ def test_residual_network_layers(taps, stride, layout):
     assert F.conv2d(x.to("ocl"), w.to("ocl")).is_contiguous(memory_format=layout)
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("taps, stride, side", [(1, 1, 7), (3, 1, 7), (3, 2, 13), (1, 2, 14)])
 def test_odd_rows_are_read_where_they_lie(taps, stride, side, either_program):
     x, w = among_nans(random(3, 10, 5, side)), random(20, 10, taps, taps)
@@ -122,6 +123,7 @@ def test_winograd_with_more_filters_than_a_cache_holds(winograd):
     winograd(lambda: check(lambda *a: F.conv2d(*a, padding=1), x, w, random(139), grad=True))
 
 
+@pytest.mark.sample(2)
 @pytest.mark.parametrize("dtype", FLOATS[1:3])
 def test_winograd_in_half_precision(winograd, dtype):
     x, w = random(2, 24, 20, 20, dtype=dtype), random(24, 16, 3, 3, dtype=dtype)

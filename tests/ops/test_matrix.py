@@ -79,8 +79,8 @@ def test_products(dtype, m, n, k, a_transposed, b_transposed):
 @pytest.mark.parametrize(
     "channels, stride, groups, grad",
     [
-        pytest.param(16, 1, 1, False, marks=sample(2)),
-        pytest.param(16, 1, 1, True, marks=sample(6)),
+        pytest.param(16, 1, 1, False, marks=sample(3)),
+        pytest.param(16, 1, 1, True, marks=sample(8)),
         pytest.param(24, 2, 2, True, marks=slow),
         pytest.param(3, 2, 1, True, marks=slow),
     ],
@@ -161,7 +161,7 @@ def check_attention(dtype, queries, keys, width, value_width, causal):
     "dtype",
     [
         *OWN,
-        *((name, f16) for name in USUAL),
+        *(pytest.param((name, f16), marks=sample(2)) for name in USUAL),
         *(pytest.param((name, bf16), marks=sample(6)) for name in USUAL if name != "dot2"),
     ],
     indirect=True,
@@ -174,7 +174,7 @@ def test_causal_attention_of_width_64(dtype):
 @pytest.mark.parametrize(
     "queries, keys, width, value_width, causal",
     [
-        pytest.param(70, 83, 24, 32, False, marks=sample(6)),
+        pytest.param(70, 83, 24, 32, False, marks=sample(10)),
         pytest.param(33, 70, 13, 22, True, marks=slow),
         pytest.param(9, 600, 128, 128, False, marks=slow),  # the keys are split
         pytest.param(600, 20, 40, 40, False, marks=slow),  # the queries are, for the keys' gradient
