@@ -97,7 +97,7 @@ def test_a_feature_that_fails_is_turned_off_before_it_spoils_anything(run, setti
     assert "sub-groups no" in info and "self-test      passed without subgroups, as " in info
 
 
-def test_float64_takes_the_fallback_if_it_fails(run, compiled):
+def test_float64_does_without_fp64_if_it_fails(run, compiled):
     code = """
 import torch
 x = torch.tensor([1e-3, 7], dtype=torch.float64)
@@ -110,7 +110,7 @@ print(torch.ocl.get_device_properties().has_fp64, len(torch.ocl.fallback_counts(
         "WRONG": "return a / b * 1.0000001f;",
     }
     done = run("-c", code, TORCH_OCL_FALLBACK="allow", **planted)
-    assert done.stdout == "False 1\n" and "runs without fp64" in done.stderr
+    assert done.stdout == "False 0\n" and "runs without fp64" in done.stderr
 
 
 def test_a_crash_is_remembered_until_the_user_asks_for_another_test(run, compiled):

@@ -106,7 +106,8 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
   if (!card)
     return note(REAL(clCreateProgramWithSource)(context, count, texts, lengths, status), {});
   std::string source = texts[0];
-  if (size_t at = source.find("#define EMULATED 0"); at != source.npos)
+  size_t at = source.find("#define EMULATED 0");
+  if (at != source.npos && source.find("#define RECIPE_portable") == source.npos)
     source.replace(at, std::strlen("#define EMULATED 0"), "#define EMULATED 1");
   if (card->has_accurate_exp)
     source.insert(0, "#define native_exp exp\n#define native_exp2 exp2\n");
