@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import assert_matches, python, random, run_code
+from torch._inductor.utils import run_and_get_code
 
 from examples import mnist
 from tools.bench import models
@@ -39,6 +40,39 @@ def assert_trains_alike(model, x, tolerance=1e-3, context=torch.enable_grad):
 
 def tokens():
     return torch.randint(50, (2, 24))
+
+
+def _convolutions():
+    layers = (
+        torch.nn.Conv2d(8, 72, 3, padding=1),
+        torch.nn.GroupNorm(2, 72),
+        torch.nn.SiLU(),
+        torch.nn.Conv2d(72, 72, 1),
+    )
+    return torch.nn.Sequential(*layers, torch.nn.Tanh())
+
+
+@pytest.mark.sample(2)
+def test_channels_last_convolutions_are_not_copied():
+    model = _convolutions().to(memory_format=torch.channels_last)
+    x = torch.randn(2, 8, 6, 10)
+    want = model(x)
+    function = torch.compile(model.to("ocl"))
+    function(x := x.to("ocl")).sum().backward()
+    with torch.profiler.profile() as profile:
+        (got := function(x)).sum().backward()
+    assert_matches(got, want)
+    assert "aten::set_" not in {event.name for event in profile.events()}  # as in launch.conform
+
+
+@pytest.mark.sample(2)
+@pytest.mark.parametrize("recipe", ["portable", "wmma12"])
+def test_only_tensor_cores_get_their_channels_last(recipe, monkeypatch):
+    monkeypatch.setenv("TORCH_OCL_EMULATE_MATRIX", recipe)
+    model, x = _convolutions().half(), torch.randn(2, 8, 6, 10).half()
+    _, (code, *_) = run_and_get_code(assert_trains_alike, model, x, 0.01)
+    has_them = recipe != "portable" and torch.ocl.get_device_properties().schedule == "gpu"
+    assert ("(4320, 1, 720, 72)" in code) == has_them
 
 
 @pytest.mark.sample(2)

@@ -68,6 +68,10 @@ def test_a_long_sum_keeps_its_small_terms():
     torch.testing.assert_close(sums.cpu(), torch.full((64,), 50_000.0))
 
 
+def test_a_short_sum_of_columns_is_not_split_by_the_warps_size():
+    check(compiled(lambda x: x.exp().softmax(1).sum(0)), random(64, 1000))
+
+
 def test_nan_and_infinity_reach_the_results():
     x = random(4, 5000)
     x[0, 4999], x[1, 7], x[2] = torch.nan, torch.inf, -torch.inf

@@ -14,10 +14,7 @@ from .. import _C, _ocl
 from .._codegen.code import CannotGenerateError
 from . import eager
 
-_SETTINGS = {
-    "layout_optimization": False,  # its choice of channels_last is cuDNN's
-    "size_asserts": True,  # see launch.conform
-}
+_SETTINGS = {"size_asserts": True}  # see launch.conform
 _NO_AOT = (
     "AOTInductor and Inductor's cpp_wrapper do not serve the ocl device. To ship a model, save it "
     "with torch.export.save(), and run torch.export.load(path).module() on the device, under "
@@ -30,6 +27,25 @@ def uses_ocl(graph: GraphModule, inputs: Any) -> bool:
     made = [node.meta.get("example_value", node.meta.get("val")) for node in graph.graph.nodes]
     values = tree_leaves([inputs, made])
     return any(isinstance(value, torch.Tensor) and value.device.type == "ocl" for value in values)
+
+
+def _convolves_on_tensor_cores(graph: GraphModule) -> bool:
+    """Only they gain from channels last, where a tile's rows are whole wide loads."""
+    nodes = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.convolution.default)
+    return any(
+        result.device.type == "ocl"
+        and _C.matrix_recipe(result.device.index, result.dtype)[0] not in ("portable", "dot2")
+        for result in (node.meta["val"] for node in nodes)
+    )
+
+
+def _choosing_layouts(compile_graph: Callable[..., Any]) -> Callable[..., Any]:
+    def compile_in_layouts(graph: GraphModule, *arguments: Any, **named: Any) -> Any:
+        may = torch._inductor.config.layout_optimization and _convolves_on_tensor_cores(graph)
+        with torch._inductor.config.patch(layout_optimization=may):
+            return compile_graph(graph, *arguments, **named)
+
+    return compile_in_layouts
 
 
 def _cause(error: BaseException | None) -> BaseException | None:
@@ -83,5 +99,5 @@ def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
     return given | {
         "config_patches": settings,
         "decompositions": decompositions,
-        "inner_compile": _or_eager(inner),
+        "inner_compile": _or_eager(_choosing_layouts(inner)),
     }

@@ -1,5 +1,7 @@
 """`torch.ocl` as Dynamo and Inductor expect a device's module."""
 
+import dataclasses
+
 import torch
 
 from .. import _ocl
@@ -22,6 +24,11 @@ def _get_compute_capability(device: Device = None) -> str:
     return _ocl.get_device_properties(device).schedule
 
 
+def _get_device_properties(device: Device = None) -> _ocl.DeviceProperties:
+    """Inductor splits reductions into parts of a warp's size, and fails on short ones."""
+    return dataclasses.replace(_ocl.get_device_properties(device), warp_size=32)
+
+
 def interface_from(base: type) -> type:
     """Takes the base class, as its module is still being imported."""
     for_workers = ("current_device", "set_device", "get_device_properties")
@@ -32,6 +39,7 @@ def interface_from(base: type) -> type:
         "exchange_device": _exchange_device,
         "maybe_exchange_device": _exchange_device,
         "_set_stream_by_id": _set_stream_by_id,
+        "get_device_properties": _get_device_properties,
         "get_compute_capability": _get_compute_capability,
         # Later releases ask this, and demand Triton of a GPU; see compat/_inductor.py.
         "is_gpu": lambda: False,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._prims_common import suggest_memory_format
 
 from ._patch import patch
 
@@ -52,6 +53,21 @@ def _keep_upsampling_whole(_module: object) -> None:
         op = getattr(torch.ops.aten, f"upsample_{kind}")
         op.default.py_impl(key)(functools.partial(whole, op.default))
         op.vec.py_impl(key)(functools.partial(with_sizes, op.default))
+
+
+@patch("torch._C:_conv_determine_backend_memory_format")
+def _predict_channels_last(determine: Function) -> Function:
+    """Fake tensors take every convolution's result on the device for contiguous, so compiled code
+    would copy each one that has its channels last.
+    """
+
+    def determine_ours(image: torch.Tensor, weight: torch.Tensor, backend: Any) -> Any:
+        if image.device.type != "ocl":
+            return determine(image, weight, backend)
+        layout = suggest_memory_format(image)
+        return suggest_memory_format(weight) if layout == torch.contiguous_format else layout
+
+    return determine_ours
 
 
 @patch("torch._inductor.lowering:index_put_impl_")
