@@ -66,13 +66,13 @@ def test_channels_last_convolutions_are_not_copied():
 
 
 @pytest.mark.sample(2)
-@pytest.mark.parametrize("recipe", ["portable", "wmma12"])
-def test_only_tensor_cores_get_their_channels_last(recipe, monkeypatch):
+@pytest.mark.parametrize("recipe, rows", [("portable", 40), ("wmma12", 40), ("wmma12", 4)])
+def test_only_large_images_on_tensor_cores_get_their_channels_last(recipe, rows, monkeypatch):
     monkeypatch.setenv("TORCH_OCL_EMULATE_MATRIX", recipe)
-    model, x = _convolutions().half(), torch.randn(2, 8, 6, 10).half()
+    model, x = _convolutions().half(), torch.randn(2, 8, rows, 56).half()
     _, (code, *_) = run_and_get_code(assert_trains_alike, model, x, 0.01)
     has_them = recipe != "portable" and torch.ocl.get_device_properties().schedule == "gpu"
-    assert ("(4320, 1, 720, 72)" in code) == has_them
+    assert (", 1, 4032, 72)" in code) == (has_them and rows == 40)
 
 
 @pytest.mark.sample(2)

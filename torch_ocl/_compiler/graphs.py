@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from .. import _C, _ocl
 from .._codegen.code import CannotGenerateError
 from . import eager
+from .layouts import gains_from_channels_last
 
 _SETTINGS = {"size_asserts": True}  # see launch.conform
 _NO_AOT = (
@@ -29,19 +30,9 @@ def uses_ocl(graph: GraphModule, inputs: Any) -> bool:
     return any(isinstance(value, torch.Tensor) and value.device.type == "ocl" for value in values)
 
 
-def _convolves_on_tensor_cores(graph: GraphModule) -> bool:
-    """Only they gain from channels last, where a tile's rows are whole wide loads."""
-    nodes = graph.graph.find_nodes(op="call_function", target=torch.ops.aten.convolution.default)
-    return any(
-        result.device.type == "ocl"
-        and _C.matrix_recipe(result.device.index, result.dtype)[0] not in ("portable", "dot2")
-        for result in (node.meta["val"] for node in nodes)
-    )
-
-
 def _choosing_layouts(compile_graph: Callable[..., Any]) -> Callable[..., Any]:
     def compile_in_layouts(graph: GraphModule, *arguments: Any, **named: Any) -> Any:
-        may = torch._inductor.config.layout_optimization and _convolves_on_tensor_cores(graph)
+        may = torch._inductor.config.layout_optimization and gains_from_channels_last(graph)
         with torch._inductor.config.patch(layout_optimization=may):
             return compile_graph(graph, *arguments, **named)
 
