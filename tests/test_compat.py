@@ -28,10 +28,12 @@ def test_its_target_is_still_there(patch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "library",
-    sorted({library_of(patch) for patch in _patch.PATCHES} - {"torch", "torchvision"}),
+    sorted(
+        {library_of(patch) for patch in _patch.PATCHES} - {"torch", "torchvision", "ultralytics"}
+    ),
 )
 def test_a_library_still_has_its_targets(library):
-    """Releases may keep a target in different modules. tests/vision tries torchvision's."""
+    """Releases may keep a target in different modules. tests/vision tries the other two."""
     patches = [patch for patch in _patch.PATCHES if library_of(patch) == library]
     for patch in patches:
         with contextlib.suppress(ModuleNotFoundError):

@@ -63,7 +63,7 @@ for _ in range(2):
         print("planted" in str(error))
 """
     planted = {"IN": "cos(self)", "RIGHT": "#define LANES", "WRONG": "#error planted"}
-    assert radeon(code, **planted) == "queued\nTrue\nTrue\n"
+    assert radeon(code, status=1, **planted) == "queued\nTrue\nTrue\n"
     assert radeon(code, **planted) == "raised\n" + "[-1.0, -1.0, -1.0]\n" * 2
 
 

@@ -29,16 +29,18 @@ def test_failures_of_the_driver(faulty, tmp_path):
             use()
         except RuntimeError as error:
             text = str(error).replace(torch.ocl.get_device_name(), "NAME")
-            print(type(error).__name__, ". ".join(text.split(". ")[:2]).partition(" 64")[0])
+            print(type(error).__name__, ". ".join(text.split(". ")[:2]))
         del os.environ["FAULT"]
         assert kept.abs().tolist() == [0, 1, 2]
     """
     assert_expected_inline(
-        run_code(code, TORCH_OCL_LOADER=faulty, TORCH_OCL_CACHE_DIR=tmp_path),
+        run_code(
+            code, TORCH_OCL_LOADER=faulty, TORCH_OCL_CACHE_DIR=tmp_path, TORCH_OCL_COMPILERS=0
+        ),
         """\
 RuntimeError The driver of ocl:0 (NAME) could not compile the kernel pointwise. Please report this with the output of `python -m torch_ocl info`
 RuntimeError clEnqueueNDRangeKernel failed with CL_OUT_OF_RESOURCES on ocl:0 (NAME). The device ran out of memory or was reset: try a smaller batch.
-OutOfMemoryError ocl:0 (NAME) is out of memory. Tried to allocate
+OutOfMemoryError OpenCL out of memory. ocl:0 (NAME) is full
 RuntimeError clWaitForEvents failed with CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST on ocl:0 (NAME). The device was lost or reset, so results on it cannot be trusted
 RuntimeError clEnqueueNDRangeKernel failed with CL_DEVICE_NOT_AVAILABLE on ocl:0 (NAME). The device was lost or reset, so results on it cannot be trusted
 """,
