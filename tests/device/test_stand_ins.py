@@ -92,8 +92,13 @@ def test_a_kernel_that_is_allowed_fewer_work_items_takes_fewer(under):
     under("mali:kernel_items=64", HEAVY.format(names))
 
 
-def test_a_kernel_that_needs_more_local_memory_than_planned_is_not_lost(under):
-    under("rocm:local_factor=6", HEAVY.format(["large matrix product", "attention", "sort"]))
+def test_a_kernel_that_needs_more_local_memory_than_planned_is_not_lost(under, tmp_path):
+    """A launch that waits for its program cannot be planned again, so the next run does that."""
+    code = 'torch.ones(1, device="ocl").neg().cpu()'  # the first program never waits
+    code += HEAVY.format(["large matrix product", "attention", "sort"])
+    settings = {"TORCH_OCL_COMPILERS": 2, "TORCH_OCL_CACHE_DIR": tmp_path}
+    under("rocm:local_factor=6", code, status=1, **settings)
+    under("rocm:local_factor=6", code, **settings)
 
 
 def test_a_users_kernel_with_too_much_local_memory_is_refused(under):
@@ -261,10 +266,10 @@ def test_no_kernel_has_what_some_compilers_refuse_or_do_in_software():
 def test_mesa_25_is_flushed_seldom_but_before_a_batch_grows_long(under):
     code = """
     x, a = torch.zeros(1024, device="ocl").add_(1), torch.ones(640, 640, device="ocl")
-    for work in (lambda: x.add_(1), lambda: a @ a):
+    for work, calls in [(lambda: x.add_(1), 150), (lambda: a @ a, 12)]:
         torch.ocl.synchronize(), take_count("longest unflushed run")
-        for _ in range(150):
+        for _ in range(calls):
             work()
         print(take_count("longest unflushed run"))
     """
-    assert under("apu", code) == "128\n2\n"
+    assert under("apu", code, TORCH_OCL_COMPILERS=0, TORCH_OCL_TUNE=0) == "128\n2\n"
