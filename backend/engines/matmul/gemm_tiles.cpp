@@ -28,8 +28,9 @@ constexpr int64_t kMostForTwoBuffers = 20 << 10;
 // A split's depth is a multiple of every tile's, so that all tiles add in the same order.
 constexpr int64_t kSplitStep = 32, kShortestSplit = 128;
 
-constexpr double kSplitting = 3;     // the instructions that make one plane of a float
-constexpr int kSpareRegisters = 24;  // by which an estimate may be too high
+constexpr double kSplitting = 3;         // the instructions that make one plane of a float
+constexpr int kSpareRegisters = 24;      // by which an estimate may be too high
+constexpr int64_t kUsualRegisters = 96;  // beyond which a kernel asks for more, where it can
 
 // A typical core, in its cycles: the multiply-adds of its vector units, its share of the memory's
 // bytes, and the cost of a launch. It needs so many work-items to hide their waits.
@@ -109,7 +110,7 @@ Variant Tiles::variant_for(const Option& option, std::string& files) const {
   variant.fix_group(tile.group);
   variant.set("TILE_M", tile.m).set("TILE_N", tile.n).set("TILE_K", tile.k);
   variant.set("ROW_WAVES", option.row_waves).set("COLUMN_UNITS", option.column_units);
-  variant.set("BUFFERS", option.buffers).want_many_registers(option.registers > 96);
+  variant.set("BUFFERS", option.buffers).want_many_registers(option.registers > kUsualRegisters);
   form_.define(variant.set("PLANES", planes_));
   return variant;
 }
@@ -175,10 +176,15 @@ std::optional<Option> Tiles::fit(Tile tile) const {
     option.registers += 8 * form_.pads_depth + 12 * (form_.a.pace + form_.b.pace - 1) +
                         32 * (tile.group < 256 || transposes_both);
   }
+  // For Arrow Lake's GPU it needs more still.
+  bool is_tight = device_.properties.matrix_recipe == "xmx8_unpaired";
+  if (is_tight && recipe_.is_portable() && form_.pads_depth && form_.a.pace && form_.b.pace)
+    option.registers = std::max<int64_t>(option.registers, kUsualRegisters + 1);
+  bool is_busy = form_.has_tables || !(form_.a.along_depth || form_.b.along_depth);
   int64_t excess = option.registers - recipe_.register_limit(device_);
   if (excess > kSpareRegisters || (words > 1 && tile.sums() > 32)) return {};
   if (excess > 0 || (device_.properties.registers == Registers::scarce && tile.sums() > 16) ||
-      (recipe_.name == "xmx8_unpaired" && form_.has_tables && tile.sums() > 64)) {
+      (recipe_.name == "xmx8_unpaired" && is_busy && tile.sums() > 64)) {
     option.doubt = 1000;
   }
 
