@@ -125,7 +125,7 @@ PYBIND11_MODULE(_C, module) {
   module.def("save_tuning", [] { ocl::save_tuning(ocl::current_device()); });
   module.def("take_choices", ocl::take_choices);
   module.def("stop_taking_choices", ocl::stop_taking_choices);
-  module.def("tune_freely", [](bool wanted) { return ocl::free_tuning.exchange(wanted); });
+  module.def("tune_freely", [](bool wanted) { return ocl::free_tuning().exchange(wanted); });
 
   bind_device_names(module);
   bind_engines(module);

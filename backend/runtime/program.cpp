@@ -94,7 +94,10 @@ std::string label_of(const KernelRequest& request) {
 
 }  // namespace
 
-thread_local Haste::Kind Haste::current_ = Haste::usual;
+Haste::Kind& Haste::of_thread() {
+  thread_local Kind kind = usual;
+  return kind;
+}
 
 Kernel::Kernel(Device& device, const KernelRequest& request, bool subgroups)
     : device(device),

@@ -36,14 +36,14 @@ class Haste {
     looks,  // it only throws NotReady
   };
 
-  explicit Haste(Kind kind) : outer_(std::exchange(current_, kind)) {}
+  explicit Haste(Kind kind) : outer_(std::exchange(of_thread(), kind)) {}
   Haste(const Haste&) = delete;
-  ~Haste() { current_ = outer_; }
+  ~Haste() { of_thread() = outer_; }
 
-  static Kind current() { return current_; }
+  static Kind current() { return of_thread(); }
 
  private:
-  static thread_local Kind current_;
+  static Kind& of_thread();
   const Kind outer_;
 };
 

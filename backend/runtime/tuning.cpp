@@ -74,7 +74,10 @@ bool is_choosing_by_hand() {
   return asked || *UnderTest::name();
 }
 
-std::atomic<bool> free_tuning = false;
+std::atomic<bool>& free_tuning() {
+  static std::atomic<bool> is_free = false;
+  return is_free;
+}
 
 std::string size_class(int64_t size, std::initializer_list<int64_t> bounds) {
   auto bound = std::ranges::lower_bound(bounds, size);

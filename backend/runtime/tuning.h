@@ -24,7 +24,7 @@ std::string size_name(std::initializer_list<int64_t> sizes);
 bool is_choosing_by_hand();
 
 // Whether plans may be tuned that give other bits, as under torch.compile's "max-autotune".
-extern std::atomic<bool> free_tuning;
+std::atomic<bool>& free_tuning();
 
 // What follows serves the tuner.
 using Tuning = std::map<std::string, std::string>;

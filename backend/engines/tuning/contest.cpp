@@ -115,8 +115,8 @@ void Contest::run(Results results, Compute compute) const {
     return compute(first, {});
   }
   const at::Context& context = at::globalContext();
-  bool is_free = (context.benchmarkCuDNN() || free_tuning) && !context.deterministicAlgorithms() &&
-                 !context.deterministicCuDNN();
+  bool is_free = (context.benchmarkCuDNN() || free_tuning()) &&
+                 !context.deterministicAlgorithms() && !context.deterministicCuDNN();
   auto is_rival = [&](const Plan& plan) { return is_free || plan.family == plans[first].family; };
   if (std::ranges::count_if(plans, is_rival) < 2) return compute(first, {});
 
