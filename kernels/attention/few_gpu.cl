@@ -33,7 +33,7 @@ enum {
   STAGED = CEIL_DIV(ROWS * KEY_TURNS * KEY_LANES, GROUP),  // a work-item's pieces of the queries
 };
 
-// Extras many rows unrolled, compilers load all their queries first, and run out of registers.
+// Given many rows unrolled, compilers load all their queries first, and run out of registers.
 #if ROWS > 2
 #define ROW_LOOP _Pragma("unroll 2")
 #else

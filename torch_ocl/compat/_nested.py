@@ -44,8 +44,11 @@ def _packed(
     dtype = torch.get_autocast_dtype("ocl") if torch.is_autocast_enabled("ocl") else query.dtype
     q, k, v = (x.values().transpose(0, 1).to(dtype) for x in (query, key, value))
     call = attention_flash.Call(
-        q, k, v, scale, dropout, -1, 0 if is_causal else -1, False
-    )._replace(
+        *(q, k, v),
+        scale=scale,
+        dropout=dropout,
+        ahead=0 if is_causal else -1,
+        from_the_end=False,
         query_offsets=query.offsets(),
         key_offsets=key.offsets(),
         most_queries=query._maybe_max_seqlen or 0,

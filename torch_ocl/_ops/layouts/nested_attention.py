@@ -87,10 +87,12 @@ def _call(operands: Sequence[Tensor], lengths: Sequence[Tensor], *options: Any) 
     scale, dropout, is_causal = options
     offsets = F.pad(torch.stack(list(lengths)).cumsum(1), (1, 0))
     offsets = offsets.to(operands[0].device, non_blocking=True)
-    call = Call(
-        operands[0], operands[1], operands[2], scale, dropout, -1, 0 if is_causal else -1, False
-    )
-    return call._replace(
+    return Call(
+        *(operands[0], operands[1], operands[2]),
+        scale=scale,
+        dropout=dropout,
+        ahead=0 if is_causal else -1,
+        from_the_end=False,
         query_offsets=offsets[0],
         key_offsets=offsets[1],
         most_queries=int(lengths[0].max()),
