@@ -13,15 +13,17 @@ test: build lint test-tools
 
 # Both schedules on Intel's runtime where there is one, as PoCL would compile for hours.
 # A CPU driver keeps megabytes for each program, so the tests run in parts, each under a cap.
-PARTS ?= 0 1 2 3 4 5 6 7 vision
+PARTS ?= $(shell seq 0 15) vision
+JOBS ?= 2
 MEMORY_KB ?= 10000000
 ON_INTEL := $(if $(filter x86_64,$(shell uname -m)),OCL_ICD_VENDORS=$(CURDIR)/.venv/intel)
 test-full: build lint test-tools .venv/.clients .venv/upstream/.downloaded
-	@ulimit -d $(MEMORY_KB); failed=; for part in $(PARTS); do \
-	  if [ $$part = vision ]; then $(MAKE) --no-print-directory test-vision; \
-	  else $(ON_INTEL) $(BIN)/python -m pytest -n 2 --dist each --full --part $$part $(ARGS); \
-	  fi || failed="$$failed $$part"; \
-	done; [ -z "$$failed" ] || { echo "Failed parts:$$failed" >&2; exit 1; }
+	@ulimit -d $(MEMORY_KB); \
+	$(MAKE) --no-print-directory --jobs $(JOBS) --keep-going --output-sync $(PARTS:%=test-part-%)
+
+test-part-vision: test-vision ;
+test-part-%:
+	TEST_PART=$* $(ON_INTEL) $(BIN)/python -m pytest --full $(ARGS)
 
 # torchvision needs another torch, and so an environment and a build of its own.
 test-vision: .venv/vision/.installed test-tools | system

@@ -1,6 +1,6 @@
 """Which worker runs which test; docs/development.md has the table.
 
-`make test` runs three workers at once, and `make test-full` the first two:
+`make test` runs three workers at once. Each part of `make test-full` is one of the first two:
 
 0: the cpu schedule on the machine's driver
 1: the gpu schedule on Intel's runtime
@@ -20,8 +20,11 @@ from random import Random
 import pytest
 
 WORKER = int(name[2:]) if (name := os.environ.get("PYTEST_XDIST_WORKER")) else None
+PARTS = 16  # of `make test-full`, which names one in TEST_PART
+PART = int(number) if (number := os.environ.pop("TEST_PART", None)) else None
+if PART is not None:
+    WORKER = PART % 2
 QUICK = os.environ.get("PYTEST_XDIST_WORKER_COUNT") == "3"  # as in `make test`
-PARTS = 8  # of `make test-full`
 # Under the cpu schedule, worker 0 takes one of these files in TURNS, and worker 2 the others.
 ROTATING = (
     "ops",
@@ -43,22 +46,29 @@ UNDER_EITHER_SCHEDULE = (
     "test_compile.py",
     "test_compiler.py",
     "test_compile_epilogues.py",
+    "test_copy.py",
+    "test_ctc.py",
+    "test_distance.py",
+    "test_eig.py",
+    "test_float8.py",
     "test_foreach.py",
     "test_graphs.py",
+    "test_grid_sample.py",
     "test_linalg.py",
     "test_nested.py",
+    "test_random.py",
     "test_random_programs.py",
     "test_recurrent.py",
     "test_special.py",
 )
-UNDER_THE_GPU_SCHEDULE = ("test_process_group.py",)
 OF_A_FIRST_RUN = (
     "test_self_test.py",
     "test_check_script.py",
+    "test_matrix_choice.py",
     "test_watchdog.py",
     "test_stand_ins.py",
 )
-# Nearly every test of these starts a driver of its own, so a run takes one of them in four.
+# Nearly every test of these starts a driver of its own, so a run takes one of them in six.
 IN_NEW_PROCESSES = (
     *OF_A_FIRST_RUN,
     "test_autoload.py",
@@ -66,7 +76,6 @@ IN_NEW_PROCESSES = (
     "test_discovery.py",
     "test_faults.py",
     "test_kernel_cache.py",
-    "test_matrix_choice.py",
     "test_memory_limits.py",
     "test_races.py",
     "test_report.py",
@@ -113,14 +122,13 @@ hypothesis.settings.load_profile("ours")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the slow tests, and whole databases")
-    parser.addoption("--part", type=int, choices=range(PARTS), help="run only this share of them")
     commit = subprocess.getoutput("git rev-parse --short=7 HEAD 2>/dev/null") or "none"
     parser.addoption("--sample", default=commit, help="any word, which picks what rotates")
     parser.addoption("--save-kernels", type=Path, help="a folder for the source of every program")
 
 
 def pytest_configure(config):
-    helpers.MAY_FORK = not config.getoption("full")
+    helpers.TAKES_SHORTCUTS = not config.getoption("full")
     if QUICK and WORKER:  # or a feature's kernels would go untested
         config.addinivalue_line("filterwarnings", "error:.*failed the self-test")
 
@@ -150,12 +158,12 @@ def is_passed_over(config, item, one_in, group=""):
 
 def workers_for(path, config):
     names = {path.parent.name, path.name}
+    if path.name == "test_upstream.py":  # which picks each file's schedule
+        return (0,)
     if "databases" in names:
         return (0, 1) if config.getoption("full") else (1, 2)
-    if names & {*OF_A_FIRST_RUN} and not config.getoption("full"):
+    if names & {*OF_A_FIRST_RUN, "test_process_group.py"} and not config.getoption("full"):
         return (2,)
-    if names & {*UNDER_THE_GPU_SCHEDULE}:
-        return (1,)
     workers = (0, 2) if QUICK and names & {*ROTATING} else (0,)
     return (*workers, 1) if names & {*UNDER_BOTH_SCHEDULES} else workers
 
@@ -173,13 +181,16 @@ def is_wanted(item, config):
         return False
     if config.getoption("full"):
         # Other files stay whole, as their tests share fixtures.
-        part = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
-        return config.getoption("part") in (None, part % PARTS)
+        share = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
+        if item.path.name == "test_upstream.py":  # the longest, which so starts first
+            share = 0
+        return PART is None or PART // 2 == share % (PARTS // 2)
     sample = item.get_closest_marker("sample")
     if item.get_closest_marker("slow") or (sample and is_passed_over(config, item, *sample.args)):
         return False
-    if WORKER is not None and item.path.name in IN_NEW_PROCESSES and not sample:
-        return not draw(config, item.name, 4)
+    is_costly = WORKER is not None and item.path.name in IN_NEW_PROCESSES and not sample
+    if is_costly and is_passed_over(config, item, 6):
+        return False
     rotates = {item.path.parent.name, item.path.name} & {*UNDER_EITHER_SCHEDULE}
     rotates = rotates and QUICK and not is_once and "second_device" not in item.fixturenames
     if rotates and draw(config, f"schedule {item.name}", 2) != WORKER % 2:

@@ -24,7 +24,7 @@ EXTREMES = [0, -0.0, 1e-30, -1e-30, 0.5, 20, -20, 88.5, -95, 700, -700]
 EXTREMES += [math.inf, -math.inf, math.nan]
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
 WIDEST = {False: torch.float64, True: torch.complex128}
-MAY_FORK = True  # which `--full` clears
+TAKES_SHORTCUTS = True  # which `--full` clears
 _READ_AT_START = re.compile(r"LD_|OMP_|PYTHON(?!PATH)|TORCH_(?!OCL_)")
 
 
@@ -156,7 +156,7 @@ def python(*arguments, status=0, timeout=900, fresh=False, **environment):
     merged = {**os.environ, **environment}
     variables = {name: str(value) for name, value in merged.items() if value is not None}
     early = frozenset(pair for pair in variables.items() if _READ_AT_START.match(pair[0]))
-    fresh |= not MAY_FORK or bool(re.match("-[^cm]", str(arguments[0])))
+    fresh |= not TAKES_SHORTCUTS or bool(re.match("-[^cm]", str(arguments[0])))
     done = subprocess.run(
         [*([sys.executable] if fresh else _fork_server(early)), *map(str, arguments)],
         env=variables,
@@ -172,7 +172,10 @@ def python(*arguments, status=0, timeout=900, fresh=False, **environment):
 
 def run_code(code, **options):
     """What a program prints, in a process of its own."""
-    return python("-c", "import torch, torch_ocl\n" + textwrap.dedent(code), **options).stdout
+    prelude = "import torch, torch_ocl"
+    if TAKES_SHORTCUTS:  # or each change of a setting would compile a self-test of its own
+        prelude += "; torch_ocl._C.skip_matrix_self_test()"
+    return python("-c", f"{prelude}\n{textwrap.dedent(code)}", **options).stdout
 
 
 def message_of(kind, function, *arguments, **named):

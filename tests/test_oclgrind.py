@@ -6,6 +6,7 @@ import re
 import pytest
 from helpers import ROOT, python
 
+SCHEDULES = "gpu", "cpu"
 CASES = """
 import re, sys, torch, torch_ocl
 from torch_ocl._cli.check import SMALL, find_fault
@@ -53,9 +54,9 @@ def simulate(tmp_path_factory):
     return run
 
 
-def kernels_reached(simulate, first=0, step=1):
+def kernels_reached(simulate, schedules=SCHEDULES, first=0, step=1):
     reached = set()
-    for schedule in ("gpu", "cpu"):
+    for schedule in schedules:
         printed, findings = simulate(CASES.format(first=first, step=step), schedule)
         assert not findings, findings
         reached.update(printed.split())
@@ -63,7 +64,8 @@ def kernels_reached(simulate, first=0, step=1):
 
 
 def test_a_share_of_the_cases_is_free_of_races_and_stray_accesses(simulate, draw_one_of):
-    assert len(kernels_reached(simulate, draw_one_of(10), 10)) > 15
+    first, schedule = divmod(draw_one_of(20), 2)
+    assert len(kernels_reached(simulate, [SCHEDULES[schedule]], first, 10)) > 15
 
 
 @pytest.mark.slow

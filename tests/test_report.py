@@ -34,7 +34,7 @@ def test_it_has_the_device_and_its_speed_but_no_names(tmp_path):
 
 
 def test_it_goes_on_past_a_crash(tmp_path):
-    settings = {"TORCH_OCL_LOADER": build_loader(tmp_path), "TORCH_OCL_CACHE_DIR": tmp_path}
+    settings = {"TORCH_OCL_LOADER": build_loader(), "TORCH_OCL_CACHE_DIR": tmp_path}
     settings |= {"FAULT": "compiler=11", "TORCH_OCL_EMULATE_MATRIX": "wmma11"}
     _, text = report(tmp_path, "deep product", status=1, TORCH_OCL_SCHEDULE="gpu", **settings)
     crashed = re.findall(r"## Failed: (.*)\n\n.*by a signal: Segmentation fault", text)

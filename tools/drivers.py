@@ -58,7 +58,7 @@ def runs() -> Iterator[Run]:
     yield Run("weakest-cpu", "pocl7", "cpu", [CHECK], WEAKEST)
     yield Run("384-items", "pocl7", "gpu", [CHECK], {"POCL_MAX_WORK_GROUP_SIZE": "384"})
     for name in (*stand_ins.WORKING, "mali:kernel_items=32"):
-        settings = {"OCL_STAND_INS": name, "TORCH_OCL_LOADER": str(WORK / "libfaulty.so")}
+        settings = {"OCL_STAND_INS": name, "TORCH_OCL_LOADER": str(stand_ins.build_loader())}
         yield Run(f"stand-in-{name.replace(':', '-')}", "intel", "gpu", [CHECK], settings)
     yield Run("mesa-releases", "pocl3", "gpu", [[*PYTEST, "tests/mesa"]], {})
     yield Run("oclgrind", "pocl3", "gpu", [[*PYTEST, "--full", "tests/test_oclgrind.py"]], {})
@@ -97,7 +97,6 @@ def main() -> int:
     if any(run.name == "offline" for run in chosen):
         shutil.rmtree(SOURCES, ignore_errors=True)
     WORK.mkdir(parents=True, exist_ok=True)
-    stand_ins.build_loader(WORK)
     with ThreadPoolExecutor(args.jobs) as pool:
         return int(not all(list(pool.map(passes, chosen))))
 

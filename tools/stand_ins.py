@@ -10,22 +10,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SOURCES = Path(__file__).parents[1] / "tests/stand_ins"
+BUILT = Path(__file__).parents[1] / "build/stand_ins"
 # Clover also has a stand-in, which can run nothing.
 WORKING = ("rocm", "amd-windows", "arc", "intel-integrated", "rusticl", "apu", "mali", "nvidia")
 
 
-def _link(library: Path, sources: list[str], *below: Path | str) -> Path:
-    compiler = ["cc", "-w"] if sources[0].endswith(".c") else ["c++", "-std=c++20"]
-    flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-o", str(library)]
-    subprocess.run([*compiler, *flags, *(SOURCES / s for s in sources), *below, "-ldl"], check=True)
+def _link(name: str, sources: list[str], *below: Path | str) -> Path:
+    """Builds a library, unless it is newer than every source. Processes may do so at once."""
+    library = BUILT / name
+    changed = max(path.stat().st_mtime for path in SOURCES.iterdir())
+    if not library.exists() or library.stat().st_mtime < changed:
+        BUILT.mkdir(parents=True, exist_ok=True)
+        compiler = ["cc", "-w"] if sources[0].endswith(".c") else ["c++", "-std=c++20"]
+        unfinished = library.with_suffix(f".{os.getpid()}")
+        flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-o", str(unfinished)]
+        inputs = [*(SOURCES / source for source in sources), *below, "-ldl"]
+        subprocess.run([*compiler, *flags, *inputs], check=True)
+        unfinished.replace(library)
     return library
 
 
-def build_loader(folder: Path) -> Path:
+def build_loader() -> Path:
     """The library for TORCH_OCL_LOADER. It reads the variables OCL_STAND_INS and FAULT."""
     sources = ["identity.cpp", "limits.cpp", "division.cpp"]
-    drivers = _link(folder / "libstand_ins.so", sources, "-l:libOpenCL.so.1")
-    return _link(folder / "libfaulty.so", ["faults.cpp"], drivers)
+    drivers = _link("libstand_ins.so", sources, "-l:libOpenCL.so.1")
+    return _link("libfaulty.so", ["faults.cpp"], drivers)
 
 
 @dataclass(frozen=True)
@@ -55,14 +64,14 @@ class IdleDriver:
 
     def __init__(self, folder: Path, *cards: str) -> None:
         self._folder = folder
-        idle = _link(folder / "libidle.so", ["idle.c"])
+        idle = _link("libidle.so", ["idle.c"])
         # The user's own devices and tuning do not describe these cards.
         for name in ("TORCH_OCL_DEVICES", "RUSTICL_ENABLE"):
             os.environ.pop(name, None)
         os.environ.update(
             OCL_STAND_INS=" ".join(f"{card}:bus={bus}" for bus, card in enumerate(cards, 1)),
             OCL_IDLE_LOG=str(folder),
-            TORCH_OCL_LOADER=str(_link(folder / "libcards.so", ["identity.cpp"], idle)),
+            TORCH_OCL_LOADER=str(_link("libcards.so", ["identity.cpp"], idle)),
             TORCH_OCL_CACHE_DIR=str(folder / "cache"),
             TORCH_OCL_SCHEDULE="gpu",
             TORCH_OCL_FALLBACK="error",

@@ -54,14 +54,14 @@ def compare(op, dtype, grad):
     assert_as_good(got, want, lambda: evaluate(call, "cpu", in_float64))
 
 
-@pytest.mark.sample(80)
+@pytest.mark.sample(100)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32))
 def test_compiled_float32(op, dtype):
     compare(op, dtype, op.supports_autograd and dtype in op.supported_backward_dtypes("cpu"))
 
 
 @pytest.mark.once
-@pytest.mark.sample(150)
+@pytest.mark.sample(250)
 @pytest.mark.parametrize("op, dtype", cases(torch.float16, torch.int64, torch.uint8, torch.bool))
 def test_compiled_dtype(op, dtype):
     compare(op, dtype, grad=False)

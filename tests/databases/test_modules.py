@@ -26,7 +26,7 @@ def evaluate(module, given, device, wide=False):
     ]
 
 
-@pytest.mark.sample(12)
+@pytest.mark.sample(20)
 @pytest.mark.parametrize("mode", ["train", "eval"])
 @pytest.mark.parametrize("info", module_db, ids=lambda info: info.name)
 def test_module(info, mode):

@@ -124,7 +124,7 @@ def compare(op, dtype, call, derive=None, arrange=lambda tensor: tensor, count=S
             assert_drawn_alike(max(drawn, key=lambda pair: pair[0])[1])
 
 
-@pytest.mark.sample(3)
+@pytest.mark.sample(6)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32))
 def test_float32(op, dtype):
     compare(op, dtype, op)
@@ -134,7 +134,7 @@ DTYPES = "float64 float16 bfloat16 int64 int32 uint8 bool complex64 complex128"
 
 
 @pytest.mark.once
-@pytest.mark.sample(64)
+@pytest.mark.sample(100)
 @pytest.mark.parametrize("op, dtype", cases(*(getattr(torch, name) for name in DTYPES.split())))
 def test_dtype(op, dtype):
     compare(op, dtype, op)
@@ -148,7 +148,7 @@ def backward(function, inputs):
     return gradients(function(inputs), inputs)
 
 
-@pytest.mark.sample(20)
+@pytest.mark.sample(32)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, torch.complex64, where=differentiable))
 def test_gradient(op, dtype):
     compare(op, dtype, op, backward)
@@ -180,14 +180,14 @@ def declares(*flags):
 
 
 @pytest.mark.once
-@pytest.mark.sample(64)
+@pytest.mark.sample(100)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=declares("supports_forward_ad")))
 def test_forward_mode(op, dtype):
     compare(op, dtype, op, forward_mode, count=FEW_SAMPLES)
 
 
 @pytest.mark.once
-@pytest.mark.sample(64)
+@pytest.mark.sample(100)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=declares("supports_gradgrad"), but=NO_SECOND_ORDER)
 )
@@ -196,7 +196,7 @@ def test_second_order(op, dtype):
 
 
 @pytest.mark.once
-@pytest.mark.sample(64)
+@pytest.mark.sample(100)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=declares("check_batched_grad"), but="sparse.*")
 )
@@ -230,7 +230,7 @@ def reads_no_storage(op, _):
 
 
 @pytest.mark.once
-@pytest.mark.sample(64)
+@pytest.mark.sample(100)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=takes_tensors, but=NO_VMAP))
 def test_vmap(op, dtype):
     def call(first, *rest, **named):
@@ -251,13 +251,13 @@ def with_gaps(tensor):
     return tensor.new_zeros(*tensor.shape, 3)[..., 1].copy_(tensor)
 
 
-@pytest.mark.sample(20)
+@pytest.mark.sample(32)
 @pytest.mark.parametrize("op, dtype", cases(torch.float32, where=reads_no_storage))
 def test_strided(op, dtype):
     compare(op, dtype, op, arrange=with_gaps)
 
 
-@pytest.mark.sample(20)
+@pytest.mark.sample(32)
 @pytest.mark.parametrize("op, dtype", cases(torch.complex64, where=reads_no_storage))
 def test_lazy_conjugate(op, dtype):
     def call(*arguments, **named):
@@ -271,7 +271,7 @@ def test_lazy_conjugate(op, dtype):
 NO_OUT = "_batch_norm_with_update equal histogramdd"
 
 
-@pytest.mark.sample(20)
+@pytest.mark.sample(32)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=lambda op, _: op.supports_out, but=NO_OUT)
 )
@@ -289,7 +289,7 @@ def test_strided_out(op, dtype):
     compare(op, dtype, call)
 
 
-@pytest.mark.sample(20)
+@pytest.mark.sample(32)
 @pytest.mark.parametrize(
     "op, dtype", cases(torch.float32, where=lambda op, _: op.inplace_variant, but="float_power")
 )
@@ -301,7 +301,7 @@ def test_in_place(op, dtype):
 TAKE_NUMBERS = {"clamp_max", "clamp_min", "__rmod__", "__rpow__", "__rsub__"}
 
 
-@pytest.mark.sample(3)
+@pytest.mark.sample(6)
 @pytest.mark.parametrize(
     "op",
     [op for op in OPS if op.error_inputs_func and op.name not in TAKE_NUMBERS],

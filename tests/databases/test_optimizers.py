@@ -31,7 +31,7 @@ def train(info, options, device, wide=False):
     return weights
 
 
-@pytest.mark.sample(2)
+@pytest.mark.sample(4)
 @pytest.mark.parametrize("info, way", CASES)
 def test_optimizer(info, way):
     for sample in info.optim_inputs_func(device="cpu"):

@@ -9,7 +9,7 @@ import pytest
 from expectations import expected_failure
 from helpers import python
 
-pytestmark = [pytest.mark.slow, pytest.mark.once]
+pytestmark = pytest.mark.slow
 
 # How many of each file's tests pass with no CPU fallback.
 FILES = {
@@ -20,7 +20,6 @@ FILES = {
     "inductor/flex_attention": 51,
     "inductor/flex_decoding": 57,
     "linalg": 296,
-    "modules": 2081,
     "native_mha": 54,
     "nn": 1095,
     "nn/convolution": 211,
@@ -43,6 +42,7 @@ FILES = {
     "type_promotion": 57,
     "unary_ufuncs": 48,
     "view_ops": 115,
+    "modules": 2081,  # which takes as long as the rest
 }
 # A CPU takes too long over their large tensors in the other schedule.
 SCHEDULES = {name: "cpu" for name in FILES if name.startswith(("linalg", "reductions", "inductor"))}

@@ -12,8 +12,8 @@ INTEL_RUNTIME = Path(sys.prefix, "intel")
 
 
 @pytest.fixture(scope="session")
-def faulty(tmp_path_factory):
-    return build_loader(tmp_path_factory.mktemp("loader"))
+def faulty():
+    return build_loader()
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +23,15 @@ def stand_in_settings(faulty):
         settings["OCL_ICD_VENDORS"] = INTEL_RUNTIME
         settings["CL_CONFIG_USE_VECTORIZER"] = None  # the stand-ins use sub-groups
     return settings | {"POCL_DEVICES": "pthread", "PYTHONPATH": Path(__file__).parents[1]}
+
+
+@pytest.fixture(scope="session")
+def tested_cache(stand_in_settings, tmp_path_factory):
+    """Of a small Radeon that has passed its self-test, and knows nothing of any recipe."""
+    folder = tmp_path_factory.mktemp("cache")
+    settings = {"OCL_STAND_INS": "rocm:units=2", "TORCH_OCL_CACHE_DIR": folder}
+    python("-m", "torch_ocl", "info", TORCH_OCL_DISABLE="matrix", **stand_in_settings | settings)
+    return folder
 
 
 PRELUDE = """

@@ -34,14 +34,6 @@ NO_BUILD = {"RIGHT": "#define EMULATED 0", "WRONG": "#error planted"}
 ABORT, KILL = f"compiler={signal.SIGABRT:d}", f"compiler={signal.SIGKILL:d}"
 
 
-@pytest.fixture(scope="module")
-def tested_cache(stand_in_settings, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
-    settings = {"OCL_STAND_INS": "rocm:units=2", "TORCH_OCL_CACHE_DIR": folder}
-    python("-m", "torch_ocl", "info", TORCH_OCL_DISABLE="matrix", **stand_in_settings | settings)
-    return folder
-
-
 @pytest.fixture
 def radeon(stand_in_settings, tested_cache, tmp_path):
     """Runs Python with a cache that knows nothing of any recipe."""

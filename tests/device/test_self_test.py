@@ -27,13 +27,10 @@ NO_BARRIERS = {"IN": EVERY_PROGRAM, "RIGHT": "barrier(CLK_LOCAL_MEM_FENCE)", "WR
 NO_SECOND_TRY = f"trial={signal.SIGSEGV:d}"  # which would change the verdict
 
 
-@pytest.fixture(scope="module")
-def programs(stand_in_settings, tmp_path_factory):
+@pytest.fixture
+def programs(tested_cache):
     """The self-test's, from a driver that works, without its verdicts."""
-    folder = tmp_path_factory.mktemp("programs")
-    settings = {"OCL_STAND_INS": "rocm:units=2", "TORCH_OCL_CACHE_DIR": folder}
-    assert python("-c", PROGRAM, **stand_in_settings | settings).stdout == "right\n"
-    return [path for path in folder.iterdir() if path.stat().st_size > 1000]
+    return [path for path in tested_cache.iterdir() if path.stat().st_size > 1000]
 
 
 @pytest.fixture

@@ -4,6 +4,14 @@ import torch
 from helpers import python, run_code
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _ranks_take_the_gpu_schedule():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCH_OCL_SCHEDULE", "gpu")
+        patch.delenv("CL_CONFIG_USE_VECTORIZER", raising=False)
+        yield
+
+
 @pytest.mark.parametrize("name", ranks.COLLECTIVES)
 def test_a_collective_is_as_on_the_cpu(group, name):
     for dtype, columns, transposed in [
