@@ -184,7 +184,7 @@ def is_wanted(item, config):
         share = lot // 2 if is_once or in_database else zlib.crc32(item.path.name.encode())
         if item.path.name == "test_upstream.py":  # the longest, which so starts first
             share = 0
-        return PART is None or PART // 2 == share % (PARTS // 2)
+        return PART is None or share % (PARTS // 2) == PART // 2
     sample = item.get_closest_marker("sample")
     if item.get_closest_marker("slow") or (sample and is_passed_over(config, item, *sample.args)):
         return False
