@@ -87,7 +87,8 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
         set_run(scores, run, i, weights);
       }
       totals[i] = (total.x + total.y) + (total.z + total.w);
-      scale_column(sums, PART_UNITS(VALUE_WIDTH), i, shrink);
+      // With no branch, Intel's compiler would hold two copies of a narrow wave's sums.
+      if (WAVE > 8 || shrink != 1) scale_column(sums, PART_UNITS(VALUE_WIDTH), i, shrink);
     }
 
     // The weighted values are added, while the next turn's keys are fetched.
@@ -106,7 +107,7 @@ MATRIX_ENTRY attention(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v), IN
   if (!DROPOUT && unfinished) {
     long step = splits.size * RESULT_SIZE;
     unfinished += row * step + split * RESULT_SIZE;
-    store_unfinished(wave, sums, part, VALUE_WIDTH, unfinished, step, count);
+    store_unfinished(wave, sums, part, VALUE_WIDTH, unfinished, step, count, false);
     EACH_OWN_COLUMN(i) {
       global scalar* rest = unfinished + column_of(wave, i) * step + VALUE_VECTORS * LANES;
       if (leads && column_of(wave, i) < count) rest[0] = tops[i] * factor, rest[1] = totals[i];

@@ -5,6 +5,10 @@
 // The first kernel leaves `statistics` for the second. Each head has two rows of whole vectors
 // there: what to subtract from each query's scores, and to add to the gradients of its weights.
 // With a bias or a score_mod, a third row has each query's excess.
+//
+// The host defines:
+//   FOR_KEYS, FOR_VALUES   which gradients the second kernel gives. A wide head takes it once for
+//   each
 #include "attention/scores.cl"
 
 #define HAS_EXCESS (BIASED || MODIFIES)
@@ -19,6 +23,25 @@ INLINE Philox saved_state(global const long* saved) {
   Philox state = {DROPOUT ? saved[0] : 0, DROPOUT ? saved[1] : 0};
   return state;
 }
+
+#if PARKS
+// Frees the weights' registers while their slopes are scored, which lets a wide head have larger
+// tiles. Each waits in local memory as two parts: rounded as a gather takes it, and the remainder.
+INLINE void park(Wave wave, Shared shared, const Sums* weights) {
+  EACH_SCORE(run, i) {
+    vec x = get_run(weights, run, i), rest = x - DECODE(T, as_ushort4(pack(x)));
+    stash_run(shared.weights, OWN, column_of(wave, i), row_of(wave, run), x);
+    stash_run(shared.weights + WEIGHTS_SIZE, OWN, column_of(wave, i), row_of(wave, run), rest);
+  }
+}
+
+INLINE vec parked(Wave wave, Shared shared, int run, int column) {
+  local const staged* at =
+      shared.weights + staged_at(OWN, column_of(wave, column), row_of(wave, run));
+  return DECODE(T, as_ushort4(*(local const uint2*)at)) +
+         DECODE(T, as_ushort4(*(local const uint2*)(at + WEIGHTS_SIZE)));
+}
+#endif
 
 // A work-group's own tokens are queries, and it streams the keys.
 MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k), IN(T, v),
@@ -90,6 +113,17 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
     score(wave, shared, held, &current, scores, kept_queries, scoring(keys, queries), values);
     scale_and_bias(wave, scores, &problem, corner, scale, bias);
     hide(wave, scores, &problem, &given, corner, &ignored);
+#if PARKS
+    EACH_SCORE(run, i) {
+      vec weight = weight_of(get_run(scores, run, i) - offsets[i], 1);
+      if (HAS_EXCESS) totals[i] += (weight.x + weight.y) + (weight.z + weight.w);
+      set_run(scores, run, i, weight);
+    }
+    park(wave, shared, scores);
+    score(wave, shared, held, &current, slopes, kept_grads, values, gathering(keys, part));
+    EACH_SCORE(run, i)
+      set_run(slopes, run, i, parked(wave, shared, run, i) * (get_run(slopes, run, i) - means[i]));
+#else
     score(wave, shared, held, &current, slopes, kept_grads, values, gathering(keys, part));
     EACH_SCORE(run, i) {
       vec slope = get_run(slopes, run, i), x = get_run(scores, run, i);
@@ -114,6 +148,7 @@ MATRIX_ENTRY attention_query_gradient(AttentionLayout problem, IN(T, q), IN(T, k
       if (HAS_EXCESS) totals[i] += (weight.x + weight.y) + (weight.z + weight.w);
       set_run(slopes, run, i, weight * get_run(slopes, run, i));
     }
+#endif
     turn = next;
     gather(wave, shared, held, &current, sums, slopes, gathering(keys, part),
            scoring(rows_in(k, problem.k, turn, WIDTH), queries));
@@ -217,7 +252,8 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
 
   fetch(held, scoring(queries_of(&problem, q, cursor.head, turn), keys), 0);
   KEPT kept_keys[KEPT_SIZE(WIDTH)], kept_values[KEPT_SIZE(VALUE_WIDTH)];
-  keep_own(wave, kept_keys, keys), keep_own(wave, kept_values, values);
+  keep_own(wave, kept_keys, keys);
+  if (FOR_KEYS) keep_own(wave, kept_values, values);
   Sums key_sums[SUMS(PART_UNITS(WIDTH))], value_sums[SUMS(PART_UNITS(VALUE_WIDTH))];
   clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
   ints ignored = 0;
@@ -233,7 +269,7 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
     read_statistics(wave, runs, own_statistics, turn, pitch);
     clear(weights, SCORE_UNITS);
     score(wave, shared, held, &current, weights, kept_keys, scoring(queries, keys),
-          gathering(grads, part));
+          FOR_VALUES ? gathering(grads, part) : scoring(grads, values));
     scale_and_bias(wave, weights, &problem, corner, scale, bias + head * problem.bias.head);
     hide(wave, weights, &problem, &given, corner, &ignored);
 #if HAS_EXCESS
@@ -254,8 +290,14 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
       set_run(weights, run, i, kept ? sloped : -sloped);
       set_run(slopes, run, i, weight * (kept ? (vec)1 : (vec)0));
     }
-    gather(wave, shared, held, &current, value_sums, slopes, gathering(grads, part),
-           scoring(grads, values));
+#if FOR_KEYS
+#if PARKS
+    park(wave, shared, weights);
+#endif
+    if (FOR_VALUES) {
+      gather(wave, shared, held, &current, value_sums, PARKS ? 0 : slopes, gathering(grads, part),
+             scoring(grads, values));
+    }
 
     // Without dropout the sums start from the statistics, which then take no registers.
     read_statistics(wave, runs, own_statistics + pitch, turn, pitch);
@@ -264,12 +306,16 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
           gathering(queries, part));
     EACH_SCORE(run, i) {
       vec weight = get_run(weights, run, i), slope = get_run(slopes, run, i);
+#if PARKS
+      weight = parked(wave, shared, run, i);
+#endif
       if (DROPOUT) {
         slope = slope * (weight > 0 ? (vec)(1 / keep) : (vec)0) + runs[run];
         weight = fabs(weight);
       }
       set_run(slopes, run, i, weight * slope);
     }
+#endif
     ++done;
 #if GENERAL
     ++cursor.number;
@@ -280,7 +326,8 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
     bool moves_on = turn.token + STREAM >= turn.end && done < end;
     cursor.head += moves_on, turn.token = moves_on ? cursor.walk.begin : turn.token + STREAM;
 #endif
-    gather(wave, shared, held, &current, key_sums, slopes, gathering(queries, part),
+    gather(wave, shared, held, &current, FOR_KEYS ? key_sums : value_sums, slopes,
+           gathering(FOR_KEYS ? queries : grads, part),
            scoring(queries_of(&problem, q, cursor.head, turn), keys));
   } while (done < end);
 
@@ -288,21 +335,22 @@ MATRIX_ENTRY attention_key_gradient(AttentionLayout problem, IN(T, q), IN(T, k),
   if (GENERAL && all == 0)
     clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
   if (unfinished) {
-    if (split * each >= all)
-      clear(key_sums, PART_UNITS(WIDTH)), clear(value_sums, PART_UNITS(VALUE_WIDTH));
+    bool is_idle = split * each >= all;
     uint key_pair = place.pair;
     peel(&key_pair, problem.group);
     long row = ROUND_UP(WIDTH, 4) + ROUND_UP(VALUE_WIDTH, 4), step = splits.size * row;
     unfinished += ((long)key_pair * problem.keys + first) * step + split * row;
-    store_unfinished(wave, key_sums, part, WIDTH, unfinished, step, count);
-    store_unfinished(wave, value_sums, part, VALUE_WIDTH, unfinished + ROUND_UP(WIDTH, 4), step,
-                     count);
+    if (FOR_KEYS) store_unfinished(wave, key_sums, part, WIDTH, unfinished, step, count, is_idle);
+    unfinished += ROUND_UP(WIDTH, 4);
+    if (FOR_VALUES)
+      store_unfinished(wave, value_sums, part, VALUE_WIDTH, unfinished, step, count, is_idle);
     return;
   }
   scalar key_factors[OWN_COLUMNS], value_factors[OWN_COLUMNS];
   EACH_OWN_COLUMN(i) key_factors[i] = scale, value_factors[i] = 1 / keep;
   dk += start_of(&problem, strides.dk, place.pair, true) + first * strides.dk.token;
   dv += start_of(&problem, strides.dv, place.pair, true) + first * strides.dv.token;
-  store_part(wave, key_sums, key_factors, part, WIDTH, dk, strides.dk.token, count);
-  store_part(wave, value_sums, value_factors, part, VALUE_WIDTH, dv, strides.dv.token, count);
+  if (FOR_KEYS) store_part(wave, key_sums, key_factors, part, WIDTH, dk, strides.dk.token, count);
+  if (FOR_VALUES)
+    store_part(wave, value_sums, value_factors, part, VALUE_WIDTH, dv, strides.dv.token, count);
 }

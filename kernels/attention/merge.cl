@@ -58,13 +58,14 @@ ENTRY merge_parts(AttentionLayout problem, OUT(T, out), OUT(MATH, logsumexp), in
   if (d == 0) put_logsumexp(&problem, logsumexp + query, top, total);
 }
 
-// Adds up the splits of gradients.cl. An item is four elements of one key's two gradients.
+// Adds up the splits of gradients.cl. An item is four elements of one key's two gradients, of
+// which one may be absent.
 ENTRY merge_key_gradients(AttentionLayout problem, GradientStrides strides, IN(MATH, unfinished),
                           int splits, scalar key_factor, scalar value_factor, OUT(T, dk),
                           OUT(T, dv), uint items) {
   enum { KEY_VECTORS = (WIDTH + LANES - 1) / LANES, VECTORS = KEY_VECTORS + VALUE_VECTORS };
   uint item = get_global_id(0), row = item / VECTORS, d = item % VECTORS * LANES;
-  if (item >= items) return;
+  if (item >= items || !(d < KEY_VECTORS * LANES ? dk : dv)) return;
   unfinished += (long)row * splits * VECTORS * LANES + d;
   vec sum = 0;
   _Pragma("unroll 4") for (int i = 0; i < splits; ++i) {

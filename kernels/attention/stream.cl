@@ -14,6 +14,7 @@
 //   BUFFERS                         the slices that local memory holds: 2 saves a barrier
 //   LOAD_WIDTH                      the elements in one load
 //   CHAINED                         whether a wave has whole columns, and so keeps the weights
+//   PARKS                           whether a gradient's weights wait in local memory; see park()
 //   IN_REGISTERS, IN_LOCAL_MEMORY   where the own rows are kept; with neither, each slice has them
 #include "attention/mods.cl"
 #include "matrix/staging.cl"
@@ -39,7 +40,8 @@ enum {
   SHARES = WAVE_SHARES * ROW_WAVES,
   // The sizes of the arrays in Shared.
   BUFFER_LINES = LINES(BUFFERS * BUFFER_SIZE),
-  WEIGHT_LINES = LINES(CHAINED ? 1 : STAGED_SIZE(OWN, STREAM)),
+  WEIGHTS_SIZE = STAGED_SIZE(OWN, STREAM),
+  WEIGHT_LINES = LINES(CHAINED ? 1 : (1 + PARKS) * WEIGHTS_SIZE),
   SHARES_SIZE = CHAINED ? 1 : SHARES * OWN,
 };
 
@@ -229,7 +231,8 @@ TOGETHER void score(Wave wave, Shared shared, Held* held, uint* current, Sums* s
   }
 }
 
-// A score must come between two gathers, whose barrier lets the weights' memory be used again.
+// A score must come between two gathers, whose barrier lets the weights' memory be used again. With
+// no `weights`, it takes those that are parked.
 TOGETHER void gather(Wave wave, Shared shared, Held* held, uint* current, Sums* sums,
                      const Sums* weights, Task task, Task next) {
   int units = PART_UNITS(task.streamed.width), slices = STREAM / GATHER_SLICE;
@@ -244,6 +247,7 @@ TOGETHER void gather(Wave wave, Shared shared, Held* held, uint* current, Sums* 
 #else
   EACH_RUN(run, SCORE_UNITS)
     EACH_OWN_COLUMN(i) {
+      if (PARKS && !weights) continue;
       stash_run(shared.weights, OWN, column_of(wave, i), row_of(wave, run),
                 get_run(weights, run, i));
     }
@@ -307,16 +311,16 @@ INLINE void store_part(Wave wave, const Sums* sums, const scalar* factors, int p
   }
 }
 
-// The same for sums that another kernel finishes, in rows of whole vectors.
+// The same for sums that another kernel finishes, in rows of whole vectors, or else for zeros.
 INLINE void store_unfinished(Wave wave, const Sums* sums, int part, int width, global scalar* rows,
-                             long step, int count) {
+                             long step, int count, bool is_blank) {
   EACH_OWN_COLUMN(i) {
     if ((int)column_of(wave, i) >= count) continue;
     global scalar* to =
         rows + column_of(wave, i) * step + (part * PART_ROWS(width) + row_of(wave, 0));
     EACH_RUN(run, PART_UNITS(width)) {
       if (left_in_row(wave, part, width, run) > 0)
-        STORE(MATH, to + below_first(run), get_run(sums, run, i));
+        STORE(MATH, to + below_first(run), is_blank ? (vec)0 : get_run(sums, run, i));
     }
   }
 }

@@ -1,6 +1,7 @@
 """Each matrix recipe, emulated, and the device's own, under the kernels that use them."""
 
 import math
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -185,6 +186,22 @@ def test_attention(dtype, queries, keys, width, value_width, causal):
     check_attention(dtype, queries, keys, width, value_width, causal)
 
 
+@pytest.mark.parametrize(
+    "dtype, queries, width, macros",
+    [
+        pytest.param(("xmx8", f16), 150, 128, "1 1 1", marks=sample(8)),
+        pytest.param(("xmx16", bf16), 150, 256, "1 1 1", marks=slow),
+        pytest.param(("xmx16", f16), 300, 512, "1 1 0", marks=slow),  # the queries are split
+    ],
+    indirect=["dtype"],
+)
+def test_wide_heads_park_their_weights(dtype, queries, width, macros):
+    check_attention(dtype, queries, 137 if width < 512 else 50, width, width, width < 512)
+    names = "WIDTH", "PARKS", "FOR_KEYS", "FOR_VALUES"
+    defined = (dict(re.findall(r"^#define (\w+) (.*)", s, re.M)) for _, s in _C.used_sources())
+    assert f"{width} {macros}" in {" ".join(found.get(n, "") for n in names) for found in defined}
+
+
 @slow
 def test_attention_with_a_mask_and_dropout(dtype):
     inputs = heads(70, 32, 32, 32, dtype)
@@ -207,12 +224,31 @@ def test_attention_with_a_mask_and_dropout(dtype):
 @sample(12)
 @pytest.mark.parametrize("form", ["packed", "paged", "flex"])
 def test_attention_beyond_a_dense_batch(dtype, form):
-    """Held to the bound of `python -m torch_ocl check`, which knows how tensor cores round."""
     case = {
         "packed": both_ways(partial(forms.packed, 5), (90, 2, 32), *[(90, 1, 32)] * 2),
         "paged": forward(forms.paged, (1, 20, 2, 32), *[(3, 24, 1, 32)] * 2),
         "flex": both_ways(partial(forms.flex, 32), (1, 2, 80, 32), *[(1, 1, 80, 32)] * 2),
     }[form]
-    case = replace(case, dtype=dtype)
+    assert_as_checked(replace(case, dtype=dtype))
+
+
+@slow
+@pytest.mark.parametrize("dtype", [("xmx16", f16)], indirect=True, ids=name_of)
+@pytest.mark.parametrize("form", ["masked", "packed"])
+def test_wide_heads_beyond_a_plain_batch(dtype, form):
+    def masked(q, k, v):
+        return attend(
+            q, k, v, q.detach()[0, 0, :, :1].expand(-1, k.size(2)) * k.detach()[0, 0, :, 0]
+        )
+
+    case = {
+        "masked": both_ways(masked, *[(1, 1, 140, 128)] * 3),
+        "packed": both_ways(partial(forms.packed, 0), (90, 2, 256), *[(90, 1, 256)] * 2),
+    }[form]
+    assert_as_checked(replace(case, dtype=dtype))
+
+
+def assert_as_checked(case):
+    """Held to the bound of `python -m torch_ocl check`, which knows how tensor cores round."""
     got, want = ([x.detach().cpu() for x in case.on(device)()] for device in ("ocl", "cpu"))
     assert difference(case, got, want) is None

@@ -45,9 +45,16 @@ std::pair<int64_t, int64_t> most_tokens(const Attention& a, bool owns_keys) {
   return {tile(own), tile(stream)};
 }
 
-// What a pass needs of a plan, for a recipe.
-Needs needs_of(const Attention& a, Pass pass, const Recipe& recipe, const at::Tensor& grad,
+// One launch's share of the work.
+struct Job {
+  Pass pass;
+  bool for_keys = true, for_values = true;
+};
+
+// What a job needs of a plan, for a recipe.
+Needs needs_of(const Attention& a, Job job, const Recipe& recipe, const at::Tensor& grad,
                int64_t largest_group) {
+  Pass pass = job.pass;
   auto [most_own, most_streamed] = most_tokens(a, pass == Pass::key_gradient);
   int64_t alignment = std::min(
       {alignment_of(a.query), alignment_of(a.key), alignment_of(a.value), alignment_of(a.out)});
@@ -63,7 +70,9 @@ Needs needs_of(const Attention& a, Pass pass, const Recipe& recipe, const at::Te
           a.dropout > 0,
           is_general(a),
           !a.mods.score.empty() || !a.mods.mask.empty(),
-          largest_group};
+          largest_group,
+          job.for_keys,
+          job.for_values};
 }
 
 // How a plan cuts a pass into work-groups.
@@ -133,8 +142,9 @@ class Tiled : public Cut {
 Contest contest_among(const std::vector<Plan>& plans, const Attention& a, const Needs& needs,
                       const Recipe& recipe) {
   const char* kinds[] = {"attention ", "attention query gradient ", "attention key gradient "};
+  const char* share = !needs.for_keys ? "of values " : !needs.for_values ? "of keys " : "";
   Contest contest = contest_of(
-      a, c10::str(kinds[static_cast<int>(needs.pass)], c10::getDtypeNames(needs.dtype).first,
+      a, c10::str(kinds[static_cast<int>(needs.pass)], share, c10::getDtypeNames(needs.dtype).first,
                   " width", size_class(std::max(needs.width, needs.value_width), {64, 128, 256}),
                   " tokens", size_class(needs.most_own, {64}), recipe.key_suffix()));
   contest.shape.push_back(needs.load_width);
@@ -149,13 +159,13 @@ Contest contest_among(const std::vector<Plan>& plans, const Attention& a, const 
 
 // Gives `launch` the fastest plan for the pass, and again one with smaller work-groups if the
 // driver refuses its kernel those.
-void with_pass(const Attention& a, Pass pass, const Recipe& offered, const at::Tensor& grad,
+void with_pass(const Attention& a, Job job, const Recipe& offered, const at::Tensor& grad,
                std::vector<at::Tensor> results,
                c10::function_ref<void(const Tiled&, at::TensorList results)> launch) {
   for (int64_t largest_group = current_device().group_size, tried = 0;;) {
-    bool fits = !plans_for(needs_of(a, pass, offered, grad, largest_group), offered).empty();
+    bool fits = !plans_for(needs_of(a, job, offered, grad, largest_group), offered).empty();
     const Recipe& recipe = fits ? offered : matrix::recipes()[0];
-    Needs needs = needs_of(a, pass, recipe, grad, largest_group);
+    Needs needs = needs_of(a, job, recipe, grad, largest_group);
     const std::vector<Plan>& plans = plans_for(needs, recipe);
     if (plans.empty())
       throw Unsupported("needs more local memory than " + current_device().label + " has");
@@ -182,6 +192,22 @@ void attend_with(const Attention& a, const Tiled& pass) {
   if (splits > 1) merge_parts(a, unfinished);
 }
 
+// A wide head's two gradients leave a work-group registers for few keys, or make several score the
+// same ones. It may then be quicker to give each gradient a launch, and score once more.
+c10::SmallVector<Job, 2> jobs_for_keys(const Attention& a, const Recipe& recipe,
+                                       const at::Tensor& grad) {
+  constexpr double kLeastGain = 1.1;
+  auto cost = [&](Job job) {
+    const auto& plans =
+        plans_for(needs_of(a, job, recipe, grad, current_device().group_size), recipe);
+    return plans.empty() ? INFINITY : plans[0].cost;
+  };
+  Job both{Pass::key_gradient}, keys{both.pass, true, false}, values{both.pass, false, true};
+  bool is_wide = recipe.uses_matrix_units() && a.query.size(3) > 128;
+  if (is_wide && kLeastGain * (cost(keys) + cost(values)) < cost(both)) return {keys, values};
+  return {both};
+}
+
 void backward_with(const Attention& a, const Gradients& g, const Recipe& recipe) {
   const auto& [grad, dq, dk, dv] = g;
   GradientStrides strides = g.strides();
@@ -192,23 +218,31 @@ void backward_with(const Attention& a, const Gradients& g, const Recipe& recipe)
     pass.launch(a, "attention_query_gradient", 1, strides, grad, results[1], 1 - a.dropout,
                 a.generator, pass.blocks, results[0]);
   };
-  with_pass(a, Pass::query_gradient, recipe, grad, {dq, statistics.narrow(3, 0, a.query.size(2))},
+  with_pass(a, {Pass::query_gradient}, recipe, grad, {dq, statistics.narrow(3, 0, a.query.size(2))},
             by_queries);
 
   int64_t row = round_up(dk.size(3), 4) + round_up(dv.size(3), 4);
-  auto by_keys = [&](const Tiled& pass, at::TensorList results) {
-    at::Tensor unfinished;
-    if (pass.splits > 1)
-      unfinished = statistics.new_empty({dk.size(0), dk.size(1), dk.size(2), pass.splits, row});
-    pass.launch(a, "attention_key_gradient", pass.splits, strides, grad, statistics, 1 - a.dropout,
-                a.generator, pass.blocks, Extent(pass.splits), results[0], results[1], unfinished);
-    if (!unfinished.defined()) return;
-    int32_t items = to_int32(unfinished.numel() / pass.splits / 4);
-    make_variant(a).launch("attention/merge.cl", "merge_key_gradients", items, layout_of(a),
-                           strides, unfinished, to_int32(pass.splits), a.scale, 1 / (1 - a.dropout),
-                           results[0], results[1], items);
-  };
-  with_pass(a, Pass::key_gradient, recipe, grad, {dk, dv}, by_keys);
+  for (Job job : jobs_for_keys(a, recipe, grad)) {
+    auto by_keys = [&](const Tiled& pass, at::TensorList results) {
+      at::Tensor unfinished, keys, values;
+      if (job.for_keys) keys = results.front();
+      if (job.for_values) values = results.back();
+      if (pass.splits > 1)
+        unfinished = statistics.new_empty({dk.size(0), dk.size(1), dk.size(2), pass.splits, row});
+      pass.launch(a, "attention_key_gradient", pass.splits, strides, grad, statistics,
+                  1 - a.dropout, a.generator, pass.blocks, Extent(pass.splits), keys, values,
+                  unfinished);
+      if (!unfinished.defined()) return;
+      int32_t items = to_int32(unfinished.numel() / pass.splits / 4);
+      make_variant(a).launch("attention/merge.cl", "merge_key_gradients", items, layout_of(a),
+                             strides, unfinished, to_int32(pass.splits), a.scale,
+                             1 / (1 - a.dropout), keys, values, items);
+    };
+    std::vector<at::Tensor> results;
+    if (job.for_keys) results.push_back(dk);
+    if (job.for_values) results.push_back(dv);
+    with_pass(a, job, recipe, grad, results, by_keys);
+  }
 }
 
 }  // namespace
@@ -233,7 +267,7 @@ bool fits_on_gpu(int64_t width, int64_t value_width) {
 void attend_on_gpu(const Attention& given) {
   Attention a = in_close_rows(given);
   matrix::with_recipe(a.query.scalar_type(), [&](const Recipe& recipe) {
-    with_pass(a, Pass::forward, recipe, {}, {a.out, a.logsumexp},
+    with_pass(a, {Pass::forward}, recipe, {}, {a.out, a.logsumexp},
               [&](const Tiled& pass, at::TensorList results) {
                 Attention into = a;
                 into.out = results[0], into.logsumexp = results[1];

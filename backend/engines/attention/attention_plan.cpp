@@ -21,6 +21,14 @@ constexpr size_t kAlikePlans = 3;  // more, that give the best one's bits
 constexpr double kRead = 2, kStage = 4, kLoad = 5, kScore = 7;
 constexpr double kBarrier = 24;
 
+bool is_xmx(const Recipe& recipe) { return recipe.name.starts_with("xmx"); }
+
+// XMX works beside the vector unit, and one narrow port serves both memories. With a wide head,
+// only larger tiles are then any faster.
+bool is_bound_by_port(const Needs& needs, const Recipe& recipe) {
+  return is_xmx(recipe) && needs.width > 64 && !needs.general;
+}
+
 // Works out what a plan takes, from one turn of its loop.
 class Estimate {
  public:
@@ -31,9 +39,10 @@ class Estimate {
     for (int64_t width : needs.gathered()) add_gather(width);
     instructions_ += scores * (kScore + 2 * needs.biased + 16 * needs.dropout);
     instructions_ += kBarrier * (needs.pass == Pass::forward && !plan.chained);
-    kept_ +=
-        scores * (needs.scored().size() + (needs.biased || needs.has_mods)) + 24 * needs.dropout;
-    kept_ += needs.general * (recipe.name.starts_with("xmx") ? 40 : 8);  // it has no scalar unit
+    kept_ += scores * (needs.scored().size() - plan.parks + (needs.biased || needs.has_mods)) +
+             24 * needs.dropout;
+    if (plan.parks) instructions_ += 4 * scores, moves_ += 2 * kRead * scores;
+    kept_ += needs.general * (is_xmx(recipe) ? 40 : 8);  // it has no scalar unit
     kept_ += needs.has_mods * (needs.pass == Pass::forward ? 16 + 2 * scores : 16);
     if (needs.pass == Pass::key_gradient) kept_ += 8 + needs.dropout * scores / plan.column_units;
     // A lane has four columns of each unit, and the passes that own queries keep more for each.
@@ -48,10 +57,13 @@ class Estimate {
     }
     if (recipe.uses_matrix_units() && needs.width % 32) kept_ += 24;  // for the ragged ends
     if (recipe.name == "wmma11" && needs.width % 32 && plan.home == Home::registers) kept_ += 48;
-    if (needs.pass == Pass::forward && recipe.wave == 8)
-      kept_ += 48 + 32 * (needs.width > 128 && plan.group < 256);
-    if (needs.pass == Pass::key_gradient && recipe.name.starts_with("xmx"))
-      kept_ += 8 + 16 * refetches;
+    if (needs.pass == Pass::forward && recipe.wave == 8) {
+      bool is_ragged = needs.value_width % (16 * plan.row_waves);
+      kept_ += needs.general ? 48 + 32 * (needs.width > 128 && plan.group < 256)
+                             : (recipe.name == "xmx8" ? 12 : 40) + 24 * is_ragged;
+    }
+    if (needs.pass == Pass::key_gradient && is_xmx(recipe) && needs.for_keys)
+      kept_ += plan.parks ? 2 * recipe.left - 24 : 8 + 16 * refetches;
   }
 
   int64_t registers() const {
@@ -61,13 +73,16 @@ class Estimate {
   int64_t local_bytes(int64_t buffers) const {
     int64_t shares = 4 * plan_.row_waves * plan_.own * sizeof(float);
     return buffers * buffer_ + own_bytes_ + 128 +
-           (plan_.chained ? 0 : bytes(plan_.own, plan_.stream) + shares);
+           (plan_.chained ? 0 : (1 + plan_.parks) * bytes(plan_.own, plan_.stream) + shares);
   }
 
   double cost(int64_t buffers) const {
-    // The two overlap, but not fully.
-    double turn = std::max(instructions_, moves_) + 0.4 * std::min(instructions_, moves_) +
-                  kBarrier * steps_ * (3 - buffers);
+    // The two overlap, but not fully. Where the port is the bound, it is kept busy through
+    // barriers.
+    double waits = kBarrier * steps_ * (3 - buffers), lesser = std::min(instructions_, moves_);
+    double turn =
+        std::max(instructions_, moves_) +
+        (is_bound_by_port(needs_, recipe_) ? 0.2 * (lesser + waits) : 0.4 * lesser + waits);
     // Too few work-items on a core leave latency unhidden. The cards without matrix units have
     // half the local memory, and there two waves fit only with 128 registers.
     double wanted = recipe_.uses_matrix_units() ? 512 : 1024;
@@ -137,15 +152,22 @@ class Estimate {
 
 int64_t deepest_slice(const Recipe& recipe) { return std::min(16 * recipe.step, 64); }
 
-// A home for the own rows, and the depth of a slice. Rows in registers are scored in one step.
-c10::SmallVector<std::pair<Home, int64_t>, 8> ways_to_score(const Needs& needs,
-                                                            const Recipe& recipe) {
-  c10::SmallVector<std::pair<Home, int64_t>, 8> ways;
+struct Way {
+  Home home;
+  int64_t slice;  // rows in registers are scored in one step
+  bool parks = false;
+};
+
+c10::SmallVector<Way, 16> ways_to_score(const Needs& needs, const Recipe& recipe) {
+  c10::SmallVector<Way, 16> ways;
   if (recipe.uses_matrix_units() && std::ranges::max(needs.scored()) <= 256)
-    ways.emplace_back(Home::registers, 0);
+    ways.push_back({Home::registers, 0});
+  bool may_park = is_bound_by_port(needs, recipe) && needs.scored().size() == 2 && !needs.dropout;
   for (Home home : {Home::local_memory, Home::global_memory}) {
-    for (int64_t slice = deepest_slice(recipe); slice >= std::max(8, recipe.step); slice /= 2)
-      ways.emplace_back(home, slice);
+    for (int64_t slice = deepest_slice(recipe); slice >= std::max(8, recipe.step); slice /= 2) {
+      ways.push_back({home, slice});
+      if (may_park) ways.push_back({home, slice, true});
+    }
   }
   return ways;
 }
@@ -154,15 +176,15 @@ c10::SmallVector<std::pair<Home, int64_t>, 8> ways_to_score(const Needs& needs,
 bool complete(Plan& plan, const Needs& needs, const Recipe& recipe) {
   const Device& device = current_device();
   // A core with XMX has 128 KiB.
-  int64_t room =
-      std::min(kMostLocalMemory << recipe.name.starts_with("xmx"), recipe.room(device, plan.group));
+  int64_t room = std::min(kMostLocalMemory << is_xmx(recipe), recipe.room(device, plan.group));
   int64_t deepest = deepest_slice(recipe);
   int64_t most_registers = recipe.register_limit(device);
   if (!recipe.uses_matrix_units()) most_registers = most_registers * 2 / 3;
   Plan tried = plan;
   plan.cost = INFINITY;
-  for (auto [home, score_slice] : ways_to_score(needs, recipe)) {
-    tried.home = home, tried.score_slice = score_slice;
+  for (auto [home, score_slice, parks] : ways_to_score(needs, recipe)) {
+    if (parks && plan.chained) continue;
+    tried.home = home, tried.score_slice = score_slice, tried.parks = parks;
     for (int64_t slice = plan.stream; slice >= std::max(8, recipe.step); slice /= 2) {
       if (plan.chained ? slice != plan.stream : slice > deepest) continue;
       tried.gather_slice = slice;
@@ -207,13 +229,13 @@ std::vector<Plan> search(const Needs& needs, const Recipe& recipe) {
 }  // namespace
 
 c10::SmallVector<int64_t, 2> Needs::scored() const {
-  if (pass == Pass::forward) return {width};
+  if (pass == Pass::forward || !for_keys) return {width};
   return {width, value_width};
 }
 
 c10::SmallVector<int64_t, 2> Needs::gathered() const {
-  if (pass == Pass::key_gradient) return {width, value_width};
-  return {pass == Pass::forward ? value_width : width};
+  if (pass == Pass::key_gradient && for_keys && for_values) return {width, value_width};
+  return {pass == Pass::forward || !for_keys ? value_width : width};
 }
 
 std::string Plan::name() const { return size_name({own, stream, group, row_waves, parts}); }
@@ -222,13 +244,14 @@ void Plan::define(Variant& variant, const Needs& needs) const {
   variant.fix_group(group);
   variant.set("ROW_WAVES", row_waves).set("COLUMN_UNITS", column_units);
   variant.set("OWN", own).set("STREAM", stream).set("PARTS", parts).set("BUFFERS", buffers);
-  variant.set("CHAINED", chained).set("IN_REGISTERS", home == Home::registers);
+  variant.set("CHAINED", chained).set("PARKS", parks).set("IN_REGISTERS", home == Home::registers);
   variant.set("IN_LOCAL_MEMORY", home == Home::local_memory).want_many_registers(registers > 96);
   variant.set("SCORE_SLICE", score_slice).set("GATHER_SLICE", gather_slice);
   variant.set("SCORED_WIDTH", std::ranges::max(needs.scored()));
   variant.set("GATHERED_WIDTH", std::ranges::max(needs.gathered()));
   variant.set("LOAD_WIDTH", needs.load_width);
   variant.set("BIASED", needs.biased).set("DROPOUT", needs.dropout);
+  variant.set("FOR_KEYS", needs.for_keys).set("FOR_VALUES", needs.for_values);
 }
 
 const std::vector<Plan>& plans_for(const Needs& needs, const Recipe& recipe) {

@@ -16,6 +16,7 @@ struct Needs {
   int64_t most_streamed;  // the same for a turn
   bool biased, dropout, general, has_mods;
   int64_t largest_group;
+  bool for_keys = true, for_values = true;  // which of its two results the keys' pass gives
 
   auto operator<=>(const Needs&) const = default;
 
@@ -30,7 +31,7 @@ enum class Home { registers, local_memory, global_memory };
 // Each of these is a macro of the kernels.
 struct Plan {
   int64_t group, row_waves, column_units, own, stream, parts;
-  bool chained;
+  bool chained, parks;
   Home home;
   int64_t score_slice, gather_slice, buffers;
 
@@ -38,7 +39,7 @@ struct Plan {
   double cost;        // an estimate, in vector instructions for each query and key
 
   // Plans that agree in this add in the same order.
-  int64_t order() const { return stream * 64 + row_waves; }
+  int64_t order() const { return (2 * stream + parks) * 64 + row_waves; }
 
   std::string name() const;
   void define(Variant& variant, const Needs& needs) const;
