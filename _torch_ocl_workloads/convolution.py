@@ -33,6 +33,21 @@ def gradient(which: int, *tensors: Tensor) -> Tensor:
     return torch.ops.aten.convolution_backward(*tensors, None, *geometry, wanted)[which]
 
 
+def with_moments(x: Tensor, w: Tensor) -> Tensor:
+    """A convolution's result, and the statistics of its runs of pixels, as rows."""
+    from torch_ocl._ops._arguments import constants
+
+    padding = [w.size(2) // 2] * 2
+    if x.is_cpu:
+        out = F.conv2d(x, w, padding=padding)
+        runs = out.movedim(1, -1).reshape(-1, constants.MOMENT_ROWS, len(w))
+        moments = torch.stack([runs.mean(1), runs.var(1, correction=0)], 1)
+    else:
+        x = x.contiguous(memory_format=torch.channels_last)
+        out, moments = torch.ops.ocl._convolution_with_moments(x, w, [1, 1], padding, [1, 1])
+    return torch.cat([out.movedim(1, -1).flatten(0, 2), moments.flatten(0, 1).to(out.dtype)])
+
+
 def _trained(plain: Workload, dtype: torch.dtype, floor: float | None = None) -> Workload:
     return replace(plain, dtype=dtype, has_gradient=True, amount=3 * plain.amount, floor=floor)
 
@@ -61,6 +76,16 @@ def rows() -> Iterator[Row]:
         yield Use.HOT, title("3x3 convolution, channels last", dtype), last
         if dtype != torch.bfloat16:
             yield Use.HOT, title("strided convolution", dtype), strided
+        for taps in (1, 3):
+            name = f"{taps}x{taps} convolution with a norm's statistics"
+            riding = replace(
+                _convolution(32, 256, 256, 32, taps), function=with_moments, peers=None
+            )
+            yield (
+                Use.HOT,
+                title(name, dtype),
+                replace(riding, dtype=dtype, layout=torch.channels_last),
+            )
     depthwise = _trained(_convolution(32, 64, 64, 56, 3, groups=64), torch.float32)
     yield Use.HOT, "depthwise", depthwise
     yield Use.HOT, "depthwise, channels last", replace(depthwise, layout=torch.channels_last)

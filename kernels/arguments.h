@@ -312,6 +312,7 @@ enum { CTC_MARGIN = 2 };              // states at each end of a row of the latt
 enum { FINE_ROOTS = 1024 };           // of unity, in the first of an FFT's two tables
 enum { TALLIED_PER_GROUP = 16384 };   // the elements of a histogram that a work-group counts
 
+enum { MOMENT_ROWS = 32 };     // the pixels whose statistics a convolution takes together
 enum { MOST_INSERTED = 64 };   // keys that a CPU's sort keeps by insertion, and not by radix
 enum { SEGMENT_PIECE = 256 };  // the rows of a long segment that a work-item combines
 

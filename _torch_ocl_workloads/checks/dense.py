@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, linalg
 
+from ..convolution import with_moments
 from ..workload import both_ways, forward, hot
 
 
@@ -140,6 +141,8 @@ SMALL = {
     "thin product": both_ways(F.linear, (2, 131), (35, 131)),
     "thin product, aligned": hot(F.linear, (3, 40), (48, 40)),
     "convolution": hot(partial(F.conv2d, padding=1), _image, (4, 5, 3, 3)),
+    "convolution with statistics": forward(with_moments, (2, 4, 8, 6), (48, 4, 1, 1)),
+    "deep convolution with statistics": forward(with_moments, (1, 64, 4, 8), (16, 64, 3, 3)),
     "Winograd convolution": both_ways(F.conv2d, (1, 8, 5, 7), (9, 8, 3, 3), choices=_WINOGRAD),
     "depthwise convolution": both_ways(_depthwise, _image, (5, 1, 3, 3)),
     "depthwise, channels last": both_ways(
@@ -211,8 +214,13 @@ LARGE = {
     "large reductions": both_ways(lambda x: x.sum(0) * x.square().mean(), (2050, 1030)),
     "large matrix product": hot(F.linear, (1030, 520), (1100, 520)),
     "large convolution": hot(partial(F.conv2d, padding=1), (8, 64, 28, 28), (96, 64, 3, 3)),
+    "large convolution with statistics": forward(
+        with_moments, (8, 64, 28, 28), (96, 64, 1, 1), in_half_types=True
+    ),
     "large attention": hot(partial(_attend, is_causal=True), *[(2, 4, 300, 64)] * 3),
     "large attention, wide heads": hot(_attend, (1, 4, 150, 160), *[(1, 4, 270, 160)] * 2),
+    "large attention, width 128": hot(partial(_attend, is_causal=True), *[(1, 2, 300, 128)] * 3),
+    "large attention, width 512": hot(_attend, *[(1, 1, 150, 512)] * 3),
     "large softmax": both_ways(lambda x: F.layer_norm(x, (5000,)).softmax(1), (300, 5000)),
     "large sort": forward(lambda x: x.sort().values, (1_000_003,)),
     "large scan": forward(lambda x: (x > 0).cumsum(0), (1_000_003,)),

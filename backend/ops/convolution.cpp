@@ -4,8 +4,10 @@
 #include <ATen/native/ConvUtils.h>
 #include <ATen/ops/convolution_backward_ops.h>
 #include <ATen/ops/convolution_ops.h>
+#include <ATen/ops/empty.h>
 
 #include "engines/convolution/convolve.h"
+#include "ops/checks.h"
 
 namespace ocl::ops {
 namespace {
@@ -53,6 +55,35 @@ at::Tensor convolution_overrideable(Tensor input, Tensor weight, Optional option
   return Fallback<at::_ops::convolution::schema>::call("aten::convolution", "", input, weight,
                                                        optional_bias, stride, padding, dilation,
                                                        transposed, output_padding, groups);
+}
+
+// For torch_ocl/_compiler/statistics.py. The result has its channels last, and
+// kernels/gemm/moments.cl describes the second.
+Two _convolution_with_moments(Tensor input, Tensor weight, List stride, List padding,
+                              List dilation) {
+  const char* op = "_convolution_with_moments";
+  check_floating(op, "input", input), check_dtypes(input, weight, {});
+  check_rank(op, "input", input, 4), check_rank(op, "weight", weight, 4);
+  for (auto [list, least] : {std::pair{stride, 1}, {padding, 0}, {dilation, 1}}) {
+    TORCH_CHECK(list.size() == 2 && std::ranges::min(list) >= least, op,
+                ": a stride, padding or dilation cannot be ", list);
+  }
+  auto sizes =
+      at::native::conv_output_size(input.sizes(), weight.sizes(), padding, stride, dilation);
+  int64_t channels = sizes[1], pixels = sizes[0] * sizes[2] * sizes[3];
+  TORCH_CHECK(input.size(1) == weight.size(1) && weight.numel() && std::ranges::min(sizes) > 0, op,
+              ": an input of ", input.sizes(), " does not suit a weight of ", weight.sizes());
+  TORCH_CHECK(channels % 16 == 0 && pixels % MOMENT_ROWS == 0, op, ": the result's ", channels,
+              " channels must be a multiple of 16, and its ", pixels, " pixels of ",
+              int{MOMENT_ROWS});
+  at::Tensor out = at::empty(sizes, input.options(), at::MemoryFormat::ChannelsLast);
+  at::Tensor moments = at::empty({pixels / MOMENT_ROWS, 2, channels},
+                                 input.options().dtype(math_type(input.scalar_type())));
+  if (input.is_meta()) return {out, moments};
+  compute_y_and_moments({input, weight, out, at::DimVector(stride), at::DimVector(padding),
+                         at::DimVector(dilation), 1},
+                        moments);
+  return {out, moments};
 }
 
 Three convolution_backward_overrideable(Tensor grad_output, Tensor input, Tensor weight,

@@ -453,7 +453,12 @@ fft:
   python: [_fft_c2c, _fft_c2c.out, _fft_r2c, _fft_r2c.out, _fft_c2r, _fft_c2r.out]
 
 convolution:
-  cpp: [convolution_overrideable, convolution_backward_overrideable]
+  cpp:
+    - convolution_overrideable
+    - convolution_backward_overrideable
+    - dense meta any_layout:
+        - ocl::_convolution_with_moments(Tensor input, Tensor weight, int[] stride, int[] padding,
+          int[] dilation) -> (Tensor, Tensor)
 
 pooling:
   cpp:

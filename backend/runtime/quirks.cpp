@@ -107,7 +107,7 @@ constexpr struct {
     {{.extension = kXmx, .when = starts_at<16>}, [](auto& p) { p.matrix_recipe = "xmx16"; }},
     {{.extension = kXmx, .when = starts_at<8>},
      [](auto& p) {
-       p.spills_deep_loads = !p.has_extension(kPairedXmx);
+       p.spills_sooner = !p.has_extension(kPairedXmx);
        p.matrix_recipe = p.has_extension(kPairedXmx) ? "xmx8" : "xmx8_unpaired";
      }},
 

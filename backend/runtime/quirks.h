@@ -25,7 +25,7 @@ struct Quirks {
   std::string macros;  // as build options
   std::string matrix_recipe = "portable";
   Registers registers = Registers::many;
-  bool spills_deep_loads = false;    // a row of GPTQ has registers for only one run of loads
+  bool spills_sooner = false;        // than its kin, where a kernel holds many loads
   bool has_accurate_exp = false;     // native_exp is off by a few units in the last place at most
   bool divides_in_software = false;  // once a program asks for correct rounding
 

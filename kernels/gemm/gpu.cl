@@ -13,6 +13,8 @@
 //   A_PACE, B_PACE                 how far apart they lie, or 0 if the load is aligned
 //   A_BOUNDS, B_BOUNDS             whether it is an image; see operands.cl
 //   RESULT_IN_RUNS                 whether each run of four results is an aligned vector
+//   MOMENTS                        whether a work-group can take its tile's; see moments.cl
+#include "gemm/moments.cl"
 #include "gemm/operands.cl"
 #include "matrix/tile.cl"
 
@@ -101,9 +103,21 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Re
 }
 #endif
 
+// It reads back what the work-group has stored.
+TOGETHER void take_tile_moments(const Gemm* problem, Tile tile, global const BITS(RESULT) * out,
+                                global scalar* moments) {
+  enum { VECTORS = TILE_N / LANES, ITEMS = TILE_M / MOMENT_ROWS * VECTORS };
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  _Pragma("nounroll") for (int item = get_local_id(0); moments && item < ITEMS; item += GROUP) {
+    int run = tile.m / MOMENT_ROWS + item / VECTORS, n = tile.n + item % VECTORS * LANES;
+    if (run * MOMENT_ROWS < problem->m.size && n < problem->n.size)
+      put_moments(out, moments, run, problem->n.size, n);
+  }
+}
+
 MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
                   IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
-                  scalar beta) {
+                  scalar beta, OUT(MATH, moments)) {
   local Line lines[LINES(BUFFERS * BUFFER_SIZE)];
   local int4 a_table[HAS_TABLES ? GROUP + TILE_M : 1], b_table[HAS_TABLES ? GROUP + TILE_N : 1];
   local int ahead[PADDED_K ? GROUP : 1];
@@ -183,4 +197,5 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
     const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
     store_tile(&problem, tile, wave, sums, result);
   }
+  if (MOMENTS) take_tile_moments(&problem, tile, out + problem.out_base, moments);
 }

@@ -144,12 +144,18 @@ at::Tensor with_channels_last(const at::Tensor& tensor, const at::Tensor& w, int
   return tensor.movedim(1, -1).contiguous().movedim(-1, 1);
 }
 
-void multiply_for_y(const Convolution& given, const at::Tensor& bias) {
+void multiply_for_y(const Convolution& given, const at::Tensor& bias,
+                    const at::Tensor& moments = {}) {
   auto [x, w, y, stride, padding, dilation, groups, copies] = with_weights_like(given, given.x);
   int64_t inputs = w.size(1), outputs = w.size(0) / groups;
   x = for_reading(x, given, inputs);
   if (x.stride(1) == 1) w = with_channels_last(w, w, inputs);
-  Product product{.a = {w}, .b = {x}, .out = y, .addend = bias, .planes = convolution_planes()};
+  Product product{.a = {w},
+                  .b = {x},
+                  .out = y,
+                  .addend = bias,
+                  .moments = moments,
+                  .planes = convolution_planes()};
   product.m = {
       {.size = outputs, .a = {w.stride(0)}, .out = y.stride(1), .addend = bias_stride(bias)}};
   product.n = {{.size = x.size(0), .b = {x.stride(0)}, .out = y.stride(0)}};
@@ -262,6 +268,13 @@ void compute_y(const Convolution& conv, const at::Tensor& bias) {
   race(
       conv, Pass::y, [&](const Convolution& into) { multiply_for_y(into, bias); },
       [&](const Convolution& into) { winograd::compute_y(into, bias); });
+}
+
+void compute_y_and_moments(const Convolution& conv, const at::Tensor& moments) {
+  std::optional<winograd::Offer> offer = winograd::offer(conv, Pass::y);
+  if (!offer || !offer->is_faster) return multiply_for_y(conv, {}, moments);
+  compute_y(conv, {});
+  take_moments(conv.y, moments);
 }
 
 void compute_x(const Convolution& conv, const at::Tensor& bias) {

@@ -25,6 +25,9 @@ void compute_y(const Convolution& conv, const at::Tensor& bias);
 void compute_x(const Convolution& conv, const at::Tensor& bias);
 void compute_w(const Convolution& conv);
 
+// For a y with its channels last; see take_moments() in engines/matmul/gemm.h.
+void compute_y_and_moments(const Convolution& conv, const at::Tensor& moments);
+
 // The gpu schedule's depthwise convolution of dense images, in either memory format.
 namespace depthwise {
 

@@ -65,8 +65,11 @@ void swap_sides(Product& product) {
 
 void launch(const Product& product) {
   gemm::Call call(product);
-  if (gemm::try_small(call) || gemm::try_few_rows(call) || gemm::try_depthwise(call)) return;
-  on_cpu_schedule() ? gemm::multiply_on_cpu(call) : gemm::multiply_on_gpu(call);
+  if (!gemm::try_small(call) && !gemm::try_few_rows(call) && !gemm::try_depthwise(call)) {
+    if (!on_cpu_schedule()) return gemm::multiply_on_gpu(call);
+    gemm::multiply_on_cpu(call);
+  }
+  take_moments(product.out, product.moments);
 }
 
 // Kernels store along n, unless that would leave a thin product with its long side as the rows.
@@ -91,6 +94,7 @@ void launch_in_pieces(Product& product) {
   }
   if (total < gemm::kWidestSpan) return launch(product);
   product.unmerged = nullptr;
+  at::Tensor moments = std::exchange(product.moments, {});
   int64_t whole = widest->size, half = whole / 2;
   widest->size = half;
   bool splits_k = widest >= product.k.begin() && widest < product.k.end();
@@ -114,6 +118,7 @@ void launch_in_pieces(Product& product) {
     }
   }
   launch_in_pieces(product);
+  take_moments(product.out, moments);
 }
 
 }  // namespace
@@ -142,6 +147,15 @@ void multiply(Product product) {
   for (Dims* dims : {&product.m, &product.n, &product.k}) simplify(*dims);
   if (is_better_swapped(product)) swap_sides(product);
   launch_in_pieces(product);
+}
+
+void take_moments(const at::Tensor& out, const at::Tensor& moments) {
+  if (!moments.defined()) return;
+  Variant variant(out.scalar_type());
+  variant.type("RESULT", out.scalar_type()).work = kWorkPerLoad * out.numel();
+  int64_t vectors = moments.size(2) / variant.lanes;
+  int32_t items = to_int32(moments.size(0) * vectors);
+  variant.launch("gemm/moments.cl", "take_moments", items, out, moments, Extent(vectors), items);
 }
 
 Product product_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,

@@ -42,6 +42,7 @@ struct Product {
   // For a caller that adds up the splits of k itself, to save a launch. If k is split, this becomes
   // their sums, [splits, m, n rounded up to 4], and `out` is not written.
   at::Tensor* unmerged = nullptr;
+  at::Tensor moments;  // if any, gets those of `out`, as take_moments() would give them
   int planes = 0;  // if any, a float32 may become the sum of so many bfloat16, for the matrix units
 };
 
@@ -54,6 +55,10 @@ bool is_worth_padding(int64_t size, int64_t width);
 
 // k must not be empty of elements, and `out` must not overlap a or b.
 void multiply(Product product);
+
+// Reads the memory of `out` as a dense matrix, and fills `moments`, which is [runs, 2, columns]
+// with columns in sixteens; see kernels/gemm/moments.cl.
+void take_moments(const at::Tensor& out, const at::Tensor& moments);
 
 // For matrices or batches of them, of any strides.
 Product product_of(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,

@@ -153,6 +153,7 @@ at::ScalarType multiplied_as(const Product& product) {
 }  // namespace
 
 void multiply_on_gpu(Call& call) {
+  call.moments = call.product.moments;
   matrix::with_recipe(multiplied_as(call.product),
                       [&](const Recipe& recipe) { multiply_with(call, recipe); });
 }

@@ -111,6 +111,7 @@ void Call::race(Contest& contest, c10::function_ref<void(size_t plan, Call& into
   if (contest.work == 0) {
     contest.shape.append({product.batch.size, static_cast<int64_t>(out.scalar_type()),
                           static_cast<int64_t>(std::hash<std::string_view>()(code) >> 40)});
+    if (moments.defined()) contest.shape.push_back(moments.size(0));
     for (const Dims* dims : {&product.m, &product.n, &product.k}) {
       for (const Dim& dim : *dims) contest.shape.append({dim.size, dim.a[0], dim.b[0], dim.out});
     }
@@ -130,6 +131,7 @@ void Call::race(Contest& contest, c10::function_ref<void(size_t plan, Call& into
       views.push_back(
           whole.as_strided(sizes, strides, whole.storage_offset() + product.out_origin));
     }
+    if (moments.defined()) views.push_back(moments);
     return views;
   };
   contest.run(results, [&](size_t plan, at::TensorList others) {
@@ -137,6 +139,7 @@ void Call::race(Contest& contest, c10::function_ref<void(size_t plan, Call& into
     if (!others.empty()) {
       into.out = others[0], into.problem.out_base = 0;
       if (kept.defined()) into.kept = others[1];
+      if (moments.defined()) into.moments = others.back();
     }
     compute(plan, into);
   });

@@ -47,6 +47,7 @@ class Call {
   const Product& product;
   Gemm problem;
   at::Tensor out = product.out, kept = product.epilogue.kept, partials;
+  at::Tensor moments;  // the product's, once a kernel that sees to them has the call
 };
 
 inline bool has_few_rows(int64_t m, int64_t n, int64_t k) { return m <= 8 && m < n && k >= 32; }

@@ -51,6 +51,19 @@ bool arrange_waves(Option& option, const Recipe& recipe) {
   return least != INT64_MAX;
 }
 
+// Whether each tile of a call that has been cut is whole runs of a dense result's finished rows.
+bool can_take_moments(const Call& call) {
+  const Gemm& p = call.problem;
+  int64_t dense = 1;
+  for (const Product::Dims* dims : {&call.product.n, &call.product.m}) {
+    for (const Product::Dim& dim : *dims) {
+      if (dim.out != std::exchange(dense, dense * dim.size)) return false;
+    }
+  }
+  return p.n.size == call.moments.size(2) && p.m.size == call.moments.size(0) * MOMENT_ROWS &&
+         p.tile_m % MOMENT_ROWS == 0 && p.splits.size == 1;
+}
+
 }  // namespace
 
 Tiles::Tiles(const Call& call, const Recipe& recipe, const Form& form)
@@ -100,7 +113,7 @@ size_t Tiles::program_of(const Tile& tile) const {
   const auto& [code, other, kept] = call_.product.epilogue;
   return c10::get_hash(tile.m, tile.n, tile.k, tile.group, form_.code(), recipe_.name,
                        recipe_.emulated, planes_, dtype_, call_.out.scalar_type(), code,
-                       other.defined(), kept.defined());
+                       other.defined(), kept.defined(), call_.moments.defined());
 }
 
 Variant Tiles::variant_for(const Option& option, std::string& files) const {
@@ -111,7 +124,7 @@ Variant Tiles::variant_for(const Option& option, std::string& files) const {
   variant.set("TILE_M", tile.m).set("TILE_N", tile.n).set("TILE_K", tile.k);
   variant.set("ROW_WAVES", option.row_waves).set("COLUMN_UNITS", option.column_units);
   variant.set("BUFFERS", option.buffers).want_many_registers(option.registers > kUsualRegisters);
-  form_.define(variant.set("PLANES", planes_));
+  form_.define(variant.set("PLANES", planes_).set("MOMENTS", call_.moments.defined()));
   return variant;
 }
 
@@ -139,7 +152,12 @@ void Tiles::launch(const Option& option) const {
   Call call = call_;
   int64_t tiles = call.cut(tile.m, tile.n, depth_of(option.splits));
   variant.work = work_of(tile, call.problem.split_k) * tiles;
-  call.with_splits([&] { call.launch(variant, files.c_str(), "gemm", tiles * tile.group); });
+  bool takes_moments = call.moments.defined() && can_take_moments(call);
+  call.with_splits([&] {
+    call.launch(variant, files.c_str(), "gemm", tiles * tile.group,
+                takes_moments ? call.moments : at::Tensor());
+  });
+  if (!takes_moments) take_moments(call.out, call.moments);
 }
 
 int64_t Tiles::depth_of(int64_t splits) const {
@@ -176,9 +194,8 @@ std::optional<Option> Tiles::fit(Tile tile) const {
     option.registers += 8 * form_.pads_depth + 12 * (form_.a.pace + form_.b.pace - 1) +
                         32 * (tile.group < 256 || transposes_both);
   }
-  // For Arrow Lake's GPU it needs more still.
-  bool is_tight = device_.properties.matrix_recipe == "xmx8_unpaired";
-  if (is_tight && recipe_.is_portable() && form_.pads_depth && form_.a.pace && form_.b.pace)
+  if (device_.properties.spills_sooner && recipe_.is_portable() && form_.pads_depth &&
+      form_.a.pace && form_.b.pace)
     option.registers = std::max<int64_t>(option.registers, kUsualRegisters + 1);
   bool is_busy = form_.has_tables || !(form_.a.along_depth || form_.b.along_depth);
   int64_t excess = option.registers - recipe_.register_limit(device_);

@@ -271,7 +271,7 @@ class FewRows {
   at::Tensor gptq_on_gpu() {
     to_int32(weight_.scales.nbytes());
     // A single row leaves most GPUs registers for twice the loads.
-    int64_t runs = rows_ == 1 && !variant_.device.properties.spills_deep_loads ? 2 : 1;
+    int64_t runs = rows_ == 1 && !variant_.device.properties.spills_sooner ? 2 : 1;
     at::Tensor partials;
     variant_.fit([&] {
       int64_t group = variant_.group(), across = std::min<int64_t>(16, group);
