@@ -14,9 +14,11 @@
 //   A_BOUNDS, B_BOUNDS             whether it is an image; see operands.cl
 //   RESULT_IN_RUNS                 whether each run of four results is an aligned vector
 //   MOMENTS                        whether a work-group can take its tile's; see moments.cl
-#include "gemm/moments.cl"
 #include "gemm/operands.cl"
 #include "matrix/tile.cl"
+#if MOMENTS
+#include "gemm/moments.cl"
+#endif
 
 enum {
   ROW_UNITS = TILE_N / 16 / ROW_WAVES,
@@ -103,6 +105,7 @@ INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Re
 }
 #endif
 
+#if MOMENTS
 // It reads back what the work-group has stored.
 TOGETHER void take_tile_moments(const Gemm* problem, Tile tile, global const BITS(RESULT) * out,
                                 global scalar* moments) {
@@ -114,6 +117,7 @@ TOGETHER void take_tile_moments(const Gemm* problem, Tile tile, global const BIT
       put_moments(out, moments, run, problem->n.size, n);
   }
 }
+#endif
 
 MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT, addend),
                   IN(RESULT, other), OUT(RESULT, kept), OUT(MATH, partials), scalar alpha,
@@ -197,5 +201,7 @@ MATRIX_ENTRY gemm(Gemm problem, IN(T, a), IN(T, b), OUT(RESULT, out), IN(RESULT,
     const Result result = result_of(&problem, tile.batch, out, addend, other, kept, alpha, beta);
     store_tile(&problem, tile, wave, sums, result);
   }
-  if (MOMENTS) take_tile_moments(&problem, tile, out + problem.out_base, moments);
+#if MOMENTS
+  take_tile_moments(&problem, tile, out + problem.out_base, moments);
+#endif
 }
