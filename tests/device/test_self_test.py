@@ -94,7 +94,8 @@ def test_a_feature_that_fails_is_turned_off_before_it_spoils_anything(run, setti
     assert "sub-groups no" in info and "self-test      passed without subgroups, as " in info
 
 
-def test_float64_does_without_fp64_if_it_fails(run, compiled):
+def test_float64_does_without_fp64_if_it_fails(run):
+    """It compiles its own programs, as the planted fault would not reach cached ones."""
     code = """
 import torch
 x = torch.tensor([1e-3, 7], dtype=torch.float64)
