@@ -19,10 +19,13 @@ PyMODINIT_FUNC PyInit_%s(void) { return PyModule_Create(&module); }
 
 def test_triton_is_not_found_and_what_has_it_already_cannot_launch(tmp_path, monkeypatch):
     (package := tmp_path / "triton/runtime").mkdir(parents=True)
+    (package.parent / "__init__.py").touch()  # or an installed one would come first
     (package / "jit.py").write_text("class JITFunction:\n    def run(self): pass")
     monkeypatch.syspath_prepend(tmp_path)
     assert importlib.util.find_spec("triton") is None
     shim.disable()
+    for name in [name for name in sys.modules if name.split(".")[0] == "triton"]:
+        monkeypatch.delitem(sys.modules, name)  # a real one, which later tests need whole
     from triton.runtime.jit import JITFunction
 
     shim.enable()
