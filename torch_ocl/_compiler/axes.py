@@ -13,6 +13,7 @@ from torch.utils._sympy.functions import FloorDiv, Identity, ModularIndexing
 from .versions import hint
 
 _NARROWEST_ROW = 4
+_COLUMNS_FOR_VECTORS = 8192  # fewer would leave too few work-groups to fill a GPU
 
 
 def index_symbol(name: str) -> sympy.Symbol:
@@ -124,8 +125,11 @@ class Space:
     def resolved(self, index: sympy.Expr) -> sympy.Expr:
         return sympy.expand(self.r.in_rows(self.x.in_rows(self.simplified(index))))
 
-    def choose_vectors(self, accesses: Iterable[sympy.Expr], on_cpu: bool) -> None:
-        """Picks the axis along which the fewest accesses are scattered."""
+    def choose_vectors(self, accesses: Iterable[sympy.Expr], on_cpu: bool, is_light: bool) -> None:
+        """Picks the axis along which the fewest accesses are scattered.
+
+        `is_light` says that local memory could hold a vector of each accumulator for each item.
+        """
         indices = [self.simplified(index) for index in accesses]
         scattered = {}
         for axis in (self.r, self.x) if self.reduces else (self.x,):
@@ -137,9 +141,11 @@ class Space:
             self.along = self.r if is_narrow or scattered[self.r] <= scattered[self.x] else self.x
         (self.x if self.along is self.r else self.r).leave_whole()
         width = hint(self.along.width)
+        has_columns = hint(self.x.length) >= _COLUMNS_FOR_VECTORS and width % 4 == 0
+        may_be_wide = self.along is self.r or not self.reduces or (is_light and has_columns)
         if on_cpu:
             self.along.lanes = 16 if width > 24 or width == 16 else 8 if width > 4 else 4
-        elif not scattered[self.along] and (self.along is self.r or not self.reduces):
+        elif not scattered[self.along] and may_be_wide:
             self.along.lanes = 4  # otherwise neighbouring work-items take neighbouring elements
         if self.along.width == 1:
             self.along.lanes = 1

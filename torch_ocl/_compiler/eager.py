@@ -16,6 +16,7 @@ from .._codegen.code import SHORT_NAMES
 from . import versions
 from .aliases import is_view, unshare_arguments
 from .epilogues import fuse_epilogues
+from .norm_gradients import store_or_repeat
 from .statistics import fuse_statistics
 
 aten = torch.ops.aten
@@ -120,7 +121,7 @@ def keep_all_eager(graph: GraphModule) -> None:
 
 
 @functools.cache
-def _own_code() -> bytes:
+def own_code() -> bytes:
     package = Path(__file__).parents[1]
     files = sorted([*package.glob("_compiler/*.py"), *package.glob("_codegen/*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
@@ -141,6 +142,7 @@ class KeepEager(CustomGraphModulePass):
     def __call__(self, gm: GraphModule) -> None:
         fuse_epilogues(gm)
         fuse_statistics(gm)
+        store_or_repeat(gm.graph)
         for node in _operators_on_device(gm):
             if node.target is aten._unsafe_index_put.default:
                 node.target = aten.index_put.default  # whose indices are checked
@@ -153,4 +155,4 @@ class KeepEager(CustomGraphModulePass):
         """All that generated code depends on, for Inductor's caches. CPU graphs ask too."""
         count = _C.listed_device_count() if _ocl.is_initialized() else 0
         devices = map(_ocl.get_device_properties, range(count))
-        return _own_code(), *((d.schedule, d.has_fp64, d.multi_processor_count) for d in devices)
+        return own_code(), *((d.schedule, d.has_fp64, d.multi_processor_count) for d in devices)

@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 from torch._inductor import decomposition
+from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from .. import _C, _ocl
 from .._codegen.code import CannotGenerateError
-from . import eager
+from . import eager, norm_gradients, versions
 from .layouts import gains_from_channels_last
 
 _SETTINGS = {"size_asserts": True}  # see launch.conform
@@ -76,6 +77,27 @@ class _Decompositions(dict[Any, Callable[..., Any]]):
         return type(self), ()
 
 
+class _Pass(CustomGraphPass, versions.SchedulerPass):
+    """Inductor caches a graph only if its passes say what they depend on."""
+
+    def __init__(self, run: Callable[[Any], Any]) -> None:
+        self._run = run
+
+    def __call__(self, graph: Any) -> Any:
+        return self._run(graph)
+
+    def uuid(self) -> bytes:
+        return eager.own_code()
+
+
+def _passes() -> dict[str, _Pass]:
+    """They only gain speed, so each gives way to a pass of the user's."""
+    passes = {"joint_custom_post_pass": _Pass(norm_gradients.recompute_masks)}
+    if versions.CAN_REINDEX:
+        passes["_pre_fusion_custom_pass"] = _Pass(norm_gradients.align_with_sums)
+    return {name: x for name, x in passes.items() if not getattr(torch._inductor.config, name)}
+
+
 def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
     """The named arguments of Inductor's compile_fx()."""
     _ocl.init()
@@ -84,6 +106,7 @@ def options_for_ocl(given: dict[str, Any]) -> dict[str, Any]:
         if torch._inductor.config.cpp_wrapper or torch._inductor.virtualized.V.aot_compilation:
             raise NotImplementedError(_NO_AOT)
         decompositions = _Decompositions()
+        settings |= _passes()
         if torch._inductor.config.max_autotune:
             _C.tune_freely(True)  # the graph's matmuls and convolutions are the eager ones
     inner = given.get("inner_compile", torch._inductor.compile_fx.compile_fx_inner)

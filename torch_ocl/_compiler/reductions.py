@@ -164,16 +164,18 @@ class Reductions(Memory):
                 self._assign(state, merge(*sides))
         if self.kernel.on_cpu:
             return
+        is_wide = space.x.lanes > 1  # each lane is a result of its own
+        kinds = (vector_type(part.dtype) for part in state)
         shared = [
-            self.kernel.scratch(_ELEMENTS[vector_type(part.dtype)], place)
-            for place, part in enumerate(state)
+            self.kernel.scratch(kind if is_wide else _ELEMENTS[kind], place)
+            for place, kind in enumerate(kinds)
         ]
         if is_plain_sum and space.along is space.r:
             team = f"(Team){{{shared[0]}, members, member, 0}}"
             code.write(f"{state[0]} = across_team({team}, FIRST({state[0]}), true);")
             return
         pairs = list(zip(state, shared, strict=True))
-        share = [f"{scratch}[id] = FIRST({part});" for part, scratch in pairs]
+        share = [f"{scratch}[id] = {'FIRST' * (not is_wide)}({part});" for part, scratch in pairs]
         barrier = "barrier(CLK_LOCAL_MEM_FENCE);"
         code.write(barrier, *share, barrier)
         with code.block("EACH_HALF(step, members)"):

@@ -33,6 +33,12 @@ def _mentions_float64(node: SchedulerNode) -> bool:
     return any(argument is torch.float64 for step in steps for argument in step.args)
 
 
+def _sums_floats(node: SchedulerNode) -> bool:
+    buffer: Any = node.node
+    kind = buffer.get_reduction_type()
+    return buffer.get_dtype().is_floating_point and kind.startswith(("sum", "welford"))
+
+
 class Scope(Kernel):
     def __init__(self, features: SIMDKernelFeatures) -> None:
         super().__init__()
@@ -54,7 +60,8 @@ class Scope(Kernel):
         # was computed from a negated float.
         loses_values = space.reduces and not self.on_cpu and properties.type == "cpu"
         self.code = Code(volatile_depth=RESULT_DEPTH if loses_values else -1)
-        space.choose_vectors(self._accesses(), self.on_cpu)
+        is_light = not self.doubles and all(map(_sums_floats, features.reduction_nodes()))
+        space.choose_vectors(self._accesses(), self.on_cpu, is_light)
         along = space.along
         self.vector_depth = RESULT_DEPTH if along is space.x else RESULT_DEPTH + 2
         self.count = "1" if along.lanes == 1 else "count" if along.has_tail else "LANES"

@@ -1,8 +1,11 @@
 """What differs between releases of PyTorch, from 2.11 on."""
 
+from typing import Any
+
 import sympy
 import torch
-from torch._inductor import decomposition, lowering
+from torch._inductor import custom_graph_pass, decomposition, lowering
+from torch._inductor.scheduler import SchedulerNode
 from torch._inductor.virtualized import V
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
@@ -13,6 +16,8 @@ CHECKS = {
     "assert_tensor_metadata": "conform_with_dtype",  # from 2.14 on
     "assert_alignment": "any_alignment",
 }
+CAN_REINDEX = hasattr(SchedulerNode, "apply_loop_reindexing")
+SchedulerPass: Any = getattr(custom_graph_pass, "CustomSchedulerPass", object)
 
 
 def hint(size: sympy.Expr) -> int:

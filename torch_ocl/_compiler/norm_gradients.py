@@ -1,0 +1,184 @@
+"""Cuts what a batch norm's gradient reads. It takes two passes: one for sums, one for the result.
+
+Both need the incoming gradient. Inductor stores it or computes it twice by how many tensors it is
+made of, whatever their sizes.
+"""
+
+from typing import Any
+
+import sympy
+import torch
+from torch._inductor import config, ir
+from torch._inductor.dependencies import MemoryDep
+from torch._inductor.scheduler import BaseSchedulerNode, SchedulerNode
+from torch.fx import Graph, Node
+
+from .. import _ocl
+from .aliases import is_view
+
+aten = torch.ops.aten
+
+_CAST = torch.ops.prims.convert_element_type.default
+_SAME_ELEMENTS = (_CAST, aten.alias.default, aten.view.default, aten.reshape.default)
+_REDUCTIONS = (aten.sum.dim_IntList, aten.var_mean.correction)
+_GAINFUL_READS = 2.25  # in units of its own size; storing costs a write and a read
+_MOST_NODES = 32
+_LEAST_ELEMENTS = 1 << 20  # a smaller tensor is still in the cache for the second pass
+_MARK = "is_stored_by_its_sums"
+
+
+def _elements(node: Node) -> int:
+    """0 unless it is a tensor of a fixed size."""
+    value = node.meta.get("val")
+    is_fixed = isinstance(value, torch.Tensor) and all(type(n) is int for n in value.shape)
+    return value.numel() if is_fixed else 0  # type: ignore[union-attr]
+
+
+def _bytes(node: Node) -> int:
+    return _elements(node) * node.meta["val"].itemsize
+
+
+def _is_large_on_gpu(node: Node) -> bool:
+    if _elements(node) < _LEAST_ELEMENTS or (device := node.meta["val"].device).type != "ocl":
+        return False
+    return _ocl.get_device_properties(device).schedule == "gpu"
+
+
+def _is_pointwise(node: Node) -> bool:
+    return node.target in _SAME_ELEMENTS or torch.Tag.pointwise in getattr(node.target, "tags", ())
+
+
+def _behind(node: Node, *targets: object) -> Node:
+    while node.target in targets:
+        node = node.all_input_nodes[0]
+    return node
+
+
+def _chain(last: Node) -> tuple[list[Node], list[Node]]:
+    """The nodes that a kernel would compute on its way there, and the tensors that it would read.
+
+    Smaller tensors are taken as they are, and so are those that another kernel needs stored.
+    """
+    inner, sources, waiting = set[Node](), set[Node](), [last]
+    while waiting:
+        node = waiting.pop()
+        is_fused = all(_is_pointwise(user) or user.target in _REDUCTIONS for user in node.users)
+        if not (is_fused and _is_pointwise(node) and _elements(node) == _elements(last)):
+            sources.add(node)
+        elif node not in inner:
+            inner.add(node)
+            waiting += node.all_input_nodes
+    return sorted(inner), [source for source in sources if _elements(source) > 1]
+
+
+def _is_normalised(node: Node) -> bool:
+    return any(
+        user.target is aten.var_mean.correction
+        or (user.target in _SAME_ELEMENTS and _is_normalised(user))
+        for user in node.users
+    )
+
+
+def recompute_masks(graph: Graph) -> None:
+    """In a joint graph, takes ReLU's mask from the norm's input, which both passes read anyway."""
+    for mask in graph.find_nodes(op="call_function", target=aten.le.Scalar):
+        relu = _behind(mask.all_input_nodes[0], aten.alias.default)
+        if mask.args[1] != 0 or relu.target is not aten.relu.default or not _is_large_on_gpu(relu):
+            continue
+        [before] = relu.all_input_nodes
+        large = [source for source in _chain(before)[1] if _elements(source) >= _elements(relu)]
+        if len(large) == 1 and _is_normalised(large[0]):
+            mask.update_arg(0, before)
+
+
+def _stored(value: ir.TensorBox) -> ir.TensorBox:
+    """A lowering."""
+    value.realize()
+    if isinstance(buffer := getattr(value.data, "data", None), ir.ComputedBuffer):
+        vars(buffer)[_MARK] = True
+    return value
+
+
+vars(_stored)["_inductor_lowering_function"] = True
+
+
+def _is_given(node: Node) -> bool:
+    return _is_given(node.all_input_nodes[0]) if is_view(node) else node.op == "placeholder"
+
+
+def _store(value: Node) -> None:
+    readers = list(value.users)
+    with value.graph.inserting_before(value.next):
+        stored = value.graph.call_function(_stored, (value,))
+    stored.meta["val"] = value.meta["val"]
+    for reader in readers:
+        reader.replace_input_with(value, stored)
+
+
+def _repeat(chain: list[Node]) -> None:
+    """Gives each reader a copy. Inductor stores what two share if it reads five tensors."""
+    last = chain[-1]
+    for reader in list(last.users):
+        copies = {source: source for node in chain for source in node.all_input_nodes}
+        with last.graph.inserting_before(last):
+            for node in chain:
+                copies[node] = last.graph.node_copy(node, copies.__getitem__)
+        reader.replace_input_with(last, copies[last])
+    for node in reversed(chain):
+        if not node.users:
+            node.graph.erase_node(node)
+
+
+def store_or_repeat(graph: Graph) -> None:
+    """Chooses by bytes, for a gradient that is summed over the batch and then read again.
+
+    Behind a residual connection it is made of three tensors, and the next one of five. Behind an
+    activation it is made of two, and of parameters that weigh nothing.
+    """
+    for total in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
+        dims: Any = total.args[1]
+        summed = total.all_input_nodes[0]
+        value = _behind(summed, _CAST)
+        is_read_again = len(summed.users) > 1 or len(value.users) > 1
+        if not (dims and 0 in dims and is_read_again and _is_large_on_gpu(summed)):
+            continue
+        chain, sources = _chain(summed)
+        if sum(map(_bytes, sources)) < _GAINFUL_READS * _bytes(value):
+            if len(sources) > config.realize_reads_threshold and len(chain) <= _MOST_NODES:
+                _repeat(chain)
+        elif all(_elements(x) == _elements(value) or _is_given(x) for x in sources):
+            _store(value)  # or else it may belong in the kernel of a row's reduction
+
+
+def _take_loops(writer: SchedulerNode, read: MemoryDep) -> bool:
+    """Gives the writer the reader's loops, if those visit each element once."""
+    steps = [read.index.coeff(loop) for loop in read.var_names]
+    if not all(x.is_Integer for x in (*steps, *read.size)):
+        return False
+    in_memory = sorted(range(len(steps)), key=steps.__getitem__, reverse=True)
+    sizes = [read.size[loop] for loop in in_memory]
+    index = sum(
+        read.var_names[loop] * sympy.prod(sizes[i + 1 :]) for i, loop in enumerate(in_memory)
+    )
+    if index != read.index or sympy.prod(sizes) != sympy.prod(writer.get_ranges()[0]):
+        return False
+    writer.apply_loop_reindexing(sizes)
+    writer.apply_new_loop_order([in_memory.index(loop) for loop in range(len(sizes))])
+    writer.refresh_dependencies(normalize=True, need_clear_tiling_cache=False)
+    return True
+
+
+def align_with_sums(nodes: list[BaseSchedulerNode]) -> list[BaseSchedulerNode]:
+    """Lets the kernel that sums a stored gradient be the one that stores it."""
+    plain = [node for node in nodes if isinstance(node, SchedulerNode)]
+    writers = {
+        node.node.get_name(): node
+        for node in plain
+        if node.node and vars(node.node).get(_MARK) and not node.is_reduction()
+    }
+    for node in filter(SchedulerNode.is_reduction, plain):
+        for read in node.read_writes.reads:
+            is_marked = isinstance(read, MemoryDep) and read.name in writers
+            if is_marked and _take_loops(writers[read.name], read):
+                del writers[read.name]
+    return nodes
