@@ -50,15 +50,20 @@ INLINE void multiply(vec sums[SAMPLES][GATES], global const BITS(T) * rows[SAMPL
   EACH(i, SAMPLES * GATES) sums[i / GATES][i % GATES] = own[i / GATES][i % GATES];
 }
 
-// The units' values in part `g` of row `s` of a product that is [rows, parts, width].
-INLINE vec product_at(global const BITS(T) * product, global const scalar* splits, int split_count,
-                      Units u, int rows, int s, int parts, int g) {
-  if (CPU_SCHEDULE || !splits) return READ(T, product + at(u, s, parts, g), 1, u.count);
+// The units' values in each part of row `s` of a product that is [rows, parts, width].
+INLINE void read_product(vec values[GATES], global const BITS(T) * product,
+                         global const scalar* splits, int split_count, Units u, int rows, int s,
+                         int parts) {
+  if (CPU_SCHEDULE || !splits) {
+    UP_TO(g, 0, parts, GATES) values[g] = READ(T, product + at(u, s, parts, g), 1, u.count);
+    return;
+  }
   long pitch = (parts * u.width + 3) / 4 * 4;
-  vec sum = 0;
-  for (int i = 0; i < split_count; ++i)
-    sum += READ(MATH, splits + (i * rows + s) * pitch + at(u, 0, parts, g), 1, u.count);
-  return sum;
+  EACH(g, GATES) values[g] = 0;
+  for (int i = 0; i < split_count; ++i) {
+    global const scalar* row = splits + (i * rows + s) * pitch;
+    UP_TO(g, 0, parts, GATES) values[g] += READ(MATH, row + at(u, 0, parts, g), 1, u.count);
+  }
 }
 
 // `h` and `c` are each sample's latest state.
@@ -78,9 +83,10 @@ ENTRY step_forward(Extent groups, Extent vectors, int width, IN(T, panels), IN(T
   UP_TO(i, 0, count - u.first_sample, SAMPLES) {
     int s = u.first_sample + i, token = first + s;
     vec x[GATES], y[GATES], kept[FIELDS], old = READ(T, rows[i] + u.first, 1, u.count);
+    if (!panels) read_product(y, product, splits, split_count, u, count, s, GATES);
     EACH(g, GATES) {
       x[g] = READ(T, given + at(u, token, GATES, g), 1, u.count);
-      y[g] = panels ? sums[i][g] : product_at(product, splits, split_count, u, count, s, GATES, g);
+      if (panels) y[g] = sums[i][g];
       if (bias) y[g] += READ(T, bias + at(u, 0, GATES, g), 1, u.count);
     }
 #if LSTM
@@ -124,8 +130,11 @@ ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(
     vec slope = READ(MATH, dh + at(u, s, 1, 0), 1, u.count);
     if (s < other_count && panels)
       EACH(g, GATES) slope += sums[i][g];
-    if (s < other_count && !panels)
-      slope += product_at(product, splits, split_count, u, other_count, s, 1, 0);
+    if (s < other_count && !panels) {
+      vec carried[GATES];
+      read_product(carried, product, splits, split_count, u, other_count, s, 1);
+      slope += carried[0];
+    }
     if (s >= count) {
       WRITE(MATH, dh + at(u, s, 1, 0), 1, u.count, slope);
       continue;
