@@ -32,12 +32,16 @@ void launch(const Windows& windows, const char* name, bool backward, Tensor in, 
   int32_t items = to_int32((backward ? in : out).numel());
   to_int32(int64_t{axes[0].in.size} * axes[1].in.size * axes[2].in.size);
   constexpr int64_t kWidest = 1024;
-  if (on_cpu_schedule() && !indices.defined() && in.is_floating_point() &&
+  if (on_cpu_schedule() && !windows.samples.defined() && in.is_floating_point() &&
       std::max(in.size(-1), out.size(-1)) <= kWidest) {
     Tensor result = backward ? in : out;
     int64_t slice = result.size(-1) * (backward ? axes[1].in : axes[1].out).size;
     Variant variant(in.scalar_type());
     variant.set("BACKWARD", backward).set("WIDEST", kWidest);
+    if (indices.defined()) {
+      return variant.launch("pooling/volume_rows.cl", "max_rows", items / slice,
+                            WindowAxes{axes[0], axes[1], axes[2]}, in, out, indices);
+    }
     return variant.launch("pooling/volume_rows.cl", "average_rows", items / slice,
                           WindowAxes{axes[0], axes[1], axes[2]}, backward ? out : in, result,
                           windows.count_padding, windows.divisor.value_or(0));

@@ -75,6 +75,15 @@ def test_pooling_volumes(pool):
         check(pool, x, grad=True)
 
 
+@pytest.mark.sample(2)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+def test_the_first_maximum_of_a_volume_wins_and_the_last_nan(dtype):
+    values = torch.tensor([-torch.inf] * 20 + [-1, 0, 0, 1, torch.nan], dtype=dtype)
+    x = values[torch.randint(len(values), (2, 3, 7, 9, 21))]
+    check(lambda x: F.max_pool3d(x, (2, 2, 3), 1, 1, (1, 2, 2), return_indices=True), x)
+    check(lambda x: F.adaptive_max_pool3d(x, (3, 4, 8), return_indices=True), x)
+
+
 @pytest.mark.parametrize("size", [(7, 7), (3, 25), (20, 2)])
 def test_adaptive_averages_of_uneven_windows(size):
     check(lambda x: F.adaptive_avg_pool2d(x, size), random(2, 3, 20, 19), grad=True)
