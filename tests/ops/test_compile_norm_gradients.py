@@ -37,6 +37,10 @@ def plain(x, w, scale):
     return F.conv2d(norm(x, scale).relu(), w)
 
 
+def smooth(x, w, scale):
+    return F.conv2d(F.silu(norm(x, scale)), w)
+
+
 def residual(x, w, scale):
     y = (norm(F.conv2d(x, w), scale) + x).relu()
     return F.conv2d(y, w, stride=2), F.avg_pool2d(y, 2)
@@ -61,8 +65,9 @@ def large_buffers(code, count):
 
 @pytest.mark.sample(2)
 @pytest.mark.parametrize("layout", [LAST, torch.contiguous_format], ids=str)
-def test_a_mask_comes_from_the_norms_input(layout):
-    code = backward_code(plain, (8, 16, 16, 16), layout)
+@pytest.mark.parametrize("block", [plain, smooth])
+def test_an_activations_slope_comes_from_the_norms_input(block, layout):
+    code = backward_code(block, (8, 16, 16, 16), layout)
     if is_gpu():  # the gradient and the input, and perhaps a place for the result
         assert large_buffers(code, 8 * 16**3) in ([2, 2], [2, 3])
 

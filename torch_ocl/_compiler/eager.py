@@ -16,7 +16,7 @@ from .._codegen.code import SHORT_NAMES
 from . import versions
 from .aliases import is_view, unshare_arguments
 from .epilogues import fuse_epilogues
-from .norm_gradients import store_or_repeat
+from .norm_gradients import store_summed
 from .statistics import fuse_statistics
 
 aten = torch.ops.aten
@@ -142,7 +142,7 @@ class KeepEager(CustomGraphModulePass):
     def __call__(self, gm: GraphModule) -> None:
         fuse_epilogues(gm)
         fuse_statistics(gm)
-        store_or_repeat(gm.graph)
+        store_summed(gm.graph)
         for node in _operators_on_device(gm):
             if node.target is aten._unsafe_index_put.default:
                 node.target = aten.index_put.default  # whose indices are checked

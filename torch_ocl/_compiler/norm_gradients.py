@@ -8,13 +8,15 @@ from typing import Any
 
 import sympy
 import torch
-from torch._inductor import config, ir
+from torch._inductor import ir
 from torch._inductor.dependencies import MemoryDep
 from torch._inductor.scheduler import BaseSchedulerNode, SchedulerNode
+from torch._inductor.virtualized import V
 from torch.fx import Graph, Node
 
 from .. import _ocl
 from .aliases import is_view
+from .versions import hint
 
 aten = torch.ops.aten
 
@@ -22,7 +24,7 @@ _CAST = torch.ops.prims.convert_element_type.default
 _SAME_ELEMENTS = (_CAST, aten.alias.default, aten.view.default, aten.reshape.default)
 _REDUCTIONS = (aten.sum.dim_IntList, aten.var_mean.correction)
 _GAINFUL_READS = 2.25  # in units of its own size; storing costs a write and a read
-_MOST_NODES = 32
+_LIGHT_SHARE = 32  # a tensor this many times smaller is read from the cache
 _LEAST_ELEMENTS = 1 << 20  # a smaller tensor is still in the cache for the second pass
 _MARK = "is_stored_by_its_sums"
 
@@ -38,10 +40,12 @@ def _bytes(node: Node) -> int:
     return _elements(node) * node.meta["val"].itemsize
 
 
+def _is_gpu(device: torch.device) -> bool:
+    return device.type == "ocl" and _ocl.get_device_properties(device).schedule == "gpu"
+
+
 def _is_large_on_gpu(node: Node) -> bool:
-    if _elements(node) < _LEAST_ELEMENTS or (device := node.meta["val"].device).type != "ocl":
-        return False
-    return _ocl.get_device_properties(device).schedule == "gpu"
+    return _elements(node) >= _LEAST_ELEMENTS and _is_gpu(node.meta["val"].device)
 
 
 def _is_pointwise(node: Node) -> bool:
@@ -54,8 +58,8 @@ def _behind(node: Node, *targets: object) -> Node:
     return node
 
 
-def _chain(last: Node) -> tuple[list[Node], list[Node]]:
-    """The nodes that a kernel would compute on its way there, and the tensors that it would read.
+def _sources(last: Node) -> list[Node]:
+    """The tensors that a kernel would read to compute it.
 
     Smaller tensors are taken as they are, and so are those that another kernel needs stored.
     """
@@ -68,7 +72,7 @@ def _chain(last: Node) -> tuple[list[Node], list[Node]]:
         elif node not in inner:
             inner.add(node)
             waiting += node.all_input_nodes
-    return sorted(inner), [source for source in sources if _elements(source) > 1]
+    return [source for source in sources if _elements(source) > 1]
 
 
 def _is_normalised(node: Node) -> bool:
@@ -86,7 +90,7 @@ def recompute_masks(graph: Graph) -> None:
         if mask.args[1] != 0 or relu.target is not aten.relu.default or not _is_large_on_gpu(relu):
             continue
         [before] = relu.all_input_nodes
-        large = [source for source in _chain(before)[1] if _elements(source) >= _elements(relu)]
+        large = [source for source in _sources(before) if _elements(source) >= _elements(relu)]
         if len(large) == 1 and _is_normalised(large[0]):
             mask.update_arg(0, before)
 
@@ -115,25 +119,10 @@ def _store(value: Node) -> None:
         reader.replace_input_with(value, stored)
 
 
-def _repeat(chain: list[Node]) -> None:
-    """Gives each reader a copy. Inductor stores what two share if it reads five tensors."""
-    last = chain[-1]
-    for reader in list(last.users):
-        copies = {source: source for node in chain for source in node.all_input_nodes}
-        with last.graph.inserting_before(last):
-            for node in chain:
-                copies[node] = last.graph.node_copy(node, copies.__getitem__)
-        reader.replace_input_with(last, copies[last])
-    for node in reversed(chain):
-        if not node.users:
-            node.graph.erase_node(node)
+def store_summed(graph: Graph) -> None:
+    """Stores a gradient that is summed over the batch and read again, if that moves fewer bytes.
 
-
-def store_or_repeat(graph: Graph) -> None:
-    """Chooses by bytes, for a gradient that is summed over the batch and then read again.
-
-    Behind a residual connection it is made of three tensors, and the next one of five. Behind an
-    activation it is made of two, and of parameters that weigh nothing.
+    Behind a residual connection it is made of three tensors, and the next one of five.
     """
     for total in graph.find_nodes(op="call_function", target=aten.sum.dim_IntList):
         dims: Any = total.args[1]
@@ -142,12 +131,21 @@ def store_or_repeat(graph: Graph) -> None:
         is_read_again = len(summed.users) > 1 or len(value.users) > 1
         if not (dims and 0 in dims and is_read_again and _is_large_on_gpu(summed)):
             continue
-        chain, sources = _chain(summed)
-        if sum(map(_bytes, sources)) < _GAINFUL_READS * _bytes(value):
-            if len(sources) > config.realize_reads_threshold and len(chain) <= _MOST_NODES:
-                _repeat(chain)
-        elif all(_elements(x) == _elements(value) or _is_given(x) for x in sources):
-            _store(value)  # or else it may belong in the kernel of a row's reduction
+        sources = _sources(summed)
+        # What depends on a row's reduction belongs in that reduction's kernel.
+        is_free = all(_elements(x) == _elements(value) or _is_given(x) for x in sources)
+        if is_free and sum(map(_bytes, sources)) >= _GAINFUL_READS * _bytes(value):
+            _store(value)
+
+
+def heavy_reads(value: ir.IRNode, reads: int) -> int:
+    """How many of a value's reads should count towards storing it. A norm's parameters do not."""
+    if not isinstance(value, ir.Pointwise) or not _is_gpu(value.get_device_or_error()):
+        return reads
+    if (elements := hint(value.get_numel())) < _LEAST_ELEMENTS:
+        return reads
+    sizes = (hint(V.graph.get_numel(name)) for name in value.inner_fn_opcount().read_buffers)
+    return max(sum(_LIGHT_SHARE * size > elements for size in sizes), min(reads, 1))
 
 
 def _take_loops(writer: SchedulerNode, read: MemoryDep) -> bool:

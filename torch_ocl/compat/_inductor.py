@@ -82,6 +82,22 @@ def _accumulate_eagerly(generate: Function) -> Function:
     return put
 
 
+@patch("torch._inductor.ir:StorageBox.num_reads")
+def _weigh_reads(count: Function) -> Function:
+    """It stores a value that reads five tensors, however small, which in a norm's gradient moves
+    several times the bytes.
+    """
+
+    def count_heavy(box: Any) -> int:
+        if getattr(box.get_device(), "type", "") != "ocl":
+            return count(box)
+        from .._compiler import norm_gradients
+
+        return norm_gradients.heavy_reads(box.data, count(box))
+
+    return count_heavy
+
+
 @patch("torch._inductor.lowering:is_gpu")
 def _count_as_gpu(is_gpu: Function) -> Function:
     """An operator with a CPU number among its inputs must run on the device. Joining the list of
