@@ -14,6 +14,11 @@ ACCESSORS(f32)
 ACCESSORS(f16)
 ACCESSORS(bf16)
 
+// A whole vector, at a multiple of LANES from its tensor's start. The generated code defines
+// IS_ALIGNED, which says that of the starts. A test in the kernel would make each load wait alone.
+#define READ_WHOLE(T, p) (IS_ALIGNED ? load_##T(p) : read_##T(p, 1, LANES))
+#define WRITE_WHOLE(T, p, x) (IS_ALIGNED ? store_##T(p, x) : write_##T(p, 1, LANES, x))
+
 // Merging these two, once for each halving of LANES, leaves the total in every lane.
 #define EVEN_LANES(V, x) (V)((x).even, (x).even)
 #define ODD_LANES(V, x) (V)((x).odd, (x).odd)

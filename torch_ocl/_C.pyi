@@ -110,8 +110,9 @@ class Fused:
         doubles: bool,
         lanes: int,
         float8s: Sequence[torch.dtype],
+        aligned: Sequence[int],
     ) -> None: ...
-    def launch(self, arguments: tuple[object, ...], groups: int, work: float) -> None: ...
+    def try_launch(self, arguments: tuple[object, ...], groups: int, work: float) -> bool: ...
 
 def pointwise(
     inputs: str, scalars: str, code: str, library: str | None, takes_integers: bool

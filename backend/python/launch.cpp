@@ -5,6 +5,7 @@
 
 #include <variant>
 
+#include "launch/rows.h"
 #include "launch/variant.h"
 #include "python/bindings.h"
 #include "runtime/sources.h"
@@ -144,16 +145,28 @@ void launch_by_name(std::string_view file, const Declared& entry, at::ScalarType
 struct Fused {
   ocl::Variant variant;
   ocl::Kernel& kernel;
+  std::vector<size_t> aligned;  // the arguments that must start so
+
+  // Returns false, having done nothing, if one does not.
+  bool try_launch(const py::tuple& given, int64_t groups, double work) const {
+    Arguments arguments = by_position(given);
+    for (size_t place : aligned) {
+      if (!ocl::starts_aligned(std::get<at::Tensor>(arguments.at(place)))) return false;
+    }
+    submit(variant, kernel, arguments, groups, variant.group(), variant.weighted(work));
+    return true;
+  }
 };
 
 Fused compile_fused(c10::DeviceIndex index, const std::string& name, const std::string& source,
-                    bool doubles, int lanes, const std::vector<at::ScalarType>& float8s) {
+                    bool doubles, int lanes, const std::vector<at::ScalarType>& float8s,
+                    const std::vector<size_t>& aligned) {
   c10::DeviceGuard guard({ocl::kDeviceType, index});
   ocl::Variant variant(doubles ? at::kDouble : at::kFloat);
   variant.lanes = lanes;
   for (at::ScalarType dtype : float8s) variant.use(dtype);
   ocl::Kernel& kernel = settle(variant, "fused.cl", name, source);
-  return {variant, kernel};
+  return {variant, kernel, aligned};
 }
 
 // A user's kernel.
@@ -184,8 +197,5 @@ void bind_launch(py::module_& module) {
   py::class_<Fused>(module, "Fused")
       .def(py::init(&compile_fused), Unlocked())
       .def_property_readonly("group", [](const Fused& fused) { return fused.variant.group(); })
-      .def("launch", [](const Fused& fused, const py::tuple& given, int64_t groups, double work) {
-        submit(fused.variant, fused.kernel, by_position(given), groups, fused.variant.group(),
-               fused.variant.weighted(work));
-      });
+      .def("try_launch", &Fused::try_launch);
 }

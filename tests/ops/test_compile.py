@@ -279,3 +279,22 @@ def test_streams(current, entered):
         return y + 1
 
     assert torch.compile(work)(torch.ones(2, 2, device="ocl")).tolist() == [[3, 3], [3, 3]]
+
+
+@pytest.mark.sample(2)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.int64, torch.uint8], ids=str)
+def test_one_graph_takes_tensors_at_any_offset(dtype):
+    def update(x, y):
+        y += x * 2
+        return (x + y).amax(1)
+
+    on_device = torch.compile(update, fullgraph=True)
+    want = torch.randint(9, (2, 1000)).to(dtype)
+    got = want.to("ocl")
+    for first, second in (0, 0), (1, 0), (0, 3), (4, 8), (2, 2):
+        results = [
+            function(t[0, first:][:960].view(10, 96), t[1, second:][:960].view(10, 96))
+            for function, t in ((on_device, got), (update, want))
+        ]
+        assert torch.equal(results[0].cpu(), results[1])
+        assert torch.equal(got.cpu(), want)

@@ -88,6 +88,7 @@ class FusedKernel(Scope):
             "doubles": self.doubles,
             "lanes": self.space.along.lanes,
             "reduces": self.space.reduces and ("rows", "columns")[self.space.along is self.space.x],
+            "aligned": [i for i, (name, _) in enumerate(self._buffers()) if name in self.aligned],
             "operations": self.code.operations,
             "float8s": [dtype for dtype in FLOAT8S if dtype in dtypes],
         }

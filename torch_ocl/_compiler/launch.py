@@ -37,21 +37,35 @@ class Launcher:
         doubles: bool,
         lanes: int,
         reduces: str | bool,
+        aligned: Sequence[int],
         operations: int,
         float8s: Sequence[torch.dtype],
     ) -> None:
-        self._kernel = _C.Fused(device, name, source, doubles, lanes, float8s)
+        """`aligned` lists the arguments whose vectors are aligned if their starts are."""
+
+        @functools.cache
+        def build(is_aligned: bool) -> _C.Fused:
+            text = f"#define IS_ALIGNED {is_aligned:d}\n{source}"
+            places = [1 + place for place in aligned if is_aligned]
+            return _C.Fused(device, name, text, doubles, lanes, float8s, places)
+
+        build(True)
+        self._build = build
         self._device = _ocl.get_device_properties(device)
         self._reduces, self._operations = reduces, lanes * (operations + 4)
         self._plan = functools.lru_cache(64)(self._make_plan)
 
     def __call__(self, slots: int, reduced_slots: int, *arguments: object) -> None:
-        if slots:
-            share, groups, work = self._plan(slots, reduced_slots)
-            self._kernel.launch((share, *arguments), groups, work)
+        for is_aligned in (True, False) if slots else ():
+            kernel = self._build(is_aligned)
+            share, groups, work = self._plan(kernel, slots, reduced_slots)
+            if kernel.try_launch((share, *arguments), groups, work):
+                return
 
-    def _make_plan(self, slots: int, reduced_slots: int) -> tuple[int, int, float]:
-        work, group = slots * reduced_slots * self._operations, self._kernel.group
+    def _make_plan(
+        self, kernel: _C.Fused, slots: int, reduced_slots: int
+    ) -> tuple[int, int, float]:
+        work, group = slots * reduced_slots * self._operations, kernel.group
         units = self._device.multi_processor_count
         if self._device.schedule == "cpu":
             tasks = min(max(work // _SMALLEST_CPU_TASK, 1), _TASKS_PER_CORE * units)
@@ -96,4 +110,4 @@ def conform_with_dtype(
 
 
 def any_alignment(*_: object) -> None:
-    """Kernels look at their addresses as they run."""
+    """A launch looks at its own addresses."""

@@ -8,7 +8,7 @@ from torch._inductor.virtualized import V
 
 from .._codegen.arithmetic import Arithmetic
 from .._codegen.code import FLOAT8S, SHORT_NAMES, CannotGenerateError, Value, vector_type
-from .axes import index_symbol, spacing
+from .axes import exact_quotient, index_symbol, spacing
 from .indices import IndexPrinter, Variable, fits_int, needs_long
 from .scope import Scope
 
@@ -91,6 +91,9 @@ class Memory(Arithmetic):
         count = self.kernel.count
         if step == 0:
             text = f"({kind})get_{short}({self._address(data, index)})"
+        elif step == 1 and self._is_whole(index, count):
+            self.kernel.aligned.add(data)
+            text = f"READ_WHOLE({short}, {self._address(data, index)})"
         elif step == 1:
             text = f"read_{short}({self._address(data, index)}, 1, {count})"
         elif self._is_long(index):
@@ -139,6 +142,9 @@ class Memory(Arithmetic):
             text = f"if (FIRST({mask})) " if mask else ""
             if count == "1":
                 text += f"put_{short}({address}, FIRST({value}));"
+            elif step == 1 and self._is_whole(index, count):
+                kernel.aligned.add(data)
+                text += f"WRITE_WHOLE({short}, {address}, {value});"
             else:
                 text += f"write_{short}({address}, {kernel.text(step)}, {count}, {value});"
         kernel.defer_store(name, text, depth)
@@ -182,6 +188,13 @@ class Memory(Arithmetic):
         varying = {symbol for symbol, v in self._variables_of(index).items() if v.lanes}
         inner = self.kernel.space.along.inner
         return None if varying - {inner} else spacing(index, inner) if varying else sympy.S.Zero
+
+    def _is_whole(self, index: sympy.Expr, count: str) -> bool:
+        """Whether a GPU's vector there is full, and as aligned as its tensor."""
+        along = self.kernel.space.along
+        if self.kernel.on_cpu or count != "LANES":
+            return False
+        return exact_quotient(index.subs(along.inner, 0), sympy.Integer(along.lanes)) is not None
 
     def _limits(self) -> dict[sympy.Symbol, sympy.Expr]:
         space = self.kernel.space

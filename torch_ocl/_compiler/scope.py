@@ -50,6 +50,7 @@ class Scope(Kernel):
         self.doubles = any(map(_mentions_float64, self.nodes)) and _C.has_fp64(self.device.index)
         self.is_long = features.select_index_dtype() == torch.int64
         self.read_buffers: set[str] = set()  # from memory
+        self.aligned: set[str] = set()  # the parameters that are accessed in whole vectors
         self._numbers: dict[str, tuple[str, str]] = {}  # the host's expression: type and name
         self._scratch: dict[str, str] = {}
         self._reports_faults = False
