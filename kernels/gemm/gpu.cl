@@ -52,7 +52,19 @@ COLLECTIVE void multiply_slice(Wave wave, Sums* sums, local const staged* a) {
   multiply_staged(wave, sums, ROW_UNITS, b, a, TILE_K);
 }
 
-#if RESULT_IN_RUNS
+#if defined(ON_MESA) && defined(EPILOGUE)
+// Mesa unrolls no loop as long as an epilogue may be, so each turn picks its sums by comparing.
+INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Result to) {
+  for (int turn = 0; turn < ROW_UNITS * LANE_RUNS * OWN_COLUMNS; ++turn) {
+    vec sum = 0;
+    EACH_OWN_COLUMN(i)
+      EACH_RUN(run, ROW_UNITS) sum = turn == run * OWN_COLUMNS + i ? get_run(sums, run, i) : sum;
+    int m = tile.m + column_of(wave, turn % OWN_COLUMNS);
+    Columns columns = columns_at(problem, tile.n + row_of(wave, turn / OWN_COLUMNS), LANES);
+    if (columns.count > 0 && m < problem->m.size) store_row(problem, to, m, columns, sum);
+  }
+}
+#elif RESULT_IN_RUNS
 // Each run is an aligned vector of the result, and of the addend unless that is constant along it.
 INLINE void store_tile(const Gemm* problem, Tile tile, Wave wave, Sums* sums, Result to) {
   // A few columns at a time, whose addends load together.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -24,12 +25,16 @@ class _Residual(nn.Sequential):
 
     def forward(self, x: Tensor) -> Tensor:
         *body, shortcut = self
-        return nn.Sequential(*body)(x) + shortcut(x)
+        y = x
+        for module in body:
+            y = module(y)
+        return y + shortcut(x)
 
 
-def _resnet50() -> nn.Module:
+def _resnet(*counts: int) -> nn.Module:
+    """Of so many bottleneck blocks in each stage."""
     net, inputs = nn.Sequential(normalized(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)), 64
-    for width, blocks in (64, 3), (128, 4), (256, 6), (512, 3):
+    for width, blocks in zip((64, 128, 256, 512), counts, strict=False):
         for block in range(blocks):
             stride = 2 if block == 0 and width > 64 else 1
             body = [normalized(inputs, width, 1), nn.ReLU(), normalized(width, width, 3, stride)]
@@ -37,7 +42,7 @@ def _resnet50() -> nn.Module:
             shortcut = nn.Identity() if block else normalized(inputs, 4 * width, 1, stride)
             net.extend([_Residual(*body, shortcut), nn.ReLU()])
             inputs = 4 * width
-    return net.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2048, 1000)])
+    return net.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000)])
 
 
 def _mobile_net() -> nn.Module:
@@ -61,6 +66,11 @@ class _WordModel(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.head(self.lstm(self.words(tokens))[0]).flatten(0, 1)
+
+
+def _compiled(make: Callable[..., nn.Module], *arguments: int) -> nn.Module:
+    torch.compiler.reset()  # or the targets would use up Dynamo's recompilations
+    return cast(nn.Module, torch.compile(make(*arguments)))
 
 
 def _training(
@@ -112,6 +122,7 @@ def _with_precision(precision: str, step: Step) -> Step:
     return lowered
 
 
+_resnet50 = partial(_resnet, 3, 4, 6, 3)
 _images = partial(_data, 64, 3, 224, 224, dtype=torch.float32)
 _word_model = partial(_training, _WordModel, partial(_ids, 35, 20), mixed=False)
 
@@ -124,6 +135,10 @@ MODELS: dict[str, Callable[[], Step]] = {
     "ResNet-50, float32": partial(_training, _resnet50, _images, mixed=False),
     "mobile net": partial(_training, _mobile_net, _images),
     "GPT-2": partial(_training, partial(gpt, 50257, 768, 12), partial(_ids, 8, 1024)),
+    "ResNet stage, compiled": partial(_training, partial(_compiled, _resnet, 3), _images),
+    "GPT-2 layer, compiled": partial(
+        _training, partial(_compiled, gpt, 50257, 768, 1), partial(_ids, 8, 1024)
+    ),
     "diffusion": _diffusion,
     "LSTM, float32": _word_model,
     "LSTM, float32, high": lambda: _with_precision("high", _word_model()),
