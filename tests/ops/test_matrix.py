@@ -126,6 +126,10 @@ def test_float32_takes_tensor_cores_only_when_allowed(dtype, set_precision):
     assert errors["highest"] < 2**-21 and errors["high"] < 2**-14 < errors["medium"] < 2**-8
     # Three of its products would be no faster than one in float32.
     assert (errors["high"] == errors["highest"]) == (_C.matrix_recipe(0, dtype)[0] == "wmma11")
+    set_precision("highest")
+    torch.backends.cuda.matmul.allow_tf32 = True
+    got = (a.to("ocl") @ b.to("ocl")).cpu()
+    assert (got - want)[1:, 1:].norm() / want[1:, 1:].norm() == errors["high"]
 
 
 def heads(queries, keys, width, value_width, dtype):

@@ -64,6 +64,7 @@ def test_mixed_precision():
 
 
 def test_library_switches_are_accepted():
+    assert torch.cuda.is_tf32_supported()
     with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=True):
         out, _ = torch.nn.GRU(2, 3).cuda()(torch.ones(4, 2).cuda())
     assert out.shape == (4, 3)

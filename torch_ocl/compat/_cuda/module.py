@@ -183,7 +183,7 @@ def install(patches: Patches) -> None:
         "get_arch_list": list,
         "can_device_access_peer": lambda *_: False,
         "CUDAGraph": CUDAGraph,
-        "is_tf32_supported": lambda: False,
+        "is_tf32_supported": lambda: True,  # the switches act wherever that is faster
         "list_gpu_processes": lambda device=None: "OpenCL lists no processes. Try nvtop.",
         "ipc_collect": _nothing,
         "set_sync_debug_mode": _nothing,
