@@ -139,13 +139,14 @@ def store_summed(graph: Graph) -> None:
 
 
 def heavy_reads(value: ir.IRNode, reads: int) -> int:
-    """How many of a value's reads should count towards storing it. A norm's parameters do not."""
+    """How many reads count towards storing a value. Light ones do not, where that cannot pay."""
     if not isinstance(value, ir.Pointwise) or not _is_gpu(value.get_device_or_error()):
         return reads
     if (elements := hint(value.get_numel())) < _LEAST_ELEMENTS:
         return reads
     sizes = (hint(V.graph.get_numel(name)) for name in value.inner_fn_opcount().read_buffers)
-    return max(sum(_LIGHT_SHARE * size > elements for size in sizes), min(reads, 1))
+    heavy = sum(_LIGHT_SHARE * size > elements for size in sizes)
+    return heavy if 0 < heavy < _GAINFUL_READS else reads
 
 
 def _take_loops(writer: SchedulerNode, read: MemoryDep) -> bool:
