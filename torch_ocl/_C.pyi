@@ -101,7 +101,6 @@ class Declared:
     def __init__(self, name: str, type: str, parts: list[Declared]) -> None: ...
 
 class Fused:
-    group: int
     def __init__(
         self,
         device: int,
@@ -112,6 +111,7 @@ class Fused:
         float8s: Sequence[torch.dtype],
         aligned: Sequence[int],
     ) -> None: ...
+    def group(self) -> int: ...
     def try_launch(self, arguments: tuple[object, ...], groups: int, work: float) -> bool: ...
 
 def pointwise(

@@ -181,7 +181,7 @@ int32_t Variant::team_for(int64_t length, int64_t rows) const {
 }
 
 Kernel& Variant::kernel(std::string_view file, std::string_view name, std::string_view generated) {
-  size_t own = defines_.size();
+  auto restore = c10::make_scope_exit([&, own = defines_.size()] { defines_.resize(own); });
   std::string reals, complexes, float8s, with_float8;
   bool doubles = false;
   for (const Dtype& known : kDtypes) {
@@ -205,7 +205,6 @@ Kernel& Variant::kernel(std::string_view file, std::string_view name, std::strin
   set("LANES", lanes).set("GROUP", group_).set("CPU_SCHEDULE", cpu_schedule);
   Kernel& found = Kernel::get(device, {file, name, defines_, many_registers_, generated,
                                        dtype_name_, body_, is_risky, make_substitute});
-  defines_.resize(own);
   found.check_fits(group_);
   return found;
 }

@@ -141,33 +141,57 @@ void launch_by_name(std::string_view file, const Declared& entry, at::ScalarType
          variant.group(), variant.weighted(ocl::kWorkPerLoad * loads));
 }
 
-// A kernel that torch.compile has generated, over kernels/fused.cl.
-struct Fused {
-  ocl::Variant variant;
-  ocl::Kernel& kernel;
-  std::vector<size_t> aligned;  // the arguments that must start so
+// A kernel that torch.compile has generated, over kernels/fused.cl. A graph makes all of its own
+// before it launches any, so they compile side by side.
+class Fused {
+ public:
+  Fused(c10::DeviceIndex index, std::string name, std::string source, bool doubles, int lanes,
+        const std::vector<at::ScalarType>& float8s, std::vector<size_t> aligned)
+      : variant_(variant_on(index, doubles)), name_(name), source_(source), aligned_(aligned) {
+    variant_.lanes = lanes;
+    for (at::ScalarType dtype : float8s) variant_.use(dtype);
+    try {
+      ocl::Haste haste(ocl::Haste::orders);
+      settled();
+    } catch (const ocl::NotReady&) {
+      // Its first use waits for it.
+    }
+  }
 
-  // Returns false, having done nothing, if one does not.
-  bool try_launch(const py::tuple& given, int64_t groups, double work) const {
+  int group() { return settled(), variant_.group(); }
+
+  // Returns false, having done nothing, if an argument that must start aligned does not.
+  bool try_launch(const py::tuple& given, int64_t groups, double work) {
     Arguments arguments = by_position(given);
-    for (size_t place : aligned) {
+    for (size_t place : aligned_) {
       if (!ocl::starts_aligned(std::get<at::Tensor>(arguments.at(place)))) return false;
     }
-    submit(variant, kernel, arguments, groups, variant.group(), variant.weighted(work));
+    ocl::Kernel& kernel = settled();
+    submit(variant_, kernel, arguments, groups, variant_.group(), variant_.weighted(work));
     return true;
   }
-};
 
-Fused compile_fused(c10::DeviceIndex index, const std::string& name, const std::string& source,
-                    bool doubles, int lanes, const std::vector<at::ScalarType>& float8s,
-                    const std::vector<size_t>& aligned) {
-  c10::DeviceGuard guard({ocl::kDeviceType, index});
-  ocl::Variant variant(doubles ? at::kDouble : at::kFloat);
-  variant.lanes = lanes;
-  for (at::ScalarType dtype : float8s) variant.use(dtype);
-  ocl::Kernel& kernel = settle(variant, "fused.cl", name, source);
-  return {variant, kernel, aligned};
-}
+ private:
+  static ocl::Variant variant_on(c10::DeviceIndex index, bool doubles) {
+    c10::DeviceGuard guard({ocl::kDeviceType, index});
+    return ocl::Variant(doubles ? at::kDouble : at::kFloat);
+  }
+
+  ocl::Kernel& settled() {
+    std::lock_guard lock(settling_);
+    if (!kernel_) {
+      c10::DeviceGuard guard(c10::Device(ocl::kDeviceType, variant_.device.index));
+      kernel_ = &settle(variant_, "fused.cl", name_, source_);
+    }
+    return *kernel_;
+  }
+
+  ocl::Variant variant_;
+  std::string name_, source_;
+  std::vector<size_t> aligned_;
+  std::mutex settling_;
+  ocl::Kernel* kernel_ = nullptr;
+};
 
 // A user's kernel.
 void launch_program(ocl::Kernel& kernel, const py::list& given, const std::vector<size_t>& global,
@@ -195,7 +219,9 @@ void bind_launch(py::module_& module) {
   module.def("kernel_source", ocl::expanded_source);
   module.def("lanes", [](at::ScalarType dtype) { return ocl::Variant::any(dtype).lanes; });
   py::class_<Fused>(module, "Fused")
-      .def(py::init(&compile_fused), Unlocked())
-      .def_property_readonly("group", [](const Fused& fused) { return fused.variant.group(); })
+      .def(py::init<c10::DeviceIndex, std::string, std::string, bool, int,
+                    std::vector<at::ScalarType>, std::vector<size_t>>(),
+           Unlocked())
+      .def("group", &Fused::group, Unlocked())
       .def("try_launch", &Fused::try_launch);
 }

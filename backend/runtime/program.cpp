@@ -165,11 +165,13 @@ void Kernel::provide(const KernelRequest& request) {
   if (!is_compiled()) {
     if (Haste::current() == Haste::looks) throw NotReady();
     bool asks = Haste::current() == Haste::asks && device.has_given_binary;
-    if (asks || (may_come_late() && (!is_risky_ || request.make_substitute))) {
+    bool orders =
+        Haste::current() == Haste::orders && device.has_given_binary && compiler_count(device) > 1;
+    if (asks || orders || (may_come_late() && (!is_risky_ || request.make_substitute))) {
       std::lock_guard lock(building_);
       if (is_ready_) return;
       ask_child(/*is_urgent=*/!asks);
-      if (asks) throw NotReady();
+      if (asks || orders) throw NotReady();
       if (is_risky_ && !substitute_) substitute_ = request.make_substitute();
       std::lock_guard noting(registry().building);
       return note_use();

@@ -30,10 +30,11 @@ struct NotReady {};
 class Haste {
  public:
   enum Kind {
-    usual,  // it has a child compile the kernel and goes on, if the backlog is open; or else waits
-    waits,  // for code that may be at fault, which must raise at once
-    asks,   // it has a child compile the kernel when there is time, and throws NotReady
-    looks,  // it only throws NotReady
+    usual,   // it has a child compile the kernel and goes on, if the backlog is open; or else waits
+    waits,   // for code that may be at fault, which must raise at once
+    asks,    // it has a child compile the kernel when there is time, and throws NotReady
+    orders,  // the same without delay, if children compile side by side; or else it waits
+    looks,   // it only throws NotReady
   };
 
   explicit Haste(Kind kind) : outer_(std::exchange(of_thread(), kind)) {}

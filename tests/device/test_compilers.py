@@ -47,6 +47,23 @@ def test_later_programs_are_asked_for_while_the_first_compiles(on_idle_radeon):
     assert (launches, builds, len(children)) == ("10", "10", 4)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts children in /proc")
+def test_a_graphs_generated_kernels_compile_side_by_side(on_idle_radeon):
+    code = """
+    from torch_ocl._compiler.launch import Launcher
+    sources = (f"ENTRY fill(long share, OUT(i32, out)) {{ *out = {n}; }}" for n in range(8))
+    graph = [Launcher("fill", source, 0, False, 1, False, [], 1, []) for source in sources]
+    children = pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    print(_C.kernel_cache_stats()[0], len(children))
+    for kernel in graph:
+        kernel(1, 1, torch.empty(1, dtype=torch.int32, device="ocl"))
+    stored = pathlib.Path(os.environ["TORCH_OCL_CACHE_DIR"]).rglob("*")
+    programs = sum(path.is_file() and b"ENTRY fill" in path.read_bytes() for path in stored)
+    print(programs, _C.activity()["launches"])
+    """
+    assert on_idle_radeon(code, 300, TORCH_OCL_COMPILERS=4).split() == ["1", "4", "8", "8"]
+
+
 def test_a_program_that_fails_late_spoils_nothing_in_silence(radeon):
     code = """
 x = torch.ones(3).to("ocl").neg()

@@ -65,7 +65,7 @@ class Launcher:
     def _make_plan(
         self, kernel: _C.Fused, slots: int, reduced_slots: int
     ) -> tuple[int, int, float]:
-        work, group = slots * reduced_slots * self._operations, kernel.group
+        work, group = slots * reduced_slots * self._operations, kernel.group()
         units = self._device.multi_processor_count
         if self._device.schedule == "cpu":
             tasks = min(max(work // _SMALLEST_CPU_TASK, 1), _TASKS_PER_CORE * units)
