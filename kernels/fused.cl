@@ -3,6 +3,9 @@
 // Every value is a vector: a `vec` for the floating dtypes, `longs` for int64, and `ints` for the
 // other integers and for bool, which is 1 or 0. In a row's last vector, the lanes beyond the row
 // repeat its last element.
+//
+// The host defines:
+//   IS_ALIGNED   whether each tensor that is accessed in whole vectors starts at one
 #include "common/faults.cl"
 #include "common/philox.cl"
 #include "common/team.cl"
@@ -14,8 +17,8 @@ ACCESSORS(f32)
 ACCESSORS(f16)
 ACCESSORS(bf16)
 
-// A whole vector, at a multiple of LANES from its tensor's start. The generated code defines
-// IS_ALIGNED, which says that of the starts. A test in the kernel would make each load wait alone.
+// A whole vector, at a multiple of LANES from its tensor's start. A test of its address would make
+// each load wait alone.
 #define READ_WHOLE(T, p) (IS_ALIGNED ? load_##T(p) : read_##T(p, 1, LANES))
 #define WRITE_WHOLE(T, p, x) (IS_ALIGNED ? store_##T(p, x) : write_##T(p, 1, LANES, x))
 

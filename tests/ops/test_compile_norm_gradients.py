@@ -1,8 +1,6 @@
 """What a compiled batch norm's gradient reads, and that it still matches the CPU's eager one."""
 
-import math
-import re
-from ast import literal_eval
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +10,7 @@ from helpers import check, random
 from torch._inductor.utils import run_and_get_code
 
 from torch_ocl._compiler import axes, norm_gradients, versions
+from torch_ocl._compiler.launch import Launcher
 
 LAST = torch.channels_last
 
@@ -46,30 +45,29 @@ def residual(x, w, scale):
     return F.conv2d(y, w, stride=2), F.avg_pool2d(y, 2)
 
 
-def backward_code(block, shape, layout):
-    channels = shape[1]
-    x = random(*shape).to(memory_format=layout)
-    tensors = x, random(channels, channels, 1, 1), random(channels)
-    return run_and_get_code(check, compiled(block), *tensors, grad=True)[1][-1]
+def large_tensors(block, shape, layout):
+    """Checks a block, and counts the images that each generated kernel of its gradient is given."""
+    x, channels, counts = random(*shape).to(memory_format=layout), shape[1], []
+    call = Launcher.__call__
 
+    def counting(launcher, *arguments):
+        count = sum(torch.is_tensor(a) and a.numel() >= x.numel() for a in arguments)
+        if count and torch._C._current_graph_task_id() >= 0:
+            counts.append(count)
+        call(launcher, *arguments)
 
-def large_buffers(code, count):
-    """How many tensors of at least this size each fused kernel is given."""
-    sized = re.findall(r"(?:(\w+) = \S*empty_strided\(|assert_size_stride\((\w+), )\((.*?)\)", code)
-    large = {a or b for a, b, sizes in sized if math.prod(literal_eval(f"[{sizes}]")) >= count}
-    for new, old in re.findall(r"(\w+) = (?:reinterpret_tensor\()?(\w+)", code):
-        large |= {new} if old in large else set()
-    calls = re.findall(r"^ +fused\w*\((.*)\)$", code, re.M)
-    return [n for call in calls if (n := len(large & set(call.split(", "))))]
+    with mock.patch.object(Launcher, "__call__", counting):
+        check(compiled(block), x, random(channels, channels, 1, 1), random(channels), grad=True)
+    return counts
 
 
 @pytest.mark.sample(2)
 @pytest.mark.parametrize("layout", [LAST, torch.contiguous_format], ids=str)
 @pytest.mark.parametrize("block", [plain, smooth])
 def test_an_activations_slope_comes_from_the_norms_input(block, layout):
-    code = backward_code(block, (8, 16, 16, 16), layout)
+    counts = large_tensors(block, (8, 16, 16, 16), layout)
     if is_gpu():  # the gradient and the input, and perhaps a place for the result
-        assert large_buffers(code, 8 * 16**3) in ([2, 2], [2, 3])
+        assert counts in ([2, 2], [2, 3])
 
 
 @pytest.mark.sample(2)
@@ -83,9 +81,9 @@ def test_an_activations_slope_comes_from_the_norms_input(block, layout):
     ids=["split", "channels first", "ragged"],
 )
 def test_the_sums_store_a_residual_gradient(shape, layout, rides):
-    code = backward_code(residual, shape, layout)
+    counts = large_tensors(residual, shape, layout)
     if is_gpu() and rides and versions.CAN_REINDEX:
-        sums, result, _ = large_buffers(code, math.prod(shape))
+        sums, result, _ = counts
         assert sums in (4, 5)  # two gradients, the mask and the norm's input
         assert result in (2, 3)
 
@@ -105,5 +103,5 @@ def test_columns_are_summed_in_vectors(rows, columns, dtype):
 def test_a_pass_of_the_users_is_kept():
     seen = []
     with torch._inductor.config.patch(joint_custom_post_pass=seen.append):
-        backward_code(plain, (2, 16, 8, 8), LAST)
+        large_tensors(plain, (2, 16, 8, 8), LAST)
     assert seen
