@@ -192,7 +192,8 @@ bool is_faster(const Convolution& conv, const at::Tensor& result) {
   double inputs = conv.w.size(1), outputs = conv.w.size(0), tiles = Grid(result).count();
   double move = on_cpu_schedule() ? 10 : 30, launches = on_cpu_schedule() ? 2e6 : 4e7;
   double direct = 9 * inputs * outputs * result.numel() / result.size(1);
-  double moved = tiles * (inputs + outputs) + inputs * outputs;
+  // Every core of a CPU reads the filters' coefficients that the others have just written.
+  double moved = tiles * (inputs + outputs) + inputs * outputs * (on_cpu_schedule() ? 2 : 1);
   return kCoefficients * (tiles * inputs * outputs + 2 * move * moved) + launches < direct;
 }
 
