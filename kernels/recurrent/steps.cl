@@ -131,9 +131,9 @@ ENTRY step_backward(Extent groups, Extent vectors, int width, IN(T, panels), IN(
     if (s < other_count && panels)
       EACH(g, GATES) slope += sums[i][g];
     if (s < other_count && !panels) {
-      vec carried[GATES];
-      read_product(carried, product, splits, split_count, u, other_count, s, 1);
-      slope += carried[0];
+      vec later[GATES];
+      read_product(later, product, splits, split_count, u, other_count, s, 1);
+      slope += later[0];
     }
     if (s >= count) {
       WRITE(MATH, dh + at(u, s, 1, 0), 1, u.count, slope);

@@ -22,9 +22,9 @@ def is_view(node: Node) -> bool:
     return is_part or getattr(node.target, "is_view", False)
 
 
-def _bases(node: Node) -> set[Node]:
+def bases_of(node: Node) -> set[Node]:
     """The node, and each that it is a view of."""
-    return {node} | (_bases(node.all_input_nodes[0]) if is_view(node) else set())
+    return {node} | (bases_of(node.all_input_nodes[0]) if is_view(node) else set())
 
 
 def _is_returned(node: Node) -> bool:
@@ -57,12 +57,12 @@ def unshare_arguments(node: Node) -> None:
     if node.target not in _WRITERS:
         return
     target = node.all_input_nodes[0]
-    bases = _bases(target)
+    bases = bases_of(target)
 
     def unshared(source: Node) -> Node:
         # The source of the final copy to an input may be that input, changed in place.
         may_be_input = node.target is aten.copy_.default and is_view(source)
-        return _copy_before(node, source) if may_be_input or bases & _bases(source) else source
+        return _copy_before(node, source) if may_be_input or bases & bases_of(source) else source
 
     repeats = any(base.target in _REPEATING_VIEWS for base in bases)
     is_lost = _is_returned(node) and _would_lie_in_an_input(node)

@@ -15,7 +15,7 @@ from torch._inductor.virtualized import V
 from torch.fx import Graph, Node
 
 from .. import _ocl
-from .aliases import is_view
+from .aliases import bases_of
 from .versions import hint
 
 aten = torch.ops.aten
@@ -107,16 +107,14 @@ vars(_stored)["_inductor_lowering_function"] = True
 
 
 def _is_given(node: Node) -> bool:
-    return _is_given(node.all_input_nodes[0]) if is_view(node) else node.op == "placeholder"
+    return any(base.op == "placeholder" for base in bases_of(node))
 
 
 def _store(value: Node) -> None:
-    readers = list(value.users)
     with value.graph.inserting_before(value.next):
         stored = value.graph.call_function(_stored, (value,))
     stored.meta["val"] = value.meta["val"]
-    for reader in readers:
-        reader.replace_input_with(value, stored)
+    value.replace_all_uses_with(stored, lambda reader: reader is not stored)
 
 
 def store_summed(graph: Graph) -> None:

@@ -5,6 +5,7 @@ convolution stays in the graph, and is replaced when its result turns out to hav
 """
 
 import operator
+from functools import partial
 from typing import Any
 
 import sympy
@@ -96,13 +97,11 @@ def fuse_statistics(module: GraphModule) -> None:
     for statistics in graph.find_nodes(op="call_function", target=aten.var_mean.correction):
         if not (convolution := _convolution_under(statistics)):
             continue
-        readers = list(convolution.users)
         with graph.inserting_before(convolution.next):
             fused = graph.call_function(_with_statistics, (convolution,))
             result = graph.call_function(operator.getitem, (fused, 2))
         result.meta["val"] = convolution.meta["val"]
         fused.meta["val"] = (*statistics.meta["val"], result.meta["val"])
-        for reader in readers:
-            reader.replace_input_with(convolution, result)
+        convolution.replace_all_uses_with(result, partial(operator.is_not, fused))
         statistics.replace_all_uses_with(fused)
         graph.erase_node(statistics)
